@@ -1,0 +1,38 @@
+// How subcommands print.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "nlohmann/json_fwd.hpp"
+
+namespace hone::cli {
+
+using Json = nlohmann::ordered_json;
+
+// To stdout.
+void Print(const std::string& text);
+void PrintJson(const Json& json);
+
+// To stderr, after "hone: ".
+void Notice(const std::string& message);
+void Error(const std::string& message);
+
+class Table {
+ public:
+  // A heading that starts with '>' stands over a column that is aligned to the right.
+  explicit Table(const std::vector<std::string>& headings);
+  void AddRow(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
+  std::string ToString() const;
+
+ private:
+  std::vector<bool> right_aligned_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+std::string Fixed(double value, int decimals);
+std::string Percent(double share);
+// "12.3 M".
+std::string WithPrefix(double value);
+
+}  // namespace hone::cli

@@ -1,0 +1,21 @@
+// Flag values as people type them.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "absl/time/time.h"
+#include "src/graph/tensor_type.h"
+
+namespace hone::cli {
+
+// "NAME=1x224x224x3" or "NAME=1,224,224,3".
+absl::StatusOr<std::pair<std::string, Shape>> ParseShapeFlag(const std::string& text);
+
+// "90", "90s", "1.5m" or "1h30m".
+absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
+
+// The word as a shell needs it.
+std::string ShellWord(const std::string& word);
+
+}  // namespace hone::cli

@@ -1,0 +1,54 @@
+hone_library(base SOURCES base/files.cc base/text.cc
+  PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::time
+  PRIVATE PkgConfig::Crypto protobuf::libprotobuf)
+
+hone_library(graph SOURCES
+  graph/array.cc graph/formula.cc graph/functions.cc graph/graph.cc graph/ops.cc graph/quantization.cc
+  graph/tensor_type.cc
+  PUBLIC hone_base)
+
+set(RUNTIME_SOURCES runtime/cpu_features.cc runtime/executor.cc runtime/pool.cc runtime/selection.cc)
+hone_library(runtime SOURCES ${RUNTIME_SOURCES} PUBLIC Threads::Threads)
+
+hone_library(reference SOURCES
+  reference/elementwise.cc reference/movement.cc reference/products.cc reference/reductions.cc reference/reference.cc
+  reference/selection.cc
+  PUBLIC hone_graph hone_runtime)
+# Every task waits for its reference answer, and only -O3 vectorizes the sums.
+set_source_files_properties(reference/products.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+hone_library(passes SOURCES
+  passes/builder.cc passes/channel_constants.cc passes/elementwise.cc passes/fold_into_convs.cc passes/fuse_quantized.cc
+  passes/hoist_quantize.cc passes/layout.cc passes/passes.cc passes/rewriter.cc passes/signedness.cc passes/simplify.cc
+  PUBLIC hone_reference)
+
+set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
+add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
+  COMMAND ${HONE_FLATC} --cpp --scoped-enums -o ${PROJECT_BINARY_DIR}/generated ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs)
+hone_library(import SOURCES
+  import/elementwise.cc import/import.cc import/layers.cc import/session.cc import/shaping.cc
+  import/onnx.cc import/onnx_arithmetic.cc import/onnx_layers.cc import/onnx_quantized.cc import/onnx_resize.cc
+  import/onnx_shaping.cc import/onnx_tensor.cc
+  import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc import/tflite_names.cc import/tflite_shaping.cc
+  ${TFLITE_HEADER}
+  PUBLIC hone_passes
+  PRIVATE onnx_proto flatbuffers::flatbuffers)
+
+hone_library(task SOURCES task/extract.cc task/key.cc task/task.cc PUBLIC hone_graph hone_proto)
+
+hone_library(target SOURCES target/target.cc PUBLIC hone_graph hone_runtime)
+hone_library(cpus SOURCES target/cpus.cc PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
+
+hone_library(schedule SOURCES
+  schedule/default.cc schedule/estimate.cc schedule/plan.cc schedule/schedule.cc schedule/space.cc
+  PUBLIC hone_task hone_target)
+
+hone_library(codegen SOURCES
+  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/gemm.cc codegen/packing.cc
+  codegen/ir.cc codegen/linker.cc codegen/lowerings.cc codegen/module.cc codegen/vector_builder.cc
+  PUBLIC hone_schedule hone_reference
+  PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
+
+hone_library(log SOURCES log/log.cc log/schema.cc log/sqlite.cc log/upkeep.cc
+  PUBLIC hone_schedule
+  PRIVATE SQLite::SQLite3)

@@ -1,0 +1,46 @@
+// Whole-file input and output.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "src/base/status.h"
+
+namespace hone {
+
+// Reads a regular file or a pipe. Refuses more than `max_bytes`.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes = INT32_MAX);
+
+// Reads exactly `length` bytes at `offset`.
+absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
+
+// Writes under another name and renames, so that `path` appears whole or not at all. Makes missing folders.
+absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
+
+// Closes a file descriptor when it goes out of scope.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int fd = -1) : fd_(fd) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~FileDescriptor();
+
+  int get() const { return fd_; }
+  bool valid() const { return fd_ >= 0; }
+  // A path that opens the same file for as long as this object lives.
+  std::string Path() const { return absl::StrCat("/proc/self/fd/", fd_); }
+
+ private:
+  int fd_;
+};
+
+// A file that exists only in memory, so that nothing is left behind if the process is killed.
+absl::StatusOr<FileDescriptor> MakeMemoryFile(absl::string_view contents);
+
+// "`action`: " and the text of errno.
+absl::Status ErrnoError(absl::string_view action);
+
+}  // namespace hone

@@ -1,0 +1,99 @@
+#include "src/codegen/conv_kernel.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/codegen/conv_emitters.h"
+#include "src/codegen/packing.h"
+
+namespace hone {
+namespace {
+
+bool MayOverflow(const Layer& layer) {
+  const std::vector<float>& multipliers = layer.conv.integer->multipliers;
+  const double largest_sum = static_cast<double>(Product(layer.weights.shape(), 1)) * UINT8_MAX * UINT8_MAX;
+  for (int64_t o = 0; o < std::ssize(multipliers); ++o) {
+    const double largest = std::min(largest_sum + std::abs(static_cast<double>(layer.bias.IntAt(o))), 0x1p31);
+    if (largest * multipliers[o] > 0x1p30) return true;
+  }
+  return false;
+}
+
+int64_t TermsNeeded(const Layer& layer) {
+  const int64_t depth = Product(layer.weights.shape(), 1);
+  int64_t terms = 1;
+  for (int64_t i = 0; i < layer.weights.size(); ++i) {
+    const int64_t weight = layer.weights.IntAt(i) - layer.conv.integer->weight_zero_points[i / depth];
+    terms = std::max(terms, weight > 0 ? CeilDiv(weight, INT8_MAX) : CeilDiv(-weight, -INT8_MIN));
+  }
+  return terms;
+}
+
+Shortcuts FindShortcuts(const Layer& layer, const Plan& plan) {
+  if (!layer.conv.integer) return {.clamp = layer.conv.clamp != op::Clamp()};
+  const op::IntegerConv& integer = *layer.conv.integer;
+  const OutputRange& output = integer.residual ? integer.residual->output : integer.output;
+  Shortcuts shortcuts = {
+      .clamp = output.clamps(), .zero_point = output.zero_point != 0, .guard_overflow = MayOverflow(layer)};
+  if (const auto* depthwise = std::get_if<DepthwisePlan>(&plan)) {
+    if (IsByte(depthwise->dot.operand)) shortcuts.weight_terms = TermsNeeded(layer);
+    return shortcuts;
+  }
+  const auto [lowest, highest] = std::ranges::minmax(integer.weight_zero_points);
+  if (lowest != highest) {
+    shortcuts.weight_zero_points = Shortcuts::kPerChannel;
+  } else if (lowest + SignShift(layer.weights.dtype(), DType::kInt8) != 0) {
+    shortcuts.weight_zero_points = Shortcuts::kShared;
+  }
+  return shortcuts;
+}
+
+}  // namespace
+
+std::string KernelSpec::Identity() const {
+  return absl::StrCat(Key(task), " ", ToString(ScheduleOf(plan)), " ", output_stride, " ", shortcuts.clamp,
+                      shortcuts.zero_point, shortcuts.guard_overflow, shortcuts.weight_zero_points,
+                      shortcuts.weight_terms);
+}
+
+absl::StatusOr<KernelSpec> SpecifyKernel(const Layer& layer, const Isa& isa, const Schedule& schedule,
+                                         int64_t output_stride) {
+  const Task task = TaskOf(layer);
+  HONE_ASSIGN_OR_RETURN(const Plan plan, MakePlan(task, isa, schedule));
+  return KernelSpec{task, plan, FindShortcuts(layer, plan), std::max(output_stride, task.output_channels())};
+}
+
+KernelCode MakeKernel(const KernelSpec& spec) {
+  KernelCode code = std::holds_alternative<GemmPlan>(spec.plan) ? MakeGemmKernel(spec) : MakeDepthwiseKernel(spec);
+  code.operand_count = spec.task.residual_type() == Task::NONE ? kConvResidual : kConvResidual + 1;
+  code.units = UnitsOf(spec.plan);
+  return code;
+}
+
+KernelCode MakePeakProbe(const Isa& isa, int64_t& macs) {
+  constexpr int64_t kSteps = 1000;
+  const int64_t count = isa.registers * 3 / 4;  // Enough sums to hide any latency.
+  const int64_t lanes = isa.vector_bits / 32;
+  const int64_t elements = lanes * isa.dot_depth;
+  macs = kSteps * count * elements;
+  const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    Vecs initial;
+    for (int64_t i = 0; i < count; ++i)
+      initial.push_back(v.Load(arguments.scratch + i * kAlignment, DType::kInt32, lanes));
+    const Vec fixed = v.Load(arguments.scratch, isa.operand, elements);
+    const Vecs results =
+        v.ForCarrying(arguments.begin * kSteps, arguments.end * kSteps, initial, [&](Index, Vecs sums) {
+          // Where the product is an instruction of its own, it must differ each time, or LLVM would do it only once.
+          const Vecs before = sums;
+          for (int64_t i = 0; i < count; ++i) {
+            const Vec changing = v.Resize(v.Bitcast(before[(i + 1) % count], isa.operand), elements);
+            sums[i] = v.DotAccumulate(sums[i], IsByte(isa.operand) ? fixed : changing, fixed);
+          }
+          return sums;
+        });
+    for (int64_t i = 0; i < count; ++i) v.Store(arguments.scratch + i * kAlignment, results[i]);
+  };
+  return {.units = INT32_MAX, .scratch_bytes = count * kAlignment, .emit = emit};
+}
+
+}  // namespace hone

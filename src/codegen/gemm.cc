@@ -1,0 +1,369 @@
+// conv2d and dense.
+//
+//   for each unit (a block of pixels by a block of channels):
+//     stage the block's input rows, and sum each pixel's inputs if the weights have a zero point
+//     for each group, pixel tile and channel tile (the last two in either order):
+//       sums = bias;  for each segment, for each step: sums[pixel][vector] += dot(input[pixel][step],
+//       panel[step][vector]) requantize and store
+#include <bit>
+
+#include "src/codegen/conv_emitters.h"
+#include "src/codegen/copies.h"
+#include "src/codegen/packing.h"
+
+namespace hone {
+namespace {
+
+struct GemmScratch {
+  ScratchLayout layout;
+  int64_t staged;
+  int64_t padding;
+  int64_t input_sums;
+  int64_t output;
+
+  GemmScratch(const KernelSpec& spec, const GemmPlan& plan) {
+    const Task& task = spec.task;
+    const int64_t pixel_bytes = task.input_channels() * SizeOf(plan.dot.operand);
+    // Loads of short segments run past the last pixel, and meet weights of 0.
+    staged = layout.Reserve(plan.staged ? plan.staged_rows * plan.staged_columns * pixel_bytes + kAlignment : 0);
+    padding = layout.Reserve(plan.checks_bounds ? pixel_bytes : 0);
+    input_sums = layout.Reserve(
+        spec.shortcuts.weight_zero_points == Shortcuts::kNone ? 0 : 4 * task.groups() * plan.block_pixels());
+    output = layout.Reserve(Tail::BufferBytes(task, plan.block_pixels()));
+  }
+};
+
+// An output pixel, counted from the start of its block.
+struct Pixel {
+  Index row;
+  Index column;
+};
+
+struct PixelTile {
+  Index first;  // Among the block's pixels.
+  std::vector<Pixel> pixels;
+  std::vector<Pointer> windows;  // The first input of each pixel's window, which may lie outside the image.
+};
+
+class GemmEmitter {
+ public:
+  GemmEmitter(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments)
+      : v_(v),
+        spec_(spec),
+        task_(spec.task),
+        plan_(std::get<GemmPlan>(spec.plan)),
+        dot_(plan_.dot),
+        arguments_(arguments),
+        layout_(spec),
+        scratch_(spec, plan_),
+        tail_(v, spec, arguments, arguments.scratch + scratch_.output),
+        height_(ToWindow(task_.height())),
+        width_(ToWindow(task_.width())),
+        element_bytes_(SizeOf(dot_.operand)),
+        pixel_bytes_(task_.input_channels() * element_bytes_),
+        row_bytes_((plan_.staged ? plan_.staged_columns : task_.width().size()) * pixel_bytes_) {}
+
+  void Emit() {
+    if (plan_.checks_bounds) FillWithPadding(arguments_.scratch + scratch_.padding, 1);
+    const bool channels_outer = plan_.schedule.channel_blocks_outer() != 0;
+    v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
+      unit_ = LocateUnit(unit, plan_.images, plan_.blocks, plan_.channel_blocks, channels_outer);
+      first_pixel_ = plan_.one_row ? unit_.pixel_start
+                                   : (unit_.image * OutputHeight(task_) + unit_.pixel_start) * OutputWidth(task_);
+      source_ = plan_.staged ? arguments_.scratch + scratch_.staged : FirstWindowInInput();
+      const Condition new_pixels =
+          channels_outer ? Condition() : Either(Equal(unit, arguments_.begin), Equal(unit_.channel_block, 0));
+      if (plan_.staged) v_.If(new_pixels, [&] { Stage(); });
+      if (spec_.shortcuts.weight_zero_points != Shortcuts::kNone) v_.If(new_pixels, [&] { SumInputs(); });
+      tail_.StartBlock(first_pixel_);
+      v_.For(task_.groups(), [&](Index group) { EmitBlock(group); });
+      tail_.FinishBlock(plan_.block_pixels());
+    });
+  }
+
+ private:
+  Pointer weights() const { return arguments_.operands[kConvWeights]; }
+  Index FirstInputRow() const { return unit_.pixel_start * height_.stride - height_.pad_before; }
+
+  Pointer FirstWindowInInput() const {
+    if (plan_.one_row) return arguments_.operands[kConvInput] + unit_.pixel_start * pixel_bytes_;
+    return arguments_.operands[kConvInput] +
+           ((unit_.image * task_.height().size() + FirstInputRow()) * row_bytes_ - width_.pad_before * pixel_bytes_);
+  }
+
+  void FillWithPadding(Pointer to, int64_t pixels) {
+    EmitFill(v_, weights() + int64_t{offsetof(PackedHeader, operand_padding)}, 4, to, pixels * pixel_bytes_);
+  }
+
+  void Stage() {
+    const Pointer input = arguments_.operands[kConvInput];
+    if (plan_.one_row) {
+      const DType stored = ToDType(task_.input_type());
+      return EmitCopy(v_, input + unit_.pixel_start * (task_.input_channels() * SizeOf(stored)), stored,
+                      plan_.block_columns * task_.input_channels(), source_, dot_.operand);
+    }
+    const int64_t left = std::min(width_.pad_before, plan_.staged_columns);
+    const int64_t columns = std::min(task_.width().size(), plan_.staged_columns - left);
+    v_.For(plan_.staged_rows, [&](Index i) {
+      const Index row = FirstInputRow() + i;
+      const Pointer to = source_ + i * row_bytes_;
+      const auto copy = [&] {
+        FillWithPadding(to, left);
+        StageInputRow(v_, task_, input, unit_.image, row, columns, to + left * pixel_bytes_, dot_.operand);
+        FillWithPadding(to + (left + columns) * pixel_bytes_, plan_.staged_columns - left - columns);
+      };
+      const bool padded = height_.pad_before + height_.pad_after > 0;
+      v_.If(padded ? Inside(row, task_.height().size()) : Condition(), copy,
+            [&] { FillWithPadding(to, plan_.staged_columns); });
+    });
+  }
+
+  PixelTile MakeTile(Index group, Index row, Index start, int64_t count) const {
+    const Pointer source = source_ + group * (pixel_bytes_ / task_.groups());
+    const auto window = [&](Pixel pixel) {
+      return source + (pixel.row * (height_.stride * row_bytes_) + pixel.column * (width_.stride * pixel_bytes_));
+    };
+    const bool crosses = plan_.schedule.cross_rows() != 0;
+    PixelTile tile = {.first = row * plan_.block_columns + start};
+    for (int64_t i = 0; i < count; ++i) {
+      const Pixel pixel =
+          crosses ? Pixel{(start + i) / plan_.block_columns, (start + i) % plan_.block_columns} : Pixel{row, start + i};
+      tile.pixels.push_back(pixel);
+      tile.windows.push_back(crosses || i == 0 ? window(pixel) : tile.windows[0] + i * width_.stride * pixel_bytes_);
+    }
+    return tile;
+  }
+
+  void ForPixelTiles(Index group, int64_t size, const std::function<void(const PixelTile&)>& body) {
+    v_.For(plan_.block_pixels() / plan_.run_pixels(), [&](Index row) {
+      v_.ForTiles(plan_.run_pixels(), size,
+                  [&](Index start, int64_t count) { body(MakeTile(group, row, start, count)); });
+    });
+  }
+
+  void ForChannelTiles(const std::function<void(Index tile, int64_t channels)>& body) {
+    const ChannelTiling& tiling = plan_.channels;
+    const Index first = unit_.channel_block * plan_.tiles_per_block;
+    v_.For(first, Min(first + plan_.tiles_per_block, tiling.full_tiles), [&](Index tile) { body(tile, tiling.tile); });
+    if (tiling.rest > 0)
+      v_.If(Equal(unit_.channel_block, plan_.channel_blocks - 1), [&] { body(tiling.full_tiles, tiling.rest); });
+  }
+
+  void EmitBlock(Index group) {
+    const int64_t size = plan_.schedule.tile_pixels();
+    if (plan_.schedule.channel_tiles_outer() != 0) {
+      ForChannelTiles([&](Index tile, int64_t channels) {
+        ForPixelTiles(group, size, [&](const PixelTile& pixels) { EmitTile(group, pixels, tile, channels); });
+      });
+    } else {
+      ForPixelTiles(group, size, [&](const PixelTile& pixels) {
+        ForChannelTiles([&](Index tile, int64_t channels) { EmitTile(group, pixels, tile, channels); });
+      });
+    }
+  }
+
+  // Calls `body` with each segment's number and where each pixel of the tile has it.
+  using SegmentBody = std::function<Vecs(Index segment, const std::vector<Pointer>& inputs, Vecs sums)>;
+  Vecs ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body) {
+    const auto repeat = [&](int64_t count, Vecs sums, const std::function<Vecs(Index, Vecs)>& inner) {
+      if (!unroll) return v_.ForCarrying(0, count, sums, inner);
+      for (int64_t i = 0; i < count; ++i) sums = inner(i, sums);
+      return sums;
+    };
+    return repeat(height_.kernel, initial, [&](Index down, const Vecs& outer_sums) {
+      return repeat(plan_.segments_across, outer_sums, [&](Index across, const Vecs& sums) {
+        const Index offset = down * (height_.dilation * row_bytes_) + across * (width_.dilation * pixel_bytes_);
+        std::vector<Pointer> inputs;
+        for (size_t i = 0; i < tile.windows.size(); ++i) {
+          const bool same_base = i > 0 && tile.windows[i].base == tile.windows[0].base;
+          inputs.push_back(same_base ? inputs[0] + (tile.windows[i].offset - tile.windows[0].offset)
+                                     : tile.windows[i] + offset);
+        }
+        for (size_t i = 0; i < inputs.size() && plan_.checks_bounds; ++i) {
+          const Index row = FirstInputRow() + tile.pixels[i].row * height_.stride + down * height_.dilation;
+          const Index column = tile.pixels[i].column * width_.stride + across * width_.dilation - width_.pad_before;
+          inputs[i] = Select(Both(Inside(row, task_.height().size()), Inside(column, task_.width().size())), inputs[i],
+                             arguments_.scratch + scratch_.padding);
+        }
+        return body(down * plan_.segments_across + across, inputs, sums);
+      });
+    });
+  }
+
+  Pointer InputSum(Index group, Index pixel) const {
+    return arguments_.scratch + scratch_.input_sums + (group * plan_.block_pixels() + pixel) * 4;
+  }
+
+  // Adds up one pixel's window into a vector, as dot steps against ones.
+  Vec SumWindow(const PixelTile& pixel) {
+    const int64_t length = plan_.segment_length;
+    const int64_t lanes = std::clamp<int64_t>(
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))) / dot_.depth, 4, v_.lanes());
+    const int64_t chunk = lanes * dot_.depth;
+    const auto add = [&](Vec sum, Vec values, int64_t first, int64_t end) {
+      Shape ones(chunk);
+      std::fill(ones.begin() + first, ones.begin() + end, 1);
+      return v_.DotAccumulate(
+          sum, values, v_.Constant(Array::FromInts(IsByte(dot_.operand) ? DType::kInt8 : dot_.operand, {chunk}, ones)));
+    };
+    const auto body = [&](Index, const std::vector<Pointer>& inputs, Vecs sums) {
+      if (length < chunk)
+        return Vecs{
+            add(sums[0], v_.LoadFirst(inputs[0], dot_.operand, plan_.staged ? chunk : length, chunk), 0, length)};
+      const auto load = [&](Index first) { return v_.Load(inputs[0] + first * element_bytes_, dot_.operand, chunk); };
+      sums = v_.ForCarrying(0, length / chunk, sums,
+                            [&](Index i, Vecs sum) { return Vecs{add(sum[0], load(i * chunk), 0, chunk)}; });
+      return length % chunk == 0 ? sums : Vecs{add(sums[0], load(length - chunk), chunk - length % chunk, chunk)};
+    };
+    return ForSegments(pixel, plan_.segments <= 3, {v_.Splat(DType::kInt32, 0, lanes)}, body)[0];
+  }
+
+  // Four pixels at a time, so that they share the additions across lanes.
+  void SumInputs() {
+    const bool shared = spec_.shortcuts.weight_zero_points == Shortcuts::kShared;
+    v_.For(task_.groups(), [&](Index group) {
+      ForPixelTiles(group, 4, [&](const PixelTile& tile) {
+        Vecs parts;
+        for (size_t i = 0; i < tile.pixels.size(); ++i)
+          parts.push_back(SumWindow({0, {tile.pixels[i]}, {tile.windows[i]}}));
+        parts.resize(4, parts.back());
+        for (Vec& part : parts) {
+          while (part.lanes > 4)
+            part = v_.Add(v_.Slice(part, 0, part.lanes / 2), v_.Slice(part, part.lanes / 2, part.lanes / 2));
+        }
+        const auto add_pairs = [&](Vec a, Vec b) {
+          return v_.Add(v_.Shuffle(a, b, {0, 2, 4, 6}), v_.Shuffle(a, b, {1, 3, 5, 7}));
+        };
+        Vec sums = add_pairs(add_pairs(parts[0], parts[1]), add_pairs(parts[2], parts[3]));
+        if (shared)
+          sums = v_.Mul(sums, v_.LoadRepeated(weights() + int64_t{offsetof(PackedHeader, minus_weight_zero_point)},
+                                              DType::kInt32, 1, 4));
+        v_.Store(InputSum(group, tile.first), v_.Resize(sums, std::ssize(tile.pixels)));
+      });
+    });
+  }
+
+  Vecs StartSums(Index group, const PixelTile& tile, Pointer packed, int64_t vectors) {
+    const DType dtype = IsFloat(task_) ? DType::kFloat32 : DType::kInt32;
+    const Shortcuts::WeightZeroPoints zero_points = spec_.shortcuts.weight_zero_points;
+    Vecs biases;
+    for (int64_t i = 0; i < vectors; ++i) biases.push_back(v_.Load(packed + layout_.Bias(i), dtype, dot_.lanes));
+    const Pointer input_sums = zero_points == Shortcuts::kNone ? Pointer() : InputSum(group, tile.first);
+    Vecs sums;
+    for (int64_t i = 0; i < std::ssize(tile.pixels) * vectors; ++i) {
+      sums.push_back(biases[i % vectors]);
+      if (zero_points == Shortcuts::kNone) continue;
+      Vec correction = v_.LoadRepeated(input_sums + i / vectors * 4, dtype, 1, dot_.lanes);
+      if (zero_points == Shortcuts::kPerChannel)
+        correction =
+            v_.Mul(correction, v_.Load(packed + layout_.MinusZeroPoint(vectors, i % vectors), dtype, dot_.lanes));
+      sums.back() = v_.Add(sums.back(), correction);
+    }
+    return sums;
+  }
+
+  // Whichever side of the tile is shorter is loaded first and held.
+  void EmitStep(const std::vector<Pointer>& inputs, int64_t offset, Pointer panel, Vecs& sums) {
+    const int64_t pixels = std::ssize(inputs);
+    const int64_t vectors = std::ssize(sums) / pixels;
+    Vecs activations(pixels);
+    Vecs panels(vectors);
+    const auto need_activations = [&](int64_t p) {
+      if (activations[p].value == nullptr)
+        activations[p] =
+            v_.LoadRepeated(inputs[p] + offset * element_bytes_, dot_.operand, dot_.depth, dot_.elements());
+    };
+    const auto need_weights = [&](int64_t w) {
+      if (panels[w].value != nullptr) return;
+      panels[w] = v_.Load(panel + layout_.PanelBytes(w), layout_.weight_type(), dot_.elements());
+      if (!IsByte(dot_.operand)) panels[w] = v_.Convert(panels[w], dot_.operand);
+    };
+    for (int64_t i = 0; i < pixels * vectors; ++i) {
+      const int64_t p = vectors <= pixels ? i / vectors : i % pixels;
+      const int64_t w = vectors <= pixels ? i % vectors : i / pixels;
+      need_activations(p);
+      need_weights(w);
+      sums[p * vectors + w] = v_.DotAccumulate(sums[p * vectors + w], activations[p], panels[w]);
+    }
+  }
+
+  Vecs EmitSegment(const std::vector<Pointer>& inputs, Pointer panels, Vecs sums) {
+    const int64_t panel_bytes = layout_.PanelBytes(std::ssize(sums) / std::ssize(inputs));
+    const int64_t unroll = plan_.schedule.unroll();
+    const int64_t turns = plan_.segment_length / dot_.depth / unroll;
+    sums = v_.ForCarrying(0, turns, sums, [&](Index turn, Vecs carried) {
+      const Index advance = turn * (unroll * dot_.depth * element_bytes_);
+      std::vector<Pointer> moved;
+      for (const Pointer& input : inputs) {
+        const bool same_base = !moved.empty() && input.base == inputs[0].base;
+        moved.push_back(same_base ? moved[0] + (input.offset - inputs[0].offset) : input + advance);
+      }
+      const Pointer first = panels + turn * (unroll * panel_bytes);
+      for (int64_t step = 0; step < unroll; ++step) {
+        for (int64_t line = RoundUp(step * panel_bytes, kAlignment);
+             line < (step + 1) * panel_bytes && plan_.schedule.prefetch() > 0; line += kAlignment) {
+          v_.Prefetch(first + (line + plan_.schedule.prefetch()));
+        }
+        EmitStep(moved, step * dot_.depth, first + step * panel_bytes, carried);
+      }
+      return carried;
+    });
+    for (int64_t step = turns * unroll; step < plan_.segment_steps; ++step)
+      EmitStep(inputs, plan_.StepOffset(step), panels + step * panel_bytes, sums);
+    return sums;
+  }
+
+  void EmitTile(Index group, const PixelTile& tile, Index channel_tile, int64_t channels) {
+    const int64_t vectors = CeilDiv(channels, dot_.lanes);
+    const Pointer packed = weights() + layout_.TileStart(group, channel_tile);
+    const Vecs sums = ForSegments(
+        tile, plan_.schedule.unroll() >= plan_.steps(), StartSums(group, tile, packed, vectors),
+        [&](Index segment, const std::vector<Pointer>& inputs, const Vecs& carried) {
+          const Index panels = segment * (plan_.segment_steps * layout_.PanelBytes(vectors)) + layout_.Panels(vectors);
+          return EmitSegment(inputs, packed + panels, carried);
+        });
+    tail_.StartTile(first_pixel_ + tile.first,
+                    group * (task_.output_channels() / task_.groups()) + channel_tile * plan_.channels.tile);
+    for (int64_t w = 0; w < vectors; ++w) {
+      const Vec multipliers = IsByte(ToDType(task_.output_type()))
+                                  ? v_.Load(packed + layout_.Multiplier(vectors, w), DType::kFloat32, dot_.lanes)
+                                  : Vec();
+      for (int64_t p = 0; p < std::ssize(tile.pixels); ++p) {
+        tail_.Add(sums[p * vectors + w], multipliers, p, w * dot_.lanes,
+                  std::min(dot_.lanes, channels - w * dot_.lanes));
+      }
+    }
+    tail_.FinishTile();
+  }
+
+  VectorBuilder& v_;
+  const KernelSpec& spec_;
+  const Task& task_;
+  const GemmPlan& plan_;
+  const Dot& dot_;
+  const KernelArguments& arguments_;
+  const PackedLayout layout_;
+  const GemmScratch scratch_;
+  Tail tail_;
+  const WindowAxis height_;
+  const WindowAxis width_;
+  // Of what the tiles read: the staged rows, or the input itself.
+  const int64_t element_bytes_;
+  const int64_t pixel_bytes_;
+  const int64_t row_bytes_;
+
+  // Of the unit that is being emitted.
+  UnitPosition unit_;
+  Index first_pixel_;
+  Pointer source_;
+};
+
+}  // namespace
+
+KernelCode MakeGemmKernel(const KernelSpec& spec) {
+  return {
+      .scratch_bytes = GemmScratch(spec, std::get<GemmPlan>(spec.plan)).layout.size(),
+      .emit = [spec](VectorBuilder& v, const KernelArguments& arguments) { GemmEmitter(v, spec, arguments).Emit(); }};
+}
+
+}  // namespace hone

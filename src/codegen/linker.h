@@ -1,0 +1,40 @@
+// Object files into libraries, with no toolchain installed; and libraries into this process.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "src/base/files.h"
+
+namespace hone {
+
+// `inputs` are object files and shared libraries. A symbol that none defines is an error, unless `allow_undefined`.
+absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname,
+                                              bool allow_undefined = false);
+
+absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name);
+
+// A shared library, loaded from memory.
+class LoadedLibrary {
+ public:
+  static absl::StatusOr<LoadedLibrary> Load(absl::string_view bytes);
+
+  // Null if there is no such function. Valid while this object lives.
+  template <typename Function>
+  Function Find(const std::string& name) const {
+    return reinterpret_cast<Function>(FindSymbol(name));
+  }
+
+ private:
+  struct Close {
+    void operator()(void* handle) const;
+  };
+  void* FindSymbol(const std::string& name) const;
+
+  // The loader knows libraries by path, so the descriptor must not be reused while this one is loaded.
+  FileDescriptor file_;
+  std::unique_ptr<void, Close> handle_;
+};
+
+}  // namespace hone

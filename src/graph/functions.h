@@ -1,0 +1,40 @@
+// Mathematical functions written as formulas. The transcendental ones are good to a few units in the last place.
+#pragma once
+
+#include "src/graph/formula.h"
+
+namespace hone {
+
+// As C converts, except that a float saturates to int32 or int64 first, and NaN gives 0.
+Expr Cast(Expr x, DType dtype);
+
+Expr Abs(Expr x);
+Expr Negate(Expr x);
+Expr Sign(Expr x);
+Expr Round(Expr x);  // Ties to even.
+Expr Floor(Expr x);
+Expr Ceil(Expr x);
+Expr FloorDiv(Expr a, Expr b);
+Expr FloorMod(Expr a, Expr b);      // Has the sign of b.
+Expr TruncatedMod(Expr a, Expr b);  // Has the sign of a.
+Expr LessOrEqual(Expr a, Expr b);
+
+// These compute in float32 and convert back to the type of `x`.
+Expr Sqrt(Expr x);
+Expr Exp(Expr x);
+Expr Log(Expr x);
+Expr Erf(Expr x);
+Expr Tanh(Expr x);
+
+Expr Pow(Expr base, Expr exponent);
+// Exact, and much cheaper, for small whole exponents and 0.5.
+Expr Pow(Expr base, double exponent);
+
+Expr Logistic(Expr x);
+Expr Softplus(Expr x);
+Expr HardSwish(Expr x);
+Expr LeakyRelu(Expr x, Expr slope);
+Expr Elu(Expr x, double alpha);
+Expr Gelu(Expr x, bool tanh_approximation);
+
+}  // namespace hone

@@ -1,0 +1,99 @@
+#include "src/graph/graph.h"
+
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
+
+namespace hone {
+
+std::string Origin::Describe() const { return absl::StrCat("node '", name, "' (", type, ")"); }
+
+std::vector<TensorType> Graph::types(const TensorIds& ids) const {
+  std::vector<TensorType> result;
+  result.reserve(ids.size());
+  for (const TensorId id : ids) result.push_back(type(id));
+  return result;
+}
+
+std::vector<int> CountUses(const Graph& graph) {
+  std::vector<int> uses(graph.tensors.size());
+  for (const Node& node : graph.nodes) {
+    for (const TensorId input : node.inputs) ++uses[input];
+  }
+  for (const Port& output : graph.outputs) {
+    if (output.tensor >= 0) ++uses[output.tensor];
+  }
+  return uses;
+}
+
+void RemoveDeadNodes(Graph& graph) {
+  std::vector<bool> live(graph.tensors.size());
+  for (const std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) {
+      if (port.tensor >= 0) live[port.tensor] = true;
+    }
+  }
+  std::vector<Node> nodes;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!node->As<op::Opaque>() && std::ranges::none_of(node->outputs, [&](TensorId id) { return live[id]; })) continue;
+    for (const TensorId id : node->inputs) live[id] = true;
+    for (const TensorId id : node->outputs) live[id] = true;
+    nodes.push_back(std::move(*node));
+  }
+  std::ranges::reverse(nodes);
+
+  std::vector<Tensor> tensors;
+  TensorIds renumbered(live.size(), -1);
+  for (size_t id = 0; id < live.size(); ++id) {
+    if (!live[id]) continue;
+    renumbered[id] = static_cast<TensorId>(tensors.size());
+    tensors.push_back(std::move(graph.tensors[id]));
+  }
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    for (TensorId& id : nodes[index].inputs) id = renumbered[id];
+    for (TensorId& id : nodes[index].outputs) {
+      id = renumbered[id];
+      tensors[id].producer = index;
+    }
+  }
+  for (std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
+    for (Port& port : *ports) {
+      if (port.tensor >= 0) port.tensor = renumbered[port.tensor];
+    }
+  }
+  graph.nodes = std::move(nodes);
+  graph.tensors = std::move(tensors);
+}
+
+absl::Status CheckAllSupported(const Graph& graph) {
+  std::vector<std::string> lines;
+  for (const Origin& origin : graph.origins) {
+    if (!origin.unsupported.empty()) lines.push_back(absl::StrCat("  ", origin.Describe(), ": ", origin.unsupported));
+  }
+  if (lines.empty()) return absl::OkStatus();
+  return Unsupported("hone cannot run ", Count(std::ssize(lines), "node"), " of this model:\n",
+                     absl::StrJoin(lines, "\n"),
+                     "\nExport the model without them, or cut it there and do that part in your own code. ",
+                     "docs/operators.md lists what is supported.");
+}
+
+std::string ToString(const Graph& graph) {
+  const auto name = [&](std::string* out, TensorId id) {
+    absl::StrAppend(out, graph.constant(id) ? absl::StrCat("<", ToString(graph.type(id)), ">") : absl::StrCat("%", id));
+  };
+  std::string text;
+  for (const Port& input : graph.inputs) {
+    absl::StrAppend(&text, "%", input.tensor, " = input '", input.name, "' : ", ToString(graph.type(input.tensor)),
+                    "\n");
+  }
+  for (const Node& node : graph.nodes) {
+    absl::StrAppend(&text, absl::StrJoin(node.outputs, ", ", name), " = ", Name(node.op), "(",
+                    absl::StrJoin(node.inputs, ", ", name), ")",
+                    node.outputs.empty() ? "" : " : " + ToString(graph.type(node.outputs[0])), "  # ",
+                    graph.origins[node.origin].name, "\n");
+  }
+  for (const Port& output : graph.outputs)
+    absl::StrAppend(&text, "output '", output.name, "' = %", output.tensor, "\n");
+  return text;
+}
+
+}  // namespace hone

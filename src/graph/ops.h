@@ -1,0 +1,222 @@
+// The operator set that both importers produce, with the meaning of each operator.
+//
+// Importers write a quantized operator as Dequantize, the float operator, Quantize. Passes then fill in the fields that
+// are marked "fused". Images are NHWC.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "src/graph/array.h"
+#include "src/graph/quantization.h"
+
+namespace hone {
+
+enum class Layout : uint8_t { kNhwc, kNchw };
+
+// A sliding window along one axis.
+struct WindowAxis {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  int64_t Outputs(int64_t size) const { return (size + pad_before + pad_after - extent()) / stride + 1; }
+  int64_t InputAt(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad_before; }
+};
+using Window = std::array<WindowAxis, 2>;  // Height, width.
+
+// Once this passes, arithmetic on the window's numbers does not overflow.
+absl::Status CheckWindow(const WindowAxis& w);
+
+namespace op {
+
+// A formula over inputs that broadcast as in numpy.
+struct Map {
+  Formula formula;
+};
+
+// table[x] for an 8-bit x, indexed by its bits.
+struct Lookup {
+  Array table;
+};
+
+// On float32.
+struct Clamp {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+  bool operator==(const Clamp&) const = default;
+};
+
+// clamp(rne(x / scale) + zero_point, min, max), in float32.
+struct Quantize {
+  Quantization quantization;
+  DType dtype = DType::kUInt8;
+  int64_t min = 0;
+  int64_t max = UINT8_MAX;
+
+  OutputRange range() const { return {dtype, quantization.zero_point(), min, max}; }
+  bool operator==(const Quantize&) const = default;
+};
+
+// float(x - zero_point) * scale.
+struct Dequantize {
+  Quantization quantization;
+};
+
+// Fused, on two 8-bit inputs that broadcast.
+struct QuantizedAdd {
+  FixedPointAdd add;
+};
+
+// acc = bias + sum((x - input_zero_point) * (w - weight_zero_point)) in int32, which wraps.
+struct IntegerConv {
+  int64_t input_zero_point = 0;
+  std::vector<int64_t> weight_zero_points;  // One for each output channel.
+  std::vector<float> multipliers;           // Likewise. If there are none, the output is `acc`.
+  OutputRange output;
+  std::optional<FixedPointAdd> residual;  // Adds the fourth input, as `b`, to the requantized result.
+};
+
+// Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the
+// weights are [O,1,1,C]. Without `integer`, all inputs are float32 or all are int32.
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+  bool dense = false;
+  std::optional<IntegerConv> integer;
+  Clamp clamp;                           // Fused, on float32.
+  Layout input_layout = Layout::kNhwc;   // Fused.
+  Layout output_layout = Layout::kNhwc;  // Fused.
+};
+
+// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
+struct MatMul {};
+
+// Maps 8-bit values that were combined as they are stored to the output: (value - input_zero_point) * ratio.
+struct Rescale {
+  int64_t input_zero_point = 0;
+  float ratio = 1;
+  OutputRange output;
+};
+
+// Over the cells of each window that lie in the image. An average multiplies the sum by ratio / (rows * columns).
+struct Pool {
+  enum Kind : uint8_t { kMax, kAverage } kind = kMax;
+  Window window;
+  std::array<Shape, 2> divisors;   // Of an average: for each output row, and for each output column.
+  std::optional<Rescale> rescale;  // Fused.
+};
+
+// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32. When no axis follows, a
+// float sum is taken in kSumLanes interleaved parts that are then added by halves; otherwise it is taken in order.
+struct Reduce {
+  static constexpr int64_t kSumLanes = 16;
+  enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct } kind = kSum;
+  int64_t first_axis = 0;
+  int64_t end_axis = 0;
+};
+
+// The int64 position of the extreme along `axis`, which stays with size 1.
+struct ArgExtreme {
+  int64_t axis = 0;
+  bool minimum = false;
+  bool last = false;  // Which of several equal values wins.
+};
+
+// Bilinear, in float32: first between rows, then between columns, each as low + (high - low) * weight.
+struct Resize {
+  struct Tap {
+    int32_t low = 0;
+    int32_t high = 0;
+    float weight = 0;
+  };
+  std::array<std::vector<Tap>, 2> taps;  // For each output row, and for each output column.
+  std::optional<Rescale> rescale;        // Fused.
+};
+
+struct Reshape {
+  Shape shape;
+};
+
+// Output axis i is input axis permutation[i].
+struct Transpose {
+  Shape permutation;
+};
+
+// output[i] = input[starts + i * steps]. A step of 0 repeats, and a negative one reverses.
+struct Slice {
+  Shape starts;
+  Shape steps;
+  Shape shape;
+};
+
+// The second input is the scalar to pad with.
+struct Pad {
+  Shape before;
+  Shape after;
+};
+
+struct Concat {
+  int64_t axis = 0;
+};
+
+// Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range is clamped.
+struct Gather {
+  int64_t axis = 0;
+};
+
+// The last axis of the indices addresses the axes of the data that follow its first `batch_axes`.
+struct GatherNd {
+  int64_t batch_axes = 0;
+};
+
+// Along the last axis. Outputs: values in order, and their int64 positions; the earlier of equal values comes first.
+struct TopK {
+  int64_t k = 1;
+  bool largest = true;
+};
+
+// ONNX's. Inputs: boxes [B,N,4], scores [B,C,N], and the scalar IoU and score thresholds.
+// Output: int64 [B*C*max_per_class, 3] of (batch, class, box); rows after the last selected one hold -1.
+struct NonMaxSuppression {
+  int64_t max_per_class = 0;
+  bool centered_boxes = false;
+};
+
+// The selecting half of TFLite's SSD post-processing. Inputs: corner boxes [B,N,4], scores [B,N,C] without background.
+// Outputs, all float32 and padded with 0: boxes [B,D,4], classes [B,D], scores [B,D], and the count [B].
+struct SelectDetections {
+  int64_t max_detections = 0;
+  int64_t classes_per_detection = 1;
+  int64_t detections_per_class = 0;
+  bool per_class = false;  // Suppress within each class, not across the best classes of the boxes.
+  float score_threshold = 0;
+  float iou_threshold = 0;
+};
+
+// Stands for a node that hone cannot run, so that the tasks around it can still be tuned.
+struct Opaque {
+  std::vector<TensorType> outputs;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::Conv,
+                        op::MatMul, op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose,
+                        op::Slice, op::Pad, op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression,
+                        op::SelectDetections, op::Opaque>;
+
+const char* Name(const Op& op);
+
+// The types of the outputs. Fails if the inputs do not suit the operator; once it passes, no index goes out of range.
+absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vector<TensorType>& inputs);
+
+// The input of a convolution as [N,H,W,C], whatever its layout or rank.
+Shape ImageShape(const op::Conv& conv, const Shape& input);
+
+}  // namespace hone

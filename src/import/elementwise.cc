@@ -1,0 +1,102 @@
+#include "src/import/elementwise.h"
+
+#include "src/graph/functions.h"
+
+namespace hone {
+namespace {
+
+using Converter = std::function<TensorId(const Operands&)>;
+
+Converter Unary(Expr (*function)(Expr)) {
+  return [function](const Operands& n) { return n.b.Map(n.in(0), function); };
+}
+
+Converter Binary(Expr (*function)(Expr, Expr)) {
+  return [function](const Operands& n) { return n.b.Map(n.in(0), n.in(1), function); };
+}
+
+Converter Folding(StepOp op) {
+  return [op](const Operands& n) { return FoldInputs(n, op); };
+}
+
+Converter Clamping(op::Clamp clamp) {
+  return [clamp](const Operands& n) {
+    if (IsFloat(n.b.dtype(n.in(0)))) return n.b.Add(clamp, {n.in(0)});
+    return n.b.Map(n.in(0), [&](Expr x) { return Clamped(x, clamp.min, clamp.max); });
+  };
+}
+
+TensorId Power(const Operands& n) {
+  const std::optional<Array> exponent = n.b.Value(n.in(1));
+  if (!exponent || exponent->size() != 1 || n.b.rank(n.in(1)) > n.b.rank(n.in(0))) {
+    return n.b.Map(n.in(0), n.in(1), [](Expr x, Expr y) { return Pow(x, y); });
+  }
+  return n.b.Map(n.in(0), [&](Expr x) { return Pow(x, exponent->FloatAt(0)); });
+}
+
+TensorId Where(const Operands& n) {
+  return n.b.MapAll({n.in(0), n.in(1), n.in(2)},
+                    [](const std::vector<Expr>& in) { return Select(in[0], in[1], in[2]); });
+}
+
+}  // namespace
+
+TensorId FoldInputs(const Operands& n, StepOp op) {
+  TensorId result = n.in(0);
+  for (size_t i = 1; i < n.inputs.size(); ++i) result = n.b.Binary(op, result, n.in(i));
+  return result;
+}
+
+std::span<const ElementwiseOperator> ElementwiseOperators() {
+  static const auto& operators = *new std::vector<ElementwiseOperator>{
+      {"ABS", "Abs", Unary(Abs)},
+      {"NEG", "Neg", Unary(Negate)},
+      {"SIGN", "Sign", Unary(Sign)},
+      {"ROUND", "Round", Unary(Round)},
+      {"FLOOR", "Floor", Unary(Floor)},
+      {"CEIL", "Ceil", Unary(Ceil)},
+      {"SQRT", "Sqrt", Unary(Sqrt)},
+      {"RSQRT", nullptr, Unary([](Expr x) { return 1 / Sqrt(x); })},
+      {"SQUARE", nullptr, Unary([](Expr x) { return x * x; })},
+      {nullptr, "Reciprocal", Unary([](Expr x) { return 1 / x; })},
+      {"EXP", "Exp", Unary(Exp)},
+      {"LOG", "Log", Unary(Log)},
+      {nullptr, "Erf", Unary(Erf)},
+      {"TANH", "Tanh", Unary(Tanh)},
+      {"LOGISTIC", "Sigmoid", Unary(Logistic)},
+      {"HARD_SWISH", "HardSwish", Unary(HardSwish)},
+      {"ELU", nullptr, Unary([](Expr x) { return Elu(x, 1); })},
+      {nullptr, "Softplus", Unary(Softplus)},
+      {nullptr, "Softsign", Unary([](Expr x) { return x / (Abs(x) + 1); })},
+      {nullptr, "Mish", Unary([](Expr x) { return x * Tanh(Softplus(x)); })},
+      {"RELU", "Relu", Clamping({.min = 0})},
+      {"RELU6", nullptr, Clamping({0, 6})},
+      {"RELU_N1_TO_1", nullptr, Clamping({-1, 1})},
+      {"RELU_0_TO_1", nullptr, Clamping({0, 1})},
+      {"PRELU", "PRelu", Binary(LeakyRelu)},
+      {"ADD_N", "Sum", Folding(StepOp::kAdd)},
+      {nullptr, "Add", Folding(StepOp::kAdd)},
+      {nullptr, "Sub", Folding(StepOp::kSub)},
+      {nullptr, "Mul", Folding(StepOp::kMul)},
+      {nullptr, "Div", Folding(StepOp::kDiv)},
+      {"MINIMUM", "Min", Folding(StepOp::kMin)},
+      {"MAXIMUM", "Max", Folding(StepOp::kMax)},
+      {"FLOOR_DIV", nullptr, Binary(FloorDiv)},
+      {"FLOOR_MOD", nullptr, Binary(FloorMod)},
+      {"SQUARED_DIFFERENCE", nullptr, Binary([](Expr a, Expr b) { return Pow(a - b, 2); })},
+      {"POW", "Pow", Power},
+      {"EQUAL", "Equal", Binary([](Expr a, Expr b) { return Equal(a, b); })},
+      {"NOT_EQUAL", "Xor", Binary([](Expr a, Expr b) { return Not(Equal(a, b)); })},
+      {"LESS", "Less", Binary([](Expr a, Expr b) { return a < b; })},
+      {"GREATER", "Greater", Binary([](Expr a, Expr b) { return b < a; })},
+      {"LESS_EQUAL", "LessOrEqual", Binary(LessOrEqual)},
+      {"GREATER_EQUAL", "GreaterOrEqual", Binary([](Expr a, Expr b) { return LessOrEqual(b, a); })},
+      {"LOGICAL_NOT", "Not", Unary(Not)},
+      {"LOGICAL_AND", "And", Folding(StepOp::kMin)},
+      {"LOGICAL_OR", "Or", Folding(StepOp::kMax)},
+      {"SELECT_V2", "Where", Where},
+  };
+  return operators;
+}
+
+}  // namespace hone

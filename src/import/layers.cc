@@ -1,0 +1,193 @@
+#include "src/import/layers.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/base/arithmetic.h"
+#include "src/graph/functions.h"
+#include "src/import/shaping.h"
+
+namespace hone {
+namespace {
+
+// Rewrites one spatial axis of a transposed convolution's weights as [stride, taps], the taps in the order in which a
+// plain convolution meets them. Output q * stride + r of the full result is the sum over t of x[q - t] * w[r + t *
+// stride].
+TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const WindowAxis& window) {
+  const auto padded_after = [&](TensorId x, int64_t along, int64_t cells) {
+    Shape after(b.rank(x));
+    if (b.ok()) after[along] = cells;
+    return Pad(b, x, Shape(after.size()), after);
+  };
+  if (!b.ok()) return kNoTensor;
+  Shape shape = b.shape(weights);
+  shape[axis] = window.kernel * window.dilation;
+  weights = b.Reshape(padded_after(Unsqueeze(b, weights, {axis + 1}), axis + 1, window.dilation - 1), shape);
+  const int64_t taps = CeilDiv(window.extent(), window.stride);
+  weights = padded_after(weights, axis, taps * window.stride - shape[axis]);
+  shape[axis] = taps;
+  shape.insert(shape.begin() + axis + 1, window.stride);
+  return MoveAxis(b, SliceAxis(b, b.Reshape(weights, shape), axis, -1, INT64_MIN, -1), axis, axis + 1);
+}
+
+int64_t FloorDivide(int64_t a, int64_t b) { return a >= 0 ? a / b : -CeilDiv(-a, b); }
+
+std::vector<op::Resize::Tap> LinearTaps(const Coordinates& coordinates, int64_t size) {
+  std::vector<op::Resize::Tap> taps;
+  for (const double coordinate : coordinates) {
+    const double inside = coordinate > 0 ? std::min(coordinate, static_cast<double>(size - 1)) : 0;
+    const auto low = static_cast<int32_t>(inside);
+    taps.push_back({low, static_cast<int32_t>(std::ceil(inside)), static_cast<float>(inside - low)});
+  }
+  return taps;
+}
+
+}  // namespace
+
+bool IsSane(GraphBuilder& b, const Window& window) {
+  for (const WindowAxis& axis : window) {
+    if (const absl::Status status = CheckWindow(axis); !status.ok()) b.Fail(status);
+  }
+  return b.ok();
+}
+
+void PadSame(WindowAxis& window, int64_t size, bool odd_cell_first) {
+  const int64_t total =
+      std::max<int64_t>((CeilDiv(size, window.stride) - 1) * window.stride + window.extent() - size, 0);
+  window.pad_before = odd_cell_first ? total - total / 2 : total / 2;
+  window.pad_after = total - window.pad_before;
+}
+
+TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weights, std::optional<TensorId> bias) {
+  if (!HasRank(b, weights, 4)) return kNoTensor;
+  const TensorType bias_type = {conv.integer ? DType::kInt32 : b.dtype(x), {b.shape(weights)[0]}};
+  return b.Add(conv, {x, weights, bias ? ReshapeInferring(b, *bias, {-1}) : b.Constant(Array(bias_type))});
+}
+
+TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<TensorId> bias) {
+  if (!HasRank(b, weights, 2)) return kNoTensor;
+  return Conv(b, {.dense = true}, x, Unsqueeze(b, weights, {1, 2}), bias);
+}
+
+TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right) {
+  if (b.rank(right) == 1) return Squeeze(b, MatMul(b, left, Unsqueeze(b, right, {1})), {-1});
+  const auto is_weights = [&](TensorId x, TensorId other) {
+    return b.IsKnown(x) && IsFloat(b.dtype(x)) && b.rank(x) >= 2 && Product(b.shape(x), 0, b.rank(x) - 2) == 1 &&
+           b.rank(x) <= std::max<int64_t>(b.rank(other), 2);
+  };
+  const auto matrix = [&](TensorId x) { return ReshapeInferring(b, x, {-1, b.shape(x).back()}); };
+  if (is_weights(right, left)) return Dense(b, left, SwapLastAxes(b, matrix(right)), std::nullopt);
+  if (b.rank(left) == 1) return Squeeze(b, MatMul(b, Unsqueeze(b, left, {0}), right), {-2});
+  if (is_weights(left, right)) return SwapLastAxes(b, Dense(b, SwapLastAxes(b, right), matrix(left), std::nullopt));
+  return b.Add(op::MatMul{}, {left, right});
+}
+
+// A plain convolution makes all stride x stride phases of the output as channels, so nothing is multiplied by a gap.
+TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, std::array<int64_t, 2> size, TensorId x,
+                        TensorId weights, std::optional<TensorId> bias) {
+  if (!HasRank(b, x, 4) || !HasRank(b, weights, 4)) return kNoTensor;
+  const Shape filter = b.shape(weights);
+  if (groups < 1 || std::min(size[0], size[1]) < 1 || std::max(size[0], size[1]) > kMaxTensorBytes) {
+    return b.Fail(Invalid("its groups or its output size are out of range"));
+  }
+  const int64_t outputs = filter[0] / groups;
+  op::Conv conv = {.groups = groups};
+  Shape crop(2);
+  for (int axis = 0; axis < 2; ++axis) {
+    const WindowAxis& w = window[axis];
+    const int64_t taps = CeilDiv(w.extent(), w.stride);
+    const int64_t first = std::min(FloorDivide(w.pad_before, w.stride), taps - 1);
+    const int64_t end = -FloorDivide(-w.pad_before - size[axis], w.stride);
+    conv.window[axis] = {
+        .kernel = taps, .pad_before = taps - 1 - first, .pad_after = std::max<int64_t>(end - b.shape(x)[axis + 1], 0)};
+    crop[axis] = w.pad_before - first * w.stride;
+  }
+  weights = b.Reshape(weights, {groups, outputs, filter[1], filter[2], filter[3]});
+  weights =
+      b.Transpose(SplitIntoPhases(b, SplitIntoPhases(b, weights, 3, window[1]), 2, window[0]), {0, 2, 4, 1, 3, 5, 6});
+  weights = ReshapeInferring(b, weights, {-1, conv.window[0].kernel, conv.window[1].kernel, filter[3]});
+  if (bias) bias = BroadcastTo(b, b.Reshape(*bias, {groups, 1, outputs}), {window[0].stride * window[1].stride, 1});
+
+  TensorId y = Conv(b, conv, x, weights, bias);
+  if (!b.ok()) return kNoTensor;
+  const Shape phases = b.shape(y);
+  y = b.Reshape(y, {phases[0], phases[1], phases[2], groups, window[0].stride, window[1].stride, outputs});
+  y = b.Reshape(b.Transpose(y, {0, 1, 4, 2, 5, 3, 6}),
+                {phases[0], phases[1] * window[0].stride, phases[2] * window[1].stride, filter[0]});
+  return SliceAxis(b, SliceAxis(b, y, 1, crop[0], crop[0] + size[0]), 2, crop[1], crop[1] + size[1]);
+}
+
+TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, TensorId x, const Window& counted) {
+  if (!b.ok()) return kNoTensor;
+  op::Pool pool = {.kind = kind, .window = window};
+  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(pool, {b.type(x)});
+  if (!types.ok()) return b.Fail(types.status());
+  for (int axis = 0; axis < 2 && kind == op::Pool::kAverage; ++axis) {
+    const WindowAxis& w = window[axis];
+    const int64_t end = b.shape(x)[axis + 1] + counted[axis].pad_after;
+    for (int64_t output = 0; output < types->front().shape[axis + 1]; ++output) {
+      const auto taps_below = [&](int64_t limit) {
+        return std::min(CeilDiv(std::max<int64_t>(limit - w.InputAt(output, 0), 0), w.dilation), w.kernel);
+      };
+      pool.divisors[axis].push_back(std::max<int64_t>(taps_below(end) - taps_below(-counted[axis].pad_before), 1));
+    }
+  }
+  return b.Add(pool, {x});
+}
+
+TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape& axes, bool keep_axes) {
+  const Shape reduced = ResolveAxes(b, axes, b.rank(x));
+  if (reduced.empty()) return x;
+  const DType dtype = b.dtype(x);
+  Shape shape = b.shape(x);
+  int64_t count = 1;
+  for (const int64_t axis : reduced) count *= std::exchange(shape[axis], 1);
+  const bool integer_mean = kind == op::Reduce::kMean && !IsFloat(dtype);
+  if (integer_mean) kind = op::Reduce::kSum;
+
+  // Gathers the reduced axes behind the first of them.
+  const int64_t end = reduced[0] + std::ssize(reduced);
+  for (int64_t i = 1; i < std::ssize(reduced); ++i) x = MoveAxis(b, x, reduced[i], reduced[0] + i);
+  TensorId y = b.Reshape(b.Add(op::Reduce{kind, reduced[0], end}, {x}), shape);
+  if (integer_mean) y = b.Map(y, [&](Expr sum) { return sum / static_cast<double>(count); });
+  y = b.Convert(y, dtype);
+  return keep_axes ? y : Squeeze(b, y, reduced);
+}
+
+TensorId ArgExtreme(GraphBuilder& b, op::ArgExtreme arg, TensorId x, bool keep_axis) {
+  arg.axis = ResolveAxis(b, arg.axis, b.rank(x)).value_or(0);
+  const TensorId positions = b.Add(arg, {x});
+  return keep_axis ? positions : Squeeze(b, positions, {arg.axis});
+}
+
+TensorId Softmax(GraphBuilder& b, TensorId x, const Shape& axes, bool logarithm, float beta) {
+  const TensorId largest = Reduce(b, op::Reduce::kMax, x, axes);
+  const TensorId shifted =
+      b.Map(x, largest, [&](Expr value, Expr top) { return beta == 1 ? value - top : (value - top) * beta; });
+  const TensorId powers = b.Map(shifted, Exp);
+  const TensorId total = Reduce(b, op::Reduce::kSum, powers, axes);
+  return logarithm ? b.Binary(StepOp::kSub, shifted, b.Map(total, Log)) : b.Binary(StepOp::kDiv, powers, total);
+}
+
+Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon) {
+  const TensorId mean = Reduce(b, op::Reduce::kMean, x, axes);
+  const TensorId centered = b.Binary(StepOp::kSub, x, mean);
+  const TensorId variance = Reduce(b, op::Reduce::kMean, b.Map(centered, [](Expr v) { return v * v; }), axes);
+  const TensorId inverse = b.Map(variance, [&](Expr v) { return 1 / Sqrt(v + epsilon); });
+  return {b.Binary(StepOp::kMul, centered, inverse), mean, inverse};
+}
+
+TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Coordinates& coordinates) {
+  if (!b.ok()) return kNoTensor;
+  const int64_t size = b.shape(x)[axis];
+  Shape sources;
+  for (const op::Resize::Tap& tap : LinearTaps(coordinates, size)) sources.push_back(tap.low);
+  return std::ssize(sources) == size && sources == Iota(size) ? x : Gather(b, x, b.Ints(sources), axis);
+}
+
+TensorId ResizeBilinear(GraphBuilder& b, TensorId x, const Coordinates& rows, const Coordinates& columns) {
+  if (!HasRank(b, x, 4)) return kNoTensor;
+  return b.Add(op::Resize{{LinearTaps(rows, b.shape(x)[1]), LinearTaps(columns, b.shape(x)[2])}}, {x});
+}
+
+}  // namespace hone

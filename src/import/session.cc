@@ -1,0 +1,213 @@
+#include "src/import/session.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <queue>
+
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
+
+namespace hone {
+namespace {
+
+// Keeps the file's order wherever its data allows.
+absl::StatusOr<std::vector<int>> SortNodes(const std::vector<FileNode>& nodes, const FileReader& reader) {
+  std::map<int, int> producers;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    for (const int value : nodes[index].outputs) {
+      if (value >= 0 && !producers.emplace(value, index).second) {
+        return Invalid(nodes[index].origin.Describe(), " writes '", reader.name(value), "', which is already written");
+      }
+    }
+  }
+  std::vector<std::vector<int>> readers(nodes.size());
+  std::vector<int> waits_for(nodes.size());
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    for (const int value : nodes[index].inputs) {
+      if (const auto producer = producers.find(value); producer != producers.end()) {
+        readers[producer->second].push_back(index);
+        ++waits_for[index];
+      }
+    }
+    if (waits_for[index] == 0) ready.push(index);
+  }
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const int next : readers[order.back()]) {
+      if (--waits_for[next] == 0) ready.push(next);
+    }
+  }
+  if (order.size() == nodes.size()) return order;
+  const auto stuck = std::ranges::find_if(waits_for, [](int count) { return count > 0; }) - waits_for.begin();
+  return Invalid("the graph has a cycle at or before ", nodes[stuck].origin.Describe(), ". Export the model again");
+}
+
+}  // namespace
+
+absl::StatusOr<Shape> ImportSession::AddInput(int value, const std::string& name, const TensorType& declared,
+                                              bool has_rank) {
+  const std::string what = absl::StrCat("input '", Printable(name), "'");
+  TensorType type = declared;
+  if (const auto given = options_.shapes.find(name); given != options_.shapes.end()) {
+    if (has_rank && given->second.size() != type.shape.size()) {
+      return Invalid(what, " has shape ", ToString(type.shape), ", and --shape gives ", ToString(given->second),
+                     ", with another number of axes");
+    }
+    type.shape = given->second;
+  } else if (!has_rank) {
+    return Invalid(what, " has no shape, and kernels are built for one size; give it with --shape ", Printable(name),
+                   "=1x224x224x3");
+  } else if (!type.shape.empty() && type.shape[0] < 0) {
+    type.shape[0] = 1;
+    notices_.push_back(absl::StrCat(what, " has an unknown batch size, so 1 is used; --shape sets another"));
+  }
+  if (std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) {
+    std::ranges::replace_if(type.shape, [](int64_t size) { return size < 0; }, 224);
+    return Invalid(what, " has shape ", ToString(declared.shape),
+                   ", and kernels are built for one size; give it, as in --shape ", Printable(name), "=",
+                   ToString(type.shape));
+  }
+  HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), what));
+  const TensorId tensor = builder_.Input(type);
+  if (!tensors_.emplace(value, tensor).second) return Invalid(what, " is listed twice");
+  builder_.graph().inputs.push_back({Printable(name), tensor});
+  return type.shape;
+}
+
+absl::StatusOr<TensorId> ImportSession::Resolve(int value, const FileReader& reader) {
+  if (value < 0) return kNoTensor;
+  if (const auto known = tensors_.find(value); known != tensors_.end()) return known->second;
+  const absl::StatusOr<TensorId> constant = reader.constant(value);
+  if (!constant.ok()) return WithContext(constant.status(), absl::StrCat("tensor '", reader.name(value), "'"));
+  if (*constant == kNoTensor)
+    return Invalid("nothing gives tensor '", reader.name(value), "' a value. Export the model again");
+  return tensors_[value] = *constant;
+}
+
+void ImportSession::AddStandIn(int index, const FileNode& node, const TensorIds& inputs, const FileReader& reader) {
+  op::Opaque opaque;
+  std::vector<int> values;
+  for (const int value : node.outputs) {
+    std::optional<TensorType> type = value < 0 ? std::nullopt : reader.declared_type(value);
+    if (!type && reader.keeps_type(index) && !inputs.empty() && inputs[0] != kNoTensor) type = builder_.type(inputs[0]);
+    if (value >= 0) tensors_[value] = kNoTensor;
+    if (value < 0 || !type || !CheckLimits(*type).ok()) continue;
+    opaque.outputs.push_back(*type);
+    values.push_back(value);
+  }
+  TensorIds known = inputs;
+  std::erase(known, kNoTensor);
+  const TensorIds outputs = builder_.AddWithOutputs(opaque, known, values.size());
+  for (size_t i = 0; i < values.size(); ++i) tensors_[values[i]] = outputs[i];
+}
+
+absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileReader& reader) {
+  builder_.set_origin(index);
+  TensorIds inputs;
+  bool hidden = false;
+  for (const int value : node.inputs) {
+    const absl::StatusOr<TensorId> input = Resolve(value, reader);
+    inputs.push_back(input.ok() ? *input : builder_.Fail(input.status()));
+    hidden |= value >= 0 && inputs.back() == kNoTensor;
+  }
+  if (!reader.is_known(index)) {
+    builder_.TakeStatus().IgnoreError();  // Its inputs may be states or resources that nothing writes.
+    builder_.Fail(Unsupported("hone has no such operator"));
+  }
+  const TensorIds outputs = builder_.ok() && !hidden ? reader.convert(index, inputs) : TensorIds();
+  for (size_t i = outputs.size(); i < node.outputs.size() && !hidden; ++i) {
+    if (node.outputs[i] >= 0) builder_.Fail(Unsupported("its output number ", i + 1, " is not supported"));
+  }
+  const absl::Status status = builder_.TakeStatus();
+  if (!status.ok() && !absl::IsUnimplemented(status)) return WithContext(status, node.origin.Describe());
+  if (!status.ok() || hidden) {
+    builder_.graph().origins[index].unsupported = std::string(status.message());
+    AddStandIn(index, node, inputs, reader);
+    return absl::OkStatus();
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] >= 0) tensors_[node.outputs[i]] = outputs[i];
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ImportSession::AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader) {
+  std::vector<std::string> names;
+  for (const Port& input : builder_.graph().inputs) names.push_back(input.name);
+  for (const auto& [name, shape] : options_.shapes) {
+    if (std::ranges::count(names, Printable(name)) == 0 && !options_.allow_other_shapes) {
+      return Invalid("--shape names '", name, "', but the inputs are '", absl::StrJoin(names, "', '"), "'");
+    }
+  }
+  if (std::ssize(nodes) > kMaxNodes)
+    return Invalid("a graph of ", nodes.size(), " nodes is too large; the limit is ", kMaxNodes);
+  for (const FileNode& node : nodes) builder_.graph().origins.push_back(node.origin);
+  HONE_ASSIGN_OR_RETURN(const std::vector<int> order, SortNodes(nodes, reader));
+  for (const int index : order) HONE_RETURN_IF_ERROR(AddNode(index, nodes[index], reader));
+  return absl::OkStatus();
+}
+
+absl::Status ImportSession::AddOutput(int value, const FileReader& reader) {
+  if (value < 0) return Invalid("an output of the model names no tensor");
+  HONE_ASSIGN_OR_RETURN(const TensorId tensor, Resolve(value, reader));
+  builder_.graph().outputs.push_back({reader.name(value), tensor});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ImportedModel> ImportSession::Finish() {
+  if (builder_.graph().outputs.empty()) return Invalid("the model has no outputs");
+  return ImportedModel{.graph = builder_.Finish(), .notices = std::move(notices_)};
+}
+
+TensorId Operands::in(size_t index) const {
+  return has(index) ? inputs[index] : b.Fail(Invalid("its input number ", index + 1, " is missing"));
+}
+
+Array Operands::Known(size_t index) const {
+  if (std::optional<Array> value = b.Value(in(index))) return *value;
+  b.Fail(Unsupported("its input number ", index + 1, " must be a constant, and is known only when the model runs"));
+  return {};
+}
+
+int64_t Operands::Int(size_t index) const {
+  const Array value = Known(index);
+  if (value.size() == 1) return value.IntAt(0);
+  b.Fail(Invalid("its input number ", index + 1, " must be one number, and has shape ", ToString(value.shape())));
+  return 0;
+}
+
+Array WidenFloat16(const Shape& shape, absl::string_view bytes) {
+  const Array halves = Array::FromBytes({DType::kUInt16, shape}, bytes);
+  Array result({DType::kFloat32, shape});
+  std::ranges::transform(halves.As<uint16_t>(), result.As<float>().begin(), [](uint16_t half) {
+    // Moving the bits into place and scaling corrects the exponent's bias, for subnormal numbers too.
+    const uint32_t magnitude = (half & 0x7FFFU) << 13;
+    const float value = (half & 0x7C00) == 0x7C00 ? std::bit_cast<float>(magnitude | 0x7F800000U)
+                                                  : std::bit_cast<float>(magnitude) * 0x1p112F;
+    return (half & 0x8000) != 0 ? -value : value;
+  });
+  return result;
+}
+
+Array NarrowFloat64(const Shape& shape, absl::string_view bytes) {
+  const Array doubles = Array::FromBytes({DType::kInt64, shape}, bytes);
+  Array result({DType::kFloat32, shape});
+  std::ranges::transform(doubles.As<int64_t>(), result.As<float>().begin(),
+                         [](int64_t bits) { return static_cast<float>(std::bit_cast<double>(bits)); });
+  return result;
+}
+
+Array WidenInt4(const TensorType& type, absl::string_view bytes) {
+  Array result(type);
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int nibble = static_cast<uint8_t>(bytes[i / 2]) >> (i % 2 * 4) & 15;
+    result.SetInt(i, IsSigned(type.dtype) && nibble > 7 ? nibble - 16 : nibble);
+  }
+  return result;
+}
+
+}  // namespace hone

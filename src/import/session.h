@@ -1,0 +1,85 @@
+// What the two importers share: inputs and their shapes, the order of nodes, and going on past an unsupported one.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "src/import/import.h"
+#include "src/passes/builder.h"
+
+namespace hone {
+
+inline constexpr int64_t kMaxNodes = 1'000'000;
+
+// A node as the file has it. Values are numbered by the importer; -1 is an absent one.
+struct FileNode {
+  Origin origin;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
+// What an importer knows that the session does not.
+struct FileReader {
+  std::function<std::string(int value)> name;
+  // The value of a constant in the file, or kNoTensor for another kind of value.
+  std::function<absl::StatusOr<TensorId>(int value)> constant;
+  // The type that the file declares, if it is complete and holds for this run's input shapes.
+  std::function<std::optional<TensorType>(int value)> declared_type;
+  // Adds node `index` to the builder, and gives its outputs. Failures go to the builder.
+  std::function<TensorIds(int index, const TensorIds& inputs)> convert;
+  // Whether there is a converter for the node's operator.
+  std::function<bool(int index)> is_known;
+  // Whether an unknown operator's output has the type of its first input.
+  std::function<bool(int index)> keeps_type = [](int) { return false; };
+};
+
+class ImportSession {
+ public:
+  explicit ImportSession(const ImportOptions& options) : options_(options) {}
+
+  GraphBuilder& builder() { return builder_; }
+
+  // A negative size in `declared` is unknown. Without `has_rank`, the whole shape is. Gives the shape that is used.
+  absl::StatusOr<Shape> AddInput(int value, const std::string& name, const TensorType& declared, bool has_rank = true);
+  // Converts the nodes in an order that their data allows.
+  absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader);
+  absl::Status AddOutput(int value, const FileReader& reader);
+  absl::StatusOr<ImportedModel> Finish();
+
+ private:
+  absl::Status AddNode(int index, const FileNode& node, const FileReader& reader);
+  void AddStandIn(int index, const FileNode& node, const TensorIds& inputs, const FileReader& reader);
+  absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
+
+  const ImportOptions& options_;
+  GraphBuilder builder_;
+  std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.
+  std::vector<std::string> notices_;
+};
+
+absl::Status ImportTflite(const std::string& bytes, ImportSession& session);
+absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& folder, ImportSession& session);
+
+// A node's inputs, as the converters of both formats read them. Failures go to the builder.
+struct Operands {
+  GraphBuilder& b;
+  TensorIds inputs;
+
+  bool has(size_t index) const { return index < inputs.size() && inputs[index] != kNoTensor; }
+  TensorId in(size_t index) const;
+  std::optional<TensorId> optional(size_t index) const {
+    return has(index) ? std::optional(inputs[index]) : std::nullopt;
+  }
+  // For inputs that decide shapes.
+  Array Known(size_t index) const;
+  Shape Ints(size_t index) const { return Known(index).Ints(); }
+  int64_t Int(size_t index) const;
+};
+
+// Constants of types that hone does not compute in.
+Array WidenFloat16(const Shape& shape, absl::string_view bytes);
+Array NarrowFloat64(const Shape& shape, absl::string_view bytes);
+// Two values a byte, the low half first.
+Array WidenInt4(const TensorType& type, absl::string_view bytes);
+
+}  // namespace hone

@@ -1,0 +1,152 @@
+// TFLite's operators that move values or compute shapes.
+#include "src/import/shaping.h"
+#include "src/import/tflite_node.h"
+
+namespace hone {
+namespace {
+
+using Call = const TfliteNode&;
+
+TensorId Reshape(Call n) {
+  const bool from_input = n.has(1) && n.b.rank(n.in(1)) == 1;
+  Shape shape = from_input ? n.Ints(1) : ToShape(n.options<tfl::Reshape>().shape());
+  if (!from_input && shape == Shape{0}) shape.clear();  // How old converters write a scalar.
+  return ReshapeInferring(n.b, n.in(0), shape);
+}
+
+TensorId Transpose(Call n) {
+  Shape order = n.Ints(1);
+  for (int64_t& axis : order) axis = ResolveAxis(n.b, axis, std::ssize(order)).value_or(0);
+  return n.b.Transpose(n.in(0), order);
+}
+
+TensorId PadWith(Call n, Border border) {
+  const Shape cells = n.Ints(1);
+  std::array<Shape, 2> sides;
+  for (size_t i = 0; i < cells.size() / 2 * 2; ++i) sides[i % 2].push_back(cells[i]);
+  return Pad(n.b, n.in(0), sides[0], sides[1], border, n.optional(2));
+}
+
+TensorId Slice(Call n) {
+  const Shape begins = n.Ints(1);
+  const Shape sizes = n.Ints(2);
+  if (!HasRank(n.b, n.in(0), std::ssize(begins)) || !HasRank(n.b, n.in(0), std::ssize(sizes))) return kNoTensor;
+  op::Slice slice = {begins, Shape(begins.size(), 1), sizes};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] == -1 && begins[axis] >= 0) slice.shape[axis] = n.b.shape(n.in(0))[axis] - begins[axis];
+  }
+  return n.b.Add(slice, {n.in(0)});
+}
+
+TensorId StridedSlice(Call n) {
+  const auto& options = n.options<tfl::StridedSlice>();
+  const Shape begins = n.Ints(1);
+  const Shape ends = n.Ints(2);
+  const Shape steps = n.Ints(3);
+  const int64_t entries = std::ssize(begins);
+  if (ends.size() != begins.size() || steps.size() != begins.size() || entries > kMaxRank) {
+    return n.b.Fail(Invalid("its begin, end and strides do not fit each other"));
+  }
+  TensorId x = n.in(0);
+  int64_t axis = 0;
+  for (int64_t i = 0; i < entries && n.b.ok(); ++i) {
+    const auto marked = [](int32_t mask, int64_t entry) { return (mask >> entry & 1) != 0; };
+    const int64_t begin = std::clamp<int64_t>(begins[i], INT32_MIN, INT32_MAX);
+    const int64_t end = std::clamp<int64_t>(ends[i], INT32_MIN, INT32_MAX) + (options.offset() ? begin : 0);
+    if (marked(options.ellipsis_mask(), i)) {
+      axis = n.b.rank(x);
+      for (int64_t later = i + 1; later < entries; ++later) axis -= marked(options.new_axis_mask(), later) ? 0 : 1;
+    } else if (marked(options.new_axis_mask(), i)) {
+      x = Unsqueeze(n.b, x, {axis++});
+    } else if (marked(options.shrink_mask(), i)) {
+      const int64_t index = marked(options.begin_mask(), i) ? 0 : begin;
+      x = Squeeze(n.b, SliceAxis(n.b, x, axis, index, index == -1 ? INT64_MAX : index + 1), {axis});
+    } else {
+      const int64_t first = steps[i] > 0 ? INT64_MIN : INT64_MAX;
+      const int64_t beyond = steps[i] > 0 ? INT64_MAX : INT64_MIN;
+      x = SliceAxis(n.b, x, axis++, marked(options.begin_mask(), i) ? first : begin,
+                    marked(options.end_mask(), i) ? beyond : end, steps[i]);
+    }
+  }
+  return x;
+}
+
+TensorIds SplitEvenly(Call n, TensorId x, int64_t axis) {
+  const std::optional<int64_t> index = ResolveAxis(n.b, axis, n.b.rank(x));
+  const int64_t parts = std::ssize(n.output_types);
+  return index ? Split(n.b, x, axis, Shape(parts, n.b.shape(x)[*index] / parts)) : TensorIds();
+}
+
+TensorIds Unpack(Call n) {
+  const int64_t axis = n.options<tfl::Unpack>().axis();
+  TensorIds parts = SplitEvenly(n, n.in(0), axis);
+  for (TensorId& part : parts) part = Squeeze(n.b, part, {axis});
+  return parts;
+}
+
+TensorId Pack(Call n) {
+  const int64_t axis = n.options<tfl::Pack>().axis();
+  TensorIds parts;
+  for (const TensorId part : n.inputs) parts.push_back(Unsqueeze(n.b, part, {axis}));
+  return Concat(n.b, parts, axis);
+}
+
+TensorId GatherInBatches(Call n) {
+  const auto& options = n.options<tfl::Gather>();
+  if (options.batch_axes() == 0) return Gather(n.b, n.in(0), n.in(1), options.axis());
+  const int64_t batch_axes = options.batch_axes() < 0 ? options.batch_axes() + n.b.rank(n.in(1)) : options.batch_axes();
+  if (ResolveAxis(n.b, options.axis(), n.b.rank(n.in(0))) != batch_axes) {
+    return n.b.Fail(Unsupported("with batch_dims, the axis must directly follow the batch axes"));
+  }
+  return n.b.Add(op::GatherNd{batch_axes}, {n.in(0), Unsqueeze(n.b, n.in(1), {-1})});
+}
+
+TensorId Reverse(Call n) {
+  TensorId x = n.in(0);
+  for (const int64_t axis : n.Ints(1)) x = SliceAxis(n.b, x, axis, -1, INT64_MIN, -1);
+  return x;
+}
+
+}  // namespace
+
+void AddTfliteShaping(TfliteConverters& c) {
+  const auto add = [&](const char* name, TensorId (*convert)(Call)) {
+    c[name] = [convert](Call n) { return TensorIds{convert(n)}; };
+  };
+  add("RESHAPE", Reshape);
+  add("SQUEEZE", [](Call n) { return Squeeze(n.b, n.in(0), ToShape(n.options<tfl::Squeeze>().axes())); });
+  add("EXPAND_DIMS", [](Call n) { return Unsqueeze(n.b, n.in(0), {n.Int(1)}); });
+  add("TRANSPOSE", Transpose);
+  add("CONCATENATION", [](Call n) {
+    return n.Activate(Concat(n.b, n.inputs, n.options<tfl::Concat>().axis()), n.options<tfl::Concat>().activation());
+  });
+  add("PAD", [](Call n) { return PadWith(n, Border::kConstant); });
+  c["PADV2"] = c["PAD"];
+  add("MIRROR_PAD", [](Call n) {
+    return PadWith(n, n.options<tfl::MirrorPad>().symmetric() != 0 ? Border::kSymmetric : Border::kReflect);
+  });
+  add("SLICE", Slice);
+  add("STRIDED_SLICE", StridedSlice);
+  add("REVERSE_V2", Reverse);
+  add("PACK", Pack);
+  c["UNPACK"] = Unpack;
+  c["SPLIT"] = [](Call n) { return SplitEvenly(n, n.in(1), n.Int(0)); };
+  c["SPLIT_V"] = [](Call n) { return Split(n.b, n.in(0), n.Int(2), n.Ints(1)); };
+  add("TILE", [](Call n) { return Tile(n.b, n.in(0), n.Ints(1)); });
+  add("BROADCAST_TO", [](Call n) { return BroadcastTo(n.b, n.in(0), n.Ints(1)); });
+  add("FILL", [](Call n) { return BroadcastTo(n.b, n.in(1), n.Ints(0)); });
+  add("ZEROS_LIKE", [](Call n) { return BroadcastTo(n.b, n.b.Scalar(n.b.dtype(n.in(0)), 0), n.b.shape(n.in(0))); });
+  add("GATHER", GatherInBatches);
+  add("GATHER_ND", [](Call n) { return n.b.Add(op::GatherNd{}, {n.in(0), n.in(1)}); });
+  add("EMBEDDING_LOOKUP", [](Call n) { return Gather(n.b, n.in(1), n.in(0), 0); });
+  add("DEPTH_TO_SPACE",
+      [](Call n) { return DepthToSpace(n.b, n.in(0), n.options<tfl::DepthToSpace>().block(), false); });
+  add("SPACE_TO_DEPTH", [](Call n) { return SpaceToDepth(n.b, n.in(0), n.options<tfl::SpaceToDepth>().block()); });
+  add("SPACE_TO_BATCH_ND", [](Call n) { return SpaceToBatch(n.b, n.in(0), n.Ints(1), n.Ints(2)); });
+  add("BATCH_TO_SPACE_ND", [](Call n) { return BatchToSpace(n.b, n.in(0), n.Ints(1), n.Ints(2)); });
+  add("SHAPE", [](Call n) { return n.b.Ints(n.b.shape(n.in(0))); });
+  add("RANK", [](Call n) { return n.b.Scalar(DType::kInt32, static_cast<double>(n.b.rank(n.in(0)))); });
+  add("RANGE", [](Call n) { return Range(n.b, n.Known(0), n.Known(1), n.Known(2)); });
+}
+
+}  // namespace hone

@@ -1,0 +1,51 @@
+// What the log and the lock file hold.
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hone/v1/trial.pb.h"
+#include "src/schedule/schedule.h"
+#include "src/task/task.h"
+
+namespace hone {
+
+// What a schedule is tuned for.
+struct Slot {
+  std::string task;  // Its key.
+  std::string target;
+  int64_t threads = 1;
+
+  auto operator<=>(const Slot&) const = default;
+};
+
+struct TrialRecord {
+  enum Purpose : uint8_t { kDefault, kSearch, kRetime };
+
+  Slot slot;
+  Schedule schedule;
+  Purpose purpose = kSearch;
+  v1::Measurement measurement;
+  // Time as a multiple of the default schedule's, which was timed in alternation: measured, and as the model expected.
+  std::optional<double> relative;
+  std::optional<double> predicted;
+};
+
+// The schedule that won its last paired retiming on one kind of CPU.
+struct BestRecord {
+  Slot slot;
+  std::string measured_on;
+  Schedule schedule;
+  double best_us = 0;
+  double default_us = 0;
+  int64_t generator = kGeneratorVersion;
+
+  bool stand_in() const { return measured_on != slot.target; }
+};
+
+// "ok", "compile_error", "crash", "timeout" or "wrong_result".
+std::string OutcomeName(v1::Measurement::Outcome outcome);
+
+}  // namespace hone

@@ -1,0 +1,63 @@
+// A thin owner of SQLite's handles that speaks absl::Status.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "src/base/status.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace hone::sqlite {
+
+// A parameter. An empty optional is NULL.
+using Value = std::variant<int64_t, double, std::string, std::optional<double>>;
+using Values = std::vector<Value>;
+
+// The current row of a query. NULL reads as 0 or "".
+class Row {
+ public:
+  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+  int64_t Int(int column) const;
+  double Real(int column) const;
+  std::string Text(int column) const;
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+// Used by one thread at a time. Waits for other processes that hold the file.
+class Database {
+ public:
+  // `flags` are sqlite3_open_v2's. `name` stands for the file in messages.
+  static absl::StatusOr<Database> Open(const std::string& uri, int flags, const std::string& name);
+
+  // Several statements, without parameters or results.
+  absl::Status Script(const std::string& sql);
+  // One statement. `on_row` may fail the query.
+  absl::Status Query(const std::string& sql, const Values& parameters,
+                     const std::function<absl::Status(const Row&)>& on_row);
+  // Gives the number of rows that changed.
+  absl::StatusOr<int64_t> Change(const std::string& sql, const Values& parameters = {});
+  // The first column of the first row, or 0.
+  absl::StatusOr<int64_t> Int(const std::string& sql, const Values& parameters = {});
+  // Takes the write lock, and commits only if `body` succeeds.
+  absl::Status Transaction(const std::function<absl::Status()>& body);
+
+ private:
+  struct Close {
+    void operator()(sqlite3* handle) const;
+  };
+  // DataLoss if the file is no database or is damaged, and Unavailable if it is locked.
+  absl::Status LastError() const;
+
+  std::unique_ptr<sqlite3, Close> handle_;
+  std::string name_;
+};
+
+}  // namespace hone::sqlite

@@ -1,0 +1,120 @@
+#include "src/passes/builder.h"
+
+#include <algorithm>
+
+#include "src/graph/functions.h"
+#include "src/passes/simplify.h"
+#include "src/reference/reference.h"
+
+namespace hone {
+namespace {
+
+// A small constant that is broadcast beyond this is cheaper to expand when the model runs than to store.
+constexpr int64_t kMaxFoldingGrowth = 16 << 20;
+
+}  // namespace
+
+Graph GraphBuilder::Finish() {
+  RemoveDeadNodes(graph_);
+  return std::move(graph_);
+}
+
+TensorId GraphBuilder::Fail(const absl::Status& status) {
+  status_.Update(status);
+  return kNoTensor;
+}
+
+bool GraphBuilder::IsKnown(TensorId id) const {
+  if (id < 0) return false;
+  const Node* node = graph_.producer(id);
+  return graph_.constant(node != nullptr && node->As<op::Dequantize>() ? node->inputs[0] : id) != nullptr;
+}
+
+std::optional<Array> GraphBuilder::Value(TensorId id) const {
+  if (!IsKnown(id)) return std::nullopt;
+  const Node* node = graph_.producer(id);
+  return node == nullptr ? *graph_.constant(id) : Evaluate(node->op, {*graph_.constant(node->inputs[0])})->front();
+}
+
+TensorId GraphBuilder::Input(const TensorType& type) {
+  graph_.tensors.push_back({.type = type});
+  return static_cast<TensorId>(graph_.tensors.size() - 1);
+}
+
+TensorId GraphBuilder::Constant(Array value) {
+  const TensorId id = Input(value.type());
+  graph_.tensors[id].constant = std::move(value);
+  return id;
+}
+
+std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& inputs,
+                                            const std::vector<TensorType>& types) {
+  if (std::holds_alternative<op::Opaque>(op)) return std::nullopt;
+  std::vector<Array> results;
+  if (types[0].elements() == 0) {
+    for (const TensorType& type : types) results.emplace_back(type);
+  } else {
+    if (!std::ranges::all_of(inputs, [&](TensorId id) { return graph_.constant(id) != nullptr; })) return std::nullopt;
+    if (std::holds_alternative<op::Dequantize>(op) && !fold_dequantize_) return std::nullopt;
+    std::vector<Array> values;
+    int64_t growth = types[0].elements();
+    for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
+    if (growth > kMaxFoldingGrowth) return std::nullopt;
+    results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
+                                                      : *Evaluate(op, values);
+  }
+  TensorIds ids;
+  for (Array& result : results) ids.push_back(Constant(std::move(result)));
+  return ids;
+}
+
+TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, size_t output_count) {
+  if (std::ranges::count(inputs, kNoTensor) > 0) Fail(Invalid("an input that it needs is missing"));
+  if (!ok()) return TensorIds(output_count, kNoTensor);
+  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs));
+  if (!types.ok()) return TensorIds(output_count, Fail(types.status()));
+  if (std::optional<TensorIds> folded = Fold(op, inputs, *types)) return *folded;
+  if (std::optional<TensorId> simpler = Simplify(*this, op, inputs, *types)) return {*simpler};
+
+  if (const auto* transpose = std::get_if<op::Transpose>(&op)) {
+    const auto next = static_cast<TensorId>(graph_.tensors.size());
+    const auto [known, added] = transposes_.emplace(std::pair(inputs[0], transpose->permutation), next);
+    if (!added) return {known->second};
+  }
+  Node node = {.op = op, .inputs = inputs, .origin = origin_};
+  for (const TensorType& type : *types) {
+    node.outputs.push_back(Input(type));
+    graph_.tensors.back().producer = static_cast<int>(graph_.nodes.size());
+  }
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+TensorId GraphBuilder::MapAll(const TensorIds& inputs, const std::function<Expr(const std::vector<Expr>&)>& write) {
+  Formula formula;
+  std::vector<Expr> values;
+  values.reserve(inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) values.push_back(Expr::Input(formula, i, dtype(inputs[i])));
+  return Add(op::Map{write(values).Finish()}, inputs);
+}
+
+TensorId GraphBuilder::Map(TensorId x, const std::function<Expr(Expr)>& write) {
+  return MapAll({x}, [&](const std::vector<Expr>& in) { return write(in[0]); });
+}
+
+TensorId GraphBuilder::Map(TensorId a, TensorId b, const std::function<Expr(Expr, Expr)>& write) {
+  return MapAll({a, b}, [&](const std::vector<Expr>& in) { return write(in[0], in[1]); });
+}
+
+TensorId GraphBuilder::Binary(StepOp op, TensorId a, TensorId b) {
+  return Map(a, b, [&](Expr x, Expr y) { return x.Then(op, x.dtype(), {y}); });
+}
+
+TensorId GraphBuilder::Convert(TensorId x, DType dtype) {
+  return Map(x, [&](Expr value) { return Cast(value, dtype); });
+}
+
+TensorId GraphBuilder::Quantize(TensorId x, const Quantization& quantization, DType dtype) {
+  return Add(op::Quantize{quantization, dtype, Lowest(dtype), Highest(dtype)}, {x});
+}
+
+}  // namespace hone

@@ -1,0 +1,21 @@
+#include "src/passes/passes.h"
+
+namespace hone {
+
+absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
+  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::HoistQuantize(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::ChooseSignedness(graph, activations));
+  HONE_ASSIGN_OR_RETURN(graph, passes::FuseQuantized(graph));
+  passes::MarkFloatNodes(graph);
+  return graph;
+}
+
+absl::StatusOr<Graph> FuseKernels(Graph graph) {
+  HONE_ASSIGN_OR_RETURN(graph, passes::FoldIntoConvs(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::JoinElementwise(graph));
+  return passes::MakeTables(graph);
+}
+
+}  // namespace hone

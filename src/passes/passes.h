@@ -1,0 +1,38 @@
+// The passes, in order. Between the importers and here, and after each pass, a graph prints with ToString.
+#pragma once
+
+#include "src/graph/graph.h"
+
+namespace hone {
+
+// Recognises quantized operators, which settles what the model computes: the reference interprets this graph.
+// Inner 8-bit activations get the type `activations`, which changes no result.
+absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations);
+
+// Fuses a canonical graph into kernels, which changes no byte. Afterwards every elementwise node is a Map or a Lookup.
+absl::StatusOr<Graph> FuseKernels(Graph graph);
+
+namespace passes {
+
+// Moves transposes towards the outputs, so that those around neighbouring NCHW operators meet and cancel.
+absl::StatusOr<Graph> PropagateLayout(const Graph& graph);
+// Folds a constant that is added to, or multiplies, each channel of a convolution into its bias and weights.
+absl::StatusOr<Graph> FoldChannelConstants(const Graph& graph);
+// Moves each Quantize up to the node that computes its values, taking in the clamps on the way.
+absl::StatusOr<Graph> HoistQuantize(const Graph& graph);
+// Shifts inner activations and their zero points by 128 where their type is not `activations`.
+absl::StatusOr<Graph> ChooseSignedness(const Graph& graph, DType activations);
+// Replaces Dequantize, operator, Quantize with the integer operator.
+absl::StatusOr<Graph> FuseQuantized(const Graph& graph);
+// Sets Origin::float_reason for the nodes that still pass float32 values to each other.
+void MarkFloatNodes(Graph& graph);
+
+// Folds pads, transposes at the edges, float clamps and residual adds into convolutions.
+absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);
+// Writes all elementwise nodes as formulas, and joins chains of them.
+absl::StatusOr<Graph> JoinElementwise(const Graph& graph);
+// Turns a formula from one byte to another into a table.
+absl::StatusOr<Graph> MakeTables(const Graph& graph);
+
+}  // namespace passes
+}  // namespace hone

@@ -1,0 +1,30 @@
+// The frame of a pass: read one graph node by node, and build the next.
+#pragma once
+
+#include "src/passes/builder.h"
+
+namespace hone {
+
+class Rewriter {
+ public:
+  // Gives what replaces the node's only output, or nothing to copy the node. `inputs` are tensors of the new graph.
+  using Rule = std::function<std::optional<TensorId>(const Node& node, const TensorIds& inputs)>;
+
+  explicit Rewriter(const Graph& old, bool fold_dequantize = false);
+
+  GraphBuilder& builder() { return builder_; }
+  // Of a tensor of the old graph.
+  bool HasOneUse(TensorId old_tensor) const { return uses_[old_tensor] == 1; }
+
+  absl::StatusOr<Graph> Run(const Rule& rule);
+
+ private:
+  TensorId Translate(TensorId old_tensor);
+
+  const Graph& old_;
+  std::vector<int> uses_;
+  TensorIds translated_;
+  GraphBuilder builder_;
+};
+
+}  // namespace hone

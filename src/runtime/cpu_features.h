@@ -1,0 +1,20 @@
+// The instruction-set extensions that generated code may use, and whether this CPU has them.
+#pragma once
+
+#include <stdint.h>
+
+namespace hone::runtime {
+
+enum Feature : uint32_t {  // NOLINT(performance-enum-size): a set of them crosses into generated code as 32 bits.
+  kAvx2 = 1 << 0,          // With FMA.
+  kAvxVnni = 1 << 1,
+  kAvx512 = 1 << 2,  // F, BW, DQ and VL.
+  kAvx512Vnni = 1 << 3,
+  kAvx512Vbmi = 1 << 4,
+  kDotProd = 1 << 5,
+};
+
+// Those that both the CPU and the operating system support.
+extern "C" uint32_t hone_cpu_features();
+
+}  // namespace hone::runtime

@@ -1,0 +1,72 @@
+#include "src/runtime/executor.h"
+
+#include "src/runtime/cpu_features.h"
+
+namespace hone::runtime {
+namespace {
+
+struct SharedCall {
+  Kernel kernel;
+  void* const* operands;
+  int64_t units;
+  int parts;
+  char* scratch;
+  int64_t scratch_bytes;
+};
+
+void RunPart(void* argument, int part) {
+  const SharedCall& call = *static_cast<const SharedCall*>(argument);
+  call.kernel(call.operands, call.scratch + part * call.scratch_bytes, call.units * part / call.parts,
+              call.units * (part + 1) / call.parts);
+}
+
+}  // namespace
+
+void hone_call_kernel(Kernel kernel, void* const* operands, int64_t units, int parts, char* scratch,
+                      int64_t scratch_bytes, ParallelFor parallel_for, void* context) {
+  if (parts == 1 || parallel_for == nullptr) {
+    kernel(operands, scratch, 0, units);
+    return;
+  }
+  SharedCall call = {kernel, operands, units, parts, scratch, scratch_bytes};
+  parallel_for(context, RunPart, &call, parts);
+}
+
+// Threads that race here store the same value.
+const Variant* hone_choose_variant(const Model* model, const Variant** chosen) {
+  if (const Variant* known = __atomic_load_n(chosen, __ATOMIC_RELAXED)) return known;
+  const int64_t features = hone_cpu_features();
+  for (const Variant* variant = model->variants; variant != model->variants + model->variant_count; ++variant) {
+    if ((variant->features & ~features) == 0) {
+      __atomic_store_n(chosen, variant, __ATOMIC_RELAXED);
+      return variant;
+    }
+  }
+  return nullptr;
+}
+
+const char* hone_variant_name(const Variant* variant) { return variant == nullptr ? nullptr : variant->cpu; }
+
+int hone_run(const Model* model, const Variant* variant, const void* const* inputs, void* const* outputs,
+             char* workspace, ParallelFor parallel_for, void* context, int64_t first, int64_t end) {
+  if (variant == nullptr) return kUnsupportedCpu;
+  if (reinterpret_cast<uintptr_t>(workspace) % 64 != 0) return kBadArgument;
+  for (int64_t index = first < 0 ? 0 : first; index < end && index < variant->call_count; ++index) {
+    const Call& call = variant->calls[index];
+    if (call.scratch_bytes > 0 && workspace == nullptr) return kBadArgument;
+    void* pointers[kMaxOperands];
+    for (int i = 0; i < call.operand_count; ++i) {
+      const Operand& operand = variant->operands[call.first_operand + i];
+      const void* base = operand.space == Operand::kWorkspace ? workspace : model->constants;
+      if (operand.space == Operand::kInput) base = inputs == nullptr ? nullptr : inputs[operand.port];
+      if (operand.space == Operand::kOutput) base = outputs == nullptr ? nullptr : outputs[operand.port];
+      if (base == nullptr) return kBadArgument;
+      pointers[i] = const_cast<char*>(static_cast<const char*>(base)) + operand.offset;
+    }
+    hone_call_kernel(variant->kernels[call.kernel], pointers, call.units, call.parts, workspace + call.scratch_offset,
+                     call.scratch_bytes, parallel_for, context);
+  }
+  return kOk;
+}
+
+}  // namespace hone::runtime

@@ -1,0 +1,24 @@
+// All that the runtime takes from the C library, on 64-bit Linux. It is declared here because the runtime is compiled
+// for both architectures, and only the host's headers are installed.
+#pragma once
+
+#include <stdint.h>
+
+namespace hone::runtime::libc {
+
+uint64_t GetAuxiliaryValue(uint64_t type) __asm__("getauxval");
+void* Allocate(uint64_t count, uint64_t size) __asm__("calloc");
+void Free(void* memory) __asm__("free");
+int CreateThread(uint64_t* thread, const void* attributes, void* (*start)(void*),
+                 void* argument) __asm__("pthread_create");
+int JoinThread(uint64_t thread, void** result) __asm__("pthread_join");
+int GetAffinity(int process, uint64_t bytes, uint64_t* mask) __asm__("sched_getaffinity");
+int64_t SystemCall(int64_t number, ...) __asm__("syscall");
+
+#ifdef __x86_64__
+inline constexpr int64_t kFutexCall = 202;
+#else
+inline constexpr int64_t kFutexCall = 98;
+#endif
+
+}  // namespace hone::runtime::libc

@@ -1,0 +1,101 @@
+// The default schedule: rules of thumb set the blocks, and the estimate picks the tile.
+#include <algorithm>
+
+#include "src/schedule/estimate.h"
+#include "src/schedule/space.h"
+
+namespace hone {
+namespace {
+
+uint32_t AtLeastOne(int64_t value) { return static_cast<uint32_t>(std::clamp<int64_t>(value, 1, INT32_MAX)); }
+
+// The largest block size up to `limit` that gives each thread as many blocks.
+uint32_t EvenBlocks(int64_t total, int64_t limit, int threads) {
+  return AtLeastOne(CeilDiv(total, RoundUp(CeilDiv(total, AtLeastOne(limit)), threads)));
+}
+
+void AddGemmCandidates(const Task& task, const Isa& isa, int threads, Schedule s, std::vector<Schedule>& candidates) {
+  const Task::Axis& h = task.height();
+  const Task::Axis& w = task.width();
+  const int64_t element = IsFloat(task) ? 4 : 1;
+  const int64_t depth = h.kernel() * w.kernel() * task.input_channels() / task.groups();
+  const int64_t weight_bytes = depth * task.output_channels() * element;
+  const bool small_weights = weight_bytes <= kNominalL1Bytes * 3 / 4;
+  s.set_stage_input(h.pad_before() + h.pad_after() + w.pad_before() + w.pad_after() > 0);
+  s.set_channel_tiles_outer(!small_weights);
+  s.set_unroll(depth <= 36 ? 9 : 2);
+  s.set_prefetch(weight_bytes > kNominalL2Bytes / 2 ? 1536 : 0);
+  s.set_block_rows(1);
+  const absl::StatusOr<Plan> trial = MakePlan(task, isa, s);
+  if (!trial.ok()) return;
+
+  // Small weights stay in L1 beside a thin block of input. Large ones pass once over as much input as L2 holds.
+  const auto& plan = std::get<GemmPlan>(*trial);
+  const int64_t row_bytes =
+      (plan.one_row ? s.tile_pixels() : h.stride() * w.size()) * task.input_channels() * SizeOf(plan.dot.operand);
+  const int64_t rows = plan.blocks.count;
+  const int64_t limit =
+      std::max((small_weights ? kNominalL1Bytes / 2 : kNominalL2Bytes / 2) / row_bytes, 2 * (h.kernel() - 1));
+  const bool split_channels = threads > 1 && weight_bytes > row_bytes * rows && plan.channels.tiles() >= threads;
+  s.set_block_rows(EvenBlocks(rows, limit, split_channels ? 1 : threads));
+  s.set_block_channels(split_channels ? EvenBlocks(plan.channels.tiles(), plan.channels.tiles(), threads) : 0);
+  s.set_channel_blocks_outer(split_channels);
+  for (const bool cross : {false, true}) {
+    s.set_cross_rows(cross);
+    candidates.push_back(s);
+  }
+}
+
+void AddDepthwiseCandidates(const Task& task, int threads, Schedule s, std::vector<Schedule>& candidates) {
+  const int64_t column_bytes = task.width().stride() * task.output_channels() * 4 * CeilDiv(task.height().kernel(), 4);
+  const bool staged = task.input_layout() == Task::NCHW || task.output_layout() == Task::NCHW ||
+                      task.output_channels() != task.groups();
+  s.set_hold_weights(1);
+  s.set_block_rows(EvenBlocks(OutputHeight(task), staged ? 8 : OutputHeight(task), threads));
+  for (const uint32_t rows : {1, 2, 4}) {
+    s.set_tile_rows(rows);
+    s.set_block_channels(0);
+    s.set_block_columns(AtLeastOne(kNominalL1Bytes / 2 / column_bytes / s.tile_pixels()));
+    candidates.push_back(s);
+    s.set_block_columns(0);
+    s.set_block_channels(AtLeastOne(kNominalL1Bytes / 2 / (task.width().size() * 4) /
+                                    (int64_t{s.tile_vectors()} * s.vector_bits() / 32)));
+    candidates.push_back(s);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Schedule> DefaultSchedule(const Task& task, const Isa& isa, int threads) {
+  const int useful = UsefulThreads(task, threads);
+  std::vector<Schedule> candidates;
+  Schedule s;
+  for (int64_t bits = isa.vector_bits; bits >= 128; bits /= 2) {
+    s.set_vector_bits(static_cast<uint32_t>(bits));
+    for (const uint32_t vectors : {1, 2, 3, 4, 5, 6, 8}) {
+      for (const uint32_t pixels : {1, 2, 3, 4, 5, 6, 7, 8, 12, 14, 16}) {
+        if (pixels * vectors >= isa.registers) continue;
+        s.set_tile_vectors(vectors);
+        s.set_tile_pixels(pixels);
+        if (!UsesDepthwisePlan(task)) AddGemmCandidates(task, isa, useful, s, candidates);
+        if (UsesDepthwisePlan(task) && vectors <= 4 && pixels <= 8) AddDepthwiseCandidates(task, useful, s, candidates);
+      }
+    }
+    if (task.output_channels() / (UsesDepthwisePlan(task) ? 1 : task.groups()) > bits / 64)
+      break;  // More than half full.
+  }
+
+  absl::StatusOr<Schedule> best = Invalid("task ", Key(task), " is too large: its scratch memory would exceed 2 GiB");
+  double best_cycles = 0;
+  for (const Schedule& candidate : candidates) {
+    const absl::StatusOr<Plan> plan = MakePlan(task, isa, candidate);
+    if (!plan.ok()) continue;
+    const double cycles = EstimateCost(task, *plan, threads).cycles();
+    if (best.ok() && cycles > best_cycles) continue;
+    best = ScheduleOf(*plan);
+    best_cycles = cycles;
+  }
+  return best;
+}
+
+}  // namespace hone

@@ -1,0 +1,121 @@
+#include "src/schedule/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hone {
+namespace {
+
+// The nominal core.
+constexpr double kVectorPorts = 2;
+constexpr double kLoadPorts = 2;
+constexpr double kIssueWidth = 5;
+constexpr double kDotLatency = 5;
+constexpr double kL2BytesPerCycle = 32;
+
+double Real(int64_t value) { return static_cast<double>(value); }
+
+// Calls visit(size, count) for the whole tiles of `total` and for the smaller one that remains.
+template <typename Visit>
+void ForEachTileSize(int64_t total, int64_t tile, Visit visit) {
+  if (total >= tile) visit(Real(tile), Real(total / tile));
+  if (total % tile > 0) visit(Real(total % tile), 1.0);
+}
+
+// Results are narrowed four vectors at a time, and each run of adjacent bytes is one store.
+double TailCycles(const Task& task, double accumulators, double runs) {
+  const double groups = std::ceil(accumulators / 4);
+  const double per_vector = task.residual_type() != Task::NONE ? 12 : 3;
+  return (accumulators * per_vector + groups * 6 + std::max(runs - groups, 0.0)) / kVectorPorts;
+}
+
+Estimate EstimatePlan(const Task& task, const GemmPlan& plan) {
+  const Schedule& s = plan.schedule;
+  const Dot& dot = plan.dot;
+  const double operand_bytes = Real(SizeOf(dot.operand));
+  const double vector_bytes = Real(dot.elements()) * (IsFloat(task) ? 4 : 1);
+  const double tile_weights = Real(plan.steps()) * s.tile_vectors() * vector_bytes;
+  const double block_input = Real(plan.staged_rows * plan.staged_columns * task.input_channels()) * operand_bytes;
+  const double blocks = Real(plan.images * plan.blocks.count);
+
+  Estimate cost = {.accumulators = Real(int64_t{s.tile_pixels()} * s.tile_vectors())};
+  cost.tile_bytes = s.channel_tiles_outer() != 0 ? tile_weights : tile_weights * Real(plan.tiles_per_block);
+  cost.block_bytes = block_input + tile_weights * Real(plan.tiles_per_block);
+  const double runs = blocks * Real(task.groups()) * Ratio(plan.block_pixels(), plan.run_pixels());
+  ForEachTileSize(plan.run_pixels(), s.tile_pixels(), [&](double pixels, double pixel_tiles) {
+    ForEachTileSize(
+        task.output_channels() / task.groups(), plan.channels.tile, [&](double channels, double channel_tiles) {
+          const double vectors = std::ceil(channels / Real(dot.lanes));
+          const double tiles = runs * pixel_tiles * channel_tiles;
+          const double operations =
+              pixels * vectors * Real(dot.instructions) + (dot.operand == DType::kInt16 ? vectors : 0);
+          const double streaming = cost.tile_bytes > kNominalL1Bytes ? vectors * vector_bytes / kL2BytesPerCycle : 0;
+          const double bound = std::max({operations / kVectorPorts, (pixels + vectors) / kLoadPorts,
+                                         kDotLatency / Real(dot.instructions),
+                                         (operations + pixels + vectors + 2.0 / s.unroll()) / kIssueWidth, streaming});
+          cost.multiply += tiles * Real(plan.steps()) * (bound + 0.05 * (pixels + vectors) + 0.05 * streaming);
+          cost.tail +=
+              tiles * TailCycles(task, pixels * vectors, channels == Real(task.output_channels()) ? 0 : pixels);
+          const double addressing = (plan.checks_bounds ? 2 * Real(plan.segments) : 0) + (s.cross_rows() != 0 ? 2 : 0);
+          cost.overhead += tiles * (8 + Real(plan.segments) + pixels * addressing);
+        });
+  });
+  const double passes = blocks * (s.channel_blocks_outer() != 0 ? Real(plan.channel_blocks) : 1);
+  if (plan.staged) cost.staging = passes * block_input / Real(dot.lanes * 2);
+  if (task.weight_zero_point())
+    cost.staging += passes * Real(plan.block_pixels() * task.groups()) * (4 + Ratio(plan.steps(), dot.lanes));
+  return cost;
+}
+
+Estimate EstimatePlan(const Task& task, const DepthwisePlan& plan) {
+  const Schedule& s = plan.schedule;
+  const Dot& dot = plan.dot;
+  const double rows = s.tile_rows();
+  const double bundles = Real(std::ssize(plan.bundles));
+  const double weights =
+      Real(std::ssize(plan.uses) * task.width().kernel()) * (task.weight_zero_point() && dot.depth == 4 ? 2 : 1);
+  const double strips = Real(plan.units() * plan.columns.count * CeilDiv(plan.bands.size, s.tile_rows()));
+
+  Estimate cost = {.accumulators = rows * s.tile_pixels() * s.tile_vectors()};
+  cost.tile_bytes = bundles * Real(plan.span * plan.block_channels * 4);
+  cost.block_bytes = cost.tile_bytes * 1.5 + (weights + 2) * Real(plan.block_channels * 4);
+  ForEachTileSize(plan.columns.size, s.tile_pixels(), [&](double pixels, double pixel_tiles) {
+    ForEachTileSize(plan.block_channels, plan.channels.tile, [&](double channels, double channel_tiles) {
+      const double vectors = std::ceil(channels / Real(dot.lanes));
+      const double tiles = strips * pixel_tiles * channel_tiles;
+      const double taps = Real(task.width().kernel());
+      const double columns =
+          std::min((pixels - 1) * Real(task.width().stride()) + Real(ToWindow(task.width()).extent()), pixels * taps);
+      const double loads = vectors * (bundles * columns + (s.hold_weights() != 0 ? 0 : weights + 2));
+      cost.multiply +=
+          tiles * (vectors * pixels * weights * Real(dot.instructions) / kVectorPorts + 0.5 * loads / kLoadPorts);
+      cost.tail += tiles * TailCycles(task, rows * pixels * vectors,
+                                      channels == Real(task.output_channels()) ? rows : rows * pixels);
+      cost.overhead += tiles * 3;
+    });
+  });
+  const int64_t chunk = std::max<int64_t>(dot.elements(), 16);
+  const int64_t chunks = plan.channel_blocks == 1 ? CeilDiv(plan.span * plan.block_channels, chunk)
+                                                  : plan.span * CeilDiv(plan.block_channels, chunk);
+  cost.staging =
+      strips * bundles * Real(chunks * chunk) / Real(dot.lanes) * (cost.block_bytes > kNominalL1Bytes ? 5 : 3);
+  cost.overhead += strips * (30 + Real(plan.channels.tiles()) *
+                                      (8 + (s.hold_weights() != 0 ? weights * s.tile_vectors() / kLoadPorts : 0)));
+  return cost;
+}
+
+}  // namespace
+
+int UsefulThreads(const Task& task, int threads) {
+  // Waking a thread and moving its data take about as long as this much work.
+  const int64_t worth_a_thread = task.op() == Task::DEPTHWISE ? 40'000 : task.op() == Task::DENSE ? 100'000 : 400'000;
+  return static_cast<int>(std::clamp<int64_t>(Macs(task) / worth_a_thread, 1, threads));
+}
+
+Estimate EstimateCost(const Task& task, const Plan& plan, int threads) {
+  Estimate cost = std::visit([&](const auto& kind) { return EstimatePlan(task, kind); }, plan);
+  cost.share = Ratio(CeilDiv(UnitsOf(plan), UsefulThreads(task, threads)), UnitsOf(plan));
+  return cost;
+}
+
+}  // namespace hone

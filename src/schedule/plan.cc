@@ -1,0 +1,203 @@
+#include "src/schedule/plan.h"
+
+#include <algorithm>
+#include <set>
+
+namespace hone {
+namespace {
+
+constexpr int64_t kMaxDepthwiseKernelRows = 32;
+constexpr int64_t kMaxDepthwiseRows = 4;
+constexpr int64_t kMaxUnrolledDots = 320;
+constexpr int64_t kMaxPrefetch = 4096;
+constexpr int64_t kMaxScratchBytes = int64_t{1} << 31;
+
+uint32_t Knob(int64_t value) { return static_cast<uint32_t>(value); }
+bool IsPadded(const Task::Axis& axis) { return axis.pad_before() + axis.pad_after() > 0; }
+int64_t InputsFor(const Task::Axis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride() + ToWindow(axis).extent();
+}
+
+absl::Status CheckScratch(const Shape& sizes) {
+  double bytes = 1;
+  for (const int64_t size : sizes) bytes *= static_cast<double>(size);
+  return bytes < kMaxScratchBytes ? absl::OkStatus() : Invalid("its scratch memory would be too large");
+}
+
+absl::Status PlanGemmPixels(const Task& task, const Schedule& wanted, GemmPlan& plan) {
+  const Task::Axis& h = task.height();
+  const Task::Axis& w = task.width();
+  const bool padded = IsPadded(h) || IsPadded(w);
+  plan.one_row = h.kernel() * w.kernel() * h.stride() * w.stride() == 1 && !padded &&
+                 task.input_layout() == Task::NHWC && task.output_layout() == Task::NHWC;
+  if (plan.one_row) {
+    plan.blocks = Blocking::Make(task.batch() * h.size() * w.size(), wanted.block_rows(), wanted.tile_pixels());
+    plan.block_columns = plan.blocks.size;
+  } else {
+    plan.blocks = Blocking::Make(OutputHeight(task), wanted.block_rows());
+    plan.images = task.batch();
+    plan.block_rows = plan.blocks.size;
+    plan.block_columns = OutputWidth(task);
+  }
+  Schedule& s = plan.schedule;
+  s.set_block_rows(plan.blocks.count == 1 ? 0
+                                          : Knob(CeilDiv(plan.blocks.size, plan.one_row ? wanted.tile_pixels() : 1)));
+  s.set_cross_rows(wanted.cross_rows() != 0 && plan.block_rows > 1 && plan.block_columns % wanted.tile_pixels() != 0);
+  s.set_tile_pixels(Knob(std::min<int64_t>(wanted.tile_pixels(), plan.run_pixels())));
+
+  const int64_t group_inputs = task.input_channels() / task.groups();
+  const bool rows_are_contiguous = w.dilation() == 1 && task.groups() == 1;
+  const int64_t direct_length = group_inputs * (rows_are_contiguous && !padded ? w.kernel() : 1);
+  plan.staged = wanted.stage_input() != 0 || task.input_layout() == Task::NCHW ||
+                ToDType(task.input_type()) != plan.dot.operand || direct_length < plan.dot.depth;
+  plan.checks_bounds = padded && !plan.staged;
+  plan.staged_rows = plan.one_row ? 1 : InputsFor(h, plan.block_rows);
+  plan.staged_columns = plan.one_row ? plan.block_columns : InputsFor(w, plan.block_columns);
+  s.set_stage_input(plan.staged);
+
+  plan.segments_across = rows_are_contiguous && !plan.checks_bounds ? 1 : w.kernel();
+  plan.segments = h.kernel() * plan.segments_across;
+  plan.segment_length = group_inputs * w.kernel() / plan.segments_across;
+  plan.segment_steps = CeilDiv(plan.segment_length, plan.dot.depth);
+  if ((s.cross_rows() != 0 || plan.checks_bounds) && s.tile_pixels() > kMaxCrossingPixels) {
+    return Invalid("a tile of ", s.tile_pixels(), " separate pixels needs too many address registers");
+  }
+  return plan.staged
+             ? CheckScratch({plan.staged_rows, plan.staged_columns, task.input_channels(), SizeOf(plan.dot.operand)})
+             : absl::OkStatus();
+}
+
+absl::StatusOr<Plan> PlanGemm(const Task& task, const Dot& dot, const Schedule& wanted) {
+  GemmPlan plan = {.dot = dot};
+  HONE_RETURN_IF_ERROR(PlanGemmPixels(task, wanted, plan));
+  Schedule& s = plan.schedule;
+  const int64_t outputs = task.output_channels() / task.groups();
+  const int64_t pixels = s.tile_pixels();
+  const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(outputs, dot.lanes));
+  // The shorter side of the tile is held in registers while the longer one streams past.
+  if (pixels * vectors + std::min(pixels, vectors) + 1 > dot.free_registers) {
+    return Invalid("a tile of ", pixels, " pixels by ", vectors, " vectors needs too many registers");
+  }
+  plan.channels = ChannelTiling::Make(outputs, vectors * dot.lanes);
+  const Blocking channel_blocks =
+      Blocking::Make(plan.channels.tiles(), task.output_layout() == Task::NCHW ? 0 : wanted.block_channels());
+  plan.tiles_per_block = channel_blocks.size;
+  plan.channel_blocks = channel_blocks.count;
+
+  s.set_vector_bits(wanted.vector_bits());
+  s.set_tile_vectors(Knob(vectors));
+  s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(plan.tiles_per_block));
+  s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.tiles_per_block > 1 &&
+                            plan.block_pixels() > pixels);
+  s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
+                             plan.images * plan.blocks.count > 1);
+  const int64_t unroll =
+      std::clamp<int64_t>(wanted.unroll(), 1, std::min(kMaxUnroll, kMaxUnrolledDots / (pixels * vectors)));
+  s.set_unroll(Knob(unroll >= plan.steps() ? plan.steps() : std::min(unroll, plan.segment_steps)));
+  s.set_prefetch(s.unroll() >= plan.segment_steps ? 0 : Knob(std::min<int64_t>(wanted.prefetch(), kMaxPrefetch)));
+  return plan;
+}
+
+void PlanBundles(const Task::Axis& height, int64_t tile_rows, DepthwisePlan& plan) {
+  std::set<int64_t> rows;
+  for (int64_t i = 0; i < tile_rows * height.kernel(); ++i)
+    rows.insert(i % tile_rows * height.stride() + i / tile_rows * height.dilation());
+  for (const int64_t row : rows) {
+    if (plan.bundles.empty() || std::ssize(plan.bundles.back()) == plan.dot.depth) plan.bundles.emplace_back();
+    plan.bundles.back().push_back(row);
+  }
+  for (int64_t bundle = 0; bundle < std::ssize(plan.bundles); ++bundle) {
+    for (int64_t row = 0; row < tile_rows; ++row) {
+      DepthwisePlan::Use use = {row, bundle, {}};
+      for (const int64_t input_row : plan.bundles[bundle]) {
+        const int64_t below = input_row - row * height.stride();
+        const bool is_tap = below >= 0 && below % height.dilation() == 0 && below / height.dilation() < height.kernel();
+        use.taps.push_back(is_tap ? below / height.dilation() : -1);
+      }
+      if (std::ranges::max(use.taps) >= 0) plan.uses.push_back(use);
+    }
+  }
+}
+
+absl::StatusOr<Plan> PlanDepthwise(const Task& task, const Dot& dot, const Schedule& wanted) {
+  DepthwisePlan plan = {.dot = dot, .images = task.batch()};
+  const int64_t channels = task.output_channels();
+  const int64_t rows = std::clamp<int64_t>(wanted.tile_rows(), 1, std::min(kMaxDepthwiseRows, OutputHeight(task)));
+  const int64_t pixels = std::min<int64_t>(wanted.tile_pixels(), OutputWidth(task));
+  const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(channels, dot.lanes));
+  if (rows * pixels * vectors + 4 > dot.free_registers) {
+    return Invalid("a tile of ", rows, " rows by ", pixels, " pixels by ", vectors,
+                   " vectors needs too many registers");
+  }
+  plan.bands = Blocking::Make(OutputHeight(task), CeilDiv(wanted.block_rows(), rows), rows);
+  plan.columns = Blocking::Make(OutputWidth(task), wanted.block_columns(), pixels);
+  plan.span = InputsFor(task.width(), plan.columns.size);
+  plan.staged = task.input_layout() == Task::NCHW || channels != task.input_channels();
+  plan.staged_rows = InputsFor(task.height(), plan.bands.size);
+
+  const int64_t tile = vectors * dot.lanes;
+  int64_t tiles = task.output_layout() == Task::NCHW || plan.staged
+                      ? 0
+                      : std::min<int64_t>(wanted.block_channels(), channels / tile);
+  while (tiles > 0 && channels % (tiles * tile) != 0) --tiles;
+  plan.block_channels = tiles == 0 ? channels : tiles * tile;
+  plan.channel_blocks = channels / plan.block_channels;
+  plan.channels = ChannelTiling::Make(plan.block_channels, tile);
+
+  PlanBundles(task.height(), rows, plan);
+  const int64_t tile_weights = std::ssize(plan.uses) * task.width().kernel() * vectors;
+  plan.unroll_taps = tile_weights * pixels <= kMaxUnrolledDots;
+  HONE_RETURN_IF_ERROR(CheckScratch({std::ssize(plan.bundles) + 1, plan.span, channels, 4}));
+  if (plan.staged)
+    HONE_RETURN_IF_ERROR(CheckScratch({plan.staged_rows, task.width().size(), channels, SizeOf(dot.operand)}));
+
+  Schedule& s = plan.schedule;
+  s.set_vector_bits(wanted.vector_bits());
+  s.set_tile_rows(Knob(rows));
+  s.set_tile_pixels(Knob(pixels));
+  s.set_tile_vectors(Knob(vectors));
+  s.set_block_rows(plan.bands.count == 1 ? 0 : Knob(plan.bands.size));
+  s.set_block_columns(plan.columns.count == 1 ? 0 : Knob(plan.columns.size / pixels));
+  s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(tiles));
+  s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
+                             plan.images * plan.bands.count > 1);
+  s.set_hold_weights(wanted.hold_weights() != 0 && plan.unroll_taps && plan.columns.size >= 2 * pixels &&
+                     tile_weights + rows * pixels + 4 <= dot.free_registers);
+  return plan;
+}
+
+}  // namespace
+
+Blocking Blocking::Make(int64_t total, int64_t limit, int64_t granule) {
+  const int64_t granules = CeilDiv(total, granule);
+  const int64_t count = limit == 0 ? 1 : CeilDiv(granules, limit);
+  return {total, std::min(CeilDiv(granules, count) * granule, total), count};
+}
+
+bool UsesDepthwisePlan(const Task& task) {
+  return task.op() == Task::DEPTHWISE && task.height().kernel() <= kMaxDepthwiseKernelRows;
+}
+
+absl::StatusOr<Plan> MakePlan(const Task& task, const Isa& isa, const Schedule& schedule) {
+  const int64_t bits = schedule.vector_bits();
+  if ((bits != 128 && bits != 256 && bits != 512) || bits > isa.vector_bits)
+    return Invalid(isa.name, " has no ", bits, "-bit vectors");
+  if (std::min(schedule.tile_pixels(), schedule.tile_vectors()) < 1 ||
+      std::max(schedule.tile_pixels(), schedule.tile_vectors()) > isa.registers) {
+    return Invalid("its tile is empty or larger than the registers");
+  }
+  const Dot dot = IsFloat(task) ? Dot{bits / 32, 1, DType::kFloat32, 1, isa.registers - 1}
+                                : Dot{bits / 32, isa.dot_depth, isa.operand, isa.dot_instructions,
+                                      isa.registers - isa.dot_temporaries};
+  return UsesDepthwisePlan(task) ? PlanDepthwise(task, dot, schedule) : PlanGemm(task, dot, schedule);
+}
+
+const Schedule& ScheduleOf(const Plan& plan) {
+  return std::visit([](const auto& kind) -> const Schedule& { return kind.schedule; }, plan);
+}
+
+int64_t UnitsOf(const Plan& plan) {
+  return std::visit([](const auto& kind) { return kind.units(); }, plan);
+}
+
+}  // namespace hone

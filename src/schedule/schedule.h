@@ -1,0 +1,24 @@
+// Schedules as text, and their knobs by number.
+#pragma once
+
+#include <string>
+
+#include "hone/v1/schedule.pb.h"
+#include "src/base/status.h"
+
+namespace hone {
+
+using v1::Schedule;
+
+// Goes up whenever a change to the emitters could change which schedule is fastest.
+inline constexpr int kGeneratorVersion = 1;
+
+// "vector_bits=512,tile_pixels=6,...", in field order and without zeros. Equal schedules have equal text.
+std::string ToString(const Schedule& schedule);
+absl::StatusOr<Schedule> ParseSchedule(absl::string_view text);
+
+// `field` is a Schedule::k...FieldNumber.
+uint32_t GetKnob(const Schedule& schedule, int field);
+void SetKnob(Schedule& schedule, int field, uint32_t value);
+
+}  // namespace hone

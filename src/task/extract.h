@@ -1,0 +1,27 @@
+// Finds the tasks of a graph whose kernels have been fused.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "src/graph/graph.h"
+#include "src/task/task.h"
+
+namespace hone {
+
+// Nothing unless the node is an 8-bit or float convolution with constant weights.
+std::optional<Layer> LayerOf(const Graph& graph, const Node& node);
+
+struct TaskUses {
+  Task task;
+  std::string key;
+  std::vector<std::string> layers;  // The user's name for each use.
+  std::vector<int> positions;       // Of each use among the graph's nodes.
+
+  int64_t count() const { return std::ssize(layers); }
+};
+
+// The distinct integer tasks, in order of first use. Float tasks are not tuned.
+std::vector<TaskUses> ExtractTasks(const Graph& graph);
+
+}  // namespace hone

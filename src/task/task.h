@@ -1,0 +1,44 @@
+// Tasks: their sizes, their keys, and what makes one valid.
+#pragma once
+
+#include <string>
+
+#include "hone/v1/task.pb.h"
+#include "src/graph/ops.h"
+
+namespace hone {
+
+using v1::Task;
+
+// A stable, readable name that holds the whole task, such as "conv2d/1x224x224x3/o32/k3x3/s2x2/p0.1.0.1/u8-u8".
+// docs/tuning.md has the grammar. Stored logs and lock files rely on it.
+std::string Key(const Task& task);
+absl::StatusOr<Task> ParseKey(absl::string_view key);
+
+// For tasks from a file or from another process. Everything else here REQUIRES a valid task.
+absl::Status Validate(const Task& task);
+
+// "conv2d", "depthwise" or "dense".
+std::string OpName(const Task& task);
+int64_t Macs(const Task& task);
+inline bool IsFloat(const Task& task) { return task.input_type() == Task::F32; }
+
+DType ToDType(Task::Type type);
+WindowAxis ToWindow(const Task::Axis& axis);
+inline int64_t OutputHeight(const Task& task) { return ToWindow(task.height()).Outputs(task.height().size()); }
+inline int64_t OutputWidth(const Task& task) { return ToWindow(task.width()).Outputs(task.width().size()); }
+
+// A convolution with its values: what a task leaves out.
+struct Layer {
+  op::Conv conv;
+  std::vector<TensorType> input_types;  // As the node has them: input, weights, bias, and perhaps a residual.
+  Array weights;
+  Array bias;
+};
+
+Task TaskOf(const Layer& layer);
+
+// A layer of this task, with zeros for all values.
+Layer BlankLayer(const Task& task);
+
+}  // namespace hone

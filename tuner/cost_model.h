@@ -1,0 +1,39 @@
+// One XGBoost model for all tasks. It predicts a schedule's time as a multiple of its task's default schedule's.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "src/base/status.h"
+#include "tuner/features.h"
+
+namespace hone {
+
+class CostModel {
+ public:
+  // Training takes no more than this many of the latest examples.
+  static constexpr int64_t kMaxExamples = 3000;
+
+  explicit CostModel(uint64_t seed) : seed_(seed) {}
+
+  // Without a time, the schedule failed.
+  void Add(const Features& features, std::optional<double> relative);
+  // Whether enough has been added since the last training to be worth another.
+  bool IsStale() const;
+  absl::Status Train();
+  bool trained() const { return booster_ != nullptr; }
+
+  // The trees learn how the analytic estimate errs, so before any training this gives that estimate.
+  absl::StatusOr<std::vector<double>> Predict(const std::vector<Features>& rows) const;
+
+ private:
+  uint64_t seed_;
+  std::vector<Features> rows_;
+  std::vector<float> labels_;
+  std::vector<float> weights_;
+  int64_t trained_on_ = 0;
+  std::shared_ptr<void> booster_;
+};
+
+}  // namespace hone

@@ -1,0 +1,76 @@
+// One compiled schedule of a task, run in this process. A faulty one can crash it: see trial_process.h.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "src/codegen/conv_kernel.h"
+#include "src/codegen/linker.h"
+#include "src/runtime/executor.h"
+#include "worker/guarded_buffer.h"
+#include "worker/sample_layer.h"
+
+namespace hone {
+
+// A layer's inputs in guarded memory, and the reference's answer.
+struct Fixture {
+  Layer layer;
+  Array expected;
+  GuardedBuffer input;
+  GuardedBuffer residual;
+  GuardedBuffer output;
+  int64_t output_stride = 0;
+
+  // An `output_stride` of 0 is a dense output.
+  static absl::StatusOr<std::shared_ptr<Fixture>> Make(const SampleLayer& sample, int64_t output_stride = 0);
+  int64_t bytes() const;
+};
+
+struct LoadedKernel {
+  LoadedLibrary library;
+  runtime::Kernel function = nullptr;
+
+  static absl::StatusOr<LoadedKernel> Compile(const KernelCode& code, const Target& target);
+};
+
+// The seam through which tests bring in faulty kernels.
+using KernelMaker = std::function<KernelCode(const KernelSpec&)>;
+
+class Candidate {
+ public:
+  struct Options {
+    int threads = 1;
+    runtime::Pool* pool = nullptr;
+    // Runs take turns among copies of the weights that fill this many bytes, because in a model the other layers push a
+    // layer's weights out of the near caches, while its input is fresh.
+    int64_t rotation_bytes = 0;
+    KernelMaker make_kernel = MakeKernel;
+  };
+  static absl::StatusOr<std::shared_ptr<Candidate>> Compile(std::shared_ptr<Fixture> fixture, const Target& target,
+                                                            const Schedule& schedule, const Options& options);
+
+  // Runs once, and compares with the reference: byte for byte, or for float32 within the error of summing in another
+  // order.
+  absl::Status Check();
+  // Microseconds for each of `runs` runs in a row.
+  double Time(int runs);
+  int64_t bytes() const { return std::ssize(weights_.bytes()) + std::ssize(scratch_.bytes()); }
+
+ private:
+  void Run();
+
+  std::shared_ptr<Fixture> fixture_;
+  LoadedKernel kernel_;
+  int64_t units_ = 1;
+  int parts_ = 1;
+  runtime::Pool* pool_ = nullptr;
+  GuardedBuffer weights_;
+  int64_t copy_bytes_ = 0;
+  int64_t next_copy_ = 0;
+  GuardedBuffer scratch_;
+};
+
+// One core's multiply-adds a second when it does nothing but the target's dot step.
+absl::StatusOr<double> MeasurePeak(const Target& target);
+
+}  // namespace hone
