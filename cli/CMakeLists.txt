@@ -1,6 +1,6 @@
-hone_library(cli SOURCES inspect.cc loading.cc local_runner.cc output.cc progress.cc tune.cc values.cc
+hone_library(cli SOURCES bench.cc build.cc inspect.cc loading.cc local_runner.cc log.cc output.cc progress.cc run.cc tune.cc values.cc
   PUBLIC hone_graph nlohmann_json::nlohmann_json
-  PRIVATE hone_import hone_tuner hone_worker spdlog::spdlog)
+  PRIVATE hone_build hone_import hone_tuner hone_worker spdlog::spdlog)
 
 add_executable(hone main.cc)
 target_link_libraries(hone PRIVATE hone_cli CLI11::CLI11)

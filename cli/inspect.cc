@@ -2,6 +2,7 @@
 #include "nlohmann/json.hpp"
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
+#include "src/passes/passes.h"
 #include "src/target/cpus.h"
 #include "src/task/extract.h"
 
@@ -57,7 +58,7 @@ void PrintNodes(const char* heading, const Graph& graph, std::string Origin::* r
 absl::Status Inspect(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(flags.cpus));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(flags.models.front(), flags));
-  HONE_ASSIGN_OR_RETURN(const Graph graph, PrepareFor(model.graph, targets.front()));
+  HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, targets.front().activations()));
   const std::vector<TaskUses> tasks = ExtractTasks(graph);
   int64_t macs = 0;
   for (const TaskUses& task : tasks) macs += Macs(task.task) * task.count();

@@ -1,7 +1,10 @@
 #include "cli/loading.h"
 
 #include "nlohmann/json.hpp"
-#include "src/passes/passes.h"
+#include "src/base/text.h"
+#include "src/build/lock_file.h"
+#include "src/import/npy.h"
+#include "src/log/log.h"
 #include "src/target/cpus.h"
 
 namespace hone::cli {
@@ -13,15 +16,61 @@ absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& fl
   return model;
 }
 
-absl::StatusOr<Graph> PrepareFor(const Graph& imported, const Target& target) {
-  HONE_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(imported, target.activations()));
-  return FuseKernels(std::move(canonical));
+absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path) {
+  HONE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<std::vector<BestRecord>> records = ParseLockFile(text);
+  if (!records.ok()) return WithContext(records.status(), path);
+  return records;
 }
 
-absl::StatusOr<Target> OneTarget(const Flags& flags) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(flags.cpus));
-  if (targets.size() > 1) return Invalid("this command takes one CPU, and --cpu names ", targets.size());
-  return targets.front();
+absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags) {
+  if (flags.lock) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, ReadLockFile(*flags.lock));
+    return ScheduleBook(records);
+  }
+  absl::StatusOr<Log> log = Log::Open(flags.log_path(), LogAccess::kRead);
+  if (absl::IsNotFound(log.status())) {
+    if (flags.db) Notice(absl::StrCat("there is no log '", *flags.db, "', so every task gets its default schedule"));
+    return ScheduleBook();
+  }
+  HONE_RETURN_IF_ERROR(log.status());
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, log->AllBest());
+  return ScheduleBook(records);
+}
+
+absl::StatusOr<LoadedModel> BuildAndLoad(const Graph& imported, const Flags& flags) {
+  BuildOptions options = {.object = {.name = flags.name, .threads = flags.threads}};
+  HONE_ASSIGN_OR_RETURN(options.targets, ResolveCpus(flags.cpus));
+  const Target& first = options.targets.front();
+  if (options.targets.size() == 1 || first.architecture() != HostArchitecture())
+    HONE_RETURN_IF_ERROR(CheckHostRuns(first));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(flags));
+  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(imported, book, options));
+  return LoadedModel::Load(std::move(plan), options.object);
+}
+
+absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const Flags& flags) {
+  if (flags.inputs.size() != graph.inputs.size()) {
+    std::string list;
+    for (const Port& input : graph.inputs)
+      absl::StrAppend(&list, "\n  '", input.name, "': ", ToString(graph.type(input.tensor)));
+    return Invalid("the model has ", Count(std::ssize(graph.inputs), "input"), ", and --input gives ",
+                   flags.inputs.size(), ". Give one .npy file for each, in this order:", list);
+  }
+  std::vector<Array> arrays;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(flags.inputs[i], kMaxTensorBytes + (1 << 20)));
+    const absl::StatusOr<NpyContents> file = ParseNpy(bytes);
+    if (!file.ok()) return WithContext(file.status(), flags.inputs[i]);
+    const TensorType& wanted = graph.type(graph.inputs[i].tensor);
+    const std::optional<Array>& array = file->array;
+    if (!array || array->type() != wanted) {
+      return Invalid(flags.inputs[i], " holds ", file->description, ", but input '", graph.inputs[i].name, "' is ",
+                     ToString(wanted), ". Convert the array, or give the model another size with --shape");
+    }
+    arrays.push_back(*array);
+  }
+  return arrays;
 }
 
 absl::Status CheckHostRuns(const Target& target) {
@@ -32,6 +81,19 @@ absl::Status CheckHostRuns(const Target& target) {
 
 Json TaskJson(const Task& task, int64_t count) {
   return {{"key", Key(task)}, {"op", OpName(task)}, {"count", count}, {"macs", Macs(task)}};
+}
+
+Json ChoiceJson(const TaskChoice& task, const Target& target) {
+  Json entry = TaskJson(task.task, task.count);
+  entry.update(
+      {{"cpu", target.name}, {"source", task.choice.source_name()}, {"schedule", ToString(task.choice.schedule)}});
+  if (const std::optional<BestRecord>& record = task.choice.record) {
+    entry.update({{"measured_on", record->measured_on},
+                  {"best_us", record->best_us},
+                  {"default_us", record->default_us},
+                  {"stale", task.choice.stale()}});
+  }
+  return entry;
 }
 
 }  // namespace hone::cli

@@ -3,23 +3,28 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "src/build/loaded_model.h"
 #include "src/import/import.h"
-#include "src/target/target.h"
-#include "src/task/task.h"
 
 namespace hone::cli {
 
 // Prints the importer's notices.
 absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& flags);
 
-// After all passes.
-absl::StatusOr<Graph> PrepareFor(const Graph& imported, const Target& target);
+// From --lock, or else from the log. Without either, the book is empty.
+absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags);
+absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path);
 
-// For subcommands that take one CPU.
-absl::StatusOr<Target> OneTarget(const Flags& flags);
+// Builds the model as `hone build` would, and loads it.
+absl::StatusOr<LoadedModel> BuildAndLoad(const Graph& imported, const Flags& flags);
+
+// The files of --input, checked against the model's inputs.
+absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const Flags& flags);
+
 absl::Status CheckHostRuns(const Target& target);
 
 // The keys that every listing of tasks has.
 Json TaskJson(const Task& task, int64_t count);
+Json ChoiceJson(const TaskChoice& task, const Target& target);
 
 }  // namespace hone::cli

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/values.h"
@@ -28,9 +29,13 @@ class CommandLine {
     app_.set_version_flag("--version", "hone " HONE_VERSION);
     AddInspect();
     AddTune();
+    AddBuild();
+    AddRun();
+    AddBench();
+    AddLog();
   }
 
-  int Run(int argc, char** argv) {
+  int Main(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -56,7 +61,14 @@ class CommandLine {
   CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& description,
                 absl::Status (*run)(const Flags&)) {
     CLI::App& command = *parent.add_subcommand(name, description);
-    command.callback([this, run] { chosen_ = run; });
+    command.callback([this, run, &command] {
+      const auto given = [&](const char* flag) {
+        return command.get_option_no_throw(flag) != nullptr && command.count(flag) > 0;
+      };
+      chosen_ = run;
+      flags_.cpus_given = given("--cpu");
+      flags_.threads_given = given("--threads");
+    });
     command.add_flag("--json", flags_.json, "Print one JSON object");
     return command;
   }
@@ -79,10 +91,12 @@ class CommandLine {
   void AddOneModel(CLI::App& command) { AddModel(command).required()->expected(1)->allow_extra_args(false); }
 
   void AddCpu(CLI::App& command) {
-    command.add_option("--cpu", flags_.cpus, "native (the default), generic, or LLVM's name for a CPU")
+    const auto set_cpus = [this](const std::vector<std::string>& names) { flags_.cpus = absl::StrJoin(names, ","); };
+    command
+        .add_option_function<std::vector<std::string>>("--cpu", set_cpus,
+                                                       "native (the default), generic, or LLVM's name for a CPU")
         ->type_name("NAME[,NAME]")
-        ->multi_option_policy(CLI::MultiOptionPolicy::Join)
-        ->delimiter(',');
+        ->allow_extra_args(false);
   }
 
   void AddThreads(CLI::App& command) {
@@ -90,8 +104,8 @@ class CommandLine {
         ->check(CLI::Range(1, kMaxThreads));
   }
 
-  CLI::Option* AddDb(CLI::App& command) {
-    return command.add_option("--db", flags_.db, "The tuning log (default hone.db)")->type_name("FILE");
+  void AddDb(CLI::App& command) {
+    command.add_option("--db", flags_.db, "The tuning log (default hone.db)")->type_name("FILE");
   }
 
   void AddInspect() {
@@ -122,6 +136,68 @@ class CommandLine {
     AddDb(command);
   }
 
+  // What decides the code of a built model.
+  void AddBuildFlags(CLI::App& command) {
+    AddOneModel(command);
+    AddCpu(command);
+    AddThreads(command);
+    AddDb(command);
+    command.add_option("--lock", flags_.lock, "Take schedules from this lock file, and ignore the log")
+        ->type_name("FILE");
+  }
+
+  void AddOutputDir(CLI::App& command, const std::string& description) {
+    command.add_option("--output-dir", flags_.output_dir, description)->type_name("DIR")->required();
+  }
+
+  void AddBuild() {
+    CLI::App& command = Add(app_, "build", "Build the model into a C library", Build);
+    AddBuildFlags(command);
+    AddOutputDir(command, "Where libNAME.a, libNAME.so and NAME.h go");
+    command.add_option("--name", flags_.name, "Names the files and starts every symbol (default model)")
+        ->type_name("NAME");
+    command.add_flag("--strict", flags_.strict, "Fail if an integer task has not been tuned for a CPU of --cpu");
+  }
+
+  void AddRun() {
+    CLI::App& command = Add(app_, "run", "Build the model and run it on .npy files", Run);
+    AddBuildFlags(command);
+    command.add_option("--input", flags_.inputs, "One for each input, in the model's order")->type_name("X.npy");
+    AddOutputDir(command, "Where output_0.npy and so on go");
+    command.add_flag("--reference", flags_.reference, "Use the scalar interpreter");
+  }
+
+  void AddBench() {
+    CLI::App& command = Add(app_, "bench", "Build the model and time it", Bench);
+    AddBuildFlags(command);
+    command.add_option("--input", flags_.inputs, "One for each input (default: random values)")->type_name("X.npy");
+    command.add_flag("--profile", flags_.profile, "Also time each layer");
+  }
+
+  void AddLog() {
+    CLI::App& log = *app_.add_subcommand("log", "Look into the tuning log, and look after it")->require_subcommand(1);
+    CLI::App& list = Add(log, "list", "Show the best schedules", LogList);
+    CLI::App& lock = Add(log, "export", "Write the best schedules as a lock file", LogExport);
+    lock.add_option("-o,--output", flags_.output, "Instead of standard output")->type_name("FILE");
+    for (CLI::App* command : {&list, &lock}) {
+      AddModel(*command).description("Only the tasks of these models");
+      AddCpu(*command);
+      AddThreads(*command);
+      command->get_option("--cpu")->description("Only these CPUs");
+      command->get_option("--threads")->description("Only this thread count");
+    }
+    AddBuildFlags(Add(log, "lookup", "Print, as JSON, the schedule that a build would take for each task", LogLookup));
+    CLI::App& import = Add(log, "import", "Add the schedules of lock files", LogImport);
+    import.add_option("lock", flags_.files, "Lock files")->type_name("FILE")->required();
+    CLI::App& merge = Add(log, "merge", "Add everything in other logs", LogMerge);
+    merge.add_option("log", flags_.files, "Other logs, which stay as they are")->type_name("FILE")->required();
+    CLI::App& prune = Add(log, "prune", "Drop trials to make the log small; best schedules stay", LogPrune);
+    prune.add_option("--keep", flags_.keep, "Fastest trials to keep for each task and CPU (default 20)")
+        ->check(CLI::Range(0, INT32_MAX));
+    prune.add_flag("--stale", flags_.stale, "Also drop best schedules that an older code generator measured");
+    for (CLI::App* command : {&list, &lock, &import, &merge, &prune}) AddDb(*command);
+  }
+
   Flags flags_;
   CLI::App app_{"hone tunes quantized neural networks for each CPU, and builds them into C libraries.", "hone"};
   absl::Status (*chosen_)(const Flags&) = nullptr;
@@ -133,5 +209,5 @@ class CommandLine {
 int main(int argc,
          char** argv) {  // NOLINT(bugprone-exception-escape): only a mistake in declaring the flags would throw.
   if (argc == 2 && std::string(argv[1]) == hone::cli::kTrialChildCommand) return hone::cli::TrialChild();
-  return hone::cli::CommandLine().Run(argc, argv);
+  return hone::cli::CommandLine().Main(argc, argv);
 }

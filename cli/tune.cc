@@ -5,6 +5,7 @@
 #include "cli/progress.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
+#include "src/passes/passes.h"
 #include "src/target/cpus.h"
 
 namespace hone::cli {
@@ -28,8 +29,9 @@ absl::Status AddModelTasks(const std::string& path, const Flags& flags, const st
   std::string inputs;
   for (const Port& input : model.graph.inputs)
     absl::StrAppend(&inputs, inputs.empty() ? "" : " ", ToString(model.graph.type(input.tensor).shape));
-  HONE_ASSIGN_OR_RETURN(const Graph graph,
-                        PrepareFor(model.graph, targets.front()));  // All run here, so they share an architecture.
+  HONE_ASSIGN_OR_RETURN(
+      const Graph graph,
+      Optimize(model.graph, targets.front().activations()));  // All run here, so they share an architecture.
   const std::vector<TaskUses> tasks = ExtractTasks(graph);
   const absl::Status supported = CheckAllSupported(graph);
   if (tasks.empty()) {

@@ -26,7 +26,7 @@ set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
   COMMAND ${HONE_FLATC} --cpp --scoped-enums -o ${PROJECT_BINARY_DIR}/generated ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs)
 hone_library(import SOURCES
-  import/elementwise.cc import/import.cc import/layers.cc import/session.cc import/shaping.cc
+  import/elementwise.cc import/import.cc import/layers.cc import/npy.cc import/session.cc import/shaping.cc
   import/onnx.cc import/onnx_arithmetic.cc import/onnx_layers.cc import/onnx_quantized.cc import/onnx_resize.cc
   import/onnx_shaping.cc import/onnx_tensor.cc
   import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc import/tflite_names.cc import/tflite_shaping.cc
@@ -44,11 +44,39 @@ hone_library(schedule SOURCES
   PUBLIC hone_task hone_target)
 
 hone_library(codegen SOURCES
-  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/gemm.cc codegen/packing.cc
-  codegen/ir.cc codegen/linker.cc codegen/lowerings.cc codegen/module.cc codegen/vector_builder.cc
+  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/elementwise_kernels.cc
+  codegen/gemm.cc codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc
+  codegen/module.cc codegen/movement_kernels.cc codegen/packing.cc codegen/product_kernels.cc
+  codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/vector_builder.cc
   PUBLIC hone_schedule hone_reference
   PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
 
 hone_library(log SOURCES log/log.cc log/schema.cc log/sqlite.cc log/upkeep.cc
   PUBLIC hone_schedule
   PRIVATE SQLite::SQLite3)
+
+# The runtime goes into built libraries as bitcode. It is freestanding, so no cross toolchain is needed.
+file(GLOB RUNTIME_HEADERS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/*.h)
+foreach(architecture x86_64 aarch64)
+  set(parts)
+  foreach(source ${RUNTIME_SOURCES})
+    get_filename_component(stem ${source} NAME_WE)
+    set(part ${CMAKE_CURRENT_BINARY_DIR}/${stem}-${architecture}.bc)
+    list(APPEND parts ${part})
+    add_custom_command(OUTPUT ${part} DEPENDS ${source} ${RUNTIME_HEADERS} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+      COMMAND ${HONE_CLANG} --target=${architecture}-unknown-linux-gnu -std=c++20 -O2 -fPIC -ffreestanding -nostdlibinc
+              -fno-exceptions -fno-rtti -ffp-contract=off -Wall -Wextra -I. -c -emit-llvm src/${source} -o ${part}
+              $<$<STREQUAL:${architecture},aarch64>:-mno-outline-atomics> COMMAND_EXPAND_LISTS)
+  endforeach()
+  set(bitcode ${CMAKE_CURRENT_BINARY_DIR}/runtime-${architecture}.bc)
+  list(APPEND RUNTIME_BITCODE ${bitcode})
+  add_custom_command(OUTPUT ${bitcode} DEPENDS ${parts} COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-link ${parts} -o ${bitcode})
+endforeach()
+set_source_files_properties(build/runtime_bitcode.cc PROPERTIES
+  OBJECT_DEPENDS "${RUNTIME_BITCODE}" COMPILE_DEFINITIONS HONE_BITCODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+
+hone_library(build SOURCES
+  build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc build/object.cc
+  build/placement.cc build/program.cc build/runtime_bitcode.cc build/workspace.cc
+  PUBLIC hone_codegen hone_cpus hone_passes
+  PRIVATE llvm_api)

@@ -122,9 +122,8 @@ Vecs VectorBuilder::Interleave(Vecs rows) {
   return result;
 }
 
-std::optional<Vec> VectorBuilder::LookUp(const Array& table, Vec x) {
+Vec VectorBuilder::LookUp(const Array& table, Vec x) {
   constexpr DType kByte = DType::kUInt8;
-  x = Bitcast(x, kByte);
   const auto part = [&](int64_t first, int64_t count) {
     return Constant(Array::FromBytes({kByte, {count}}, table.bytes().substr(first, count)));
   };
@@ -135,7 +134,6 @@ std::optional<Vec> VectorBuilder::LookUp(const Array& table, Vec x) {
     };
     return Select(Apply(StepOp::kLess, x, number(128)), half(0), half(128));
   }
-  if (is_x86() && !target_.has(runtime::kAvx2)) return std::nullopt;
 
   // Each piece of the table answers for its own indices, and gives 0 for the others.
   const int64_t piece = is_x86() ? kBlockBytes : 4 * kBlockBytes;

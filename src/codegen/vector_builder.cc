@@ -184,10 +184,6 @@ Vec VectorBuilder::Select(Vec condition, Vec a, Vec b) {
   return {ir().CreateSelect(condition.value, a.value, b.value), a.dtype, a.lanes};
 }
 
-Vec VectorBuilder::Select(Condition condition, Vec a, Vec b) {
-  return condition.value != nullptr ? Select(Vec{condition.value}, a, b) : condition.constant ? a : b;
-}
-
 Vec VectorBuilder::Fold(StepOp op, Vec a) {
   while (a.lanes > 1) a = Apply(op, Slice(a, a.lanes / 2, a.lanes / 2), Slice(a, 0, a.lanes / 2));
   return a;

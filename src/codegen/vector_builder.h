@@ -59,7 +59,6 @@ class VectorBuilder : public ControlFlow {
   Vec Apply(StepOp op, Vec a, Vec b);
   Vec Sqrt(Vec a);
   Vec Select(Vec condition, Vec a, Vec b);
-  Vec Select(Condition condition, Vec a, Vec b);
   Vec Add(Vec a, Vec b) { return Apply(StepOp::kAdd, a, b); }
   Vec Sub(Vec a, Vec b) { return Apply(StepOp::kSub, a, b); }
   Vec Mul(Vec a, Vec b) { return Apply(StepOp::kMul, a, b); }
@@ -87,8 +86,9 @@ class VectorBuilder : public ControlFlow {
   Vec Narrow(Vecs values, const Narrowing& narrowing);
   // rows[0][0], rows[1][0], ..., rows[0][1], ..., cut into as many vectors as there are rows (1, 2 or 4).
   Vecs Interleave(Vecs rows);
-  // table[x] for each byte, indexed by its bits. Gives nothing if scalar loads are as fast on this ISA.
-  std::optional<Vec> LookUp(const Array& table, Vec x);
+  // table[x] for each byte of a whole vector, indexed by its bits. Only for ISAs where that beats scalar loads.
+  bool CanLookUp() const { return !is_x86() || target_.has(runtime::kAvx2); }
+  Vec LookUp(const Array& table, Vec x);
 
  private:
   llvm::Type* TypeOf(DType dtype, int64_t lanes) const;

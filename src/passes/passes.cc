@@ -18,4 +18,9 @@ absl::StatusOr<Graph> FuseKernels(Graph graph) {
   return passes::MakeTables(graph);
 }
 
+absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {
+  HONE_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(imported, activations));
+  return FuseKernels(std::move(canonical));
+}
+
 }  // namespace hone

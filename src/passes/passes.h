@@ -12,6 +12,9 @@ absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations);
 // Fuses a canonical graph into kernels, which changes no byte. Afterwards every elementwise node is a Map or a Lookup.
 absl::StatusOr<Graph> FuseKernels(Graph graph);
 
+// Both, in that order.
+absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations);
+
 namespace passes {
 
 // Moves transposes towards the outputs, so that those around neighbouring NCHW operators meet and cancel.

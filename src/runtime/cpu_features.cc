@@ -32,6 +32,7 @@ uint32_t hone_cpu_features() {
   if (!HasAll(saved_state, kYmmState) || !HasAll(extended.ebx, bit_AVX2)) return 0;
 
   uint32_t features = kAvx2;
+  if (Leaf(0, 0).ebx == signature_AMD_ebx) features |= kMadeByAmd;
   if (extended.eax >= 1 && HasAll(Leaf(7, 1).eax, bit_AVXVNNI)) features |= kAvxVnni;
   if (HasAll(saved_state, kZmmState) &&
       HasAll(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {

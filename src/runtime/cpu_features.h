@@ -12,6 +12,7 @@ enum Feature : uint32_t {  // NOLINT(performance-enum-size): a set of them cross
   kAvx512Vnni = 1 << 3,
   kAvx512Vbmi = 1 << 4,
   kDotProd = 1 << 5,
+  kMadeByAmd = 1 << 6,  // Tells apart variants that use the same instructions.
 };
 
 // Those that both the CPU and the operating system support.

@@ -115,11 +115,14 @@ void hone_pool_destroy(Pool* pool) {
   libc::Free(pool);
 }
 
+void hone_serial_for(void*, Job job, void* argument, int count) {
+  for (int index = 0; index < count; ++index) job(argument, index);
+}
+
 void hone_pool_parallel_for(void* context, Job job, void* argument, int count) {
   auto* pool = static_cast<Pool*>(context);
   if (pool == nullptr || count < 2 || __atomic_test_and_set(&pool->busy, __ATOMIC_ACQUIRE)) {
-    for (int index = 0; index < count; ++index) job(argument, index);
-    return;
+    return hone_serial_for(nullptr, job, argument, count);
   }
   pool->job = job;
   pool->argument = argument;

@@ -19,6 +19,8 @@ Pool* hone_pool_create(int threads);
 void hone_pool_destroy(Pool* pool);
 // A ParallelFor whose context is a Pool. Calls that find the pool busy or null do their jobs on the calling thread.
 void hone_pool_parallel_for(void* pool, Job job, void* argument, int count);
+// A ParallelFor without threads.
+void hone_serial_for(void* unused, Job job, void* argument, int count);
 }
 
 }  // namespace hone::runtime

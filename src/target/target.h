@@ -38,6 +38,7 @@ struct Target {
 
   Architecture architecture() const { return isa->architecture; }
   bool has(runtime::Feature feature) const { return (features & feature) != 0; }
+  bool is_amd() const { return name.starts_with("znver"); }
   // The type of 8-bit activations inside a model: what this architecture's dot instruction takes.
   DType activations() const { return architecture() == Architecture::kX86 ? DType::kUInt8 : DType::kInt8; }
 };

@@ -1,0 +1,141 @@
+#include "src/log/log.h"
+
+#include <set>
+
+#include "cli/loading.h"
+#include "nlohmann/json.hpp"
+#include "src/base/text.h"
+#include "src/build/lock_file.h"
+#include "src/passes/passes.h"
+#include "src/target/cpus.h"
+
+namespace hone::cli {
+namespace {
+
+// Keeps the records that the models, --cpu and --threads select.
+absl::StatusOr<std::vector<BestRecord>> SelectedRecords(Log& log, const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, log.AllBest());
+  HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(flags.cpus));
+  std::set<std::string> keys;
+  for (const std::string& path : flags.models) {
+    HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(path, flags));
+    for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
+      HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, PortableTarget(architecture).activations()));
+      for (const TaskUses& task : ExtractTasks(graph)) keys.insert(task.key);
+    }
+  }
+  std::erase_if(records, [&](const BestRecord& record) {
+    return (!flags.models.empty() && !keys.contains(record.slot.task)) ||
+           (flags.threads_given && record.slot.threads != flags.threads) ||
+           (flags.cpus_given && std::ranges::count(targets, record.slot.target, &Target::name) == 0);
+  });
+  return records;
+}
+
+Json RecordJson(const BestRecord& record) {
+  return {{"key", record.slot.task},
+          {"cpu", record.slot.target},
+          {"threads", record.slot.threads},
+          {"source", record.stand_in() ? "stand-in" : "tuned"},
+          {"measured_on", record.measured_on},
+          {"schedule", ToString(record.schedule)},
+          {"best_us", record.best_us},
+          {"default_us", record.default_us},
+          {"stale", record.generator != kGeneratorVersion}};
+}
+
+absl::Status ReportChanges(const char* verb, const Log::Changes& changes, const Flags& flags) {
+  flags.json ? PrintJson({{"trials", changes.trials}, {"best", changes.best}})
+             : Print(absl::StrCat(verb, " ", Count(changes.trials, "trial"), " and ",
+                                  Count(changes.best, "best schedule"), ".\n"));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status LogList(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
+  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, SelectedRecords(log, flags));
+  HONE_ASSIGN_OR_RETURN(auto trials, log.CountSearchTrials());
+  std::ranges::stable_sort(records, {}, &BestRecord::slot);
+  Json list = Json::array();
+  Table table({"Task", "CPU", ">Threads", ">Trials", ">Default µs", ">Best µs", "Note"});
+  for (const BestRecord& record : records) {
+    list.push_back(RecordJson(record));
+    list.back()["trials"] = trials[record.slot];
+    table.AddRow({Printable(record.slot.task), Printable(record.slot.target), absl::StrCat(record.slot.threads),
+                  absl::StrCat(trials[record.slot]), Fixed(record.default_us, 1), Fixed(record.best_us, 1),
+                  absl::StrCat(record.generator == kGeneratorVersion ? "" : "stale ",
+                               record.stand_in() ? "stand-in from " + Printable(record.measured_on) : "")});
+  }
+  flags.json ? PrintJson({{"tasks", list}})
+             : Print(records.empty() ? "No schedules. `hone tune MODEL` finds some.\n" : table.ToString());
+  return absl::OkStatus();
+}
+
+absl::Status LogLookup(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(flags.cpus));
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(flags.models.front(), flags));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(flags));
+  Json list = Json::array();
+  for (const Target& target : targets) {
+    HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, target.activations()));
+    for (const TaskUses& task : ExtractTasks(graph)) {
+      HONE_ASSIGN_OR_RETURN(const Choice choice, book.Choose(task.task, target, flags.threads));
+      list.push_back(ChoiceJson({task.task, task.count(), choice}, target));
+    }
+  }
+  PrintJson({{"threads", flags.threads}, {"tasks", list}});
+  return absl::OkStatus();
+}
+
+absl::Status LogExport(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> selected, SelectedRecords(log, flags));
+  std::error_code ignored;
+  if (flags.output && std::filesystem::equivalent(*flags.output, flags.log_path(), ignored))
+    return Invalid("--output names the log itself");
+  const ScheduleBook book(selected);
+  std::vector<BestRecord> records;
+  Json list = Json::array();
+  for (const auto& [slot, record] : book.records()) list.push_back(RecordJson(records.emplace_back(record)));
+  if (records.empty()) Notice("the log has no such schedules, so the lock file holds none");
+  if (flags.output) HONE_RETURN_IF_ERROR(WriteFile(*flags.output, WriteLockFile(records)));
+  if (flags.json) {
+    PrintJson({{"tasks", list}});
+  } else {
+    Print(flags.output ? absl::StrCat("Wrote ", Count(std::ssize(records), "schedule"), " to ", *flags.output, ".\n")
+                       : WriteLockFile(records));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LogImport(const Flags& flags) {
+  std::vector<BestRecord> all;
+  for (const std::string& path : flags.files) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, ReadLockFile(path));
+    all.insert(all.end(), records.begin(), records.end());
+  }
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kCreate));
+  HONE_ASSIGN_OR_RETURN(const Log::Changes changes, log.Import(all));
+  return ReportChanges("Took", changes, flags);
+}
+
+absl::Status LogMerge(const Flags& flags) {
+  for (const std::string& path : flags.files) HONE_RETURN_IF_ERROR(Log::Open(path, LogAccess::kRead).status());
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kCreate));
+  Log::Changes total;
+  for (const std::string& path : flags.files) {
+    HONE_ASSIGN_OR_RETURN(const Log::Changes changes, log.Merge(path));
+    total = {total.trials + changes.trials, total.best + changes.best};
+  }
+  return ReportChanges("Took", total, flags);
+}
+
+absl::Status LogPrune(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kModify));
+  HONE_ASSIGN_OR_RETURN(const Log::Changes changes, log.Prune({.keep_trials = flags.keep, .stale_best = flags.stale}));
+  return ReportChanges("Dropped", changes, flags);
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,32 @@
+// Where each computed tensor lives, chosen so that few bytes are copied: a reshape shares its input's bytes, outputs
+// are computed in the caller's buffers, and the parts of a concat are computed inside it.
+#pragma once
+
+#include <optional>
+
+#include "src/graph/graph.h"
+#include "src/runtime/executor.h"
+
+namespace hone {
+
+struct Place {
+  runtime::Operand::Space space = runtime::Operand::kWorkspace;
+  int index = 0;  // Of the input, the output, or the workspace buffer.
+  int64_t offset = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
+struct Placement {
+  std::vector<std::optional<Place>> places;  // For each tensor; nothing for a constant.
+  // For each tensor: elements from one pixel to the next if it is a task's output inside a concat, else 0.
+  Shape pixel_strides;
+  Shape buffer_bytes;
+};
+
+Placement PlaceTensors(const Graph& graph);
+
+// Where each input of a concat that lies at `whole` belongs.
+std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole);
+
+}  // namespace hone

@@ -1,0 +1,55 @@
+// A graph as the kernel calls of one CPU variant, with every operand's address worked out.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "src/build/lookup.h"
+#include "src/codegen/module.h"
+#include "src/graph/graph.h"
+#include "src/runtime/executor.h"
+
+namespace hone {
+
+// The weights and other constants of all variants. Equal ones are stored once.
+class ConstantPool {
+ public:
+  // Gives an offset that is aligned to 64.
+  int64_t Add(absl::string_view bytes);
+  const std::string& bytes() const { return bytes_; }
+  std::string TakeBytes() { return std::move(bytes_); }
+
+ private:
+  std::string bytes_;
+  std::unordered_multimap<size_t, int64_t> offsets_by_hash_;
+};
+
+// What a call does, for profiles.
+struct StepInfo {
+  std::string layer;   // The user's name.
+  std::string kernel;  // A task's key, or an operator's name.
+  int64_t macs = 0;    // Of an integer task.
+};
+
+struct TaskChoice {
+  Task task;
+  int64_t count = 0;
+  Choice choice;
+};
+
+struct Program {
+  Target target;
+  std::vector<KernelCode> kernels;
+  std::vector<runtime::Call> calls;
+  std::vector<runtime::Operand> operands;
+  int64_t workspace_bytes = 0;
+
+  std::vector<StepInfo> steps;    // One for each call.
+  std::vector<TaskChoice> tasks;  // In order of first use.
+};
+
+// REQUIRES: the graph has been through FuseKernels, and has no unsupported node.
+absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target, int threads, const ScheduleBook& book,
+                                    ConstantPool& constants);
+
+}  // namespace hone
