@@ -24,7 +24,7 @@ double MillisecondsSince(Clock::time_point start) {
 
 // Wider integers are taken for indices, and stay 0.
 std::vector<Array> RandomInputs(const Graph& graph) {
-  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same values each time, on purpose.
+  std::mt19937 random;  // The same values each time, on purpose.
   std::vector<Array> inputs;
   for (const Port& port : graph.inputs) {
     Array& input = inputs.emplace_back(graph.type(port.tensor));

@@ -13,6 +13,7 @@ constexpr int kRandomPoints = 60;
 constexpr int kPatience = 300;
 // One proposal in this many ignores the model, so that the model can find out where it is wrong.
 constexpr uint64_t kExplorationOdds = 8;
+constexpr int64_t kDescendAfter = 8;
 // Less than this may be noise.
 constexpr double kRealGain = 0.985;
 
@@ -54,8 +55,10 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
     if (!tried_.contains(key) && pooled.insert(std::move(key)).second) pool.push_back(*schedule);
   };
   const std::vector<Schedule> parents = Leaders(kParents);
+  size_t neighbours = 0;  // Of the leader; they come first in the pool.
   if (strategy == Strategy::kModel && !parents.empty()) {
     for (const Schedule& neighbour : space_.Neighbours(parents.front())) offer(neighbour);
+    neighbours = pool.size();
     for (int i = 0; i < kMutations; ++i) offer(space_.Mutate(parents[random() % parents.size()], random));
     for (const Schedule& hint : hints) offer(space_.Normalize(hint));
     for (int i = 0; i < kRandomPoints; ++i) offer(space_.Random(random));
@@ -79,7 +82,14 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
   std::ranges::sort(ranking);
   while (proposals.size() < count && !ranking.empty()) {
     const bool explore = random() % kExplorationOdds == 0;
-    const auto pick = ranking.begin() + (explore ? static_cast<int64_t>(random() % ranking.size()) : 0);
+    auto pick = ranking.begin() + (explore ? static_cast<int64_t>(random() % ranking.size()) : 0);
+    // Once gains dry up, every other pick is a neighbour of the leader: a model that is wrong about them would never
+    // learn it.
+    if (!explore && tried_since_gain_ >= kDescendAfter && proposals.size() % 2 == 1) {
+      const auto neighbour =
+          std::ranges::find_if(ranking, [&](const auto& entry) { return entry.second < neighbours; });
+      if (neighbour != ranking.end()) pick = neighbour;
+    }
     proposals.push_back(
         {pool[pick->second], model.trained() && !explore ? std::optional(predictions[pick->second]) : std::nullopt});
     ranking.erase(pick);

@@ -148,7 +148,7 @@ double Candidate::Time(int runs) {
 }
 
 absl::StatusOr<double> MeasurePeak(const Target& target) {
-  constexpr int kSamples = 200;
+  constexpr int kSamples = 2500;
   constexpr int64_t kUnits = 20;
   int64_t macs = 0;
   const KernelCode code = MakePeakProbe(*target.isa, macs);

@@ -15,7 +15,8 @@ int64_t BytesOf(Vec a) { return a.lanes * SizeOf(a.dtype); }
 // The name of an x86 intrinsic that has one form for each vector width.
 std::string X86Name(const std::string& operation, Vec operand) {
   if (BytesOf(operand) == 64) return "x86.avx512." + operation + ".512";
-  return (BytesOf(operand) == 32 ? "x86.avx2." : "x86.sse2.") + operation;
+  if (BytesOf(operand) == 32) return "x86.avx2." + operation;
+  return "x86.sse2." + operation + (operation.starts_with("pack") ? ".128" : "");
 }
 
 // Alternates `unit` bytes of one vector and the other, from the low or the high half of each block.

@@ -27,6 +27,18 @@ Quantization Remapped(const Quantization& from, int64_t axis, int64_t size, Chan
   return to;
 }
 
+// After how many channels the parameters repeat, as they do once groups have been merged into the channel axis.
+int64_t PeriodOf(const Quantization& q) {
+  const int64_t count = std::ssize(q.scales);
+  for (int64_t period = 1; period < count; ++period) {
+    const auto repeats = [&](const auto& values) {
+      return std::equal(values.begin() + period, values.end(), values.begin());
+    };
+    if (count % period == 0 && repeats(q.scales) && repeats(q.zero_points)) return period;
+  }
+  return count;
+}
+
 // The quantization of the operator's output, if its channels still lie along one axis.
 std::optional<Quantization> Follow(const Op& op, const Quantization& q, const Shape& from, const Shape& to) {
   if (q.per_tensor()) return q;
@@ -39,10 +51,11 @@ std::optional<Quantization> Follow(const Op& op, const Quantization& q, const Sh
   if (std::holds_alternative<op::Pad>(op) && from[q.axis] == to[q.axis]) return q;
   if (!std::holds_alternative<op::Reshape>(op)) return std::nullopt;
   const int64_t inner = Product(from, q.axis + 1);
+  const int64_t period = PeriodOf(q);
   for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
     const int64_t new_inner = Product(to, axis + 1);
-    if (inner % new_inner != 0 || Product(to, axis) % Product(from, q.axis) != 0) continue;
-    return Remapped(q, axis, to[axis], [&](int64_t i) { return i * new_inner / inner % from[q.axis]; });
+    if (inner % new_inner != 0 || Product(to, axis) % (period * inner) != 0) continue;
+    return Remapped(q, axis, to[axis], [&](int64_t i) { return i * new_inner / inner % period; });
   }
   return std::nullopt;
 }

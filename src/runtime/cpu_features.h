@@ -5,8 +5,8 @@
 
 namespace hone::runtime {
 
-enum Feature : uint32_t {  // NOLINT(performance-enum-size): a set of them crosses into generated code as 32 bits.
-  kAvx2 = 1 << 0,          // With FMA.
+enum Feature : uint32_t {
+  kAvx2 = 1 << 0,  // With FMA.
   kAvxVnni = 1 << 1,
   kAvx512 = 1 << 2,  // F, BW, DQ and VL.
   kAvx512Vnni = 1 << 3,

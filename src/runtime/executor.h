@@ -14,7 +14,7 @@ inline constexpr int kMaxOperands = 16;
 
 // Tables hold offsets, not pointers, so that loading a library relocates next to nothing.
 struct Operand {
-  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput };  // NOLINT(performance-enum-size): no padding.
+  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput };
   Space space;
   int32_t port;
   int64_t offset;

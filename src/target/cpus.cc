@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "llvm/ADT/SmallVector.h"
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -24,10 +24,14 @@ namespace {
 Target X86Target(const std::string& name) {
   llvm::SmallVector<llvm::StringRef> listed;
   llvm::X86::getFeaturesForCPU(name, listed);
+  llvm::StringMap<bool> present;  // The list leaves out some features that others imply.
+  for (const llvm::StringRef feature : listed) {
+    present[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, true, present);
+  }
   const auto bit = [&](runtime::Feature feature, std::initializer_list<llvm::StringRef> needs) {
-    return std::ranges::all_of(needs, [&](llvm::StringRef need) { return llvm::is_contained(listed, need); })
-               ? uint32_t{feature}
-               : 0;
+    return std::ranges::all_of(needs, [&](llvm::StringRef need) { return present.lookup(need); }) ? uint32_t{feature}
+                                                                                                  : 0;
   };
   return MakeTarget(name, Architecture::kX86,
                     bit(runtime::kAvx2, {"avx2", "fma"}) | bit(runtime::kAvxVnni, {"avxvnni"}) |

@@ -1,0 +1,55 @@
+# hone_add_model(<name> MODEL <file> [LOCK <file>] [CPUS <cpu>...] [THREADS <n>] [SHAPES <input>=<sizes>...]
+#                [DEPENDS <file>...] [STRICT])
+#
+# Defines the static library target <name>, whose header is <name>.h. It is built again when the model, the lock file,
+# a file in DEPENDS (such as ONNX external data) or hone itself changes.
+function(hone_add_model name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT" "MODEL;LOCK;THREADS" "CPUS;SHAPES;DEPENDS")
+  if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES OR NOT ARG_MODEL)
+    message(FATAL_ERROR "hone_add_model(${name}) takes MODEL <file>, and optionally LOCK <file>, CPUS <cpu>..., "
+                        "THREADS <n>, SHAPES <input>=<sizes>..., DEPENDS <file>... and STRICT")
+  endif()
+  get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
+  string(MAKE_C_IDENTIFIER "${name}" symbol)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.hone")
+  set(sources "${model}" ${ARG_DEPENDS})
+  set(arguments build "${model}" --name ${symbol} --output-dir "${folder}")
+  if(ARG_LOCK)
+    get_filename_component(lock "${ARG_LOCK}" ABSOLUTE)
+    list(APPEND sources "${lock}")
+    list(APPEND arguments --lock "${lock}")
+  endif()
+  if(CMAKE_CROSSCOMPILING AND NOT ARG_CPUS)
+    message(FATAL_ERROR "hone_add_model(${name}) needs CPUS when cross-compiling")
+  endif()
+  foreach(cpu IN LISTS ARG_CPUS)
+    list(APPEND arguments --cpu "${cpu}")
+  endforeach()
+  foreach(shape IN LISTS ARG_SHAPES)
+    list(APPEND arguments --shape "${shape}")
+  endforeach()
+  if(ARG_THREADS)
+    list(APPEND arguments --threads ${ARG_THREADS})
+  endif()
+  if(ARG_STRICT)
+    list(APPEND arguments --strict)
+  endif()
+
+  # It runs in its own folder, so that no stray hone.db decides the code.
+  file(MAKE_DIRECTORY "${folder}")
+  add_custom_command(OUTPUT "${folder}/lib${symbol}.a" "${folder}/lib${symbol}.so" "${folder}/${symbol}.h"
+    COMMAND hone::hone ${arguments}
+    DEPENDS ${sources} "$<TARGET_FILE:hone::hone>"
+    WORKING_DIRECTORY "${folder}"
+    COMMENT "Building model ${name} with hone"
+    VERBATIM)
+  add_custom_target(${symbol}_hone_build ALL DEPENDS "${folder}/lib${symbol}.a")
+  add_library(${name} STATIC IMPORTED GLOBAL)
+  set_target_properties(${name} PROPERTIES
+    IMPORTED_LOCATION "${folder}/lib${symbol}.a"
+    INTERFACE_INCLUDE_DIRECTORIES "${folder}")
+  add_dependencies(${name} ${symbol}_hone_build)
+  if(ARG_THREADS GREATER 1)
+    set_property(TARGET ${name} PROPERTY INTERFACE_LINK_LIBRARIES -pthread)
+  endif()
+endfunction()

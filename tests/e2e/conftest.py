@@ -1,0 +1,63 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Hone:
+    """The binary, run in a folder of its own."""
+
+    binary = Path(os.environ.get("HONE", ROOT / "build/hone")).resolve()
+    example = ROOT / "examples/tiny_mobilenet.onnx"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *args, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.Popen([self.binary, *map(str, args)], cwd=self.folder, text=True, **options)
+
+    def __call__(self, *args, status=0, **options):
+        process = self.start(*args, **options)
+        out, err = process.communicate(timeout=600)
+        assert status is None or process.returncode == status, err
+        return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def json(self, *args):
+        return json.loads(self(*args, "--json").stdout)
+
+    def refusal(self, *args):
+        return self(*args, status=1).stderr
+
+    def save(self, model, name="model"):
+        (self.folder / name).write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return name
+
+    def input_flags(self, inputs):
+        for index, array in enumerate(inputs):
+            np.save(self.folder / f"input_{index}.npy", array)
+        return [word for index in range(len(inputs)) for word in ("--input", f"input_{index}.npy")]
+
+    def run(self, model, inputs, *flags):
+        report = self.json("run", model, "--output-dir", "out", *self.input_flags(inputs), *flags)
+        return [np.load(self.folder / output["file"]) for output in report["outputs"]]
+
+    def check(self, model, inputs, expected, tolerance, float_kernels=False):
+        """Compares the built model with another runtime's answer, and with the reference."""
+        name = self.save(model)
+        built = self.run(name, inputs)
+        for got, reference, wanted in zip(built, self.run(name, inputs, "--reference"), expected, strict=True):
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol=1e-5, atol=tolerance)
+            if not float_kernels:
+                np.testing.assert_array_equal(got, reference)
+
+
+@pytest.fixture
+def hone(tmp_path):
+    return Hone(tmp_path)

@@ -1,0 +1,125 @@
+"""Small TFLite and ONNX files, and their own runtimes' answers."""
+
+import flatbuffers
+import numpy as np
+import onnxruntime
+from ai_edge_litert import interpreter
+from ai_edge_litert import schema_py_generated as schema
+from onnx import helper, numpy_helper
+
+
+def values(dtype, *shape, seed=0):
+    random = np.random.RandomState(seed + sum(shape))
+    if dtype == np.float32:
+        return random.uniform(-3, 3, shape).astype(dtype)
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if np.dtype(dtype).itemsize == 1 else (-50, 50)
+    return random.randint(low, high + 1, shape).astype(dtype)
+
+
+class Tflite:
+    def __init__(self):
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+        self.model = schema.ModelT(version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()])
+        self.inputs = []
+
+    def tensor(self, dtype, shape=(), q=None, buffer=0):
+        """`q` is (scale, zero point), or (scales, zero points, axis)."""
+        kind = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        tensor = schema.TensorT(shape=list(shape), type=kind, buffer=buffer, name=f"t{len(self.graph.tensors)}")
+        if q is not None:
+            scales, zero_points = np.broadcast_arrays(np.atleast_1d(q[0]), q[1])
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=scales.tolist(), zeroPoint=zero_points.tolist(), quantizedDimension=q[2] if len(q) > 2 else 0
+            )
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def input(self, array, q=None):
+        self.inputs.append(array)
+        self.graph.inputs.append(self.tensor(array.dtype, array.shape, q))
+        return self.graph.inputs[-1]
+
+    def constant(self, array, q=None):
+        array = array if isinstance(array, np.ndarray) else np.array(array, np.int32)
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(array.tobytes(), np.uint8)))
+        return self.tensor(array.dtype, array.shape, q, len(self.model.buffers) - 1)
+
+    def op(self, name, inputs, outputs, options=None, custom=None):
+        """`options` is (table name, fields). The operator's outputs become the model's."""
+        code = getattr(schema.BuiltinOperator, "CUSTOM" if custom is not None else name)
+        self.model.operatorCodes.append(
+            schema.OperatorCodeT(
+                builtinCode=code, deprecatedBuiltinCode=min(code, 127), customCode=name if custom is not None else None
+            )
+        )
+        operator = schema.OperatorT(opcodeIndex=len(self.model.operatorCodes) - 1, inputs=inputs, outputs=outputs)
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options[0] + "Options")
+            operator.builtinOptions = getattr(schema, options[0] + "OptionsT")(**options[1])
+        if custom:
+            operator.customOptions = list(custom)
+        self.model.operatorCodes[-1].version = 2 if name == "BROADCAST_TO" else 1  # It has no version 1.
+        self.graph.operators.append(operator)
+        self.graph.outputs = outputs
+        return outputs[0]
+
+    def bytes(self):
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+    def answer(self, kernels="BUILTIN_REF"):
+        runtime = interpreter.Interpreter(
+            model_content=self.bytes(), experimental_op_resolver_type=interpreter.OpResolverType[kernels]
+        )
+        runtime.allocate_tensors()
+        for index, array in zip(self.graph.inputs, self.inputs, strict=True):
+            runtime.set_tensor(index, array)
+        runtime.invoke()
+        return [runtime.get_tensor(index) for index in self.graph.outputs]
+
+
+class Onnx:
+    def __init__(self, opset=17):
+        self.opset = opset
+        self.nodes, self.constants, self.inputs = [], [], {}
+
+    def input(self, array):
+        self.inputs[f"x{len(self.inputs)}"] = array
+        return f"x{len(self.inputs) - 1}"
+
+    def op(self, kind, *inputs, outputs=1, **attributes):
+        """Inputs are names, or arrays that become constants. The last node's outputs are the model's."""
+        names = []
+        for value in inputs:
+            names.append(value if isinstance(value, str) else f"c{len(self.constants)}")
+            if not isinstance(value, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(value), names[-1]))
+        domain, _, kind = kind.rpartition(".")
+        results = [f"y{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(kind, names, results, f"{kind}_{len(self.nodes)}", "", domain, **attributes))
+        return results[0] if outputs == 1 else results
+
+    def qdq(self, x, scale, zero_point):
+        stored = self.op("QuantizeLinear", x, np.float32(scale), zero_point)
+        return self.op("DequantizeLinear", stored, np.float32(scale), zero_point)
+
+    def bytes(self):
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in self.inputs.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        graph = helper.make_graph(self.nodes, "test", inputs, outputs, self.constants)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+
+    def answer(self):
+        return onnxruntime_answer(self.bytes(), self.inputs)
+
+
+def onnxruntime_answer(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options).run(None, inputs)

@@ -1,0 +1,197 @@
+"""What the ONNX project's node tests leave out, against onnxruntime: quantized forms, constant weights, newer opsets."""
+
+import numpy as np
+import pytest
+from models import Onnx, values
+
+F32, I8, U8, I32 = np.float32, np.int8, np.uint8, np.int32
+IMAGE = (2, 6, 7, 9)
+IN, OUT = (F32(0.04), U8(120)), (F32(0.05), U8(131))
+
+
+def check(hone, model, tolerance, **options):
+    hone.check(model.bytes(), list(model.inputs.values()), model.answer(), tolerance, **options)
+
+
+def keys(hone):
+    return [task["key"] for task in hone.json("inspect", "model", "--cpu", "haswell")["tasks"]]
+
+
+def safe_weights(*shape):
+    """Small enough that onnxruntime does not saturate on a CPU without VNNI."""
+    return values(I8, *shape) // 2
+
+
+def dequantized_weights(model, *shape, axis=0):
+    scales = np.linspace(0.002, 0.004, shape[axis], dtype=F32)
+    return model.op("DequantizeLinear", safe_weights(*shape), scales, np.zeros(shape[axis], I8), axis=axis), scales
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [
+        ("Sigmoid", {}),
+        ("LeakyRelu", {"alpha": 0.3}),
+        ("Softmax", {"axis": 1, "opset": 13}),
+        ("GlobalAveragePool", {"channels_last": 0}),
+        ("GlobalAveragePool", {"channels_last": 1}),
+        ("AveragePool", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "count_include_pad": 1}),
+        ("AveragePool", {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "channels_last": 1}),
+    ],
+)
+def test_microsoft_unary(hone, kind, attributes):
+    model = Onnx()
+    out = (F32(1 / 256), U8(0)) if kind in ("Sigmoid", "Softmax") else OUT
+    model.op(f"com.microsoft.QLinear{kind}", model.input(values(U8, *IMAGE)), *IN, *out, **attributes)
+    check(hone, model, 1)
+
+
+@pytest.mark.parametrize("kind", ["Add", "Mul", "Concat", "Where"])
+def test_microsoft_binary(hone, kind):
+    model = Onnx()
+    left = (model.input(values(U8, *IMAGE)), *IN)
+    right = (model.input(values(U8, *(IMAGE if kind == "Concat" else (6, 1, 1)), seed=1)), F32(0.02), U8(99))
+    if kind == "Concat":
+        model.op("com.microsoft.QLinearConcat", *OUT, *left, *right, axis=1)
+    else:
+        condition = [model.input(values(I8, 9) > 0)] if kind == "Where" else []
+        model.op(f"com.microsoft.QLinear{kind}", *condition, *left, *right, *OUT)
+    check(hone, model, 1)
+
+
+def test_quantized_products_give_onnxruntimes_bytes(hone):
+    model = Onnx()
+    scales = np.linspace(0.002, 0.004, 8, dtype=F32)
+    weights = (safe_weights(8, 3, 3, 2), scales, np.zeros(8, I8))
+    x = model.input(values(U8, *IMAGE))
+    x = model.op(
+        "QLinearConv", x, *IN, *weights, *IN, values(I32, 8) * 50, group=2, pads=[1, 0, 2, 1], dilations=[2, 1]
+    )
+    x = model.op("QLinearMatMul", x, *IN, values(U8, 9, 8), scales, values(U8, 8) // 8 + U8(110), *IN)
+    x = model.op("Flatten", x, axis=3)
+    model.op(
+        "com.microsoft.QGemm", x, *IN, safe_weights(8, 8), *weights[1:], values(I32, 8) * 50, *OUT, transB=1, alpha=1.3
+    )
+    check(hone, model, 0)
+    assert len(keys(hone)) == 3
+
+
+@pytest.mark.parametrize("bias", ["other scale", "float", "huge"])
+def test_a_bias_that_cannot_be_fused_still_counts(hone, bias):
+    model = Onnx()
+    weights, scales = dequantized_weights(model, 8, 6, 1, 1)
+    if bias == "other scale":
+        bias = model.op("DequantizeLinear", values(I32, 8), scales * 9, axis=0)
+    else:
+        bias = values(F32, 8) * F32(1e9 if bias == "huge" else 1)
+    model.qdq(model.op("Conv", model.qdq(model.input(values(F32, *IMAGE)), *IN), weights, bias), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1
+
+
+@pytest.mark.parametrize(("alpha", "beta", "shape"), [(0.5, 2.0, (7,)), (-1.5, -0.5, (4, 7)), (1.0, 1.0, (4, 1))])
+def test_gemm_on_integer_kernels(hone, alpha, beta, shape):
+    model = Onnx()
+    x = model.qdq(model.input(values(F32, 20, 4)), 0.04, I8(-3))
+    weights, _ = dequantized_weights(model, 20, 7, axis=1)
+    model.qdq(model.op("Gemm", x, weights, values(F32, *shape), alpha=alpha, beta=beta, transA=1), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1
+
+
+def test_pad_relu_residual_and_layouts_fold_into_tasks(hone):
+    model = Onnx()
+    x = model.op("DequantizeLinear", model.input(values(I8, *IMAGE)), F32(0.04), I8(-3))
+    x = model.qdq(model.op("Pad", x, np.array([0, 0, 1, 0, 0, 0, 1, 2])), 0.04, I8(-3))
+    x = model.qdq(model.op("Conv", x, dequantized_weights(model, 8, 6, 3, 3)[0]), 0.04, I8(0))
+    x = model.qdq(model.op("Relu", x), 0.04, I8(0))
+    y = model.qdq(model.op("Conv", x, dequantized_weights(model, 8, 8, 1, 1)[0]), 0.03, I8(9))
+    model.op("QuantizeLinear", model.op("Relu", model.op("Add", x, y)), F32(0.05), I8(-50))
+    check(hone, model, 1)
+    expected = ["conv2d/2x7x9x6/o8/k3x3/p1.1.0.2/s8-u8/from-nchw", "conv2d/2x7x9x8/o8/k1x1/u8-s8/add-u8/to-nchw"]
+    assert keys(hone) == expected
+    assert len(hone.json("bench", "model", "--profile")["layers"]) == 2
+
+
+@pytest.mark.parametrize("kind", ["ConvInteger", "MatMulInteger"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_integer_products_are_exact_and_tuned(hone, kind, dynamic):
+    model = Onnx()
+    x, zero_point = model.input(values(F32 if dynamic else U8, *IMAGE)), U8(77)
+    if dynamic:
+        x, _, zero_point = model.op("DynamicQuantizeLinear", x, outputs=3)
+    if kind == "ConvInteger":
+        model.op(kind, x, values(U8, 5, 6, 3, 3), zero_point, U8(140), pads=[1, 1, 1, 1])
+    else:
+        model.op(kind, x, values(U8, 9, 5), zero_point, values(U8, 5))
+    check(hone, model, 0)
+    assert "-s32" in keys(hone)[0]
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"strides": [2, 2], "pads": [1, 1, 1, 1], "output_padding": [1, 1]},
+        {"strides": [3, 2], "group": 2, "dilations": [2, 1]},
+        {"strides": [2, 2], "auto_pad": "SAME_UPPER", "group": 6},
+        {"strides": [2, 1], "pads": [5, 0, 0, 3]},
+    ],
+)
+def test_quantized_transposed_conv(hone, attributes):
+    model = Onnx()
+    x = model.qdq(model.input(values(F32, *IMAGE)), *IN)
+    weights, _ = dequantized_weights(model, 6, 4, 3, 3, axis=1)
+    model.qdq(model.op("ConvTranspose", x, weights, values(F32, 4 * attributes.get("group", 1)), **attributes), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1
+
+
+def test_float_layers_with_constant_weights(hone):
+    model = Onnx()
+    x = model.op("Conv", model.input(values(F32, *IMAGE)), values(F32, 20, 6, 3, 3) / 7, strides=[1, 2])
+    statistics = [values(F32, 20, seed=seed) for seed in range(4)]
+    x = model.op("Relu", model.op("BatchNormalization", x, *statistics[:3], np.abs(statistics[3]) + 1))
+    x = model.op("Conv", x, values(F32, 20, 1, 3, 3) / 3, values(F32, 20), group=20, auto_pad="SAME_LOWER")
+    model.op("MatMul", values(F32, 3, 5), model.op("MatMul", x, values(F32, 4, 11)))
+    check(hone, model, 1e-3, float_kernels=True)
+    assert len(hone.json("build", "model", "--output-dir", "lib")["float_tasks"]) == 4
+
+
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
+@pytest.mark.parametrize("mode", ["linear", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+def test_resize(hone, mode, coordinates):
+    model = Onnx(19)
+    attributes = {"mode": mode} if mode == "linear" else {"nearest_mode": mode}
+    x = model.input(values(F32, *IMAGE))
+    model.op("Resize", x, "", F32([1, 1, 2, 0.6]), coordinate_transformation_mode=coordinates, **attributes)
+    check(hone, model, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "constants", "attributes"),
+    [
+        ("Gelu", [], {}),
+        ("Gelu", [], {"approximate": "tanh"}),
+        ("Mish", [], {}),
+        ("ReduceMean", [np.array([1, 3])], {"keepdims": 0}),
+        ("Pad", [np.array([2, 1]), "", np.array([-2])], {"mode": "wrap"}),
+        ("Pad", [np.array([0, -1, 2, 0, 0, 0, -3, 1])], {}),
+        ("Split", [], {"axis": 2, "num_outputs": 3, "outputs": 3}),
+        ("AveragePool", [], {"kernel_shape": [2, 2], "dilations": [2, 3], "pads": [1, 1, 1, 1]}),
+    ],
+)
+def test_newer_opsets(hone, kind, constants, attributes):
+    model = Onnx(20)
+    model.op(kind, model.input(values(F32, *IMAGE)), *constants, **attributes)
+    check(hone, model, 1e-5)
+
+
+def test_quantized_attention(hone):
+    model = Onnx()
+    x = model.op("LayerNormalization", model.input(values(F32, 2, 10, 24)), values(F32, 24), values(F32, 24, seed=1))
+    x = model.qdq(x, 0.08, U8(128))
+    scores = model.qdq(model.op("MatMul", x, model.op("Transpose", x, perm=[0, 2, 1])), 1.5, U8(90))
+    model.qdq(model.op("Softmax", model.op("Mul", scores, F32(0.01))), 1 / 256, U8(0))
+    check(hone, model, 2.01 / 256)

@@ -1,0 +1,78 @@
+#include "src/graph/functions.h"
+
+#include <cmath>
+
+#include "src/codegen/op_kernels.h"
+#include "src/reference/reference.h"
+#include "tests/support/status_matchers.h"
+
+namespace hone {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsNan;
+
+Array Apply(const std::function<Expr(Expr)>& function, const std::vector<float>& values) {
+  return Must(
+      Evaluate(op::Map{UnaryFormula(DType::kFloat32, function)}, {Array::FromFloats({std::ssize(values)}, values)}))[0];
+}
+
+TEST(FunctionsTest, AreWithinAMillionthOfLibm) {
+  struct Case {
+    const char* name;
+    Expr (*ours)(Expr);
+    double (*theirs)(double);
+  };
+  const std::vector<Case> cases = {{"exp", Exp, std::exp},
+                                   {"log", Log, std::log},
+                                   {"erf", Erf, std::erf},
+                                   {"tanh", Tanh, std::tanh},
+                                   {"logistic", Logistic, [](double x) { return 1 / (1 + std::exp(-x)); }},
+                                   {"round", Round, std::nearbyint},
+                                   {"floor", Floor, std::floor},
+                                   {"ceil", Ceil, std::ceil}};
+  std::vector<float> values = {0.5F, 1.5F, 2.5F, -0.5F, 8388609.0F, 1e-42F};
+  for (int step = -6000; step < 6000; ++step)
+    values.push_back((step % 2 == 0 ? 1.0F : -1.0F) * std::exp2(static_cast<float>(step) / 199));
+  for (const Case& c : cases) {
+    const Array got = Apply(c.ours, values);
+    for (int64_t i = 0; i < got.size(); ++i) {
+      const double expected = c.theirs(values[i]);
+      if (std::isfinite(static_cast<float>(expected))) {
+        ASSERT_NEAR(got.FloatAt(i), expected, std::abs(expected) * 1e-6 + 1e-38) << c.name << " of " << values[i];
+      }
+    }
+  }
+}
+
+TEST(FunctionsTest, HandleTheEndsOfTheirDomains) {
+  EXPECT_THAT(Apply(Exp, {-INFINITY, 100, NAN}).Floats(), ElementsAre(0, INFINITY, IsNan()));
+  EXPECT_THAT(Apply(Log, {0, -1, INFINITY}).Floats(), ElementsAre(-INFINITY, IsNan(), INFINITY));
+  EXPECT_THAT(Apply(Logistic, {-200, 200}).Floats(), ElementsAre(0, 1));
+  EXPECT_THAT(Apply([](Expr x) { return Pow(x, -1.0); }, {-2, 1}).Floats(), ElementsAre(-0.5, 1));
+  EXPECT_THAT(Apply([](Expr x) { return Cast(x, DType::kUInt8); }, {300.7F, -1.5F, NAN}).Ints(),
+              ElementsAre(44, 255, 0));
+}
+
+TEST(QuantizationTest, TiesGoToEvenAndNanToTheMinimum) {
+  const OutputRange range = {DType::kInt8, 3, -100, 100};
+  const std::vector<float> values = {0.5F, 1.5F, -2.5F, 1e30F, -1e30F, NAN};
+  const Shape expected = {3, 5, 1, 100, -100, -100};
+  EXPECT_EQ(Apply([&](Expr x) { return RoundInto(x, range); }, values).Ints(), expected);
+  for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(RoundInto(values[i], range), expected[i]);
+}
+
+TEST(QuantizationTest, FixedPointAddDiffersFromRealArithmeticOnlyNearTies) {
+  const std::optional<FixedPointAdd> add =
+      FixedPointAdd::Make(0.37F, 120, -1.91F, 7, OutputRange::Whole(DType::kUInt8, 200));
+  ASSERT_TRUE(add.has_value());
+  for (int i = 0; i < 256 * 256; ++i) {
+    const int a = i / 256;
+    const int b = i % 256;
+    const double real = std::clamp((a - 120) * 0.37 - (b - 7) * 1.91 + 200, 0.0, 255.0);
+    ASSERT_NEAR(add.value_or(FixedPointAdd()).Apply(a, b), real, 0.501);
+  }
+}
+
+}  // namespace
+}  // namespace hone

@@ -1,0 +1,71 @@
+#include "src/schedule/space.h"
+
+#include "src/target/cpus.h"
+#include "tests/support/random.h"
+#include "tests/support/status_matchers.h"
+
+namespace hone {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(SpaceTest, ProposesOnlyLegalSchedulesInNormalForm) {
+  Random random(2);
+  for (int round = 0; round < Rounds(60); ++round) {
+    const Task task = random.AnyTask(random.Pick({Task::CONV2D, Task::DEPTHWISE, Task::DENSE}), random.OneIn(5));
+    for (const Isa& isa : AllIsas()) {
+      const Space space(task, isa);
+      const Schedule usual = Must(DefaultSchedule(task, isa, 1 + round % 4));
+      std::vector<Schedule> schedules = space.Neighbours(usual);
+      schedules.insert(schedules.end(), {usual, space.Random(random.engine()).value_or(usual),
+                                         space.Mutate(usual, random.engine()).value_or(usual)});
+      for (const Schedule& schedule : schedules) {
+        ASSERT_EQ(ToString(ScheduleOf(Must(MakePlan(task, isa, schedule)))), ToString(schedule))
+            << Key(task) << " " << isa.name;
+        ASSERT_EQ(ToString(Must(ParseSchedule(ToString(schedule)))), ToString(schedule));
+      }
+    }
+  }
+}
+
+TEST(PlanTest, RefusesWhatTheIsaCannotDo) {
+  const Task task = Must(ParseKey("conv2d/1x14x14x64/o64/k1x1/u8-u8"));
+  const auto refusal = [&](const char* schedule) {
+    return MessageOf(MakePlan(task, *Must(TargetNamed("haswell")).isa, Must(ParseSchedule(schedule))));
+  };
+  EXPECT_THAT(refusal("vector_bits=512,tile_pixels=2,tile_vectors=2"), HasSubstr("no 512-bit"));
+  EXPECT_THAT(refusal("vector_bits=256,tile_pixels=6,tile_vectors=4"), HasSubstr("registers"));
+  EXPECT_THAT(refusal("vector_bits=256,tile_vectors=4"), HasSubstr("empty"));
+  EXPECT_EQ(refusal("vector_bits=256,tile_pixels=2,tile_vectors=2,unroll=4294967295,block_rows=4294967295"), "");
+}
+
+TEST(CpuNameTest, TakesTheSpellingsThatUsersHave) {
+  for (const char* name :
+       {"cascadelake", " CascadeLake ", "llvm -mcpu=cascadelake", "llvm -mtriple=x86_64-linux-gnu -mcpu=cascadelake"}) {
+    EXPECT_EQ(Must(ResolveCpu(name)).name, "cascadelake");
+  }
+  EXPECT_EQ(Must(ResolveCpu("llvm -mcpu=core-avx2")).name, "haswell");
+  const std::map<std::string, std::string> isas = {{"nehalem", "sse2"},
+                                                   {"haswell", "avx2"},
+                                                   {"znver2", "avx2"},
+                                                   {"znver3", "avx2"},
+                                                   {"skylake-avx512", "avx512bw"},
+                                                   {"alderlake", "avx-vnni"},
+                                                   {"sierraforest", "avx-vnni"},
+                                                   {"cascadelake", "avx512-vnni"},
+                                                   {"sapphirerapids", "avx512-vnni"},
+                                                   {"znver4", "avx512-vnni"},
+                                                   {"cortex-a53", "neon"},
+                                                   {"cortex-a72", "neon"},
+                                                   {"cortex-a76", "dotprod"},
+                                                   {"neoverse-v1", "dotprod"},
+                                                   {"apple-m1", "dotprod"}};
+  for (const auto& [cpu, isa] : isas) EXPECT_EQ(Must(ResolveCpu(cpu)).isa->name, isa) << cpu;
+  EXPECT_EQ(Must(ResolveCpus("haswell,znver4,haswell")).size(), 2);
+  EXPECT_THAT(MessageOf(ResolveCpu("cascadlake")), HasSubstr("Did you mean 'cascadelake'"));
+  EXPECT_TRUE(HostRuns(NativeTarget()));
+  EXPECT_TRUE(HostRuns(Must(ResolveCpu("generic"))));
+}
+
+}  // namespace
+}  // namespace hone

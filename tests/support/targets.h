@@ -1,0 +1,26 @@
+// One CPU for each ISA, and a way to run a graph for any of them that this machine or an emulator can run.
+#pragma once
+
+#include "gtest/gtest.h"
+#include "src/build/library.h"
+
+namespace hone {
+
+inline const auto kCpuOfEachIsa = testing::Values("icelake-server", "cascadelake", "alderlake", "skylake-avx512",
+                                                  "haswell", "generic", "neoverse-n1", "generic-aarch64");
+
+std::string CpuTestName(const testing::TestParamInfo<const char*>& info);
+
+// Skips, and says so, where the CPU's code can be run neither here nor under qemu.
+class EachCpuTest : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override;
+  // Builds a library and runs it in a C program, with every buffer ending at a guard page.
+  absl::StatusOr<std::vector<Array>> BuildAndRun(const Graph& graph, const std::vector<Array>& inputs,
+                                                 const ScheduleBook& book = ScheduleBook(), int threads = 1) const;
+
+  Target target_;
+  std::string runner_;
+};
+
+}  // namespace hone
