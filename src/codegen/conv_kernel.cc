@@ -75,7 +75,7 @@ KernelCode MakePeakProbe(const Isa& isa, int64_t& macs) {
   const int64_t count = isa.registers * 3 / 4;  // Enough sums to hide any latency.
   const int64_t lanes = isa.vector_bits / 32;
   const int64_t elements = lanes * isa.dot_depth;
-  macs = kSteps * count * elements;
+  macs = kSteps * count * elements * isa.matrix_pixels;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     Vecs initial;
     for (int64_t i = 0; i < count; ++i)
@@ -87,7 +87,8 @@ KernelCode MakePeakProbe(const Isa& isa, int64_t& macs) {
           const Vecs before = sums;
           for (int64_t i = 0; i < count; ++i) {
             const Vec changing = v.Resize(v.Bitcast(before[(i + 1) % count], isa.operand), elements);
-            sums[i] = v.DotAccumulate(sums[i], IsByte(isa.operand) ? fixed : changing, fixed);
+            sums[i] = isa.matrix_pixels > 1 ? v.MatrixAccumulate(sums[i], fixed, fixed)
+                                            : v.DotAccumulate(sums[i], IsByte(isa.operand) ? fixed : changing, fixed);
           }
           return sums;
         });

@@ -197,9 +197,10 @@ class GemmEmitter {
   // Adds up one pixel's window into a vector, as dot steps against ones.
   Vec SumWindow(const PixelTile& pixel) {
     const int64_t length = plan_.segment_length;
-    const int64_t lanes = std::clamp<int64_t>(
-        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))) / dot_.depth, 4, v_.lanes());
-    const int64_t chunk = lanes * dot_.depth;
+    const int64_t depth = dot_.depth / dot_.pixels;
+    const int64_t lanes =
+        std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))) / depth, 4, v_.lanes());
+    const int64_t chunk = lanes * depth;
     const auto add = [&](Vec sum, Vec values, int64_t first, int64_t end) {
       Shape ones(chunk);
       std::fill(ones.begin() + first, ones.begin() + end, 1);
@@ -262,29 +263,44 @@ class GemmEmitter {
     return sums;
   }
 
-  // Whichever side of the tile is shorter is loaded first and held.
+  Vec LoadActivations(const std::vector<Pointer>& inputs, int64_t row, int64_t offset) {
+    if (dot_.pixels == 1) return v_.LoadRepeated(inputs[row] + offset, dot_.operand, dot_.depth, dot_.elements());
+    return v_.Concat({v_.Load(inputs[2 * row] + offset, dot_.operand, dot_.depth),
+                      v_.Load(inputs[2 * row + 1] + offset, dot_.operand, dot_.depth)});
+  }
+
+  // `sums` is a grid of registers: a row for each load of activations, and a column for each load of weights. Whichever
+  // side is shorter is loaded first and held.
   void EmitStep(const std::vector<Pointer>& inputs, int64_t offset, Pointer panel, Vecs& sums) {
-    const int64_t pixels = std::ssize(inputs);
-    const int64_t vectors = std::ssize(sums) / pixels;
-    Vecs activations(pixels);
-    Vecs panels(vectors);
-    const auto need_activations = [&](int64_t p) {
-      if (activations[p].value == nullptr)
-        activations[p] =
-            v_.LoadRepeated(inputs[p] + offset * element_bytes_, dot_.operand, dot_.depth, dot_.elements());
-    };
-    const auto need_weights = [&](int64_t w) {
-      if (panels[w].value != nullptr) return;
-      panels[w] = v_.Load(panel + layout_.PanelBytes(w), layout_.weight_type(), dot_.elements());
-      if (!IsByte(dot_.operand)) panels[w] = v_.Convert(panels[w], dot_.operand);
-    };
-    for (int64_t i = 0; i < pixels * vectors; ++i) {
-      const int64_t p = vectors <= pixels ? i / vectors : i % pixels;
-      const int64_t w = vectors <= pixels ? i % vectors : i / pixels;
-      need_activations(p);
-      need_weights(w);
-      sums[p * vectors + w] = v_.DotAccumulate(sums[p * vectors + w], activations[p], panels[w]);
+    const int64_t rows = std::ssize(inputs) / dot_.pixels;
+    const int64_t columns = std::ssize(sums) / rows;
+    Vecs activations(rows);
+    Vecs panels(columns);
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      const int64_t row = columns <= rows ? i / columns : i % rows;
+      const int64_t column = columns <= rows ? i % columns : i / rows;
+      Vec& x = activations[row];
+      Vec& w = panels[column];
+      if (x.value == nullptr) x = LoadActivations(inputs, row, offset * element_bytes_);
+      if (w.value == nullptr)
+        w = v_.Load(panel + layout_.PanelBytes(column) / dot_.pixels, layout_.weight_type(), x.lanes);
+      if (!IsByte(dot_.operand)) w = v_.Convert(w, dot_.operand);
+      Vec& sum = sums[row * columns + column];
+      sum = dot_.pixels == 1 ? v_.DotAccumulate(sum, x, w) : v_.MatrixAccumulate(sum, x, w);
     }
+  }
+
+  // Between one pixel by four channels in each register, and the two by two of a matrix instruction.
+  Vecs Regroup(const Vecs& sums, int64_t vectors, bool to_matrices) {
+    Vecs result = sums;
+    for (int64_t i = 0; i < std::ssize(sums) / 2 && dot_.pixels == 2; ++i) {
+      const std::array<int64_t, 2> plain = {i + i / vectors * vectors, i + i / vectors * vectors + vectors};
+      const std::array<int64_t, 2> matrices = {2 * i, 2 * i + 1};
+      const auto& [from, to] = to_matrices ? std::pair(plain, matrices) : std::pair(matrices, plain);
+      result[to[0]] = v_.Shuffle(sums[from[0]], sums[from[1]], {0, 1, 4, 5});
+      result[to[1]] = v_.Shuffle(sums[from[0]], sums[from[1]], {2, 3, 6, 7});
+    }
+    return result;
   }
 
   Vecs EmitSegment(const std::vector<Pointer>& inputs, Pointer panels, Vecs sums) {
@@ -316,12 +332,19 @@ class GemmEmitter {
   void EmitTile(Index group, const PixelTile& tile, Index channel_tile, int64_t channels) {
     const int64_t vectors = CeilDiv(channels, dot_.lanes);
     const Pointer packed = weights() + layout_.TileStart(group, channel_tile);
-    const Vecs sums = ForSegments(
-        tile, plan_.schedule.unroll() >= plan_.steps(), StartSums(group, tile, packed, vectors),
-        [&](Index segment, const std::vector<Pointer>& inputs, const Vecs& carried) {
-          const Index panels = segment * (plan_.segment_steps * layout_.PanelBytes(vectors)) + layout_.Panels(vectors);
-          return EmitSegment(inputs, packed + panels, carried);
-        });
+    Vecs sums = StartSums(group, tile, packed, vectors);
+    PixelTile whole = tile;
+    if (std::ssize(tile.pixels) % dot_.pixels != 0) {  // The last pixel is done twice.
+      whole.pixels.push_back(tile.pixels.back());
+      whole.windows.push_back(tile.windows.back());
+      sums.resize(sums.size() + vectors, sums.back());
+    }
+    const auto segment = [&](Index number, const std::vector<Pointer>& inputs, const Vecs& carried) {
+      const Index panels = number * (plan_.segment_steps * layout_.PanelBytes(vectors)) + layout_.Panels(vectors);
+      return EmitSegment(inputs, packed + panels, carried);
+    };
+    sums = ForSegments(whole, plan_.schedule.unroll() >= plan_.steps(), Regroup(sums, vectors, true), segment);
+    sums = Regroup(sums, vectors, false);
     tail_.StartTile(first_pixel_ + tile.first,
                     group * (task_.output_channels() / task_.groups()) + channel_tile * plan_.channels.tile);
     for (int64_t w = 0; w < vectors; ++w) {

@@ -54,6 +54,10 @@ Vec VectorBuilder::DotAccumulate(Vec sums, Vec activations, Vec weights) {
                    {sums, Bitcast(activations, DType::kInt32), Bitcast(weights, DType::kInt32)});
 }
 
+Vec VectorBuilder::MatrixAccumulate(Vec sums, Vec activations, Vec weights) {
+  return Intrinsic("aarch64.neon.smmla", DType::kInt32, sums.lanes, {sums, activations, weights});
+}
+
 Vec VectorBuilder::RoundToInt(Vec a) {
   constexpr int kCurrentRounding = 4;
   if (a.lanes > lanes() || (a.lanes != 4 && a.lanes != 8 && a.lanes != 16)) {

@@ -54,6 +54,7 @@ std::string FeatureString(const Target& target) {
   if (target.has(runtime::kAvx512Vnni)) features += ",+avx512vnni";
   if (target.has(runtime::kAvx512Vbmi)) features += ",+avx512vbmi";
   if (target.has(runtime::kDotProd)) features += ",+dotprod";
+  if (target.has(runtime::kI8mm)) features += ",+i8mm";
   return features;
 }
 

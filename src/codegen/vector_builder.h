@@ -75,6 +75,8 @@ class VectorBuilder : public ControlFlow {
 
   // Adds to each lane of `sums` the products of its share of `activations` and `weights`. Exact for integers.
   Vec DotAccumulate(Vec sums, Vec activations, Vec weights);
+  // Only where Isa::matrix_pixels is 2. Each operand is two rows of 8 bytes, and `sums` is their 2x2 product, by rows.
+  Vec MatrixAccumulate(Vec sums, Vec activations, Vec weights);
   // Ties to even. Above the range of int32 the result is unspecified; below it, it is the lowest int32.
   Vec RoundToInt(Vec a);
   // Packs one to four int32 vectors into one vector of bytes: saturate(value + zero_point), then clamped.

@@ -46,9 +46,9 @@ uint32_t hone_cpu_features() {
 #else
 
 uint32_t hone_cpu_features() {
-  constexpr uint64_t kHardwareCapabilities = 16;  // AT_HWCAP
-  constexpr uint64_t kDotProductBit = 1 << 20;    // HWCAP_ASIMDDP
-  return (libc::GetAuxiliaryValue(kHardwareCapabilities) & kDotProductBit) != 0 ? uint32_t{kDotProd} : 0;
+  const bool dot_product = (libc::GetAuxiliaryValue(16) & 1 << 20) != 0;  // AT_HWCAP, HWCAP_ASIMDDP
+  const bool matrices = (libc::GetAuxiliaryValue(26) & 1 << 13) != 0;     // AT_HWCAP2, HWCAP2_I8MM
+  return (dot_product ? uint32_t{kDotProd} : 0) | (matrices ? uint32_t{kI8mm} : 0);
 }
 
 #endif

@@ -12,7 +12,8 @@ enum Feature : uint32_t {
   kAvx512Vnni = 1 << 3,
   kAvx512Vbmi = 1 << 4,
   kDotProd = 1 << 5,
-  kMadeByAmd = 1 << 6,  // Tells apart variants that use the same instructions.
+  kI8mm = 1 << 6,
+  kMadeByAmd = 1 << 7,  // Tells apart variants that use the same instructions.
 };
 
 // Those that both the CPU and the operating system support.

@@ -48,7 +48,8 @@ Estimate EstimatePlan(const Task& task, const GemmPlan& plan) {
           const double vectors = std::ceil(channels / Real(dot.lanes));
           const double tiles = runs * pixel_tiles * channel_tiles;
           const double operations =
-              pixels * vectors * Real(dot.instructions) + (dot.operand == DType::kInt16 ? vectors : 0);
+              std::ceil(pixels / Real(dot.pixels)) * Real(dot.pixels) * vectors * Real(dot.instructions) +
+              (dot.operand == DType::kInt16 ? vectors : 0);
           const double streaming = cost.tile_bytes > kNominalL1Bytes ? vectors * vector_bytes / kL2BytesPerCycle : 0;
           const double bound = std::max({operations / kVectorPorts, (pixels + vectors) / kLoadPorts,
                                          kDotLatency / Real(dot.instructions),

@@ -75,7 +75,8 @@ absl::StatusOr<Plan> PlanGemm(const Task& task, const Dot& dot, const Schedule& 
   const int64_t pixels = s.tile_pixels();
   const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(outputs, dot.lanes));
   // The shorter side of the tile is held in registers while the longer one streams past.
-  if (pixels * vectors + std::min(pixels, vectors) + 1 > dot.free_registers) {
+  const int64_t rows = CeilDiv(pixels, dot.pixels);
+  if (const int64_t columns = vectors * dot.pixels; rows * columns + std::min(rows, columns) + 1 > dot.free_registers) {
     return Invalid("a tile of ", pixels, " pixels by ", vectors, " vectors needs too many registers");
   }
   plan.channels = ChannelTiling::Make(outputs, vectors * dot.lanes);
@@ -186,10 +187,13 @@ absl::StatusOr<Plan> MakePlan(const Task& task, const Isa& isa, const Schedule& 
       std::max(schedule.tile_pixels(), schedule.tile_vectors()) > isa.registers) {
     return Invalid("its tile is empty or larger than the registers");
   }
-  const Dot dot = IsFloat(task) ? Dot{bits / 32, 1, DType::kFloat32, 1, isa.registers - 1}
-                                : Dot{bits / 32, isa.dot_depth, isa.operand, isa.dot_instructions,
-                                      isa.registers - isa.dot_temporaries};
-  return UsesDepthwisePlan(task) ? PlanDepthwise(task, dot, schedule) : PlanGemm(task, dot, schedule);
+  Dot dot = IsFloat(task)
+                ? Dot{bits / 32, 1, DType::kFloat32, 1, isa.registers - 1}
+                : Dot{bits / 32, isa.dot_depth, isa.operand, isa.dot_instructions, isa.registers - isa.dot_temporaries};
+  if (UsesDepthwisePlan(task)) return PlanDepthwise(task, dot, schedule);
+  dot.pixels = IsFloat(task) ? 1 : isa.matrix_pixels;
+  dot.depth *= dot.pixels;
+  return PlanGemm(task, dot, schedule);
 }
 
 const Schedule& ScheduleOf(const Plan& plan) {

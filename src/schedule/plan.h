@@ -20,6 +20,8 @@ struct Dot {
   int64_t instructions = 1;
   int64_t free_registers = 0;  // Those of the ISA, less the step's temporaries.
 
+  int64_t pixels = 1;  // That one instruction takes; see Isa::matrix_pixels.
+
   int64_t elements() const { return lanes * depth; }
 };
 

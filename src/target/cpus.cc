@@ -46,9 +46,15 @@ const std::map<std::string, Target>& KnownCpus() {
     llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
     for (const llvm::StringRef name : names) (*all)[name.str()] = X86Target(name.str());
     for (const llvm::AArch64::CpuInfo& cpu : llvm::AArch64::CpuInfos) {
-      const bool dot = cpu.getImpliedExtensions().test(llvm::AArch64::AEK_DOTPROD);
-      (*all)[cpu.Name.str()] = MakeTarget(cpu.Name.str(), Architecture::kArm, dot ? uint32_t{runtime::kDotProd} : 0);
+      const auto bit = [&](runtime::Feature feature, size_t extension) {
+        return cpu.getImpliedExtensions().test(extension) ? uint32_t{feature} : 0;
+      };
+      (*all)[cpu.Name.str()] =
+          MakeTarget(cpu.Name.str(), Architecture::kArm,
+                     bit(runtime::kDotProd, llvm::AArch64::AEK_DOTPROD) | bit(runtime::kI8mm, llvm::AArch64::AEK_I8MM));
     }
+    for (const llvm::AArch64::Alias& alias : llvm::AArch64::CpuAliases)
+      (*all)[alias.AltName.str()] = (*all)[alias.Name.str()];
     (*all)["generic"] = (*all)["x86-64"] = PortableTarget(Architecture::kX86);
     (*all)["generic-aarch64"] = PortableTarget(Architecture::kArm);
     // Older spellings must share their CPU's records.
@@ -70,13 +76,14 @@ std::string NameInTvmTarget(absl::string_view text) {
 
 Target NativeTarget() {
   Target found = MakeTarget("", HostArchitecture(), runtime::hone_cpu_features());
-  const std::array<std::string, 8> names = {llvm::sys::getHostCPUName().str(),
+  const std::array<std::string, 9> names = {llvm::sys::getHostCPUName().str(),
                                             "icelake-server",
                                             "cascadelake",
                                             "alderlake",
                                             "cannonlake",
                                             "skylake-avx512",
                                             "haswell",
+                                            "neoverse-v1",
                                             "neoverse-n1"};
   for (const std::string& name : names) {
     const auto known = KnownCpus().find(name);

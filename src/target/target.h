@@ -26,6 +26,8 @@ struct Isa {
   // Instructions that a dot step takes, and registers that it needs besides its operands.
   int64_t dot_instructions;
   int64_t dot_temporaries;
+  // 2 where a matrix instruction takes two pixels, each twice as deep, by two channels in place of one pixel by four.
+  int64_t matrix_pixels = 1;
 };
 
 // Best first within each architecture. The last of each is its portable baseline.

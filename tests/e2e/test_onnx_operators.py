@@ -1,4 +1,4 @@
-"""What the ONNX project's node tests leave out, against onnxruntime: quantized forms, constant weights, newer opsets."""
+"""What the ONNX node tests leave out, against onnxruntime: quantized forms, constant weights, newer opsets."""
 
 import numpy as np
 import pytest

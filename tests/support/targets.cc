@@ -16,9 +16,11 @@ void EachCpuTest::SetUp() {
   if (HostRuns(target_)) {
     runner_ = HONE_NATIVE_RUNNER;
   } else if (target_.architecture() == Architecture::kArm && !std::string(HONE_ARM_RUNNER).empty()) {
-    // Cortex-A53 lacks the dot product, so baseline code that used it would fail.
-    runner_ = absl::StrCat("qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu ",
-                           target_.features == 0 ? "cortex-a53 " : "neoverse-n1 ", HONE_ARM_RUNNER);
+    // The oldest CPU that will do, so that code which used a later instruction would fail.
+    const char* cpu = target_.has(runtime::kI8mm)      ? "max "
+                      : target_.has(runtime::kDotProd) ? "neoverse-n1 "
+                                                       : "cortex-a53 ";
+    runner_ = absl::StrCat("qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu ", cpu, HONE_ARM_RUNNER);
   } else {
     GTEST_SKIP() << "this machine cannot run " << target_.isa->name << " code for " << target_.name;
   }

@@ -6,8 +6,9 @@
 
 namespace hone {
 
-inline const auto kCpuOfEachIsa = testing::Values("icelake-server", "cascadelake", "alderlake", "skylake-avx512",
-                                                  "haswell", "generic", "neoverse-n1", "generic-aarch64");
+inline const auto kCpuOfEachIsa =
+    testing::Values("icelake-server", "cascadelake", "alderlake", "skylake-avx512", "haswell", "generic", "neoverse-v1",
+                    "neoverse-n1", "generic-aarch64");
 
 std::string CpuTestName(const testing::TestParamInfo<const char*>& info);
 

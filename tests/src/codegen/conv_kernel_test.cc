@@ -119,6 +119,7 @@ TEST(ConvKernelAssemblyTest, UsesTheDotInstructionOfEachIsa) {
                                                                   {"haswell", "vpmaddwd[^\n]*%ymm"},
                                                                   {"generic", "\tpmaddwd"},
                                                                   {"neoverse-n1", "\tsdot"},
+                                                                  {"neoverse-v1", "\tsmmla"},
                                                                   {"generic-aarch64", "\tsmlal"}};
   for (const auto& [cpu, instruction] : cases) {
     for (const char* key : {"conv2d/1x14x14x64/o64/k3x3/p1.1.1.1/u8-u8", "depthwise/1x14x14x64/o64/k3x3/s8-s8",
@@ -130,7 +131,9 @@ TEST(ConvKernelAssemblyTest, UsesTheDotInstructionOfEachIsa) {
       module.AddKernel("kernel", target,
                        MakeKernel(Must(SpecifyKernel(MakeSampleLayer(task, 0).layer, *target.isa, schedule))));
       const std::string assembly = Must(module.CompileToAssembly());
-      EXPECT_TRUE(testing::Value(assembly, testing::ContainsRegex(instruction))) << cpu << " " << key;
+      const bool no_matrices = task.op() == Task::DEPTHWISE && target.has(runtime::kI8mm);
+      EXPECT_TRUE(testing::Value(assembly, testing::ContainsRegex(no_matrices ? "\tsdot" : instruction)))
+          << cpu << " " << key;
       EXPECT_FALSE(testing::Value(assembly, testing::HasSubstr("pmaddubsw"))) << cpu << " " << key << " can saturate";
     }
   }

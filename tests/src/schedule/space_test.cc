@@ -58,7 +58,7 @@ TEST(CpuNameTest, TakesTheSpellingsThatUsersHave) {
                                                    {"cortex-a53", "neon"},
                                                    {"cortex-a72", "neon"},
                                                    {"cortex-a76", "dotprod"},
-                                                   {"neoverse-v1", "dotprod"},
+                                                   {"neoverse-v1", "i8mm"},
                                                    {"apple-m1", "dotprod"}};
   for (const auto& [cpu, isa] : isas) EXPECT_EQ(Must(ResolveCpu(cpu)).isa->name, isa) << cpu;
   EXPECT_EQ(Must(ResolveCpus("haswell,znver4,haswell")).size(), 2);

@@ -1,0 +1,128 @@
+"""Tunes each model, then times hone and its peers in alternation on the same file; see docs/performance.md."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from make_models import MODELS, make_model
+from runtimes import PEERS, Arrays, Run, load_hone
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / ".cache/bench"
+# Rounding differences grow with depth. Outputs agree if they differ by less than this share of their own spread.
+AGREEMENT = 0.25
+
+
+def hone(*words: object) -> Any:
+    command = [str(word) for word in (ROOT / "build/hone", *words, "--json")]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def make_inputs(model: Path, ports: list[dict[str, Any]]) -> Arrays:
+    """From input_0.npy and so on beside the model, or else random."""
+    random = np.random.RandomState(0)
+    inputs = []
+    for index, port in enumerate(ports):
+        if (stored := model.with_name(f"input_{index}.npy")).exists():
+            inputs.append(np.ascontiguousarray(np.load(stored)))
+        elif port["type"] == "float32":
+            inputs.append(random.uniform(-1, 1, port["shape"]).astype(np.float32))
+        else:
+            inputs.append(random.randint(0, 256, port["shape"]).astype(port["type"]))
+    return inputs
+
+
+def disagreement(got: Arrays, expected: Arrays) -> float:
+    pairs = [(a.astype(float).ravel(), b.astype(float).ravel()) for a, b in zip(got, expected, strict=True)]
+    return max(float(np.abs(a - b).mean() / (b.std() or np.abs(b).max() or 1)) for a, b in pairs)
+
+
+def time_turn(run: Run) -> float:
+    """Median milliseconds over a short burst, which starts once the last runtime's threads have stopped spinning."""
+    time.sleep(0.06)
+    run()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 0.1:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def compare(model: Path, threads: int, args: argparse.Namespace, scratch: Path) -> float:
+    """Prints one row, and gives the fastest peer's time over hone's."""
+    flags = ["--threads", threads, "--db", args.db]
+    facts = hone("inspect", model)
+    tuning = hone("tune", model, *flags, "--budget", args.budget)
+    hone("build", model, *flags, "--output-dir", scratch / "tuned")
+    hone("build", model, "--threads", threads, "--lock", os.devnull, "--output-dir", scratch / "untuned")
+
+    inputs = make_inputs(model, facts["inputs"])
+    runs = {name: load_hone(scratch / name / "libmodel.so", facts["outputs"], inputs) for name in ("tuned", "untuned")}
+    peers, notes = [], []
+    for name, load in PEERS[facts["format"]].items():
+        try:
+            runs[name] = load(model, inputs, threads)
+            apart = disagreement(runs["tuned"](), runs[name]())
+        except (RuntimeError, ValueError) as error:
+            runs.pop(name, None)
+            notes.append(f"{name} failed: {str(error).strip().splitlines()[-1][:60]}")
+            continue
+        peers.append(name)
+        if apart > AGREEMENT:
+            notes.append(f"outputs differ from {name}'s by {apart:.0%}")
+    if not peers:
+        sys.exit(f"{model}: {notes}")
+
+    rounds = [{name: time_turn(run) for name, run in runs.items()} for _ in range(args.rounds)]
+    median = {name: statistics.median(times[name] for times in rounds) for name in runs}
+    fastest = min(peers, key=median.__getitem__)
+    ratios = sorted(times[fastest] / times["tuned"] for times in rounds)
+    peak = next(iter(tuning["peak_macs_per_second"].values())) * threads
+    cells = [
+        model.parent.name if model.stem == "model" else model.name,
+        str(threads),
+        f"{median['tuned']:.3f}",
+        f"{facts['macs'] / median['tuned'] * 1000 / peak:.0%}",
+        f"{statistics.median(times['tuned'] / times['untuned'] for times in rounds):.0%}",
+        f"{sum(task['best_us'] * task['count'] for task in tuning['tasks'] if task['best_us']) / 1000:.3f}",
+        "; ".join([*(f"{name} {median[name]:.3f}" for name in peers), *notes]),
+        f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f})",
+    ]
+    print("| " + " | ".join(cells) + " |", flush=True)
+    return statistics.median(ratios)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(MODELS), help=f"files, or of: {', '.join(MODELS)}")
+    parser.add_argument("--threads", default="1,2", help="thread counts (default 1,2)")
+    parser.add_argument("--budget", default="60s", help="tuning time for each model and thread count (default 60s)")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--db", type=Path, default=CACHE / "hone.db")
+    args = parser.parse_args()
+    models = [make_model(name, CACHE) if name in MODELS else Path(name) for name in args.models]
+
+    cpus = sorted(os.sched_getaffinity(0))
+    print("| Model | Threads | hone, ms | Of peak | Untuned speed | Sum of tasks, ms | Peers, ms | Lead |")
+    print("|---|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for threads in map(int, args.threads.split(",")):
+            os.sched_setaffinity(0, cpus[-threads:])
+            leads = [compare(model, threads, args, Path(scratch) / f"{threads}_{i}") for i, model in enumerate(models)]
+            print(f"| Geometric mean | {threads} | | | | | | {statistics.geometric_mean(leads):.2f}x |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""The benchmark's models, each quantized by the tool of its own format's runtime."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import networks
+import numpy as np
+from ai_edge_quantizer import quantizer, recipe
+from float_graph import Floats, Graph, OnnxGraph, Tensor, TfliteGraph
+from onnxruntime import quantization
+
+MODELS: dict[str, Callable[[Graph], list[Tensor]]] = {
+    "mobilenet_v2.tflite": networks.mobilenet_v2,
+    "mobilenet_v3_large.tflite": networks.mobilenet_v3_large,
+    "inception_v3.tflite": networks.inception_v3,
+    "resnet_50.onnx": networks.resnet_50,
+    "ssd_512_mobilenet.onnx": networks.ssd_512_mobilenet,
+    "bert_feed_forward.onnx": networks.bert_feed_forward,
+}
+
+
+def samples(shape: tuple[int, ...]) -> list[dict[str, Floats]]:
+    random = np.random.RandomState(1)
+    return [{"t0": random.uniform(-1, 1, shape).astype(np.float32)} for _ in range(3)]
+
+
+class Samples:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.remaining = iter(samples(shape))
+
+    def get_next(self) -> dict[str, Any] | None:
+        return next(self.remaining, None)
+
+
+def make_model(name: str, folder: Path) -> Path:
+    """Leaves the float model beside the quantized one, and reuses what is there."""
+    path, float_path, draft = folder / name, folder / f"float_{name}", folder / f"draft_{name}"
+    if path.exists():
+        return path
+    folder.mkdir(parents=True, exist_ok=True)
+    logging.disable(logging.WARNING)
+    graph = OnnxGraph() if name.endswith(".onnx") else TfliteGraph()
+    float_path.write_bytes(graph.serialize(MODELS[name](graph)))
+    if isinstance(graph, OnnxGraph):
+        # uint8 activations and int8 weights are what onnxruntime is fastest with on x86-64.
+        types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QInt8}
+        quantization.quantize_static(float_path, draft, Samples(graph.input_shape), per_channel=True, **types)
+    else:
+        tool = quantizer.Quantizer(str(float_path), recipe.static_wi8_ai8())
+        ranges = tool.calibrate({"main": samples(tuple(graph.graph.tensors[0].shape))})
+        draft.write_bytes(tool.quantize(ranges).quantized_model)
+    return draft.rename(path)

@@ -1,0 +1,76 @@
+"""hone and its peers behind one call. Each runs a model on fixed inputs, and gives outputs in the file's order."""
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import openvino
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+Arrays = list[NDArray[Any]]
+Run = Callable[[], Arrays]
+
+
+def load_hone(library: Path, ports: list[dict[str, Any]], inputs: Arrays) -> Run:
+    """`ports` are the outputs, as `hone inspect --json` lists them."""
+    code = ctypes.CDLL(str(library))
+    code.model_workspace_size.restype = ctypes.c_size_t
+    code.model_pool_create.restype = ctypes.c_void_p
+    outputs = [np.empty(port["shape"], port["type"]) for port in ports]
+    memory = np.empty(code.model_workspace_size() + 64, np.uint8)
+    pointers = [(ctypes.c_void_p * len(side))(*(array.ctypes.data for array in side)) for side in (inputs, outputs)]
+    pool = ctypes.c_void_p(code.model_pool_create())
+
+    def run() -> Arrays:
+        workspace = ctypes.c_void_p((memory.ctypes.data + 63) // 64 * 64)
+        if code.model_run_parallel(*pointers, workspace, code.model_pool_parallel_for, pool) != 0:
+            raise RuntimeError(f"{library} cannot run here")
+        return outputs
+
+    return run
+
+
+def load_onnxruntime(model: Path, inputs: Arrays, threads: int) -> Run:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    feed = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
+    return lambda: list(session.run(None, feed))
+
+
+def load_litert(model: Path, inputs: Arrays, threads: int) -> Run:
+    interpreter = Interpreter(model_path=str(model), num_threads=threads)
+    interpreter.allocate_tensors()
+    input_indices = [port["index"] for port in interpreter.get_input_details()]
+    output_indices = [port["index"] for port in interpreter.get_output_details()]
+
+    def run() -> Arrays:
+        for index, array in zip(input_indices, inputs, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in output_indices]
+
+    return run
+
+
+def load_openvino(model: Path, inputs: Arrays, threads: int) -> Run:
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({index: array.shape for index, array in enumerate(inputs)})
+    # Left alone, it computes what is not int8 in bfloat16 where it can, and pins the calling thread.
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    request = core.compile_model(network, "CPU", {"PERFORMANCE_HINT": "LATENCY", **settings}).create_infer_request()
+    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple())
+
+
+Loader = Callable[[Path, Arrays, int], Run]
+# By format. The first is the format's own runtime.
+PEERS: dict[str, dict[str, Loader]] = {
+    "ONNX": {"onnxruntime": load_onnxruntime, "OpenVINO": load_openvino},
+    "TFLite": {"LiteRT": load_litert, "OpenVINO": load_openvino},
+}
