@@ -76,6 +76,7 @@ absl::Status Inspect(const Flags& flags) {
                {"macs", macs},
                {"tasks", list},
                {"float_nodes", NodesJson(graph, &Origin::float_reason)},
+               {"untuned_nodes", NodesJson(graph, &Origin::untuned_reason)},
                {"unsupported_nodes", NodesJson(graph, &Origin::unsupported)}});
     return absl::OkStatus();
   }
@@ -93,6 +94,7 @@ absl::Status Inspect(const Flags& flags) {
   }
   if (!tasks.empty()) Print("\n" + table.ToString());
   PrintNodes("Float node", graph, &Origin::float_reason);
+  PrintNodes("Untuned node", graph, &Origin::untuned_reason);
   PrintNodes("Unsupported node", graph, &Origin::unsupported);
   if (flags.graph) Print("\n" + ToString(graph));
   return absl::OkStatus();

@@ -44,6 +44,23 @@ Json RecordJson(const BestRecord& record) {
           {"stale", record.generator != kGeneratorVersion}};
 }
 
+// A slip of the hand must not cost a log, a model or a whole lock file.
+absl::Status CheckReplaceable(const std::string& path, const ScheduleBook& book) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
+  HONE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  if (text.find('\0') != std::string::npos)
+    return Invalid("'", path, "' exists and is no lock file, so it was left untouched");
+  const std::vector<BestRecord> old = ParseLockFile(text).value_or(std::vector<BestRecord>());
+  const auto dropped =
+      std::ranges::count_if(old, [&](const BestRecord& record) { return !book.records().contains(record.slot); });
+  if (dropped == 0) return absl::OkStatus();
+  if (book.records().empty()) return Invalid("the log has no such schedules, so '", path, "' was left untouched");
+  Notice(absl::StrCat("this drops ", Count(dropped, "line"), " of '", path,
+                      "'; `hone log import` before exporting keeps them"));
+  return absl::OkStatus();
+}
+
 absl::Status ReportChanges(const char* verb, const Log::Changes& changes, const Flags& flags) {
   flags.json ? PrintJson({{"trials", changes.trials}, {"best", changes.best}})
              : Print(absl::StrCat(verb, " ", Count(changes.trials, "trial"), " and ",
@@ -92,13 +109,11 @@ absl::Status LogLookup(const Flags& flags) {
 absl::Status LogExport(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
   HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> selected, SelectedRecords(log, flags));
-  std::error_code ignored;
-  if (flags.output && std::filesystem::equivalent(*flags.output, flags.log_path(), ignored))
-    return Invalid("--output names the log itself");
   const ScheduleBook book(selected);
   std::vector<BestRecord> records;
   Json list = Json::array();
   for (const auto& [slot, record] : book.records()) list.push_back(RecordJson(records.emplace_back(record)));
+  if (flags.output) HONE_RETURN_IF_ERROR(CheckReplaceable(*flags.output, book));
   if (records.empty()) Notice("the log has no such schedules, so the lock file holds none");
   if (flags.output) HONE_RETURN_IF_ERROR(WriteFile(*flags.output, WriteLockFile(records)));
   if (flags.json) {

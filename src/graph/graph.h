@@ -22,8 +22,9 @@ struct Tensor {
 struct Origin {
   std::string name;
   std::string type;
-  std::string unsupported;   // Why hone cannot run it, if it cannot.
-  std::string float_reason;  // Why it computes in float32, if it does.
+  std::string unsupported;     // Why hone cannot run it, if it cannot.
+  std::string float_reason;    // Why it computes in float32, if it does.
+  std::string untuned_reason;  // Why it is no task, if it is an integer product that is none.
 
   // "node 'conv1' (Conv)".
   std::string Describe() const;

@@ -30,6 +30,27 @@ TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const 
   return MoveAxis(b, SliceAxis(b, b.Reshape(weights, shape), axis, -1, INT64_MIN, -1), axis, axis + 1);
 }
 
+// x times constant weights, with this result. One matrix is a dense layer, and a batch of them a grouped convolution.
+TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const Shape& result) {
+  if (!b.ok()) return kNoTensor;
+  Shape batch = b.shape(weights);
+  const int64_t depth = b.shape(x).back();
+  batch.resize(batch.size() - 2);
+  while (!batch.empty() && batch.front() == 1) batch.erase(batch.begin());
+  const TensorId filters = ReshapeInferring(b, SwapLastAxes(b, weights), {-1, depth});
+  if (batch.empty()) return b.Reshape(Dense(b, x, filters, std::nullopt), result);
+  if (!std::equal(batch.rbegin(), batch.rend(), result.rbegin() + 2)) return b.Add(op::MatMul{}, {x, weights});
+
+  const int64_t groups = Product(batch);
+  const int64_t rows = result[result.size() - 2];
+  Shape every_input = result;
+  every_input.back() = depth;
+  const TensorId by_group = ReshapeInferring(b, BroadcastTo(b, x, every_input), {-1, groups, rows, depth});
+  const TensorId image = ReshapeInferring(b, b.Transpose(by_group, {0, 2, 1, 3}), {1, -1, rows, groups * depth});
+  const TensorId y = Conv(b, {.groups = groups}, image, Unsqueeze(b, filters, {1, 2}), std::nullopt);
+  return b.Reshape(b.Transpose(ReshapeInferring(b, y, {-1, rows, groups, result.back()}), {0, 2, 1, 3}), result);
+}
+
 int64_t FloorDivide(int64_t a, int64_t b) { return a >= 0 ? a / b : -CeilDiv(-a, b); }
 
 std::vector<op::Resize::Tap> LinearTaps(const Coordinates& coordinates, int64_t size) {
@@ -71,14 +92,18 @@ TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<Tens
 
 TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right) {
   if (b.rank(right) == 1) return Squeeze(b, MatMul(b, left, Unsqueeze(b, right, {1})), {-1});
-  const auto is_weights = [&](TensorId x, TensorId other) {
-    return b.IsKnown(x) && IsFloat(b.dtype(x)) && b.rank(x) >= 2 && Product(b.shape(x), 0, b.rank(x) - 2) == 1 &&
-           b.rank(x) <= std::max<int64_t>(b.rank(other), 2);
-  };
-  const auto matrix = [&](TensorId x) { return ReshapeInferring(b, x, {-1, b.shape(x).back()}); };
-  if (is_weights(right, left)) return Dense(b, left, SwapLastAxes(b, matrix(right)), std::nullopt);
   if (b.rank(left) == 1) return Squeeze(b, MatMul(b, Unsqueeze(b, left, {0}), right), {-2});
-  if (is_weights(left, right)) return SwapLastAxes(b, Dense(b, SwapLastAxes(b, right), matrix(left), std::nullopt));
+  if (!b.ok()) return kNoTensor;
+  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op::MatMul{}, {b.type(left), b.type(right)});
+  if (!types.ok()) return b.Fail(types.status());
+  const Shape& shape = types->front().shape;
+  if (IsFloat(b.dtype(left)) && Product(shape) > 0) {
+    if (b.IsKnown(right)) return TimesWeights(b, left, right, shape);
+    Shape swapped = shape;
+    std::swap(swapped.back(), swapped[swapped.size() - 2]);
+    if (b.IsKnown(left))
+      return SwapLastAxes(b, TimesWeights(b, SwapLastAxes(b, right), SwapLastAxes(b, left), swapped));
+  }
   return b.Add(op::MatMul{}, {left, right});
 }
 

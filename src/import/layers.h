@@ -14,7 +14,7 @@ bool IsSane(GraphBuilder& b, const Window& window);
 TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weights, std::optional<TensorId> bias);
 // `weights` are [O,C], and x is [...,C].
 TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<TensorId> bias);
-// numpy's matmul. A constant matrix on either side makes it a dense layer.
+// numpy's matmul. Constant weights on either side make it a task.
 TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right);
 // `weights` are [O,KH,KW,C/groups]. The output starts `pad_before` cells into the full result, and has `size` cells.
 TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, std::array<int64_t, 2> size, TensorId x,

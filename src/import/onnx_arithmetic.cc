@@ -27,6 +27,8 @@ TensorId Clip(Call n) {
 }
 
 TensorId CastTo(Call n) {
+  constexpr int64_t kDouble = 11;  // Exporters compute sizes in it. Like its constants, that is done in float32.
+  if (n.Int("to", 0) == kDouble && n.b.IsKnown(n.in(0))) return n.b.Convert(n.in(0), DType::kFloat32);
   const absl::StatusOr<DType> dtype = OnnxDType(n.Int("to", 0));
   return dtype.ok() ? n.b.Convert(n.in(0), *dtype) : n.b.Fail(dtype.status());
 }

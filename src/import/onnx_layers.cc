@@ -210,15 +210,22 @@ void AddReductions(OnnxConverters& c) {
 }  // namespace
 
 TensorId OnnxConv(Call n, TensorId x, TensorId weights, std::optional<TensorId> bias,
-                  const std::optional<op::IntegerConv>& integer) {
+                  const std::optional<IntegerOperands>& integer) {
   const int64_t rank = n.b.rank(x);
-  const TensorId image = ToImage(n.b, x);
+  TensorId image = ToImage(n.b, x);
   const TensorId filter = ToImage(n.b, weights);
   if (!HasRank(n.b, weights, rank)) return kNoTensor;
   const std::optional<Window> window = WindowOver(n, image, rank - 2, {n.b.shape(filter)[1], n.b.shape(filter)[2]});
   if (!window) return kNoTensor;
-  return FromImage(
-      n.b, Conv(n.b, {.window = *window, .groups = n.Int("group", 1), .integer = integer}, image, filter, bias), rank);
+  op::Conv conv = {.window = *window, .groups = n.Int("group", 1)};
+  if (integer) conv.integer = integer->conv;
+  if (integer && integer->padding) {
+    auto& [rows, columns] = conv.window;
+    image = Pad(n.b, image, {0, std::exchange(rows.pad_before, 0), std::exchange(columns.pad_before, 0), 0},
+                {0, std::exchange(rows.pad_after, 0), std::exchange(columns.pad_after, 0), 0}, Border::kConstant,
+                integer->padding);
+  }
+  return FromImage(n.b, Conv(n.b, conv, image, filter, bias), rank);
 }
 
 void AddOnnxLayers(OnnxConverters& c) {

@@ -52,8 +52,13 @@ void AddOnnxQuantized(OnnxConverters& converters);
 // From a TensorProto.DataType.
 absl::StatusOr<DType> OnnxDType(int64_t type);
 
+struct IntegerOperands {
+  op::IntegerConv conv;
+  std::optional<TensorId> padding;  // What to pad with, if that is known only at run time.
+};
+
 // A Conv node's attributes, applied to these operands in ONNX's layout.
 TensorId OnnxConv(const OnnxNode& n, TensorId x, TensorId weights, std::optional<TensorId> bias,
-                  const std::optional<op::IntegerConv>& integer = std::nullopt);
+                  const std::optional<IntegerOperands>& integer = std::nullopt);
 
 }  // namespace hone

@@ -93,32 +93,32 @@ std::optional<TensorId> ProductBias(Call n, size_t index, float alpha = 1) {
 }
 
 // ConvInteger and MatMulInteger. `product` multiplies an input by the weights, with these zero points if they are
-// given. A zero point that is known only at run time is taken out afterwards: x - z is x minus z times a tensor of
-// ones.
+// given. A zero point z that is known only at run time is taken out afterwards, as z times the sum of each filter.
 TensorId IntegerProduct(
     Call n, int64_t input_axis, int64_t weight_axis, bool fits_kernels,
-    const std::function<TensorId(TensorId, TensorId, const std::optional<op::IntegerConv>&)>& product) {
+    const std::function<TensorId(TensorId, TensorId, const std::optional<IntegerOperands>&)>& product) {
   GraphBuilder& b = n.b;
   const bool one_input_zero_point = !n.has(2) || b.type(n.in(2)).elements() == 1;
   if (!fits_kernels || !b.IsKnown(n.in(1)) || (n.has(3) && !b.IsKnown(n.in(3))) || !one_input_zero_point) {
     return product(Centered(n, 0, 2, input_axis), Centered(n, 1, 3, weight_axis), std::nullopt);
   }
-  const int64_t outputs = b.shape(n.in(1))[weight_axis < 0 ? b.rank(n.in(1)) - 1 : 0];
+  const int64_t filter_axis = weight_axis < 0 ? b.rank(n.in(1)) - 1 : 0;
   const absl::StatusOr<Quantization> weights =
       MakeQuantization({1}, n.has(3) ? n.Ints(3) : Shape(), weight_axis, b.type(n.in(1)));
   if (!weights.ok()) return b.Fail(weights.status());
-  op::IntegerConv integer = {.weight_zero_points = weights->zero_points};
-  integer.weight_zero_points.resize(outputs, weights->zero_point());
+  IntegerOperands integer = {.conv = {.weight_zero_points = weights->zero_points}};
+  integer.conv.weight_zero_points.resize(b.shape(n.in(1))[filter_axis], weights->zero_point());
   if (n.has(2) && b.dtype(n.in(2)) != b.dtype(n.in(0)))
     return b.Fail(Invalid("its input and its zero point differ in type"));
   if (!n.has(2) || b.IsKnown(n.in(2))) {
-    integer.input_zero_point = n.has(2) ? n.Int(2) : 0;
+    integer.conv.input_zero_point = n.has(2) ? n.Int(2) : 0;
     return product(n.in(0), n.in(1), integer);
   }
-  Shape ones = b.shape(n.in(0));
-  std::fill(ones.begin(), weight_axis < 0 ? ones.end() - 1 : ones.begin() + 1, 1);
-  const TensorId weight_sums = product(BroadcastTo(b, b.Scalar(b.dtype(n.in(0)), 1), ones), n.in(1), integer);
-  return b.MapAll({product(n.in(0), n.in(1), integer), Along(n, 2, DType::kInt32, n.in(0), 0), weight_sums},
+  integer.padding = n.in(2);
+  Shape summed = Iota(b.rank(n.in(1)));
+  summed.erase(summed.begin() + filter_axis);
+  const TensorId sums = Squeeze(b, Reduce(b, op::Reduce::kSum, Centered(n, 1, 3, weight_axis), summed), {summed[0]});
+  return b.MapAll({product(n.in(0), n.in(1), integer), Along(n, 2, DType::kInt32, n.in(0), 0), sums},
                   [](const std::vector<Expr>& in) { return in[0] - in[1] * in[2]; });
 }
 
@@ -133,9 +133,31 @@ TensorId MatMulInteger(Call n) {
   return IntegerProduct(n, -2, -1, n.b.rank(n.in(0)) >= 1 && n.b.rank(n.in(1)) == 2,
                         [&](TensorId x, TensorId weights, const auto& integer) {
                           if (!integer) return MatMul(n.b, x, weights);
-                          return Conv(n.b, {.dense = true, .integer = integer}, x,
+                          return Conv(n.b, {.dense = true, .integer = integer->conv}, x,
                                       Unsqueeze(n.b, SwapLastAxes(n.b, weights), {1, 2}), std::nullopt);
                         });
+}
+
+// Inputs: left, right, their scales, their zero points, and a float bias.
+TensorId MatMulIntegerToFloat(Call n) {
+  OnnxNode product = n;
+  product.inputs = {n.in(0), n.in(1), n.optional(4).value_or(kNoTensor), n.optional(5).value_or(kNoTensor)};
+  const TensorId units = n.b.Binary(StepOp::kMul, n.in(2), n.in(3));
+  const TensorId real = n.b.Binary(StepOp::kMul, n.b.Convert(MatMulInteger(product), DType::kFloat32), units);
+  return n.has(6) ? n.b.Binary(StepOp::kAdd, real, n.in(6)) : real;
+}
+
+TensorId DynamicQuantizeMatMul(Call n) {
+  const TensorIds left = DynamicQuantizeLinear(n);
+  OnnxNode product = n;
+  product.inputs = {left[0],
+                    n.in(1),
+                    left[1],
+                    n.in(2),
+                    left[2],
+                    n.optional(3).value_or(kNoTensor),
+                    n.optional(4).value_or(kNoTensor)};
+  return MatMulIntegerToFloat(product);
 }
 
 // Runs a float operator with this node's attributes. With `channels_last`, its first input and its result are
@@ -167,6 +189,8 @@ void AddProducts(OnnxConverters& c) {
   });
   c.Add("ConvInteger", ConvInteger);
   c.Add("MatMulInteger", MatMulInteger);
+  c.Add("com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat);
+  c.Add("com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul);
 }
 
 }  // namespace
@@ -178,7 +202,7 @@ void AddOnnxQuantized(OnnxConverters& c) {
   }
   c["DynamicQuantizeLinear"] = DynamicQuantizeLinear;
   AddProducts(c);
-  for (const std::string name : {"Sigmoid", "Softmax", "LeakyRelu", "AveragePool", "GlobalAveragePool", "ReduceMean"}) {
+  for (const std::string name : {"Sigmoid", "Softmax", "LeakyRelu", "AveragePool", "GlobalAveragePool"}) {
     c.Add("com.microsoft.QLinear" + name, [convert = c.at(name)](Call n) {
       return Quantized(n, Apply(convert, n, {Dequantized(n, 0)}), 3, n.b.dtype(n.in(0)));
     });

@@ -51,7 +51,12 @@ TensorId Slice(Call n) {
     return n.b.Fail(Invalid("its starts, ends, axes and steps differ in length"));
   }
   TensorId x = n.in(0);
-  for (size_t i = 0; i < axes.size(); ++i) x = SliceAxis(n.b, x, axes[i], begins[i], ends[i], steps[i]);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const std::optional<int64_t> axis = ResolveAxis(n.b, axes[i], n.b.rank(x));
+    if (!axis) return kNoTensor;
+    // Unlike in Python, a start before the first cell is the first cell when stepping backwards too.
+    x = SliceAxis(n.b, x, *axis, std::max(begins[i], -n.b.shape(x)[*axis]), ends[i], steps[i]);
+  }
   return x;
 }
 

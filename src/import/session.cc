@@ -81,6 +81,11 @@ absl::StatusOr<Shape> ImportSession::AddInput(int value, const std::string& name
 absl::StatusOr<TensorId> ImportSession::Resolve(int value, const FileReader& reader) {
   if (value < 0) return kNoTensor;
   if (const auto known = tensors_.find(value); known != tensors_.end()) return known->second;
+  if (const auto missing = missing_outputs_.find(value); missing != missing_outputs_.end()) {
+    const auto [node, number] = missing->second;
+    builder_.graph().origins[node].unsupported = absl::StrCat("its output number ", number, " is not supported");
+    return kNoTensor;
+  }
   const absl::StatusOr<TensorId> constant = reader.constant(value);
   if (!constant.ok()) return WithContext(constant.status(), absl::StrCat("tensor '", reader.name(value), "'"));
   if (*constant == kNoTensor)
@@ -119,9 +124,6 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
     builder_.Fail(Unsupported("hone has no such operator"));
   }
   const TensorIds outputs = builder_.ok() && !hidden ? reader.convert(index, inputs) : TensorIds();
-  for (size_t i = outputs.size(); i < node.outputs.size() && !hidden; ++i) {
-    if (node.outputs[i] >= 0) builder_.Fail(Unsupported("its output number ", i + 1, " is not supported"));
-  }
   const absl::Status status = builder_.TakeStatus();
   if (!status.ok() && !absl::IsUnimplemented(status)) return WithContext(status, node.origin.Describe());
   if (!status.ok() || hidden) {
@@ -130,7 +132,9 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
     return absl::OkStatus();
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (node.outputs[i] >= 0) tensors_[node.outputs[i]] = outputs[i];
+    if (node.outputs[i] < 0) continue;
+    if (i < outputs.size()) tensors_[node.outputs[i]] = outputs[i];
+    if (i >= outputs.size()) missing_outputs_[node.outputs[i]] = {index, i + 1};
   }
   return absl::OkStatus();
 }

@@ -54,6 +54,8 @@ class ImportSession {
   const ImportOptions& options_;
   GraphBuilder builder_;
   std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.
+  // Outputs that hone does not compute, which matters only if they are read: their node, and their number there.
+  std::map<int, std::pair<int, size_t>> missing_outputs_;
   std::vector<std::string> notices_;
 };
 

@@ -177,7 +177,10 @@ class TfliteImporter {
 
   TensorIds Convert(int index, const TensorIds& stored) {
     const FileNode& file = nodes_[index];
-    const bool on_stored_values = file.origin.type == "CAST";
+    // The runtime does these without a look at scales.
+    const std::string& type = file.origin.type;
+    const bool on_stored_values =
+        type == "CAST" || type == "RESHAPE" || type == "SQUEEZE" || type == "EXPAND_DIMS" || type == "TRANSPOSE";
     TfliteNode node = {{b_, stored}, *graph_.operators()->Get(index)};
     for (size_t i = 0; i < stored.size() && !on_stored_values; ++i) {
       if (stored[i] == kNoTensor) continue;

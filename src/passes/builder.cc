@@ -9,8 +9,10 @@
 namespace hone {
 namespace {
 
-// A small constant that is broadcast beyond this is cheaper to expand when the model runs than to store.
-constexpr int64_t kMaxFoldingGrowth = 16 << 20;
+// In elements. A small constant that grows beyond this is cheaper to expand when the model runs than to store. Padding
+// gets more room, because a transposed convolution pads its weights.
+constexpr int64_t kMaxFoldingGrowth = 1 << 16;
+constexpr int64_t kMaxPaddingGrowth = 1 << 26;
 
 }  // namespace
 
@@ -59,7 +61,7 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
     std::vector<Array> values;
     int64_t growth = types[0].elements();
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
-    if (growth > kMaxFoldingGrowth) return std::nullopt;
+    if (growth > (std::holds_alternative<op::Pad>(op) ? kMaxPaddingGrowth : kMaxFoldingGrowth)) return std::nullopt;
     results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
                                                       : *Evaluate(op, values);
   }

@@ -115,6 +115,28 @@ class Fuser {
     return b_.Constant(rounded);
   }
 
+  // Quantizers saturate the bias of a nearly dead filter at the end of int32, where adding the sum would wrap around.
+  // Such a bias is pulled in, if the output cannot show it.
+  std::optional<TensorId> WithHeadroom(TensorId bias_tensor, const Stored& w, const std::vector<float>& units) {
+    const std::optional<Array> bias = b_.Value(bias_tensor);
+    const int64_t depth = Product(b_.shape(w.tensor), 1);
+    if (!bias || !b_.IsKnown(w.tensor)) return bias_tensor;
+    const Array weights = *b_.graph().constant(w.tensor);
+    Shape values = bias->Ints();
+    for (int64_t o = 0; o < bias->size(); ++o) {
+      if (std::abs(values[o]) < 1 << 30) continue;
+      int64_t room = INT32_MAX;
+      for (int64_t k = 0; k < depth; ++k)
+        room -= UINT8_MAX * std::abs(weights.IntAt(o * depth + k) - w.quantization.zero_point(o));
+      const int64_t excess = std::abs(values[o]) - room;
+      if (excess <= 0) continue;
+      if (output_ == nullptr || room < 0 || static_cast<float>(excess) * units[o] > output_scale() / 32)
+        return std::nullopt;
+      values[o] = std::clamp(values[o], -room, room);
+    }
+    return b_.Constant(Array::FromInts(DType::kInt32, bias->shape(), values));
+  }
+
   std::optional<TensorId> StayFloat(const std::string& reason) {
     b_.graph().origins[node_.origin].float_reason = reason;
     return std::nullopt;
@@ -137,7 +159,8 @@ class Fuser {
       multipliers.push_back(
           output_ == nullptr ? 0 : std::min(units.back() / output_scale(), std::numeric_limits<float>::max()));
     }
-    const std::optional<TensorId> exact_bias = IntegerBias(units);
+    std::optional<TensorId> exact_bias = IntegerBias(units);
+    if (exact_bias) exact_bias = WithHeadroom(*exact_bias, *w, units);
     const TensorId bias = exact_bias ? *exact_bias : b_.Constant(Array({DType::kInt32, {outputs}}));
     const bool on_kernels = b_.IsKnown(w->tensor) && b_.IsKnown(bias);
     if (on_kernels && exact_bias && output_ != nullptr) {
@@ -180,12 +203,18 @@ absl::StatusOr<Graph> FuseQuantized(const Graph& graph) {
   });
 }
 
-void MarkFloatNodes(Graph& graph) {
+void MarkSlowNodes(Graph& graph) {
   const auto mark = [&](const Node* node) {
     if (node == nullptr || node->As<op::Quantize>() || node->As<op::Dequantize>() || node->As<op::Opaque>()) return;
     std::string& reason = graph.origins[node->origin].float_reason;
     if (reason.empty()) reason = "the model does not quantize its input or its output";
   };
+  for (const Node& node : graph.nodes) {
+    if ((node.As<op::MatMul>() || node.As<op::Conv>()) && graph.type(node.inputs[0]).dtype == DType::kInt32) {
+      graph.origins[node.origin].untuned_reason =
+          "its weights or their zero points are not one constant set of filters";
+    }
+  }
   const auto is_computed_float = [&](TensorId id) {
     return id != kNoTensor && IsFloat(graph.type(id).dtype) && graph.constant(id) == nullptr;
   };

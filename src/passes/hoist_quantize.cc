@@ -69,6 +69,21 @@ TensorId AddQuantize(GraphBuilder& b, op::Quantize quantize, TensorId x, bool ma
   return b.Add(merged, earlier->inputs);
 }
 
+// A clamp of dequantized values stays quantized if each bound is one of those values, or lies beyond them all.
+std::optional<TensorId> ClampStored(GraphBuilder& b, const op::Clamp& clamp, TensorId x, bool may_change_source) {
+  const auto source = b.MadeBy<op::Dequantize>(x);
+  if (!source || !source->op.quantization.per_tensor() || !IsByte(b.dtype(source->inputs[0]))) return std::nullopt;
+  const Quantization& q = source->op.quantization;
+  const OutputRange whole = OutputRange::Whole(b.dtype(source->inputs[0]), q.zero_point());
+  const op::Quantize quantize = {q, whole.dtype, RoundInto(clamp.min / q.scale(), whole),
+                                 RoundInto(clamp.max / q.scale(), whole)};
+  const auto real = [&](int64_t stored) { return static_cast<float>(stored - q.zero_point()) * q.scale(); };
+  const bool exact = real(quantize.min) == std::max(clamp.min, real(whole.min)) &&
+                     real(quantize.max) == std::min(clamp.max, real(whole.max));
+  if (!exact || quantize.min > quantize.max) return std::nullopt;
+  return b.Dequantize(AddQuantize(b, quantize, x, may_change_source), q);
+}
+
 }  // namespace
 
 // A tensor whose readers agree is replaced by its quantized form in the new graph.
@@ -79,6 +94,8 @@ absl::StatusOr<Graph> HoistQuantize(const Graph& graph) {
   return rewriter.Run([&](const Node& node, TensorIds inputs) -> std::optional<TensorId> {
     const std::optional<op::Quantize> wish = wishes.OfInputs(node);
     if (!wish) {
+      if (const auto* clamp = node.As<op::Clamp>())
+        return ClampStored(b, *clamp, inputs[0], EndsPrivateChain(graph, rewriter, node.inputs[0]));
       const std::optional<op::Quantize> wanted = wishes.Of(node.outputs[0]);
       if (!wanted || node.As<op::Dequantize>()) return std::nullopt;
       return b.Add(*wanted, {b.Add(node.op, inputs)});

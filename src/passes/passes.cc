@@ -8,7 +8,7 @@ absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
   HONE_ASSIGN_OR_RETURN(graph, passes::HoistQuantize(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::ChooseSignedness(graph, activations));
   HONE_ASSIGN_OR_RETURN(graph, passes::FuseQuantized(graph));
-  passes::MarkFloatNodes(graph);
+  passes::MarkSlowNodes(graph);
   return graph;
 }
 

@@ -27,8 +27,8 @@ absl::StatusOr<Graph> HoistQuantize(const Graph& graph);
 absl::StatusOr<Graph> ChooseSignedness(const Graph& graph, DType activations);
 // Replaces Dequantize, operator, Quantize with the integer operator.
 absl::StatusOr<Graph> FuseQuantized(const Graph& graph);
-// Sets Origin::float_reason for the nodes that still pass float32 values to each other.
-void MarkFloatNodes(Graph& graph);
+// Sets the reasons in Origin for nodes that still pass float32 values to each other, and for products that are no task.
+void MarkSlowNodes(Graph& graph);
 
 // Folds pads, transposes at the edges, float clamps and residual adds into convolutions.
 absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);

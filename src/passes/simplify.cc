@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "src/graph/functions.h"
+
 namespace hone {
 namespace {
 
@@ -60,12 +62,33 @@ std::optional<Quantization> Follow(const Op& op, const Quantization& q, const Sh
   return std::nullopt;
 }
 
+// Keeps a table of embeddings with a scale for each row, or each column, in its 8 bits.
+TensorId GatherThenDequantize(GraphBuilder& b, const op::Gather& gather, TensorId table, TensorId indices,
+                              Quantization q) {
+  const TensorId stored = b.Add(gather, {table, indices});
+  if (q.axis != gather.axis) {
+    if (q.axis > gather.axis) q.axis += b.rank(indices) - 1;
+    return b.Dequantize(stored, q);
+  }
+  Shape shape(b.rank(table), 1);
+  shape[q.axis] = std::ssize(q.scales);
+  const auto picked = [&](const Array& values) { return b.Add(gather, {b.Constant(values), indices}); };
+  return b.MapAll(
+      {stored, picked(Array::FromInts(DType::kInt32, shape, q.zero_points)),
+       picked(Array::FromFloats(shape, q.scales))},
+      [](const std::vector<Expr>& in) { return Cast(Cast(in[0], DType::kInt32) - in[1], DType::kFloat32) * in[2]; });
+}
+
 std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds inputs, const Shape& shape) {
   const auto source = b.MadeBy<op::Dequantize>(inputs[0]);
   if (!source) return std::nullopt;
   const Quantization& q = source->op.quantization;
   const DType stored = b.dtype(source->inputs[0]);
   if (std::holds_alternative<op::ArgExtreme>(op) && q.per_tensor() && IsByte(stored)) return b.Add(op, source->inputs);
+  if (const auto* gather = std::get_if<op::Gather>(&op);
+      gather != nullptr && !q.per_tensor() && !b.IsKnown(inputs[1])) {
+    return GatherThenDequantize(b, *gather, source->inputs[0], inputs[1], q);
+  }
   if (!OnlyPicksValues(op)) return std::nullopt;
   const std::optional<Quantization> moved = Follow(op, q, b.shape(inputs[0]), shape);
   if (!moved) return std::nullopt;

@@ -203,3 +203,12 @@ def test_the_cmake_package(hone):
     onnx.save(make_model(seed=1), project / "tiny_mobilenet.onnx")
     shell(hone, "cmake", "--build", "strict")
     assert not shell(hone, "strict/classify").stdout.startswith(answer)
+
+
+def test_export_overwrites_neither_a_log_nor_a_lock_with_nothing(hone):
+    hone("tune", hone.example, "--trials", 0)
+    hone("log", "export", "--output", "m.lock")
+    before = files(hone.folder)
+    assert "untouched" in hone.refusal("log", "export", "--output", "hone.db")
+    assert "untouched" in hone.refusal("log", "export", "--output", "m.lock", "--threads", 7)
+    assert files(hone.folder) == before

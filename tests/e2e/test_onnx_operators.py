@@ -195,3 +195,78 @@ def test_quantized_attention(hone):
     scores = model.qdq(model.op("MatMul", x, model.op("Transpose", x, perm=[0, 2, 1])), 1.5, U8(90))
     model.qdq(model.op("Softmax", model.op("Mul", scores, F32(0.01))), 1 / 256, U8(0))
     check(hone, model, 2.01 / 256)
+    assert [node["type"] for node in hone.json("inspect", "model")["untuned_nodes"]] == ["MatMul"]
+
+
+def library_bytes(hone):
+    hone("build", "model", "--output-dir", ".")
+    return (hone.folder / "libmodel.so").stat().st_size
+
+
+def test_a_dynamically_quantized_conv_stores_only_its_weights(hone):
+    model = Onnx()
+    x, _, zero_point = model.op("DynamicQuantizeLinear", model.input(values(F32, 1, 4, 64, 64)), outputs=3)
+    model.op("ConvInteger", x, values(U8, 32, 4, 3, 3), zero_point, U8(140), auto_pad="SAME_UPPER", strides=[1, 2])
+    check(hone, model, 0)
+    assert library_bytes(hone) < 50_000
+
+
+@pytest.mark.parametrize("kind", ["DynamicQuantizeMatMul", "MatMulIntegerToFloat"])
+def test_microsoft_float_products(hone, kind):
+    model = Onnx()
+    weights, scales, bias = values(U8, 9, 5), np.linspace(0.01, 0.02, 5, dtype=F32), values(F32, 5)
+    if kind == "DynamicQuantizeMatMul":
+        inputs = [model.input(values(F32, *IMAGE)), weights, scales, values(U8, 5), bias]
+    else:
+        inputs = [model.input(values(U8, *IMAGE)), weights, IN[0], scales, IN[1], values(U8, 5), bias]
+    model.op(f"com.microsoft.{kind}", *inputs)
+    check(hone, model, 1e-4)
+    assert len(keys(hone)) == 1
+
+
+@pytest.mark.parametrize("weight_scale", [2e-8, 1e-3])
+def test_a_saturated_bias_does_not_wrap_around(hone, weight_scale):
+    model = Onnx()
+    weights = model.op("DequantizeLinear", safe_weights(2, 6, 1, 1), F32(weight_scale))
+    bias = model.op("DequantizeLinear", I32([2**31 - 1, -(2**31)]), F32(weight_scale) * IN[0])
+    model.qdq(model.op("Conv", model.qdq(model.input(values(F32, *IMAGE)), *IN), weights, bias), *OUT)
+    check(hone, model, 0)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((4, 8), (1, 8, 5)), ((2, 3, 4, 8), (3, 8, 5)), ((4, 8), (2, 3, 8, 5)), ((8,), (8, 5))]
+)
+@pytest.mark.parametrize("weights_first", [False, True])
+def test_constant_matmul_of_any_rank_is_a_task(hone, shapes, weights_first):
+    model = Onnx()
+    left, right = [(*shape[:-2], *shape[:-3:-1]) if weights_first else shape for shape in shapes]
+    x = model.qdq(model.input(values(F32, *left)), *IN)
+    weights, _ = dequantized_weights(model, *right, axis=-2 if weights_first else -1)
+    model.qdq(model.op("MatMul", *([weights, x] if weights_first else [x, weights])), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1
+
+
+def test_a_relu_after_dequantize_keeps_the_conv_quantized(hone):
+    model = Onnx()
+    x = model.op("Relu", model.qdq(model.input(values(F32, *IMAGE)), *IN))
+    model.qdq(model.op("Conv", x, dequantized_weights(model, 8, 6, 1, 1)[0]), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_embeddings_and_broadcasts_do_not_grow_the_library(hone, axis):
+    model = Onnx()
+    rows = model.op("Gather", dequantized_weights(model, 1000, 200, axis=axis)[0], model.input(values(I32, 2, 3)))
+    model.op("Add", rows, model.op("Expand", values(F32, 200), np.array([500, 2, 3, 200])))
+    check(hone, model, 0)
+    assert library_bytes(hone) < 250_000
+
+
+def test_exporters_leftovers(hone):
+    model = Onnx()
+    pooled, _unread = model.op("MaxPool", model.input(values(F32, *IMAGE)), kernel_shape=[2, 2], outputs=2)
+    start = model.op("Cast", model.op("Mul", model.op("Cast", np.array([-9]), to=11), np.float64(2)), to=7)
+    model.op("Slice", pooled, start, np.array([-99]), np.array([1]), np.array([-1]))
+    check(hone, model, 0)

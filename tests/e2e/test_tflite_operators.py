@@ -213,3 +213,43 @@ def test_ssd_post_processing(hone, regular):
         "TFLite_Detection_PostProcess", inputs, [model.tensor(F32) for _ in range(4)], custom=flexbuffers.Dumps(options)
     )
     check(hone, model, 1e-5, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+
+
+def test_reshape_copies_bytes_whatever_the_scales(hone):
+    check(hone, single("RESHAPE", I8, [[-1]], out=OUT), 0)
+
+
+def test_operators_with_several_inputs(hone):
+    for name, count in ("SELECT", 2), ("SELECT_V2", 2), ("ADD_N", 3):
+        model = Tflite()
+        condition = [model.input(values(I8, 2 if name == "SELECT" else 12) > 0)] if count == 2 else []
+        model.op(
+            name, [*condition, *(model.input(values(F32, *IMAGE, seed=i)) for i in range(count))], [model.tensor(F32)]
+        )
+        check(hone, model, 1e-6)
+    check(hone, single("POW", F32, [np.array([3], F32)]), 1e-5)
+    check(hone, single("PADV2", F32, [[[0, 1]] * 4, np.array([2.5], F32)]), 0)
+    check(hone, single("REDUCE_PROD", F32, [[1]], ("Reducer", {})), 1e-5)
+    check(hone, single("SQUEEZE", I8, options=("Squeeze", {"squeezeDims": [-1]}), shape=(1, 4, 1)), 0)
+    check(hone, single("RANK", I8, out_type=I32), 0)
+
+
+def test_logic(hone):
+    model = Tflite()
+    x, y = (model.input(values(I8, 40, 3, seed=seed) > 0) for seed in (0, 1))
+    x = model.op("LOGICAL_OR", [model.op("LOGICAL_NOT", [x], [model.tensor(bool)]), y], [model.tensor(bool)])
+    results = [
+        model.op(f"REDUCE_{kind}", [z, model.constant([1])], [model.tensor(bool)])
+        for kind, z in (("ALL", x), ("ANY", y))
+    ]
+    model.op("LOGICAL_AND", results, [model.tensor(bool)])
+    check(hone, model, 0)
+
+
+def test_generated_values(hone):
+    model = Tflite()
+    indices = model.op("RANGE", [model.constant(value) for value in (7, 0, -2)], [model.tensor(I32)])
+    rows = model.op("EMBEDDING_LOOKUP", [indices, model.input(values(F32, 8, 5))], [model.tensor(F32)])
+    filled = model.op("FILL", [model.constant([4, 5]), model.input(values(F32))], [model.tensor(F32)])
+    model.op("ADD", [rows, filled], [model.tensor(F32)], ("Add", {}))
+    check(hone, model, 0)
