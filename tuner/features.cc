@@ -73,7 +73,7 @@ Features Featurizer::Describe(const Schedule& s) const {
   // The knobs.
   add(Ratio(s.vector_bits(), isa_->vector_bits), s.tile_pixels(), s.tile_vectors(), s.tile_rows(), s.unroll(),
       s.channel_tiles_outer(), s.channel_blocks_outer(), s.stage_input(), s.cross_rows(), s.prefetch(),
-      s.hold_weights());
+      s.hold_weights(), s.prefetch_next_tile());
   // Registers, lanes and edges.
   add(cost.accumulators / static_cast<double>(isa_->registers), static_cast<int64_t>(cost.accumulators) % 4,
       cost.accumulators / (s.tile_pixels() + s.tile_vectors()), Ratio(channels, RoundUp(channels, lanes)),

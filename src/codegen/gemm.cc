@@ -303,7 +303,12 @@ class GemmEmitter {
     return result;
   }
 
-  Vecs EmitSegment(const std::vector<Pointer>& inputs, Pointer panels, Vecs sums) {
+  // Each dot step of a channel tile's pass over the block fetches this many bytes of the next tile.
+  int64_t NextTileBytesPerStep(int64_t vectors) const {
+    return CeilDiv(layout_.PanelBytes(vectors) * plan_.schedule.tile_pixels(), plan_.block_pixels());
+  }
+
+  Vecs EmitSegment(const std::vector<Pointer>& inputs, Pointer panels, std::optional<Pointer> next_tile, Vecs sums) {
     const int64_t panel_bytes = layout_.PanelBytes(std::ssize(sums) / std::ssize(inputs));
     const int64_t unroll = plan_.schedule.unroll();
     const int64_t turns = plan_.segment_length / dot_.depth / unroll;
@@ -315,10 +320,13 @@ class GemmEmitter {
         moved.push_back(same_base ? moved[0] + (input.offset - inputs[0].offset) : input + advance);
       }
       const Pointer first = panels + turn * (unroll * panel_bytes);
+      const int64_t share = unroll * NextTileBytesPerStep(std::ssize(sums) / std::ssize(inputs));
+      for (int64_t line = 0; line < share && next_tile; line += kAlignment)
+        v_.Prefetch(*next_tile + (turn * share + line), 2);
       for (int64_t step = 0; step < unroll; ++step) {
         for (int64_t line = RoundUp(step * panel_bytes, kAlignment);
              line < (step + 1) * panel_bytes && plan_.schedule.prefetch() > 0; line += kAlignment) {
-          v_.Prefetch(first + (line + plan_.schedule.prefetch()));
+          v_.Prefetch(first + (line + plan_.schedule.prefetch()), 1);
         }
         EmitStep(moved, step * dot_.depth, first + step * panel_bytes, carried);
       }
@@ -341,7 +349,14 @@ class GemmEmitter {
     }
     const auto segment = [&](Index number, const std::vector<Pointer>& inputs, const Vecs& carried) {
       const Index panels = number * (plan_.segment_steps * layout_.PanelBytes(vectors)) + layout_.Panels(vectors);
-      return EmitSegment(inputs, packed + panels, carried);
+      std::optional<Pointer> next_tile;
+      if (plan_.schedule.prefetch_next_tile() != 0) {  // After the last tile come the next layer's weights.
+        const Index steps_done =
+            tile.first / plan_.schedule.tile_pixels() * plan_.steps() + number * plan_.segment_steps;
+        next_tile = packed + (steps_done * NextTileBytesPerStep(vectors) + layout_.Panels(vectors) +
+                              plan_.steps() * layout_.PanelBytes(vectors));
+      }
+      return EmitSegment(inputs, packed + panels, next_tile, carried);
     };
     sums = ForSegments(whole, plan_.schedule.unroll() >= plan_.steps(), Regroup(sums, vectors, true), segment);
     sums = Regroup(sums, vectors, false);

@@ -40,10 +40,10 @@ void VectorBuilder::Store(Pointer to, Vec value) {
   ir().CreateAlignedStore(value.value, ToLlvm(to), llvm::Align(1));
 }
 
-void VectorBuilder::Prefetch(Pointer address) {
-  // For reading, into every cache level, as data.
+void VectorBuilder::Prefetch(Pointer address, int level) {
+  // For reading, with this locality, as data.
   ir().CreateIntrinsic(llvm::Intrinsic::prefetch, {ir().getPtrTy()},
-                       {ToLlvm(address), ir().getInt32(0), ir().getInt32(3), ir().getInt32(1)});
+                       {ToLlvm(address), ir().getInt32(0), ir().getInt32(4 - level), ir().getInt32(1)});
 }
 
 Pointer VectorBuilder::Data(absl::string_view bytes) {

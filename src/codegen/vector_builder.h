@@ -35,7 +35,8 @@ class VectorBuilder : public ControlFlow {
   Vec LoadRepeated(Pointer from, DType dtype, int64_t count, int64_t lanes);
   Index LoadIndex(Pointer from, DType dtype);
   void Store(Pointer to, Vec value);
-  void Prefetch(Pointer address);
+  // Into cache level 1 or 2. The address need not be valid.
+  void Prefetch(Pointer address, int level);
   // Read-only data in the generated code.
   Pointer Data(absl::string_view bytes);
   // Calls a function of src/runtime/ that returns nothing.

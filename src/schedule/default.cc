@@ -23,8 +23,11 @@ void AddGemmCandidates(const Task& task, const Isa& isa, int threads, Schedule s
   const bool small_weights = weight_bytes <= kNominalL1Bytes * 3 / 4;
   s.set_stage_input(h.pad_before() + h.pad_after() + w.pad_before() + w.pad_after() > 0);
   s.set_channel_tiles_outer(!small_weights);
-  s.set_unroll(depth <= 36 ? 9 : 2);
-  s.set_prefetch(weight_bytes > kNominalL2Bytes / 2 ? 1536 : 0);
+  s.set_unroll(depth <= 36 && isa.dot_depth == 4 ? 9 : 2);
+  // With few pixels there is no later pass to hide the weights' first fetch behind.
+  const bool few_pixels = task.batch() * OutputHeight(task) * OutputWidth(task) < 2 * int64_t{s.tile_pixels()};
+  s.set_prefetch(few_pixels && weight_bytes > kNominalL2Bytes / 2 ? 1536 : 0);
+  s.set_prefetch_next_tile(weight_bytes > kNominalL2Bytes / 4);
   s.set_block_rows(1);
   const absl::StatusOr<Plan> trial = MakePlan(task, isa, s);
   if (!trial.ok()) return;

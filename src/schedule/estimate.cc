@@ -12,6 +12,8 @@ constexpr double kLoadPorts = 2;
 constexpr double kIssueWidth = 5;
 constexpr double kDotLatency = 5;
 constexpr double kL2BytesPerCycle = 32;
+// Of a vector operation: widening a panel mostly runs on a port that multiplying leaves free.
+constexpr double kWideningCost = 0.3;
 
 double Real(int64_t value) { return static_cast<double>(value); }
 
@@ -49,7 +51,7 @@ Estimate EstimatePlan(const Task& task, const GemmPlan& plan) {
           const double tiles = runs * pixel_tiles * channel_tiles;
           const double operations =
               std::ceil(pixels / Real(dot.pixels)) * Real(dot.pixels) * vectors * Real(dot.instructions) +
-              (dot.operand == DType::kInt16 ? vectors : 0);
+              (dot.operand == DType::kInt16 ? kWideningCost * vectors : 0);
           const double streaming = cost.tile_bytes > kNominalL1Bytes ? vectors * vector_bytes / kL2BytesPerCycle : 0;
           const double bound = std::max({operations / kVectorPorts, (pixels + vectors) / kLoadPorts,
                                          kDotLatency / Real(dot.instructions),

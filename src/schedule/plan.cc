@@ -90,6 +90,7 @@ absl::StatusOr<Plan> PlanGemm(const Task& task, const Dot& dot, const Schedule& 
   s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(plan.tiles_per_block));
   s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.tiles_per_block > 1 &&
                             plan.block_pixels() > pixels);
+  s.set_prefetch_next_tile(wanted.prefetch_next_tile() != 0 && s.channel_tiles_outer() != 0);
   s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
                              plan.images * plan.blocks.count > 1);
   const int64_t unroll =

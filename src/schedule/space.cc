@@ -32,6 +32,7 @@ Space::Space(Task task, const Isa& isa) : task_(std::move(task)), isa_(&isa) {
                    {Schedule::kChannelTilesOuterFieldNumber, flag},
                    {Schedule::kStageInputFieldNumber, flag},
                    {Schedule::kCrossRowsFieldNumber, flag},
+                   {Schedule::kPrefetchNextTileFieldNumber, flag},
                    {Schedule::kPrefetchFieldNumber, {0, 512, 1536, 4096}}});
   }
 }

@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 from make_models import MODELS, make_model
-from runtimes import PEERS, Arrays, Run, load_hone
+from runtimes import PEERS, Arrays, Run, aligned_copy, load_hone, load_openvino
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / ".cache/bench"
 # Rounding differences grow with depth. Outputs agree if they differ by less than this share of their own spread.
 AGREEMENT = 0.25
+SUITE = [name for name in MODELS if name != "mobilenet_v2.onnx"]
+ONEDNN_ISAS = {"haswell": "AVX2", "skylake-avx512": "AVX512_CORE"}
 
 
 def hone(*words: object) -> Any:
@@ -35,12 +37,12 @@ def make_inputs(model: Path, ports: list[dict[str, Any]]) -> Arrays:
     inputs = []
     for index, port in enumerate(ports):
         if (stored := model.with_name(f"input_{index}.npy")).exists():
-            inputs.append(np.ascontiguousarray(np.load(stored)))
+            inputs.append(np.load(stored))
         elif port["type"] == "float32":
             inputs.append(random.uniform(-1, 1, port["shape"]).astype(np.float32))
         else:
             inputs.append(random.randint(0, 256, port["shape"]).astype(port["type"]))
-    return inputs
+    return [aligned_copy(array) for array in inputs]
 
 
 def disagreement(got: Arrays, expected: Arrays) -> float:
@@ -48,30 +50,40 @@ def disagreement(got: Arrays, expected: Arrays) -> float:
     return max(float(np.abs(a - b).mean() / (b.std() or np.abs(b).max() or 1)) for a, b in pairs)
 
 
-def time_turn(run: Run) -> float:
+def time_turn(run: Run, seconds: float = 0.1, rest: float = 0.06) -> float:
     """Median milliseconds over a short burst, which starts once the last runtime's threads have stopped spinning."""
-    time.sleep(0.06)
+    time.sleep(rest)
     run()
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.1:
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
 
 
+def with_spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
+
+
+def load_float(model: Path, inputs: Arrays, threads: int) -> Run:
+    return load_openvino(model.with_name(f"float_{model.name}"), inputs, threads)
+
+
 def compare(model: Path, threads: int, args: argparse.Namespace, scratch: Path) -> float:
     """Prints one row, and gives the fastest peer's time over hone's."""
-    flags = ["--threads", threads, "--db", args.db]
+    target = ["--threads", threads, "--cpu", args.against_float or "native"]
+    flags = [*target, "--db", args.db]
     facts = hone("inspect", model)
     tuning = hone("tune", model, *flags, "--budget", args.budget)
     hone("build", model, *flags, "--output-dir", scratch / "tuned")
-    hone("build", model, "--threads", threads, "--lock", os.devnull, "--output-dir", scratch / "untuned")
+    hone("build", model, *target, "--lock", os.devnull, "--output-dir", scratch / "untuned")
 
     inputs = make_inputs(model, facts["inputs"])
     runs = {name: load_hone(scratch / name / "libmodel.so", facts["outputs"], inputs) for name in ("tuned", "untuned")}
     peers, notes = [], []
-    for name, load in PEERS[facts["format"]].items():
+    for name, load in ({"OpenVINO float32": load_float} if args.against_float else PEERS[facts["format"]]).items():
         try:
             runs[name] = load(model, inputs, threads)
             apart = disagreement(runs["tuned"](), runs[name]())
@@ -98,7 +110,7 @@ def compare(model: Path, threads: int, args: argparse.Namespace, scratch: Path) 
         f"{statistics.median(times['tuned'] / times['untuned'] for times in rounds):.0%}",
         f"{sum(task['best_us'] * task['count'] for task in tuning['tasks'] if task['best_us']) / 1000:.3f}",
         "; ".join([*(f"{name} {median[name]:.3f}" for name in peers), *notes]),
-        f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f})",
+        with_spread(ratios),
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
     return statistics.median(ratios)
@@ -106,12 +118,15 @@ def compare(model: Path, threads: int, args: argparse.Namespace, scratch: Path) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(MODELS), help=f"files, or of: {', '.join(MODELS)}")
+    parser.add_argument("models", nargs="*", default=SUITE, help=f"files, or of: {', '.join(MODELS)}")
     parser.add_argument("--threads", default="1,2", help="thread counts (default 1,2)")
     parser.add_argument("--budget", default="60s", help="tuning time for each model and thread count (default 60s)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--db", type=Path, default=CACHE / "hone.db")
+    parser.add_argument("--against-float", choices=ONEDNN_ISAS, help="for this CPU, against float32 held to its ISA")
     args = parser.parse_args()
+    if args.against_float:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[args.against_float]
     models = [make_model(name, CACHE) if name in MODELS else Path(name) for name in args.models]
 
     cpus = sorted(os.sched_getaffinity(0))

@@ -144,6 +144,12 @@ class OnnxGraph(Graph):
         return bytes(model.SerializeToString())
 
 
+def pack_tflite(model: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
 class TfliteGraph(Graph):
     def __init__(self) -> None:
         super().__init__()
@@ -236,6 +242,4 @@ class TfliteGraph(Graph):
             for side in (self.graph.inputs, self.graph.outputs)
         ]
         self.model.signatureDefs = [schema.SignatureDefT(inputs=ports[0], outputs=ports[1], signatureKey="main")]
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        return pack_tflite(self.model)

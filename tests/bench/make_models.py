@@ -7,14 +7,16 @@ from typing import Any
 
 import networks
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import quantizer, recipe
-from float_graph import Floats, Graph, OnnxGraph, Tensor, TfliteGraph
+from float_graph import Floats, Graph, OnnxGraph, Tensor, TfliteGraph, pack_tflite
 from onnxruntime import quantization
 
 MODELS: dict[str, Callable[[Graph], list[Tensor]]] = {
     "mobilenet_v2.tflite": networks.mobilenet_v2,
     "mobilenet_v3_large.tflite": networks.mobilenet_v3_large,
     "inception_v3.tflite": networks.inception_v3,
+    "mobilenet_v2.onnx": networks.mobilenet_v2,
     "resnet_50.onnx": networks.resnet_50,
     "ssd_512_mobilenet.onnx": networks.ssd_512_mobilenet,
     "bert_feed_forward.onnx": networks.bert_feed_forward,
@@ -34,6 +36,16 @@ class Samples:
         return next(self.remaining, None)
 
 
+def with_inline_buffers(file: bytes) -> bytes:
+    """The quantizer puts weights after the flatbuffer, where OpenVINO does not look for them."""
+    model = schema.ModelT.InitFromPackedBuf(file, 0)
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(file, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    return pack_tflite(model)
+
+
 def make_model(name: str, folder: Path) -> Path:
     """Leaves the float model beside the quantized one, and reuses what is there."""
     path, float_path, draft = folder / name, folder / f"float_{name}", folder / f"draft_{name}"
@@ -50,5 +62,5 @@ def make_model(name: str, folder: Path) -> Path:
     else:
         tool = quantizer.Quantizer(str(float_path), recipe.static_wi8_ai8())
         ranges = tool.calibrate({"main": samples(tuple(graph.graph.tensors[0].shape))})
-        draft.write_bytes(tool.quantize(ranges).quantized_model)
+        draft.write_bytes(with_inline_buffers(bytes(tool.quantize(ranges).quantized_model)))
     return draft.rename(path)

@@ -15,19 +15,26 @@ Arrays = list[NDArray[Any]]
 Run = Callable[[], Arrays]
 
 
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    """Starts on a cache line, as a runtime's own buffers do."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    copy = memory[-memory.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def load_hone(library: Path, ports: list[dict[str, Any]], inputs: Arrays) -> Run:
     """`ports` are the outputs, as `hone inspect --json` lists them."""
     code = ctypes.CDLL(str(library))
     code.model_workspace_size.restype = ctypes.c_size_t
     code.model_pool_create.restype = ctypes.c_void_p
-    outputs = [np.empty(port["shape"], port["type"]) for port in ports]
-    memory = np.empty(code.model_workspace_size() + 64, np.uint8)
+    outputs = [aligned_copy(np.zeros(port["shape"], port["type"])) for port in ports]
     pointers = [(ctypes.c_void_p * len(side))(*(array.ctypes.data for array in side)) for side in (inputs, outputs)]
-    pool = ctypes.c_void_p(code.model_pool_create())
+    workspace = aligned_copy(np.zeros(code.model_workspace_size(), np.uint8)).ctypes.data_as(ctypes.c_void_p)
+    arguments = (*pointers, workspace, code.model_pool_parallel_for, ctypes.c_void_p(code.model_pool_create()))
 
     def run() -> Arrays:
-        workspace = ctypes.c_void_p((memory.ctypes.data + 63) // 64 * 64)
-        if code.model_run_parallel(*pointers, workspace, code.model_pool_parallel_for, pool) != 0:
+        if code.model_run_parallel(*arguments) != 0:
             raise RuntimeError(f"{library} cannot run here")
         return outputs
 
