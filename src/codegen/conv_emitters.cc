@@ -61,7 +61,10 @@ Vec Tail::Requantize(Vec sums, Vec multipliers, Pointer residual, int64_t count)
   const int64_t lanes = sums.lanes;
   const auto integer = [&](int64_t offset) { return Scalar(offset, DType::kInt32, lanes); };
   const bool adds = spec_.task.residual_type() != Task::NONE;
-  Vec scaled = v_.Mul(v_.Convert(sums, DType::kFloat32), multipliers);
+  Vec scaled = spec_.shortcuts.float_bits
+                   ? v_.FusedMultiplyAdd(v_.Bitcast(sums, DType::kFloat32), multipliers,
+                                         v_.Mul(multipliers, v_.Splat(DType::kFloat32, -kSumOffset, lanes)))
+                   : v_.Mul(v_.Convert(sums, DType::kFloat32), multipliers);
   if (adds) scaled = v_.Max(scaled, Scalar(offsetof(PackedHeader, low), DType::kFloat32, lanes));
   if (adds || spec_.shortcuts.guard_overflow)
     scaled = v_.Min(scaled, Scalar(offsetof(PackedHeader, high), DType::kFloat32, lanes));

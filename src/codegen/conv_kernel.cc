@@ -29,16 +29,33 @@ int64_t TermsNeeded(const Layer& layer) {
   return terms;
 }
 
-Shortcuts FindShortcuts(const Layer& layer, const Plan& plan) {
+bool SumsFitFloatBits(const Layer& layer, const Isa& isa) {
+  const op::IntegerConv& integer = *layer.conv.integer;
+  const bool has_fma = isa.architecture == Architecture::kArm || (isa.features & runtime::kAvx2) != 0;
+  if (!has_fma || integer.multipliers.empty() || integer.output.min < integer.output.zero_point) return false;
+  const int64_t depth = Product(layer.weights.shape(), 1);
+  for (int64_t o = 0; o < layer.bias.size(); ++o) {
+    int64_t reach = std::abs(layer.bias.IntAt(o));
+    for (int64_t k = 0; k < depth; ++k)
+      reach += UINT8_MAX * std::abs(layer.weights.IntAt(o * depth + k) - integer.weight_zero_points[o]);
+    if (reach >= 1 << 23 || integer.multipliers[o] > 0x1p20F) return false;
+  }
+  return true;
+}
+
+Shortcuts FindShortcuts(const Layer& layer, const Isa& isa, const Plan& plan) {
   if (!layer.conv.integer) return {.clamp = layer.conv.clamp != op::Clamp()};
   const op::IntegerConv& integer = *layer.conv.integer;
   const OutputRange& output = integer.residual ? integer.residual->output : integer.output;
   Shortcuts shortcuts = {
       .clamp = output.clamps(), .zero_point = output.zero_point != 0, .guard_overflow = MayOverflow(layer)};
+  shortcuts.float_bits = SumsFitFloatBits(layer, isa);
   if (const auto* depthwise = std::get_if<DepthwisePlan>(&plan)) {
     if (IsByte(depthwise->dot.operand)) shortcuts.weight_terms = TermsNeeded(layer);
     return shortcuts;
   }
+  shortcuts.zero_padding =
+      integer.input_zero_point + SignShift(layer.input_types[0].dtype, std::get<GemmPlan>(plan).dot.operand) == 0;
   const auto [lowest, highest] = std::ranges::minmax(integer.weight_zero_points);
   if (lowest != highest) {
     shortcuts.weight_zero_points = Shortcuts::kPerChannel;
@@ -53,14 +70,14 @@ Shortcuts FindShortcuts(const Layer& layer, const Plan& plan) {
 std::string KernelSpec::Identity() const {
   return absl::StrCat(Key(task), " ", ToString(ScheduleOf(plan)), " ", output_stride, " ", shortcuts.clamp,
                       shortcuts.zero_point, shortcuts.guard_overflow, shortcuts.weight_zero_points,
-                      shortcuts.weight_terms);
+                      shortcuts.weight_terms, shortcuts.float_bits, shortcuts.zero_padding);
 }
 
 absl::StatusOr<KernelSpec> SpecifyKernel(const Layer& layer, const Isa& isa, const Schedule& schedule,
                                          int64_t output_stride) {
   const Task task = TaskOf(layer);
   HONE_ASSIGN_OR_RETURN(const Plan plan, MakePlan(task, isa, schedule));
-  return KernelSpec{task, plan, FindShortcuts(layer, plan), std::max(output_stride, task.output_channels())};
+  return KernelSpec{task, plan, FindShortcuts(layer, isa, plan), std::max(output_stride, task.output_channels())};
 }
 
 KernelCode MakeKernel(const KernelSpec& spec) {

@@ -17,6 +17,10 @@ struct Shortcuts {
   // for it; and how many int8 terms add up to a depthwise weight less its zero point.
   enum WeightZeroPoints : uint8_t { kNone, kShared, kPerChannel } weight_zero_points = kNone;
   int64_t weight_terms = 1;
+  // Sums start at the bits of the float 2^23, so that they are that float plus the sum, and need no conversion. One
+  // fused multiply-add then gives the same product. Negative sums come out halved, so the clamp must remove them.
+  bool float_bits = false;
+  bool zero_padding = false;  // The padding is 0 as an operand, so kernel rows that lie in it can be skipped.
 };
 
 // Everything that the code depends on, besides the target.

@@ -9,6 +9,7 @@
 
 #include "src/codegen/conv_emitters.h"
 #include "src/codegen/copies.h"
+#include "src/codegen/loop_nest.h"
 #include "src/codegen/packing.h"
 
 namespace hone {
@@ -165,13 +166,17 @@ class GemmEmitter {
   // Calls `body` with each segment's number and where each pixel of the tile has it.
   using SegmentBody = std::function<Vecs(Index segment, const std::vector<Pointer>& inputs, Vecs sums)>;
   Vecs ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body) {
-    const auto repeat = [&](int64_t count, Vecs sums, const std::function<Vecs(Index, Vecs)>& inner) {
-      if (!unroll) return v_.ForCarrying(0, count, sums, inner);
-      for (int64_t i = 0; i < count; ++i) sums = inner(i, sums);
+    const auto repeat = [&](Index first, Index end, Vecs sums, const std::function<Vecs(Index, Vecs)>& inner) {
+      if (!unroll) return v_.ForCarrying(first, end, sums, inner);
+      for (int64_t i = first.constant; i < end.constant; ++i) sums = inner(i, sums);
       return sums;
     };
-    return repeat(height_.kernel, initial, [&](Index down, const Vecs& outer_sums) {
-      return repeat(plan_.segments_across, outer_sums, [&](Index across, const Vecs& sums) {
+    TapRange rows = {0, height_.kernel};
+    if (spec_.shortcuts.zero_padding && !unroll && plan_.schedule.cross_rows() == 0) {
+      rows = TapsInside(height_, FirstInputRow() + tile.pixels[0].row * height_.stride, task_.height().size());
+    }
+    return repeat(rows.first, rows.end, initial, [&](Index down, const Vecs& outer_sums) {
+      return repeat(0, plan_.segments_across, outer_sums, [&](Index across, const Vecs& sums) {
         const Index offset = down * (height_.dilation * row_bytes_) + across * (width_.dilation * pixel_bytes_);
         std::vector<Pointer> inputs;
         for (size_t i = 0; i < tile.windows.size(); ++i) {

@@ -3,24 +3,11 @@
 #include <cmath>
 
 #include "src/base/arithmetic.h"
+#include "src/codegen/loop_nest.h"
 #include "src/codegen/op_kernels.h"
 
 namespace hone {
 namespace {
-
-struct TapRange {
-  Index first;
-  Index end;
-};
-
-// The taps of a window that lie in the image.
-TapRange TapsInside(const WindowAxis& window, Index start, int64_t size) {
-  if (window.pad_before + window.pad_after == 0) return {0, window.kernel};
-  const auto taps_below = [&](int64_t limit) {
-    return Min((Max(limit - start, 0) + (window.dilation - 1)) / window.dilation, window.kernel);
-  };
-  return {taps_below(0), taps_below(size)};
-}
 
 Vec Rounded(VectorBuilder& v, Vec value, const OutputRange& range) {
   return v.Evaluate(UnaryFormula(DType::kFloat32, [&](Expr x) { return RoundInto(x, range); }), {value});

@@ -6,6 +6,14 @@
 
 namespace hone {
 
+TapRange TapsInside(const WindowAxis& window, Index start, int64_t size) {
+  if (window.pad_before + window.pad_after == 0) return {0, window.kernel};
+  const auto taps_below = [&](int64_t limit) {
+    return Min((Max(limit - start, 0) + (window.dilation - 1)) / window.dilation, window.kernel);
+  };
+  return {taps_below(0), taps_below(size)};
+}
+
 LoopNest::LoopNest(const Shape& shape, const std::vector<Shape>& strides) : operands_(strides.size()) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;

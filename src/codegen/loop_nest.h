@@ -1,9 +1,18 @@
-// Loops over a shape that several operands step through, each with its own strides.
+// Loops that emitters share: over a window, and over a shape that several operands step through with their own strides.
 #pragma once
 
 #include "src/codegen/module.h"
+#include "src/graph/ops.h"
 
 namespace hone {
+
+struct TapRange {
+  Index first;
+  Index end;
+};
+
+// The taps that lie in an image of this size, of a window whose first tap is at `start`.
+TapRange TapsInside(const WindowAxis& window, Index start, int64_t size);
 
 class LoopNest {
  public:

@@ -1,6 +1,7 @@
 #include "src/codegen/packing.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace hone {
@@ -132,7 +133,8 @@ class Packer {
     const int64_t weight_sum = ReadFilter(channel);
     if (const std::optional<op::IntegerConv>& integer = layer_.conv.integer) {
       const int64_t input_zero_point = integer->input_zero_point + SignShift(layer_.input_types[0].dtype, dot_.operand);
-      put(layout_.Bias(0), static_cast<int32_t>(layer_.bias.IntAt(channel) - input_zero_point * weight_sum));
+      const int64_t start = spec_.shortcuts.float_bits ? std::bit_cast<int32_t>(kSumOffset) : 0;
+      put(layout_.Bias(0), static_cast<int32_t>(start + layer_.bias.IntAt(channel) - input_zero_point * weight_sum));
       if (!integer->multipliers.empty()) put(layout_.Multiplier(vectors, 0), integer->multipliers[channel]);
       if (spec_.shortcuts.weight_zero_points == Shortcuts::kPerChannel) {
         put(layout_.MinusZeroPoint(vectors, 0), static_cast<int32_t>(-integer->weight_zero_points[channel] -

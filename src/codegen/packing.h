@@ -63,6 +63,9 @@ class PackedLayout {
   int64_t group_bytes_;
 };
 
+// See Shortcuts::float_bits.
+inline constexpr float kSumOffset = 0x1p23F;
+
 // What is added to a value of type `from` to keep it as type `to`.
 inline int64_t SignShift(DType from, DType to) {
   return !IsByte(to) || from == to ? 0 : to == DType::kUInt8 ? 128 : -128;

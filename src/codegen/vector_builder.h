@@ -59,6 +59,8 @@ class VectorBuilder : public ControlFlow {
   Vec Convert(Vec a, DType dtype);
   Vec Apply(StepOp op, Vec a, Vec b);
   Vec Sqrt(Vec a);
+  // a * b + c, rounded once. REQUIRES: the ISA has the instruction.
+  Vec FusedMultiplyAdd(Vec a, Vec b, Vec c) { return Intrinsic("fma", a.dtype, a.lanes, {a, b, c}); }
   Vec Select(Vec condition, Vec a, Vec b);
   Vec Add(Vec a, Vec b) { return Apply(StepOp::kAdd, a, b); }
   Vec Sub(Vec a, Vec b) { return Apply(StepOp::kSub, a, b); }

@@ -21,8 +21,9 @@ void VaryValues(Layer& layer, Random& random) {
   op::IntegerConv& integer = *layer.conv.integer;
   OutputRange& last = integer.residual ? integer.residual->output : integer.output;
   if (random.OneIn(2)) last = OutputRange::Whole(last.dtype, random.OneIn(2) ? 0 : last.zero_point);
+  if (random.OneIn(3)) integer.output.min = integer.output.zero_point;  // A ReLU.
   const DType input = layer.input_types[0].dtype;
-  if (random.OneIn(4)) integer.input_zero_point = random.Pick({Lowest(input), Highest(input)});
+  if (random.OneIn(2)) integer.input_zero_point = random.Pick({Lowest(input), Lowest(input) + 128, Highest(input)});
   if (layer.weights.dtype() == DType::kUInt8 && random.OneIn(3)) {
     for (int64_t& zero_point : integer.weight_zero_points) zero_point = random.Int(110, 146);
   } else if (layer.weights.dtype() == DType::kUInt8 && random.OneIn(2)) {
