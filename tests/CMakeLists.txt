@@ -19,7 +19,7 @@ target_link_libraries(faulty_child PRIVATE hone_worker)
 
 add_executable(hone_tests
   src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc src/graph/functions_test.cc
-  src/log/log_test.cc src/schedule/space_test.cc src/task/key_test.cc
+  src/log/log_test.cc src/runtime/pool_test.cc src/schedule/space_test.cc src/task/key_test.cc
   support/random.cc support/targets.cc
   tuner/tuner_test.cc worker/faults_test.cc
   ${ARM_RUNNER})

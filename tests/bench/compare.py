@@ -63,6 +63,12 @@ def time_turn(run: Run, seconds: float = 0.1, rest: float = 0.06) -> float:
     return 1000 * statistics.median(times)
 
 
+def cap_amx() -> None:
+    if "amx_int8" in Path("/proc/cpuinfo").read_text():
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_VNNI"
+        print("hone has no AMX kernels. OpenVINO and oneDNN are held to VNNI; onnxruntime and LiteRT may use AMX.\n")
+
+
 def with_spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
@@ -125,6 +131,7 @@ def main() -> None:
     parser.add_argument("--db", type=Path, default=CACHE / "hone.db")
     parser.add_argument("--against-float", choices=ONEDNN_ISAS, help="for this CPU, against float32 held to its ISA")
     args = parser.parse_args()
+    cap_amx()
     if args.against_float:
         os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[args.against_float]
     models = [make_model(name, CACHE) if name in MODELS else Path(name) for name in args.models]

@@ -13,6 +13,9 @@ std::string CpuTestName(const testing::TestParamInfo<const char*>& info) {
 
 void EachCpuTest::SetUp() {
   target_ = *TargetNamed(GetParam());
+  // AVX-512 VNNI can run the IR for AVX-VNNI, with its 256 bits and 16 registers, in another encoding.
+  const Target wider = *TargetNamed("cascadelake");
+  if (target_.has(runtime::kAvxVnni) && !HostRuns(target_) && HostRuns(wider)) target_.features = wider.features;
   if (HostRuns(target_)) {
     runner_ = HONE_NATIVE_RUNNER;
   } else if (target_.architecture() == Architecture::kArm && !std::string(HONE_ARM_RUNNER).empty()) {
