@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +124,13 @@ def compare(model: Path, threads: int, args: argparse.Namespace, scratch: Path) 
     return statistics.median(ratios)
 
 
+def compare_all(models: list[Path], threads: int, args: argparse.Namespace) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
+    with tempfile.TemporaryDirectory() as scratch:
+        leads = [compare(model, threads, args, Path(scratch) / str(i)) for i, model in enumerate(models)]
+    print(f"| Geometric mean | {threads} | | | | | | {statistics.geometric_mean(leads):.2f}x |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("models", nargs="*", default=SUITE, help=f"files, or of: {', '.join(MODELS)}")
@@ -136,14 +145,12 @@ def main() -> None:
         os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[args.against_float]
     models = [make_model(name, CACHE) if name in MODELS else Path(name) for name in args.models]
 
-    cpus = sorted(os.sched_getaffinity(0))
     print("| Model | Threads | hone, ms | Of peak | Untuned speed | Sum of tasks, ms | Peers, ms | Lead |")
-    print("|---|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        for threads in map(int, args.threads.split(",")):
-            os.sched_setaffinity(0, cpus[-threads:])
-            leads = [compare(model, threads, args, Path(scratch) / f"{threads}_{i}") for i, model in enumerate(models)]
-            print(f"| Geometric mean | {threads} | | | | | | {statistics.geometric_mean(leads):.2f}x |")
+    print("|---|---|---|---|---|---|---|---|", flush=True)
+    # A process for each count, because OpenVINO keeps to the CPUs that it first saw.
+    for threads in map(int, args.threads.split(",")):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            fresh.submit(compare_all, models, threads, args).result()
 
 
 if __name__ == "__main__":

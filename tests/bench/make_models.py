@@ -15,7 +15,7 @@ from onnxruntime import quantization
 MODELS: dict[str, Callable[[Graph], list[Tensor]]] = {
     "mobilenet_v2.tflite": networks.mobilenet_v2,
     "mobilenet_v3_large.tflite": networks.mobilenet_v3_large,
-    "inception_v3.tflite": networks.inception_v3,
+    "inception_v3.onnx": networks.inception_v3,
     "mobilenet_v2.onnx": networks.mobilenet_v2,
     "resnet_50.onnx": networks.resnet_50,
     "ssd_512_mobilenet.onnx": networks.ssd_512_mobilenet,
