@@ -81,7 +81,7 @@ absl::Status LogList(const Flags& flags) {
     list.push_back(RecordJson(record));
     list.back()["trials"] = trials[record.slot];
     table.AddRow({Printable(record.slot.task), Printable(record.slot.target), absl::StrCat(record.slot.threads),
-                  absl::StrCat(trials[record.slot]), Fixed(record.default_us, 1), Fixed(record.best_us, 1),
+                  absl::StrCat(trials[record.slot]), Fixed(record.default_us, 2), Fixed(record.best_us, 2),
                   absl::StrCat(record.generator == kGeneratorVersion ? "" : "stale ",
                                record.stand_in() ? "stand-in from " + Printable(record.measured_on) : "")});
   }

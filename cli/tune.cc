@@ -113,7 +113,7 @@ void PrintTarget(TuningReport report, const Target& target) {
   Table table({"Task", ">Uses", ">Trials", ">Default µs", ">Best µs", ">Speed-up", ">Of peak"});
   const auto add = [&](std::vector<std::string> cells, double default_us, double best_us, std::optional<double> share) {
     if (best_us > 0)
-      cells.insert(cells.end(), {Fixed(default_us, 1), Fixed(best_us, 1), Fixed(default_us / best_us, 2) + "x",
+      cells.insert(cells.end(), {Fixed(default_us, 2), Fixed(best_us, 2), Fixed(default_us / best_us, 2) + "x",
                                  share ? Percent(*share) : ""});
     table.AddRow(cells);
   };
