@@ -16,7 +16,6 @@ class ConstantPool {
  public:
   // Gives an offset that is aligned to 64.
   int64_t Add(absl::string_view bytes);
-  const std::string& bytes() const { return bytes_; }
   std::string TakeBytes() { return std::move(bytes_); }
 
  private:
