@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from models import Onnx, values
+from onnx import TensorProto, helper
 
 F32, I8, U8, I32 = np.float32, np.int8, np.uint8, np.int32
 IMAGE = (2, 6, 7, 9)
@@ -270,3 +271,22 @@ def test_exporters_leftovers(hone):
     start = model.op("Cast", model.op("Mul", model.op("Cast", np.array([-9]), to=11), np.float64(2)), to=7)
     model.op("Slice", pooled, start, np.array([-99]), np.array([1]), np.array([-1]))
     check(hone, model, 0)
+
+
+@pytest.mark.parametrize("zero_point", [U8(120), np.int16(-300), np.uint16(30000)])
+def test_microsofts_own_quantizing_and_gelu(hone, zero_point):
+    model = Onnx()
+    x = model.op("com.microsoft.QuantizeLinear", model.input(values(F32, *IMAGE)), F32(0.04), zero_point)
+    model.op("com.microsoft.Gelu", model.op("com.microsoft.DequantizeLinear", x, F32(0.04), zero_point))
+    check(hone, model, 1e-5)
+
+
+@pytest.mark.parametrize(("kind", "offset"), [(TensorProto.INT4, -8), (TensorProto.UINT4, 0)])
+def test_four_bit_weights(hone, kind, offset):
+    model = Onnx(21)
+    weights = values(U8, 9, 5).astype(int) % 16 + offset
+    model.constants.append(helper.make_tensor("w", kind, weights.shape, weights.ravel().tolist()))
+    x = model.qdq(model.input(values(F32, *IMAGE)), *IN)
+    model.qdq(model.op("MatMul", x, model.op("DequantizeLinear", "w", F32(0.03))), *OUT)
+    check(hone, model, 0.0501)
+    assert len(keys(hone)) == 1

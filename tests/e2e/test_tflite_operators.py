@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 from models import Tflite, values
 
@@ -253,3 +254,18 @@ def test_generated_values(hone):
     filled = model.op("FILL", [model.constant([4, 5]), model.input(values(F32))], [model.tensor(F32)])
     model.op("ADD", [rows, filled], [model.tensor(F32)], ("Add", {}))
     check(hone, model, 0)
+
+
+def test_four_bit_weights_equal_their_eight_bit_form(hone):
+    def run(packed):
+        model = Tflite()
+        weights = values(I8, 6, 12) // 16
+        nibbles = weights.view(U8).ravel() & 15
+        index = model.constant(nibbles[::2] | nibbles[1::2] << 4 if packed else weights, (0.03, 0))
+        model.graph.tensors[index].shape = weights.shape
+        model.graph.tensors[index].type = schema.TensorType.INT4 if packed else schema.TensorType.INT8
+        x = model.input(values(I8, 3, 12), IN)
+        model.op("FULLY_CONNECTED", [x, index, -1], [model.tensor(I8, q=OUT)], ("FullyConnected", {}))
+        return hone.run(hone.save(model.bytes()), model.inputs)[0]
+
+    np.testing.assert_array_equal(run(packed=True), run(packed=False))
