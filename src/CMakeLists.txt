@@ -44,7 +44,7 @@ hone_library(schedule SOURCES
   PUBLIC hone_task hone_target)
 
 hone_library(codegen SOURCES
-  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/elementwise_kernels.cc
+  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/depthwise_in_registers.cc codegen/tail.cc codegen/elementwise_kernels.cc
   codegen/gemm.cc codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc
   codegen/module.cc codegen/movement_kernels.cc codegen/packing.cc codegen/product_kernels.cc
   codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/vector_builder.cc

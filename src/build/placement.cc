@@ -14,6 +14,21 @@ bool WritesStridedRows(const Graph& graph, TensorId tensor, int64_t axis, int us
   return layer && layer->conv.output_layout == Layout::kNhwc && uses == 1 && axis == graph.type(tensor).rank() - 1;
 }
 
+// For each tensor, the last node that reads it, or null if its bytes may be needed later under another name.
+std::vector<const Node*> LastReaders(const Graph& graph) {
+  std::vector<const Node*> readers(graph.tensors.size());
+  for (const Node& node : graph.nodes) {
+    for (const TensorId input : node.inputs) readers[input] = graph.producer(input) == nullptr ? nullptr : &node;
+  }
+  for (const Node& node : graph.nodes) {
+    if (!node.As<op::Reshape>() && !node.As<op::Concat>()) continue;
+    for (const TensorId input : node.inputs) readers[input] = nullptr;
+    readers[node.outputs[0]] = nullptr;
+  }
+  for (const Port& output : graph.outputs) readers[output.tensor] = nullptr;
+  return readers;
+}
+
 }  // namespace
 
 std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole) {
@@ -25,14 +40,19 @@ std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place w
   return places;
 }
 
-Placement PlaceTensors(const Graph& graph) {
+Placement PlaceTensors(const Graph& graph, const std::function<bool(const Node&)>& writes_once) {
   const std::vector<int> uses = CountUses(graph);
   Placement placement = {std::vector<std::optional<Place>>(graph.tensors.size()), Shape(graph.tensors.size())};
   std::vector<std::optional<Place>>& places = placement.places;
-  // The tensor whose bytes each one is, under another shape.
+  const std::vector<const Node*> last_readers = LastReaders(graph);
+  // The tensor whose bytes each one takes.
   Shape owner = Iota(std::ssize(graph.tensors));
   for (const Node& node : graph.nodes) {
     if (node.As<op::Reshape>()) owner[node.outputs[0]] = owner[node.inputs[0]];
+    const auto* conv = node.As<op::Conv>();
+    if (conv == nullptr || !conv->integer || !conv->integer->residual || conv->output_layout != Layout::kNhwc) continue;
+    const TensorId residual = node.inputs[3];
+    if (last_readers[residual] == &node && residual != node.inputs[0] && writes_once(node)) owner[node.outputs[0]] = owner[residual];
   }
   const auto offer = [&](TensorId tensor, const Place& place) {
     const bool free = !places[owner[tensor]] && graph.constant(tensor) == nullptr;
@@ -57,7 +77,7 @@ Placement PlaceTensors(const Graph& graph) {
       const TensorId part = node->inputs[i];
       if (Product(shape, 0, concat->axis) == 1) {
         offer(part, parts[i]);
-      } else if (WritesStridedRows(graph, part, concat->axis, uses[part]) && offer(part, parts[i])) {
+      } else if (owner[part] == part && WritesStridedRows(graph, part, concat->axis, uses[part]) && offer(part, parts[i])) {
         placement.pixel_strides[part] = shape.back();
       }
     }

@@ -1,7 +1,8 @@
 // Where each computed tensor lives, chosen so that few bytes are copied: a reshape shares its input's bytes, outputs
-// are computed in the caller's buffers, and the parts of a concat are computed inside it.
+// are computed in the caller's buffers, the parts of a concat are computed inside it, and a sum replaces its residual.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "src/graph/graph.h"
@@ -24,7 +25,8 @@ struct Placement {
   Shape buffer_bytes;
 };
 
-Placement PlaceTensors(const Graph& graph);
+// `writes_once` says whether a task with a residual may overwrite it.
+Placement PlaceTensors(const Graph& graph, const std::function<bool(const Node&)>& writes_once);
 
 // Where each input of a concat that lies at `whole` belongs.
 std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole);

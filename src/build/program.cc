@@ -25,12 +25,14 @@ class ProgramWriter {
         threads_(threads),
         book_(book),
         constants_(constants),
-        placement_(PlaceTensors(graph)),
-        program_{.target = target} {
-    for (const int64_t bytes : placement_.buffer_bytes) buffers_.push_back({bytes});
-  }
+        program_{.target = target} {}
 
   absl::StatusOr<Program> Run() {
+    for (const Node& node : graph_.nodes) {
+      HONE_RETURN_IF_ERROR(WithContext(ChooseSchedule(node), graph_.origins[node.origin].Describe()));
+    }
+    placement_ = PlaceTensors(graph_, [&](const Node& node) { return plans_.contains(&node) && WritesOnce(plans_.at(&node)); });
+    for (const int64_t bytes : placement_.buffer_bytes) buffers_.push_back({bytes});
     for (const Node& node : graph_.nodes) {
       HONE_RETURN_IF_ERROR(WithContext(AddNode(node), graph_.origins[node.origin].Describe()));
     }
@@ -88,8 +90,10 @@ class ProgramWriter {
             type.elements() / kElementsWorthAThread, {layer, "copy"});
   }
 
-  absl::Status AddTask(const Node& node, const Layer& layer) {
-    const Task task = TaskOf(layer);
+  absl::Status ChooseSchedule(const Node& node) {
+    const std::optional<Layer> layer = LayerOf(graph_, node);
+    if (!layer) return absl::OkStatus();
+    const Task task = TaskOf(*layer);
     const auto [known, is_new] = task_numbers_.emplace(Key(task), program_.tasks.size());
     if (is_new) {
       HONE_ASSIGN_OR_RETURN(const Choice choice, book_.Choose(task, program_.target, threads_));
@@ -97,7 +101,13 @@ class ProgramWriter {
     }
     TaskChoice& chosen = program_.tasks[known->second];
     ++chosen.count;
-    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecifyKernel(layer, *program_.target.isa, chosen.choice.schedule,
+    HONE_ASSIGN_OR_RETURN(plans_[&node], MakePlan(task, *program_.target.isa, chosen.choice.schedule));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddTask(const Node& node, const Layer& layer) {
+    const Task task = TaskOf(layer);
+    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecifyKernel(layer, *program_.target.isa, ScheduleOf(plans_.at(&node)),
                                                                placement_.pixel_strides[node.outputs[0]]));
     std::vector<Place> places = {PlaceOf(node.inputs[0]),
                                  {Operand::kConstants, 0, constants_.Add(PackWeights(layer, spec))},
@@ -106,7 +116,7 @@ class ProgramWriter {
     const auto [kernel, is_new_kernel] = kernel_numbers_.emplace(spec.Identity(), 0);
     if (is_new_kernel) kernel->second = AddKernel(MakeKernel(spec), places.size());
     AddCall(kernel->second, places, UsefulThreads(task, threads_),
-            {graph_.origins[node.origin].name, known->first, IsFloat(task) ? 0 : Macs(task)});
+            {graph_.origins[node.origin].name, Key(task), IsFloat(task) ? 0 : Macs(task)});
     return absl::OkStatus();
   }
 
@@ -147,6 +157,7 @@ class ProgramWriter {
   Program program_;
   std::vector<Lifetime> buffers_;
   std::map<std::string, size_t> task_numbers_;
+  std::map<const Node*, Plan> plans_;
   std::map<std::string, int> kernel_numbers_;
 };
 

@@ -81,7 +81,8 @@ absl::StatusOr<KernelSpec> SpecifyKernel(const Layer& layer, const Isa& isa, con
 }
 
 KernelCode MakeKernel(const KernelSpec& spec) {
-  KernelCode code = std::holds_alternative<GemmPlan>(spec.plan) ? MakeGemmKernel(spec) : MakeDepthwiseKernel(spec);
+  const auto* depthwise = std::get_if<DepthwisePlan>(&spec.plan);
+  KernelCode code = depthwise == nullptr ? MakeGemmKernel(spec) : depthwise->in_registers() ? MakeDepthwiseKernelInRegisters(spec) : MakeDepthwiseKernel(spec);
   code.operand_count = spec.task.residual_type() == Task::NONE ? kConvResidual : kConvResidual + 1;
   code.units = UnitsOf(spec.plan);
   return code;

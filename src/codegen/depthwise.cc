@@ -11,6 +11,7 @@
 #include "src/codegen/conv_emitters.h"
 #include "src/codegen/copies.h"
 #include "src/codegen/packing.h"
+#include "src/codegen/tail.h"
 
 namespace hone {
 namespace {
@@ -210,17 +211,19 @@ class DepthwiseEmitter {
     const int64_t pixels = std::ssize(sums) / plan_.schedule.tile_rows();
     const int64_t terms = spec_.shortcuts.weight_terms;
     std::map<int64_t, Vec> loaded;
+    // Where the weights would not fit beside the sums, each is used up before the next is loaded.
+    const bool by_taps = std::ssize(plan_.uses) * taps * terms + std::ssize(sums) + 2 > dot_.free_registers;
     for (int64_t i = 0; i < pixels * taps; ++i) {
-      const int64_t pixel = i / taps;
+      const auto [pixel, tap] = by_taps ? std::pair(i % pixels, i / pixels) : std::pair(i / taps, i % taps);
       for (int64_t use = 0; use < std::ssize(plan_.uses); ++use) {
         const int64_t offset = plan_.uses[use].bundle * scratch_.bundle_bytes +
-                               (pixel * width_.stride + i % taps * width_.dilation) * column_bytes_;
+                               (pixel * width_.stride + tap * width_.dilation) * column_bytes_;
         Vec& input = loaded[offset];
         if (input.value == nullptr) input = v_.Load(inputs + offset, dot_.operand, dot_.elements());
         Vec& sum = sums[plan_.uses[use].row * pixels + pixel];
         for (int64_t term = 0; term < terms; ++term) {
           sum = v_.DotAccumulate(sum, input,
-                                 Weights(tile, (i % taps * std::ssize(plan_.uses) + use) * terms + term, vector));
+                                 Weights(tile, (tap * std::ssize(plan_.uses) + use) * terms + term, vector));
         }
       }
     }
@@ -240,12 +243,10 @@ class DepthwiseEmitter {
         return carried;
       });
     }
-    const Vec multipliers = IsByte(ToDType(task_.output_type()))
-                                ? Packed(tile, layout_.Multiplier(tile.vectors, vector), DType::kFloat32, dot_.lanes)
-                                : Vec();
+    const Tail::Scale scale = tail_.LoadScale(tile.start, tile.vectors, vector);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      tail_.Add(sums[i], multipliers, i / pixels * OutputWidth(task_) + i % pixels, vector * dot_.lanes,
-                std::min(dot_.lanes, tile.channels - vector * dot_.lanes));
+      tail_.Add(sums[i], scale, {{i / pixels * OutputWidth(task_) + i % pixels, vector * dot_.lanes,
+                std::min(dot_.lanes, tile.channels - vector * dot_.lanes)}});
     }
   }
 

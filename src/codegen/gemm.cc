@@ -11,6 +11,7 @@
 #include "src/codegen/copies.h"
 #include "src/codegen/loop_nest.h"
 #include "src/codegen/packing.h"
+#include "src/codegen/tail.h"
 
 namespace hone {
 namespace {
@@ -67,8 +68,9 @@ class GemmEmitter {
   void Emit() {
     if (plan_.checks_bounds) FillWithPadding(arguments_.scratch + scratch_.padding, 1);
     const bool channels_outer = plan_.schedule.channel_blocks_outer() != 0;
-    v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
-      unit_ = LocateUnit(unit, plan_.images, plan_.blocks, plan_.channel_blocks, channels_outer);
+    Blocking blocks = plan_.blocks;
+    if (plan_.short_last_block()) blocks.total = blocks.count * blocks.size;
+    v_.For(arguments_.begin, arguments_.end, [&](Index unit) { unit_ = LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
       first_pixel_ = plan_.one_row ? unit_.pixel_start
                                    : (unit_.image * OutputHeight(task_) + unit_.pixel_start) * OutputWidth(task_);
       source_ = plan_.staged ? arguments_.scratch + scratch_.staged : FirstWindowInInput();
@@ -136,6 +138,15 @@ class GemmEmitter {
   }
 
   void ForPixelTiles(Index group, int64_t size, const std::function<void(const PixelTile&)>& body) {
+    if (const Blocking& blocks = plan_.blocks; plan_.short_last_block() && blocks.overlaps()) {
+      const Index pixels = Min(blocks.total - unit_.pixel_start, blocks.size);
+      v_.For(pixels / size, [&](Index i) { body(MakeTile(group, 0, i * size, size)); });
+      for (const int64_t length : {blocks.size, blocks.total % blocks.size}) {
+        if (const int64_t rest = length % size; rest > 0)
+          v_.If(Equal(pixels, length), [&] { body(MakeTile(group, 0, length - rest, rest)); });
+      }
+      return;
+    }
     v_.For(plan_.block_pixels() / plan_.run_pixels(), [&](Index row) {
       v_.ForTiles(plan_.run_pixels(), size,
                   [&](Index start, int64_t count) { body(MakeTile(group, row, start, count)); });
@@ -202,7 +213,7 @@ class GemmEmitter {
   // Adds up one pixel's window into a vector, as dot steps against ones.
   Vec SumWindow(const PixelTile& pixel) {
     const int64_t length = plan_.segment_length;
-    const int64_t depth = dot_.depth / dot_.pixels;
+    const int64_t depth = dot_.depth / dot_.pixels / dot_.spread;
     const int64_t lanes =
         std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))) / depth, 4, v_.lanes());
     const int64_t chunk = lanes * depth;
@@ -252,17 +263,22 @@ class GemmEmitter {
   Vecs StartSums(Index group, const PixelTile& tile, Pointer packed, int64_t vectors) {
     const DType dtype = IsFloat(task_) ? DType::kFloat32 : DType::kInt32;
     const Shortcuts::WeightZeroPoints zero_points = spec_.shortcuts.weight_zero_points;
+    const int64_t lanes = dot_.sum_lanes();
     Vecs biases;
-    for (int64_t i = 0; i < vectors; ++i) biases.push_back(v_.Load(packed + layout_.Bias(i), dtype, dot_.lanes));
+    for (int64_t i = 0; i < vectors; ++i) biases.push_back(v_.Load(packed + layout_.Bias(i), dtype, lanes));
     const Pointer input_sums = zero_points == Shortcuts::kNone ? Pointer() : InputSum(group, tile.first);
     Vecs sums;
     for (int64_t i = 0; i < std::ssize(tile.pixels) * vectors; ++i) {
       sums.push_back(biases[i % vectors]);
       if (zero_points == Shortcuts::kNone) continue;
-      Vec correction = v_.LoadRepeated(input_sums + i / vectors * 4, dtype, 1, dot_.lanes);
-      if (zero_points == Shortcuts::kPerChannel)
-        correction =
-            v_.Mul(correction, v_.Load(packed + layout_.MinusZeroPoint(vectors, i % vectors), dtype, dot_.lanes));
+      Vec correction = v_.LoadRepeated(input_sums + i / vectors * 4, dtype, 1, lanes);
+      if (zero_points == Shortcuts::kPerChannel) {
+        correction = v_.Mul(correction, v_.Load(packed + layout_.MinusZeroPoint(vectors, i % vectors), dtype, lanes));
+      } else if (dot_.spread > 1) {
+        Shape first_lanes(lanes);
+        for (int64_t lane = 0; lane < lanes; lane += dot_.spread) first_lanes[lane] = -1;
+        correction = v_.Apply(StepOp::kBitAnd, correction, v_.Constant(Array::FromInts(dtype, {lanes}, first_lanes)));
+      }
       sums.back() = v_.Add(sums.back(), correction);
     }
     return sums;
@@ -367,15 +383,10 @@ class GemmEmitter {
     sums = Regroup(sums, vectors, false);
     tail_.StartTile(first_pixel_ + tile.first,
                     group * (task_.output_channels() / task_.groups()) + channel_tile * plan_.channels.tile);
-    for (int64_t w = 0; w < vectors; ++w) {
-      const Vec multipliers = IsByte(ToDType(task_.output_type()))
-                                  ? v_.Load(packed + layout_.Multiplier(vectors, w), DType::kFloat32, dot_.lanes)
-                                  : Vec();
-      for (int64_t p = 0; p < std::ssize(tile.pixels); ++p) {
-        tail_.Add(sums[p * vectors + w], multipliers, p, w * dot_.lanes,
-                  std::min(dot_.lanes, channels - w * dot_.lanes));
-      }
-    }
+    std::vector<Tail::Scale> scales;
+    for (int64_t w = 0; w < vectors; ++w) scales.push_back(tail_.LoadScale(packed, vectors, w));
+    sums.resize(tile.pixels.size() * vectors);
+    tail_.AddGrid(sums, scales, channels, dot_.spread);
     tail_.FinishTile();
   }
 

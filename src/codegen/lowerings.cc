@@ -19,17 +19,6 @@ std::string X86Name(const std::string& operation, Vec operand) {
   return "x86.sse2." + operation + (operation.starts_with("pack") ? ".128" : "");
 }
 
-// Alternates `unit` bytes of one vector and the other, from the low or the high half of each block.
-Shape ZipPicks(int64_t bytes, int64_t unit, int64_t half) {
-  Shape picks;
-  for (int64_t i = 0; i < bytes; ++i) {
-    const int64_t position = i % kBlockBytes / unit;
-    picks.push_back(position % 2 * bytes + i - i % kBlockBytes + half * kBlockBytes / 2 + position / 2 * unit +
-                    i % unit);
-  }
-  return picks;
-}
-
 // Transposes a matrix of 4-byte cells with this many rows.
 Shape TransposePicks(int64_t bytes, int64_t rows) {
   const int64_t columns = bytes / 4 / rows;
@@ -106,6 +95,15 @@ Vec VectorBuilder::Narrow(Vecs values, const Narrowing& narrowing) {
   return Shuffle(packed, TransposePicks(bytes, bytes / kBlockBytes));
 }
 
+Vec VectorBuilder::ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half) {
+  Shape picks;
+  for (int64_t i = 0; i < a.lanes; ++i) {
+    const int64_t position = i % kBlockBytes / unit;
+    picks.push_back(position % 2 * a.lanes + i - i % kBlockBytes + half * kBlockBytes / 2 + position / 2 * unit + i % unit);
+  }
+  return Shuffle(a, b, picks);
+}
+
 Vecs VectorBuilder::Interleave(Vecs rows) {
   const int64_t count = rows[0].lanes;
   if (rows.size() == 1) return rows;
@@ -119,10 +117,10 @@ Vecs VectorBuilder::Interleave(Vecs rows) {
   for (Vec& row : rows) row = Shuffle(row, TransposePicks(count, 4));
   Vecs result;
   for (int64_t half = 0; half < 2; ++half) {
-    const Vec upper = Shuffle(rows[0], rows[1], ZipPicks(count, 1, half));
-    const Vec lower = Shuffle(rows[2], rows[3], ZipPicks(count, 1, half));
+    const Vec upper = ZipWithinBlocks(rows[0], rows[1], 1, half);
+    const Vec lower = ZipWithinBlocks(rows[2], rows[3], 1, half);
     for (int64_t quarter = 0; quarter < 2; ++quarter)
-      result.push_back(Shuffle(upper, lower, ZipPicks(count, 2, quarter)));
+      result.push_back(ZipWithinBlocks(upper, lower, 2, quarter));
   }
   return result;
 }

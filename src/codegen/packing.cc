@@ -93,6 +93,15 @@ class Packer {
     const PackedHeader header = MakeHeader(layer_, dot_.operand);
     std::memcpy(packed.data(), &header, sizeof header);
     const ChannelTiling& tiling = TilingOf(spec_.plan);
+    if (const auto* plan = std::get_if<DepthwisePlan>(&spec_.plan); plan != nullptr && plan->in_registers()) {
+      for (int64_t i = 0; i < tiling.full_tiles * tiling.tile; ++i) {
+        const int64_t tile = i / tiling.tile;
+        const int64_t lane = i % tiling.tile;
+        PackChannel(plan->chunks.Start(tile) + plan->ZippedChannel(lane / dot_.lanes, lane % dot_.lanes),
+                    packed.data() + layout_.TileStart(int64_t{0}, tile), 4, lane);
+      }
+      return packed;
+    }
     const int64_t per_group = tiling.full_tiles * tiling.tile + tiling.rest;
     for (int64_t channel = 0; channel < spec_.task.output_channels(); ++channel) {
       const int64_t tile = channel % per_group / tiling.tile;
@@ -129,13 +138,14 @@ class Packer {
   }
 
   void PackChannel(int64_t channel, char* tile, int64_t vectors, int64_t lane) {
-    const auto put = [&](int64_t offset, auto value) { std::memcpy(tile + offset + 4 * lane, &value, 4); };
+    const auto put = [&](int64_t offset, auto value) { std::memcpy(tile + offset + 4 * dot_.spread * lane, &value, 4); };
     const int64_t weight_sum = ReadFilter(channel);
     if (const std::optional<op::IntegerConv>& integer = layer_.conv.integer) {
       const int64_t input_zero_point = integer->input_zero_point + SignShift(layer_.input_types[0].dtype, dot_.operand);
       const int64_t start = spec_.shortcuts.float_bits ? std::bit_cast<int32_t>(kSumOffset) : 0;
       put(layout_.Bias(0), static_cast<int32_t>(start + layer_.bias.IntAt(channel) - input_zero_point * weight_sum));
       if (!integer->multipliers.empty()) put(layout_.Multiplier(vectors, 0), integer->multipliers[channel]);
+      if (spec_.shortcuts.float_bits) put(layout_.Offset(vectors, 0), integer->multipliers[channel] * -kSumOffset);
       if (spec_.shortcuts.weight_zero_points == Shortcuts::kPerChannel) {
         put(layout_.MinusZeroPoint(vectors, 0), static_cast<int32_t>(-integer->weight_zero_points[channel] -
                                                                      SignShift(layer_.weights.dtype(), DType::kInt8)));
@@ -167,8 +177,7 @@ PackedLayout::PackedLayout(const KernelSpec& spec) : dot_(DotOf(spec.plan)) {
   const auto* depthwise = std::get_if<DepthwisePlan>(&spec.plan);
   const bool as_operand = IsFloat(dot_.operand) || (depthwise != nullptr && !IsByte(dot_.operand));
   weight_type_ = as_operand ? dot_.operand : DType::kInt8;
-  parts_ = 1 + (IsByte(ToDType(spec.task.output_type())) ? 1 : 0) +
-           (spec.shortcuts.weight_zero_points == Shortcuts::kPerChannel ? 1 : 0);
+  parts_ = 1 + (IsByte(ToDType(spec.task.output_type())) ? 1 : 0) + (spec.shortcuts.float_bits ? 1 : 0) + (spec.shortcuts.weight_zero_points == Shortcuts::kPerChannel ? 1 : 0);
   steps_ = depthwise == nullptr
                ? std::get<GemmPlan>(spec.plan).steps()
                : spec.task.width().kernel() * std::ssize(depthwise->uses) * spec.shortcuts.weight_terms;

@@ -1,11 +1,11 @@
 // The layout of packed weights, which the packer writes and the emitters read.
 //
 //   header | for each group (depthwise: channel block), for each channel tile:
-//              biases | multipliers, if requantizing | weight zero points, if per channel | for each step: a panel
+//              biases | multipliers and offsets, if needed | weight zero points, if per channel | for each step: a panel
 //
 // Each part has one entry for each lane of the tile's vectors, with zeros beyond the last channel. An entry of a panel
-// is the `dot.depth` weights that the lane multiplies in that step. Biases already hold the input zero point's share of
-// the sum, so the inner loop only loads and multiplies.
+// is the `dot.depth` weights that the lane multiplies in that step. Where a channel takes several lanes, its scalars
+// are in the first. Biases already hold the input zero point's share of the sum, so the inner loop only loads and multiplies.
 #pragma once
 
 #include <array>
@@ -40,6 +40,7 @@ class PackedLayout {
   // weights are few, and are stored as they are used.
   DType weight_type() const { return weight_type_; }
   int64_t steps() const { return steps_; }
+  int64_t sum_lanes() const { return dot_.sum_lanes(); }
   int64_t size() const { return sizeof(PackedHeader) + groups_ * group_bytes_; }
 
   template <typename Number>
@@ -47,8 +48,10 @@ class PackedLayout {
     return group * group_bytes_ + tile * full_tile_bytes_ + int64_t{sizeof(PackedHeader)};
   }
   // From the start of a tile of this many vectors.
-  int64_t Bias(int64_t vector) const { return vector * dot_.lanes * 4; }
+  int64_t Bias(int64_t vector) const { return vector * dot_.sum_lanes() * 4; }
   int64_t Multiplier(int64_t vectors, int64_t vector) const { return Bias(vectors + vector); }
+  // With Shortcuts::float_bits: the multiplier times -kSumOffset.
+  int64_t Offset(int64_t vectors, int64_t vector) const { return Bias(2 * vectors + vector); }
   int64_t MinusZeroPoint(int64_t vectors, int64_t vector) const { return Bias((parts_ - 1) * vectors + vector); }
   int64_t Panels(int64_t vectors) const { return Bias(parts_ * vectors); }
   int64_t PanelBytes(int64_t vectors) const { return vectors * dot_.elements() * SizeOf(weight_type_); }

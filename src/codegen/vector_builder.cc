@@ -22,6 +22,7 @@ Vec VectorBuilder::Load(Pointer from, DType dtype, int64_t lanes) {
 
 Vec VectorBuilder::LoadRepeated(Pointer from, DType dtype, int64_t count, int64_t lanes) {
   if (dtype == DType::kBool) return Shuffle(Load(from, dtype, 1), Shape(lanes));
+  if (SizeOf(dtype) * count > 8) return Concat(Vecs(lanes / count, Load(from, dtype, count)));
   // As one scalar, which is the form that becomes a broadcasting load.
   llvm::Type* group =
       IsFloat(dtype) ? ir().getFloatTy() : ir().getIntNTy(static_cast<unsigned>(8 * SizeOf(dtype) * count));
@@ -37,6 +38,19 @@ Index VectorBuilder::LoadIndex(Pointer from, DType dtype) {
 
 void VectorBuilder::Store(Pointer to, Vec value) {
   if (value.dtype == DType::kBool) value = Convert(value, DType::kUInt8);
+  const auto bytes = static_cast<uint64_t>(value.lanes * SizeOf(value.dtype));
+  // LLVM would make a store, and a shuffle, for each bit of an odd size.
+  if (target_.has(runtime::kAvx512) && bytes < 64 && !std::has_single_bit(bytes)) {
+    const auto lanes = static_cast<int64_t>(std::max<uint64_t>(std::bit_ceil(bytes), 16)) / SizeOf(value.dtype);
+    std::vector<llvm::Constant*> mask;
+    std::vector<int> picks;
+    for (int lane = 0; lane < lanes; ++lane) {
+      mask.push_back(ir().getInt1(lane < value.lanes));
+      picks.push_back(lane < value.lanes ? lane : llvm::PoisonMaskElem);
+    }
+    ir().CreateMaskedStore(ir().CreateShuffleVector(value.value, picks), ToLlvm(to), llvm::Align(1), llvm::ConstantVector::get(mask));
+    return;
+  }
   ir().CreateAlignedStore(value.value, ToLlvm(to), llvm::Align(1));
 }
 

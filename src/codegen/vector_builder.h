@@ -91,6 +91,8 @@ class VectorBuilder : public ControlFlow {
   Vec Narrow(Vecs values, const Narrowing& narrowing);
   // rows[0][0], rows[1][0], ..., rows[0][1], ..., cut into as many vectors as there are rows (1, 2 or 4).
   Vecs Interleave(Vecs rows);
+  // Alternates `unit` bytes of `a` and of `b`, from the low (0) or the high half of each 16 bytes.
+  Vec ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half);
   // table[x] for each byte of a whole vector, indexed by its bits. Only for ISAs where that beats scalar loads.
   bool CanLookUp() const { return !is_x86() || target_.has(runtime::kAvx2); }
   Vec LookUp(const Array& table, Vec x);

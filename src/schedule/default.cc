@@ -64,6 +64,15 @@ void AddDepthwiseCandidates(const Task& task, int threads, Schedule s, std::vect
     s.set_block_channels(AtLeastOne(kNominalL1Bytes / 2 / (task.width().size() * 4) /
                                     (int64_t{s.tile_vectors()} * s.vector_bits() / 32)));
     candidates.push_back(s);
+    if (s.tile_vectors() != 4 || rows > 2) continue;
+    Schedule in_registers = s;
+    // A small image stays in the near caches while one chunk of channels after another passes over it.
+    in_registers.set_channel_tiles_outer(task.height().size() * task.width().size() * kAlignment <= kNominalL1Bytes / 2);
+    for (const uint32_t variant : {0, 1, 2, 3, 4, 5}) {
+      in_registers.set_row_parts(1 << (variant / 2));
+      in_registers.set_hold_weights(variant % 2);
+      candidates.push_back(in_registers);
+    }
   }
 }
 
@@ -80,7 +89,11 @@ absl::StatusOr<Schedule> DefaultSchedule(const Task& task, const Isa& isa, int t
         if (pixels * vectors >= isa.registers) continue;
         s.set_tile_vectors(vectors);
         s.set_tile_pixels(pixels);
-        if (!UsesDepthwisePlan(task)) AddGemmCandidates(task, isa, useful, s, candidates);
+        for (const uint32_t spread : {0, 2, 4}) {
+          s.set_lanes_per_channel(spread);
+          if (!UsesDepthwisePlan(task) && (spread == 0 || task.output_channels() / task.groups() % (bits / 32) != 0))
+            AddGemmCandidates(task, isa, useful, s, candidates);
+        }
         if (UsesDepthwisePlan(task) && vectors <= 4 && pixels <= 8) AddDepthwiseCandidates(task, useful, s, candidates);
       }
     }

@@ -15,6 +15,9 @@ constexpr double kL2BytesPerCycle = 32;
 // Of a vector operation: widening a panel mostly runs on a port that multiplying leaves free.
 constexpr double kWideningCost = 0.3;
 
+// Two shuffles and an addition make one vector of two whose channels take two lanes each.
+constexpr double kJoinOperations = 3;
+
 double Real(int64_t value) { return static_cast<double>(value); }
 
 // Calls visit(size, count) for the whole tiles of `total` and for the smaller one that remains.
@@ -57,26 +60,67 @@ Estimate EstimatePlan(const Task& task, const GemmPlan& plan) {
                                          kDotLatency / Real(dot.instructions),
                                          (operations + pixels + vectors + 2.0 / s.unroll()) / kIssueWidth, streaming});
           cost.multiply += tiles * Real(plan.steps()) * (bound + 0.05 * (pixels + vectors) + 0.05 * streaming);
-          cost.tail +=
-              tiles * TailCycles(task, pixels * vectors, channels == Real(task.output_channels()) ? 0 : pixels);
+          const double results = std::ceil(pixels * vectors / Real(dot.spread));
+          cost.tail += tiles * (TailCycles(task, results, channels == Real(task.output_channels()) ? 0 : pixels) +
+                                kJoinOperations * (pixels * vectors - results) / kVectorPorts);
           const double addressing = (plan.checks_bounds ? 2 * Real(plan.segments) : 0) + (s.cross_rows() != 0 ? 2 : 0);
           cost.overhead += tiles * (8 + Real(plan.segments) + pixels * addressing);
         });
   });
   const double passes = blocks * (s.channel_blocks_outer() != 0 ? Real(plan.channel_blocks) : 1);
-  if (plan.staged) cost.staging = passes * block_input / Real(dot.lanes * 2);
+  if (plan.staged) cost.staging = passes * block_input / Real(dot.sum_lanes() * 2);
   if (task.weight_zero_point())
-    cost.staging += passes * Real(plan.block_pixels() * task.groups()) * (4 + Ratio(plan.steps(), dot.lanes));
+    cost.staging += passes * Real(plan.block_pixels() * task.groups()) * (4 + Ratio(plan.steps() * dot.spread, dot.sum_lanes()));
+  return cost;
+}
+
+// Weight vectors for each vector of channels.
+double WeightsOf(const Task& task, const DepthwisePlan& plan) {
+  return Real(std::ssize(plan.uses) * task.width().kernel()) * (task.weight_zero_point() && plan.dot.depth == 4 ? 2 : 1);
+}
+
+// Each value that finds no register is stored and loaded again.
+double SpillCycles(double live, const Dot& dot) { return 1.5 * std::max(live - Real(dot.free_registers), 0.0); }
+
+Estimate EstimateInRegisters(const Task& task, const DepthwisePlan& plan) {
+  const Schedule& s = plan.schedule;
+  const WindowAxis width = ToWindow(task.width());
+  const double weights = 4 * WeightsOf(task, plan);
+  const double held = s.hold_weights() != 0 && !task.weight_zero_point() ? weights : 0;
+  const double shared = Real(std::max<int64_t>(width.extent() - width.stride, 0));
+  const double strips = Real(plan.units() * plan.chunks.count * CeilDiv(plan.bands.size, s.tile_rows()));
+  double zips = 0;  // For each column, with the inserts that join a vector's parts.
+  double loads = 0;
+  for (const Shape& bundle : plan.bundles) {
+    zips += (bundle.size() > 2 ? 8 : 6) + Real(std::ssize(bundle)) * (s.row_parts() - 1);
+    loads += Real(std::ssize(bundle)) * s.row_parts();
+  }
+
+  Estimate cost = {.accumulators = 4.0 * s.tile_rows() * s.tile_pixels()};
+  const double chunks_at_once = s.channel_tiles_outer() != 0 ? 1 : Real(plan.chunks.count);
+  cost.tile_bytes = (weights + 8 + loads * Real(plan.span)) * Real(plan.dot.elements());
+  cost.block_bytes = cost.tile_bytes * chunks_at_once;
+  ForEachTileSize(plan.columns.size, s.tile_pixels(), [&](double pixels, double pixel_tiles) {
+    const double tiles = strips * pixel_tiles;
+    const double columns = pixels * Real(width.stride);
+    const double outputs = pixels * s.tile_rows();
+    const double live = held + Real(std::ssize(plan.bundles)) * (4 * shared + 3 * columns) + 2.5 * outputs + 3;
+    cost.multiply += tiles * (pixels * weights / kVectorPorts + 0.5 * (weights - held + 8 + columns * loads) / kLoadPorts);
+    cost.staging += tiles * (columns * zips / kVectorPorts + SpillCycles(live, plan.dot));
+    cost.tail += tiles * TailCycles(task, 4 * outputs, outputs * s.row_parts());
+    cost.overhead += tiles * 2;
+  });
+  cost.overhead += strips * (12 + (shared * zips + held) / kVectorPorts);
   return cost;
 }
 
 Estimate EstimatePlan(const Task& task, const DepthwisePlan& plan) {
+  if (plan.in_registers()) return EstimateInRegisters(task, plan);
   const Schedule& s = plan.schedule;
   const Dot& dot = plan.dot;
   const double rows = s.tile_rows();
   const double bundles = Real(std::ssize(plan.bundles));
-  const double weights =
-      Real(std::ssize(plan.uses) * task.width().kernel()) * (task.weight_zero_point() && dot.depth == 4 ? 2 : 1);
+  const double weights = WeightsOf(task, plan);
   const double strips = Real(plan.units() * plan.columns.count * CeilDiv(plan.bands.size, s.tile_rows()));
 
   Estimate cost = {.accumulators = rows * s.tile_pixels() * s.tile_vectors()};
@@ -94,7 +138,7 @@ Estimate EstimatePlan(const Task& task, const DepthwisePlan& plan) {
           tiles * (vectors * pixels * weights * Real(dot.instructions) / kVectorPorts + 0.5 * loads / kLoadPorts);
       cost.tail += tiles * TailCycles(task, rows * pixels * vectors,
                                       channels == Real(task.output_channels()) ? rows : rows * pixels);
-      cost.overhead += tiles * 3;
+      cost.overhead += tiles * (3 + vectors * SpillCycles(rows * pixels + std::min(weights, 2 * pixels) + 2, dot) * 2);
     });
   });
   const int64_t chunk = std::max<int64_t>(dot.elements(), 16);

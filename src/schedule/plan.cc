@@ -13,6 +13,7 @@ constexpr int64_t kMaxPrefetch = 4096;
 constexpr int64_t kMaxScratchBytes = int64_t{1} << 31;
 
 uint32_t Knob(int64_t value) { return static_cast<uint32_t>(value); }
+bool IsPowerOfTwoUpTo(int64_t value, int64_t limit) { return value <= limit && (value & (value - 1)) == 0; }
 bool IsPadded(const Task::Axis& axis) { return axis.pad_before() + axis.pad_after() > 0; }
 int64_t InputsFor(const Task::Axis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride() + ToWindow(axis).extent();
@@ -87,6 +88,7 @@ absl::StatusOr<Plan> PlanGemm(const Task& task, const Dot& dot, const Schedule& 
 
   s.set_vector_bits(wanted.vector_bits());
   s.set_tile_vectors(Knob(vectors));
+  s.set_lanes_per_channel(dot.spread == 1 ? 0 : Knob(dot.spread));
   s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(plan.tiles_per_block));
   s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.tiles_per_block > 1 &&
                             plan.block_pixels() > pixels);
@@ -121,7 +123,45 @@ void PlanBundles(const Task::Axis& height, int64_t tile_rows, DepthwisePlan& pla
   }
 }
 
+absl::StatusOr<Plan> PlanDepthwiseInRegisters(const Task& task, const Dot& dot, const Schedule& wanted) {
+  DepthwisePlan plan = {.dot = dot, .images = task.batch(), .block_channels = task.output_channels()};
+  const int64_t parts = wanted.row_parts();
+  const int64_t chunk = dot.elements() / parts;
+  if (!IsPowerOfTwoUpTo(parts, 4) || chunk < 16 || chunk > task.output_channels() || parts > OutputWidth(task))
+    return Invalid("its rows and channels do not fill ", parts, " parts of a vector");
+  plan.chunks = {task.output_channels(), chunk, CeilDiv(task.output_channels(), chunk)};
+  plan.channels = {.tile = 4 * dot.lanes, .full_tiles = plan.chunks.count};
+  plan.columns = {OutputWidth(task), CeilDiv(OutputWidth(task), parts), parts};
+  plan.span = task.width().size();
+
+  const int64_t rows = std::clamp<int64_t>(wanted.tile_rows(), 1, std::min(kMaxDepthwiseRows, OutputHeight(task)));
+  const int64_t pixels = std::min<int64_t>(wanted.tile_pixels(), plan.columns.size);
+  plan.bands = Blocking::Make(OutputHeight(task), CeilDiv(wanted.block_rows(), rows), rows);
+  PlanBundles(task.height(), rows, plan);
+  const int64_t tile_weights = 4 * std::ssize(plan.uses) * task.width().kernel();
+  // Tiles that touch padding each have code of their own.
+  const int64_t edge_tiles = CeilDiv(task.width().pad_before(), pixels) + CeilDiv(task.width().pad_after(), pixels);
+  if (std::ssize(plan.bundles) * ToWindow(task.width()).extent() * 4 > 2 * dot.free_registers ||
+      2 * rows * pixels > dot.free_registers || tile_weights * pixels * (edge_tiles + 2) > 2 * kMaxUnrolledDots) {
+    return Invalid("its window and tile are too large to interleave in registers");
+  }
+  HONE_RETURN_IF_ERROR(CheckScratch({plan.span, task.output_channels()}));
+
+  Schedule& s = plan.schedule;
+  s.set_vector_bits(wanted.vector_bits());
+  s.set_tile_rows(Knob(rows));
+  s.set_tile_pixels(Knob(pixels));
+  s.set_tile_vectors(4);
+  s.set_block_rows(plan.bands.count == 1 ? 0 : Knob(plan.bands.size));
+  s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.chunks.count > 1 && plan.bands.size > rows);
+  s.set_hold_weights(wanted.hold_weights() != 0 && 2 * tile_weights <= dot.free_registers);
+  s.set_row_parts(Knob(parts));
+  return plan;
+}
+
 absl::StatusOr<Plan> PlanDepthwise(const Task& task, const Dot& dot, const Schedule& wanted) {
+  if (wanted.row_parts() != 0 && CanInterleaveInRegisters(task, dot.operand))
+    return PlanDepthwiseInRegisters(task, dot, wanted);
   DepthwisePlan plan = {.dot = dot, .images = task.batch()};
   const int64_t channels = task.output_channels();
   const int64_t rows = std::clamp<int64_t>(wanted.tile_rows(), 1, std::min(kMaxDepthwiseRows, OutputHeight(task)));
@@ -180,6 +220,11 @@ bool UsesDepthwisePlan(const Task& task) {
   return task.op() == Task::DEPTHWISE && task.height().kernel() <= kMaxDepthwiseKernelRows;
 }
 
+bool CanInterleaveInRegisters(const Task& task, DType operand) {
+  return IsByte(operand) && task.input_layout() == Task::NHWC && task.output_layout() == Task::NHWC &&
+         task.input_channels() == task.output_channels() && task.output_channels() >= 16;
+}
+
 absl::StatusOr<Plan> MakePlan(const Task& task, const Isa& isa, const Schedule& schedule) {
   const int64_t bits = schedule.vector_bits();
   if ((bits != 128 && bits != 256 && bits != 512) || bits > isa.vector_bits)
@@ -193,12 +238,22 @@ absl::StatusOr<Plan> MakePlan(const Task& task, const Isa& isa, const Schedule& 
                 : Dot{bits / 32, isa.dot_depth, isa.operand, isa.dot_instructions, isa.registers - isa.dot_temporaries};
   if (UsesDepthwisePlan(task)) return PlanDepthwise(task, dot, schedule);
   dot.pixels = IsFloat(task) ? 1 : isa.matrix_pixels;
-  dot.depth *= dot.pixels;
+  if (const int64_t spread = schedule.lanes_per_channel(); spread > 1 && dot.depth > 1 && dot.pixels == 1) {
+    if (!IsPowerOfTwoUpTo(spread, 4)) return Invalid("a channel cannot take ", spread, " lanes");
+    dot.spread = spread;
+    dot.lanes /= spread;
+  }
+  dot.depth *= dot.pixels * dot.spread;
   return PlanGemm(task, dot, schedule);
 }
 
 const Schedule& ScheduleOf(const Plan& plan) {
   return std::visit([](const auto& kind) -> const Schedule& { return kind.schedule; }, plan);
+}
+
+bool WritesOnce(const Plan& plan) {
+  const auto* gemm = std::get_if<GemmPlan>(&plan);
+  return gemm != nullptr && (gemm->short_last_block() || !gemm->blocks.overlaps());
 }
 
 int64_t UnitsOf(const Plan& plan) {

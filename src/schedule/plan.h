@@ -14,15 +14,17 @@ namespace hone {
 
 // One dot step at a schedule's vector width. For float32 it is a multiply-add.
 struct Dot {
-  int64_t lanes = 0;
+  int64_t lanes = 0;  // Channels in a vector.
   int64_t depth = 1;
   DType operand = DType::kFloat32;
   int64_t instructions = 1;
   int64_t free_registers = 0;  // Those of the ISA, less the step's temporaries.
 
   int64_t pixels = 1;  // That one instruction takes; see Isa::matrix_pixels.
+  int64_t spread = 1;  // Neighbouring 32-bit lanes that hold parts of one channel's sum.
 
   int64_t elements() const { return lanes * depth; }
+  int64_t sum_lanes() const { return lanes * spread; }
 };
 
 // `total` items in equal blocks. The last block is moved back to end with the last item, so that one piece of code
@@ -35,6 +37,7 @@ struct Blocking {
   // Blocks of at most `limit` granules; 0 is no limit.
   static Blocking Make(int64_t total, int64_t limit, int64_t granule = 1);
   int64_t Start(int64_t block) const { return std::min(block * size, total - size); }
+  bool overlaps() const { return count * size != total; }
 };
 
 // Output channels in tiles of whole vectors, and perhaps one smaller tile.
@@ -76,6 +79,8 @@ struct GemmPlan {
   bool checks_bounds = false;  // Padding is not staged, so each tap of each pixel is tested.
 
   int64_t units() const { return images * blocks.count * channel_blocks; }
+  // The last block of one row that is read in place is shorter than the others, and overlaps none.
+  bool short_last_block() const { return one_row && !staged; }
   int64_t block_pixels() const { return block_rows * block_columns; }
   // How many pixels are cut into tiles at a time.
   int64_t run_pixels() const { return schedule.cross_rows() != 0 ? block_pixels() : block_columns; }
@@ -116,12 +121,20 @@ struct DepthwisePlan {
   bool staged = false;
   int64_t staged_rows = 0;
 
+  // With `row_parts`, a channel tile is four vectors, which hold one of `chunks` for each of `columns`.
+  Blocking chunks;
+
+  bool in_registers() const { return schedule.row_parts() != 0; }
+  // The channel in a lane of a tile, when it is interleaved in registers. Wide zips and packs work on each 16 bytes
+  // alone, and each undoes the other's order, so this order needs no shuffle across them.
+  int64_t ZippedChannel(int64_t vector, int64_t lane) const { return (lane / 4 * 16 + vector * 4 + lane % 4) % chunks.size; }
   int64_t units() const { return images * bands.count * channel_blocks; }
 };
 
 using Plan = std::variant<GemmPlan, DepthwisePlan>;
 
 bool UsesDepthwisePlan(const Task& task);
+bool CanInterleaveInRegisters(const Task& task, DType operand);
 
 // Fails if the schedule is illegal. Knobs that exceed the task or have no effect are put right in the plan's own
 // schedule, so that schedules which give the same code become equal.
@@ -130,6 +143,8 @@ absl::StatusOr<Plan> MakePlan(const Task& task, const Isa& isa, const Schedule& 
 const Schedule& ScheduleOf(const Plan& plan);
 // Pieces of work that threads can share.
 int64_t UnitsOf(const Plan& plan);
+// Whether no output is computed twice, so that a residual may be overwritten by its sum.
+bool WritesOnce(const Plan& plan);
 
 // Limits on knobs that keep compile time in bounds.
 inline constexpr int64_t kMaxUnroll = 16;

@@ -11,7 +11,7 @@ namespace hone {
 using v1::Schedule;
 
 // Goes up whenever a change to the emitters could change which schedule is fastest.
-inline constexpr int kGeneratorVersion = 1;
+inline constexpr int kGeneratorVersion = 2;
 
 // "vector_bits=512,tile_pixels=6,...", in field order and without zeros. Equal schedules have equal text.
 std::string ToString(const Schedule& schedule);

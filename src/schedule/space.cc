@@ -23,6 +23,9 @@ Space::Space(Task task, const Isa& isa) : task_(std::move(task)), isa_(&isa) {
                                  {Schedule::kBlockRowsFieldNumber, {0, 2, 4, 8, 16, 32, 64}},
                                  {Schedule::kBlockColumnsFieldNumber, {0, 1, 2, 4, 7, 14, 28}},
                                  {Schedule::kHoldWeightsFieldNumber, flag}});
+    if (CanInterleaveInRegisters(task_, isa.operand) && !IsFloat(task_)) {
+      knobs_.insert(knobs_.end(), {{Schedule::kRowPartsFieldNumber, {0, 1, 2, 4}}, {Schedule::kChannelTilesOuterFieldNumber, flag}});
+    }
   } else {
     knobs_.insert(knobs_.end(),
                   {{Schedule::kTilePixelsFieldNumber, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20, 24, 28}},
@@ -34,6 +37,7 @@ Space::Space(Task task, const Isa& isa) : task_(std::move(task)), isa_(&isa) {
                    {Schedule::kCrossRowsFieldNumber, flag},
                    {Schedule::kPrefetchNextTileFieldNumber, flag},
                    {Schedule::kPrefetchFieldNumber, {0, 512, 1536, 4096}}});
+    if (channels % (isa.vector_bits / 32) != 0) knobs_.push_back({Schedule::kLanesPerChannelFieldNumber, {0, 2, 4}});
   }
 }
 
