@@ -40,11 +40,11 @@ hone_library(target SOURCES target/target.cc PUBLIC hone_graph hone_runtime)
 hone_library(cpus SOURCES target/cpus.cc PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
 
 hone_library(schedule SOURCES
-  schedule/default.cc schedule/estimate.cc schedule/plan.cc schedule/schedule.cc schedule/space.cc
+  schedule/bands.cc schedule/default.cc schedule/estimate.cc schedule/plan.cc schedule/schedule.cc schedule/space.cc
   PUBLIC hone_task hone_target)
 
 hone_library(codegen SOURCES
-  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/depthwise_in_registers.cc codegen/tail.cc codegen/elementwise_kernels.cc
+  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/depthwise_in_registers.cc codegen/tail.cc codegen/fused_kernel.cc codegen/elementwise_kernels.cc
   codegen/gemm.cc codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc
   codegen/module.cc codegen/movement_kernels.cc codegen/packing.cc codegen/product_kernels.cc
   codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/vector_builder.cc
@@ -77,6 +77,6 @@ set_source_files_properties(build/runtime_bitcode.cc PROPERTIES
 
 hone_library(build SOURCES
   build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc build/object.cc
-  build/placement.cc build/program.cc build/runtime_bitcode.cc build/workspace.cc
+  build/placement.cc build/program.cc build/task_calls.cc build/runtime_bitcode.cc build/workspace.cc
   PUBLIC hone_codegen hone_cpus hone_passes
   PRIVATE llvm_api)

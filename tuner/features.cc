@@ -23,8 +23,9 @@ struct Loops {
 double Repeats(const Blocking& blocks) { return Ratio(blocks.count * blocks.size, blocks.total); }
 
 Loops LoopsOf(const Task&, const GemmPlan& plan) {
-  return {plan.steps(),  plan.run_pixels(),   plan.block_pixels(), plan.tiles_per_block * plan.channels.tile,
-          plan.channels, Repeats(plan.blocks)};
+  return {plan.steps(),        plan.run_pixels(),
+          plan.block_pixels(), plan.tiles_per_block * plan.channels.tile,
+          plan.channels,       plan.short_last_block() ? 1 : Repeats(plan.blocks)};
 }
 
 Loops LoopsOf(const Task& task, const DepthwisePlan& plan) {
@@ -34,7 +35,8 @@ Loops LoopsOf(const Task& task, const DepthwisePlan& plan) {
           plan.columns.size * plan.bands.size,
           plan.block_channels,
           plan.channels,
-          Repeats(plan.bands) * Repeats(plan.columns) * Ratio(RoundUp(plan.bands.size, rows), plan.bands.size)};
+          Repeats(plan.bands) * Repeats(plan.columns) * Repeats(plan.chunks) *
+              Ratio(RoundUp(plan.bands.size, rows), plan.bands.size)};
 }
 
 }  // namespace
@@ -52,7 +54,7 @@ Features Featurizer::Describe(const Schedule& s) const {
   const Plan plan = *MakePlan(task_, *isa_, s);
   const Estimate cost = EstimateCost(task_, plan, threads_);
   const Loops loops = std::visit([&](const auto& kind) { return LoopsOf(task_, kind); }, plan);
-  const int64_t lanes = s.vector_bits() / 32;
+  const int64_t lanes = std::visit([](const auto& kind) { return kind.dot.lanes; }, plan);
   const int64_t channels = loops.channels.full_tiles * loops.channels.tile + loops.channels.rest;
   const int64_t pixels = task_.batch() * OutputHeight(task_) * OutputWidth(task_);
   const int64_t input_bytes = task_.batch() * task_.height().size() * task_.width().size() * task_.input_channels();
@@ -73,7 +75,7 @@ Features Featurizer::Describe(const Schedule& s) const {
   // The knobs.
   add(Ratio(s.vector_bits(), isa_->vector_bits), s.tile_pixels(), s.tile_vectors(), s.tile_rows(), s.unroll(),
       s.channel_tiles_outer(), s.channel_blocks_outer(), s.stage_input(), s.cross_rows(), s.prefetch(),
-      s.hold_weights(), s.prefetch_next_tile());
+      s.hold_weights(), s.prefetch_next_tile(), s.lanes_per_channel(), s.row_parts());
   // Registers, lanes and edges.
   add(cost.accumulators / static_cast<double>(isa_->registers), static_cast<int64_t>(cost.accumulators) % 4,
       cost.accumulators / (s.tile_pixels() + s.tile_vectors()), Ratio(channels, RoundUp(channels, lanes)),

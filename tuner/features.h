@@ -9,7 +9,7 @@
 namespace hone {
 
 // The model is trained from the log in each run and never stored, so features may change freely.
-using Features = std::array<float, 49>;
+using Features = std::array<float, 51>;
 
 class Featurizer {
  public:

@@ -52,7 +52,8 @@ Placement PlaceTensors(const Graph& graph, const std::function<bool(const Node&)
     const auto* conv = node.As<op::Conv>();
     if (conv == nullptr || !conv->integer || !conv->integer->residual || conv->output_layout != Layout::kNhwc) continue;
     const TensorId residual = node.inputs[3];
-    if (last_readers[residual] == &node && residual != node.inputs[0] && writes_once(node)) owner[node.outputs[0]] = owner[residual];
+    if (last_readers[residual] == &node && residual != node.inputs[0] && writes_once(node))
+      owner[node.outputs[0]] = owner[residual];
   }
   const auto offer = [&](TensorId tensor, const Place& place) {
     const bool free = !places[owner[tensor]] && graph.constant(tensor) == nullptr;
@@ -77,7 +78,8 @@ Placement PlaceTensors(const Graph& graph, const std::function<bool(const Node&)
       const TensorId part = node->inputs[i];
       if (Product(shape, 0, concat->axis) == 1) {
         offer(part, parts[i]);
-      } else if (owner[part] == part && WritesStridedRows(graph, part, concat->axis, uses[part]) && offer(part, parts[i])) {
+      } else if (owner[part] == part && WritesStridedRows(graph, part, concat->axis, uses[part]) &&
+                 offer(part, parts[i])) {
         placement.pixel_strides[part] = shape.back();
       }
     }

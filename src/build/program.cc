@@ -4,7 +4,7 @@
 
 #include "src/build/placement.h"
 #include "src/build/workspace.h"
-#include "src/codegen/conv_kernel.h"
+#include "src/codegen/fused_kernel.h"
 #include "src/codegen/op_kernels.h"
 #include "src/schedule/estimate.h"
 #include "src/task/extract.h"
@@ -17,21 +17,29 @@ using runtime::Operand;
 // Below this many elements for each thread, waking one costs more than it saves.
 constexpr int64_t kElementsWorthAThread = 48'000;
 
+// The tasks of one call, so far. `places` are the operands of a fused kernel.
+struct Chain {
+  std::vector<KernelSpec> members;
+  std::vector<Place> places;
+  std::string identity;
+  StepInfo info;
+};
+
 class ProgramWriter {
  public:
   ProgramWriter(const Graph& graph, const Target& target, int threads, const ScheduleBook& book,
                 ConstantPool& constants)
-      : graph_(graph),
-        threads_(threads),
-        book_(book),
-        constants_(constants),
-        program_{.target = target} {}
+      : graph_(graph), threads_(threads), book_(book), constants_(constants), program_{.target = target} {}
 
   absl::StatusOr<Program> Run() {
-    for (const Node& node : graph_.nodes) {
-      HONE_RETURN_IF_ERROR(WithContext(ChooseSchedule(node), graph_.origins[node.origin].Describe()));
-    }
-    placement_ = PlaceTensors(graph_, [&](const Node& node) { return plans_.contains(&node) && WritesOnce(plans_.at(&node)); });
+    HONE_ASSIGN_OR_RETURN(task_calls_, PlanTaskCalls(graph_, program_.target, threads_, book_));
+    program_.tasks = task_calls_.tasks;
+    placement_ = PlaceTensors(graph_, [&](const Node& node) {
+      const auto found = task_calls_.of_node.find(&node);
+      // A later band of a fused kernel may still read the residual as the chain's input.
+      return found != task_calls_.of_node.end() && WritesOnce(found->second.plan) && !found->second.joins_previous &&
+             !found->second.joins_next;
+    });
     for (const int64_t bytes : placement_.buffer_bytes) buffers_.push_back({bytes});
     for (const Node& node : graph_.nodes) {
       HONE_RETURN_IF_ERROR(WithContext(AddNode(node), graph_.origins[node.origin].Describe()));
@@ -90,33 +98,29 @@ class ProgramWriter {
             type.elements() / kElementsWorthAThread, {layer, "copy"});
   }
 
-  absl::Status ChooseSchedule(const Node& node) {
-    const std::optional<Layer> layer = LayerOf(graph_, node);
-    if (!layer) return absl::OkStatus();
-    const Task task = TaskOf(*layer);
-    const auto [known, is_new] = task_numbers_.emplace(Key(task), program_.tasks.size());
-    if (is_new) {
-      HONE_ASSIGN_OR_RETURN(const Choice choice, book_.Choose(task, program_.target, threads_));
-      program_.tasks.push_back({task, 0, choice});
-    }
-    TaskChoice& chosen = program_.tasks[known->second];
-    ++chosen.count;
-    HONE_ASSIGN_OR_RETURN(plans_[&node], MakePlan(task, *program_.target.isa, chosen.choice.schedule));
-    return absl::OkStatus();
-  }
-
   absl::Status AddTask(const Node& node, const Layer& layer) {
-    const Task task = TaskOf(layer);
-    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecifyKernel(layer, *program_.target.isa, ScheduleOf(plans_.at(&node)),
+    const TaskCall& call = task_calls_.of_node.at(&node);
+    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecifyKernel(layer, *program_.target.isa, ScheduleOf(call.plan),
                                                                placement_.pixel_strides[node.outputs[0]]));
-    std::vector<Place> places = {PlaceOf(node.inputs[0]),
-                                 {Operand::kConstants, 0, constants_.Add(PackWeights(layer, spec))},
-                                 PlaceOf(node.outputs[0])};
-    if (task.residual_type() != Task::NONE) places.push_back(PlaceOf(node.inputs[3]));
-    const auto [kernel, is_new_kernel] = kernel_numbers_.emplace(spec.Identity(), 0);
-    if (is_new_kernel) kernel->second = AddKernel(MakeKernel(spec), places.size());
-    AddCall(kernel->second, places, UsefulThreads(task, threads_),
-            {graph_.origins[node.origin].name, Key(task), IsFloat(task) ? 0 : Macs(task)});
+    if (!call.joins_previous) chain_ = {.places = {PlaceOf(node.inputs[0]), Place()}};
+    chain_.members.push_back(spec);
+    chain_.places.push_back({Operand::kConstants, 0, constants_.Add(PackWeights(layer, spec))});
+    if (spec.task.residual_type() != Task::NONE) chain_.places.push_back(PlaceOf(node.inputs[3]));
+    const char* separator = call.joins_previous ? " + " : "";
+    absl::StrAppend(&chain_.identity, separator, spec.Identity());
+    absl::StrAppend(&chain_.info.layer, separator, graph_.origins[node.origin].name);
+    absl::StrAppend(&chain_.info.kernel, separator, Key(spec.task));
+    chain_.info.macs += IsFloat(spec.task) ? 0 : Macs(spec.task);
+    if (call.joins_next) return absl::OkStatus();
+
+    std::vector<Place>& places = chain_.places;
+    places[1] = PlaceOf(node.outputs[0]);
+    if (!call.joins_previous) std::swap(places[kConvWeights], places[kConvOutput]);
+    const auto [kernel, is_new] = kernel_numbers_.emplace(chain_.identity, 0);
+    if (is_new)
+      kernel->second =
+          AddKernel(call.joins_previous ? MakeFusedKernel(chain_.members, threads_) : MakeKernel(spec), places.size());
+    AddCall(kernel->second, places, call.joins_previous ? threads_ : UsefulThreads(spec.task, threads_), chain_.info);
     return absl::OkStatus();
   }
 
@@ -156,8 +160,8 @@ class ProgramWriter {
   Placement placement_;
   Program program_;
   std::vector<Lifetime> buffers_;
-  std::map<std::string, size_t> task_numbers_;
-  std::map<const Node*, Plan> plans_;
+  TaskCalls task_calls_;
+  Chain chain_;
   std::map<std::string, int> kernel_numbers_;
 };
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "src/build/lookup.h"
+#include "src/build/task_calls.h"
 #include "src/codegen/module.h"
 #include "src/graph/graph.h"
 #include "src/runtime/executor.h"
@@ -26,14 +26,8 @@ class ConstantPool {
 // What a call does, for profiles.
 struct StepInfo {
   std::string layer;   // The user's name.
-  std::string kernel;  // A task's key, or an operator's name.
+  std::string kernel;  // An operator's name, a task's key, or the keys of fused tasks joined by " + ".
   int64_t macs = 0;    // Of an integer task.
-};
-
-struct TaskChoice {
-  Task task;
-  int64_t count = 0;
-  Choice choice;
 };
 
 struct Program {

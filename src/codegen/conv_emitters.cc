@@ -9,7 +9,7 @@ UnitPosition LocateUnit(Index unit, int64_t images, const Blocking& pixel_blocks
   const int64_t all_blocks = images * pixel_blocks.count;
   const Index block = channels_outer ? unit % all_blocks : unit / channel_blocks;
   const Index start = (images == 1 && pixel_blocks.count > 1 ? block : block % pixel_blocks.count) * pixel_blocks.size;
-  
+
   return {.image = images == 1 ? 0 : block / pixel_blocks.count,
           .pixel_start = pixel_blocks.overlaps() ? Min(start, pixel_blocks.total - pixel_blocks.size) : start,
           .channel_block = channels_outer ? unit / all_blocks : unit % channel_blocks};

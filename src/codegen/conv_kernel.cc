@@ -70,19 +70,22 @@ Shortcuts FindShortcuts(const Layer& layer, const Isa& isa, const Plan& plan) {
 std::string KernelSpec::Identity() const {
   return absl::StrCat(Key(task), " ", ToString(ScheduleOf(plan)), " ", output_stride, " ", shortcuts.clamp,
                       shortcuts.zero_point, shortcuts.guard_overflow, shortcuts.weight_zero_points,
-                      shortcuts.weight_terms, shortcuts.float_bits, shortcuts.zero_padding);
+                      shortcuts.weight_terms, shortcuts.float_bits, shortcuts.zero_padding, table);
 }
 
 absl::StatusOr<KernelSpec> SpecifyKernel(const Layer& layer, const Isa& isa, const Schedule& schedule,
                                          int64_t output_stride) {
   const Task task = TaskOf(layer);
   HONE_ASSIGN_OR_RETURN(const Plan plan, MakePlan(task, isa, schedule));
-  return KernelSpec{task, plan, FindShortcuts(layer, isa, plan), std::max(output_stride, task.output_channels())};
+  return KernelSpec{task, plan, FindShortcuts(layer, isa, plan), std::max(output_stride, task.output_channels()),
+                    layer.conv.integer && layer.conv.integer->table};
 }
 
 KernelCode MakeKernel(const KernelSpec& spec) {
   const auto* depthwise = std::get_if<DepthwisePlan>(&spec.plan);
-  KernelCode code = depthwise == nullptr ? MakeGemmKernel(spec) : depthwise->in_registers() ? MakeDepthwiseKernelInRegisters(spec) : MakeDepthwiseKernel(spec);
+  KernelCode code = depthwise == nullptr        ? MakeGemmKernel(spec)
+                    : depthwise->in_registers() ? MakeDepthwiseKernelInRegisters(spec)
+                                                : MakeDepthwiseKernel(spec);
   code.operand_count = spec.task.residual_type() == Task::NONE ? kConvResidual : kConvResidual + 1;
   code.units = UnitsOf(spec.plan);
   return code;

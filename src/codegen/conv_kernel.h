@@ -30,6 +30,7 @@ struct KernelSpec {
   Shortcuts shortcuts;
   // The view of an NHWC output: elements from one pixel to the next. More than its channels if it is a concat's slice.
   int64_t output_stride = 0;
+  bool table = false;  // The tail ends with a Lookup.
 
   // Equal for kernels with equal code.
   std::string Identity() const;

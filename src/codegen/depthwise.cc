@@ -222,8 +222,8 @@ class DepthwiseEmitter {
         if (input.value == nullptr) input = v_.Load(inputs + offset, dot_.operand, dot_.elements());
         Vec& sum = sums[plan_.uses[use].row * pixels + pixel];
         for (int64_t term = 0; term < terms; ++term) {
-          sum = v_.DotAccumulate(sum, input,
-                                 Weights(tile, (tap * std::ssize(plan_.uses) + use) * terms + term, vector));
+          sum =
+              v_.DotAccumulate(sum, input, Weights(tile, (tap * std::ssize(plan_.uses) + use) * terms + term, vector));
         }
       }
     }
@@ -245,8 +245,9 @@ class DepthwiseEmitter {
     }
     const Tail::Scale scale = tail_.LoadScale(tile.start, tile.vectors, vector);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      tail_.Add(sums[i], scale, {{i / pixels * OutputWidth(task_) + i % pixels, vector * dot_.lanes,
-                std::min(dot_.lanes, tile.channels - vector * dot_.lanes)}});
+      tail_.Add(sums[i], scale,
+                {{i / pixels * OutputWidth(task_) + i % pixels, vector * dot_.lanes,
+                  std::min(dot_.lanes, tile.channels - vector * dot_.lanes)}});
     }
   }
 

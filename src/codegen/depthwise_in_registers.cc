@@ -143,8 +143,9 @@ class RegisterEmitter {
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       std::vector<Tail::Share> shares;
       for (int64_t lane = 0; lane < plan_.dot.lanes; lane += 4) {
-        shares.push_back({i / pixels * OutputWidth(task_) + i % pixels + plan_.columns.Start(4 * lane / plan_.chunks.size),
-                          plan_.ZippedChannel(vector, lane), 4});
+        shares.push_back(
+            {i / pixels * OutputWidth(task_) + i % pixels + plan_.columns.Start(4 * lane / plan_.chunks.size),
+             plan_.ZippedChannel(vector, lane), 4});
       }
       tail_.Add(sums[i], scale, shares);
     }

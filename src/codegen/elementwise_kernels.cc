@@ -41,19 +41,18 @@ KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types) {
   LoopNest nest({types.out[0].elements()}, {{1}});
   const int64_t run = nest.TakeInnermost().size;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    const Pointer table = v.Data(lookup.table.bytes());
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const Pointer from = arguments.operands[0] + offsets[0];
       const Pointer to = arguments.operands[1] + offsets[0];
-      if (!v.CanLookUp()) {
-        const Pointer table = v.Data(lookup.table.bytes());
+      if (!v.LookUpBeatsScalarLoads()) {
         return v.For(run, [&](Index i) {
           v.Store(to + i, v.Load(table + v.LoadIndex(from + i, DType::kUInt8), DType::kUInt8, 1));
         });
       }
       v.ForOverlappingTiles(run, v.vector_bytes(), [&](Index start, int64_t count) {
-        v.Store(
-            to + start,
-            v.Resize(v.LookUp(lookup.table, v.LoadFirst(from + start, DType::kUInt8, count, v.vector_bytes())), count));
+        v.Store(to + start,
+                v.Resize(v.LookUp(table, v.LoadFirst(from + start, DType::kUInt8, count, v.vector_bytes())), count));
       });
     });
   };

@@ -70,7 +70,8 @@ class GemmEmitter {
     const bool channels_outer = plan_.schedule.channel_blocks_outer() != 0;
     Blocking blocks = plan_.blocks;
     if (plan_.short_last_block()) blocks.total = blocks.count * blocks.size;
-    v_.For(arguments_.begin, arguments_.end, [&](Index unit) { unit_ = LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
+    v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
+      unit_ = LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
       first_pixel_ = plan_.one_row ? unit_.pixel_start
                                    : (unit_.image * OutputHeight(task_) + unit_.pixel_start) * OutputWidth(task_);
       source_ = plan_.staged ? arguments_.scratch + scratch_.staged : FirstWindowInInput();

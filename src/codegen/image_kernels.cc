@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "src/base/arithmetic.h"
+#include "src/codegen/copies.h"
 #include "src/codegen/loop_nest.h"
 #include "src/codegen/op_kernels.h"
 
@@ -52,6 +53,48 @@ void EmitPoolPixel(VectorBuilder& v, const op::Pool& pool, const TensorType& ima
       });
 }
 
+// Sums of bytes are exact in any order, so a row's columns are summed once, in int16, for all its windows.
+bool SumsColumnsFirst(const op::Pool& pool) {
+  constexpr int64_t kMaxPadding = 128;  // It takes scratch memory.
+  return pool.kind == op::Pool::kAverage && pool.rescale && pool.window[1].stride < pool.window[1].extent() &&
+         pool.window[0].kernel * pool.window[1].kernel * UINT8_MAX <= INT16_MAX &&
+         pool.window[1].pad_before + pool.window[1].pad_after <= kMaxPadding;
+}
+
+int64_t ColumnSumsLength(const op::Pool& pool, const TensorType& image) {
+  return (pool.window[1].pad_before + image.shape[2] + pool.window[1].pad_after) * image.shape[3];
+}
+
+// Leaves the sums of the values less their zero point in `to`, whose padding is 0 already.
+void EmitColumnSums(VectorBuilder& v, const op::Pool& pool, const op::Rescale& rescale, const TensorType& image,
+                    Pointer input, Index y, Pointer to) {
+  const int64_t length = Product(image.shape, 2);
+  const Index top = y * pool.window[0].stride - pool.window[0].pad_before;
+  const TapRange rows = TapsInside(pool.window[0], top, image.shape[1]);
+  v.ForOverlappingTiles(length, 2 * v.vector_bytes(), [&](Index start, int64_t lanes) {
+    const Vec zero_points = v.SplatIndex((rows.end - rows.first) * -rescale.input_zero_point, DType::kInt16, lanes);
+    const Vecs sums = v.ForCarrying(rows.first, rows.end, {zero_points}, [&](Index ky, Vecs sum) {
+      const Vec row = v.Load(input + ((top + ky * pool.window[0].dilation) * length + start), image.dtype, lanes);
+      return Vecs{v.Add(sum[0], v.Convert(row, DType::kInt16))};
+    });
+    v.Store(to + (start + pool.window[1].pad_before * image.shape[3]) * 2, sums[0]);
+  });
+}
+
+void EmitAverageOfColumnSums(VectorBuilder& v, const WindowAxis& window, int64_t channels, Pointer sums, Vec multiplier,
+                             const OutputRange& range, const std::function<void(Index channel, Vec)>& store) {
+  v.ForOverlappingTiles(channels, v.vector_bytes(), [&](Index channel, int64_t count) {
+    const auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+    Vec total = v.Splat(DType::kInt16, 0, lanes);
+    for (int64_t kx = 0; kx < window.kernel; ++kx)
+      total =
+          v.Add(total, v.LoadFirst(sums + (channel + kx * window.dilation * channels) * 2, total.dtype, count, lanes));
+    store(channel,
+          v.Resize(Rounded(v, v.Mul(v.Convert(total, DType::kFloat32), v.Shuffle(multiplier, Shape(lanes))), range),
+                   count));
+  });
+}
+
 Vec Blend(VectorBuilder& v, Vec low, Vec high, Pointer tap) {
   const Vec weight = v.LoadRepeated(tap + int64_t{offsetof(op::Resize::Tap, weight)}, DType::kFloat32, 1, low.lanes);
   return v.Add(low, v.Mul(v.Sub(high, low), weight));
@@ -66,14 +109,17 @@ std::array<Index, 2> EndsOf(VectorBuilder& v, Pointer tap) {
 KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types) {
   const TensorType& image = types.in[0];
   const TensorType& result = types.out[0];
+  const int64_t scratch_bytes = SumsColumnsFirst(pool) ? RoundUp(2 * ColumnSumsLength(pool, image), kAlignment) : 0;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const bool average = pool.kind == op::Pool::kAverage;
     const std::array<Pointer, 2> divisors = {average ? TableOf(v, pool.divisors[0]) : Pointer(),
                                              average ? TableOf(v, pool.divisors[1]) : Pointer()};
+    EmitFill(v, v.Data(std::string(8, 0)), 8, arguments.scratch, scratch_bytes);
     v.For(arguments.begin, arguments.end, [&](Index row) {
       const Pointer input =
           arguments.operands[0] + row / result.shape[1] * (Product(image.shape, 1) * SizeOf(image.dtype));
       const Index y = row % result.shape[1];
+      if (scratch_bytes > 0) EmitColumnSums(v, pool, *pool.rescale, image, input, y, arguments.scratch);
       v.For(result.shape[2], [&](Index x) {
         std::optional<Vec> multiplier;
         if (average) {
@@ -82,15 +128,19 @@ KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types) {
           multiplier = v.Apply(StepOp::kDiv, v.Splat(DType::kFloat32, pool.rescale ? pool.rescale->ratio : 1, 1),
                                v.Convert(cells, DType::kFloat32));
         }
-        EmitPoolPixel(v, pool, image, input, y, x, multiplier, [&](Index channel, Vec value) {
+        const auto store = [&](Index channel, Vec value) {
           v.Store(
               arguments.operands[1] + ((row * result.shape[2] + x) * result.shape[3] + channel) * SizeOf(result.dtype),
               value);
-        });
+        };
+        if (scratch_bytes == 0) return EmitPoolPixel(v, pool, image, input, y, x, multiplier, store);
+        EmitAverageOfColumnSums(v, pool.window[1], image.shape[3],
+                                arguments.scratch + x * (pool.window[1].stride * image.shape[3] * 2), *multiplier,
+                                pool.rescale->output, store);
       });
     });
   };
-  return {.units = result.shape[0] * result.shape[1], .emit = emit};
+  return {.units = result.shape[0] * result.shape[1], .scratch_bytes = scratch_bytes, .emit = emit};
 }
 
 // The two input rows are blended once into scratch memory, and each output pixel then blends two pixels of that.

@@ -16,6 +16,7 @@ int64_t BytesOf(Vec a) { return a.lanes * SizeOf(a.dtype); }
 std::string X86Name(const std::string& operation, Vec operand) {
   if (BytesOf(operand) == 64) return "x86.avx512." + operation + ".512";
   if (BytesOf(operand) == 32) return "x86.avx2." + operation;
+  if (operation == "pshuf.b") return "x86.ssse3.pshuf.b.128";
   return "x86.sse2." + operation + (operation.starts_with("pack") ? ".128" : "");
 }
 
@@ -99,7 +100,8 @@ Vec VectorBuilder::ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half) {
   Shape picks;
   for (int64_t i = 0; i < a.lanes; ++i) {
     const int64_t position = i % kBlockBytes / unit;
-    picks.push_back(position % 2 * a.lanes + i - i % kBlockBytes + half * kBlockBytes / 2 + position / 2 * unit + i % unit);
+    picks.push_back(position % 2 * a.lanes + i - i % kBlockBytes + half * kBlockBytes / 2 + position / 2 * unit +
+                    i % unit);
   }
   return Shuffle(a, b, picks);
 }
@@ -119,17 +121,17 @@ Vecs VectorBuilder::Interleave(Vecs rows) {
   for (int64_t half = 0; half < 2; ++half) {
     const Vec upper = ZipWithinBlocks(rows[0], rows[1], 1, half);
     const Vec lower = ZipWithinBlocks(rows[2], rows[3], 1, half);
-    for (int64_t quarter = 0; quarter < 2; ++quarter)
-      result.push_back(ZipWithinBlocks(upper, lower, 2, quarter));
+    for (int64_t quarter = 0; quarter < 2; ++quarter) result.push_back(ZipWithinBlocks(upper, lower, 2, quarter));
   }
   return result;
 }
 
-Vec VectorBuilder::LookUp(const Array& table, Vec x) {
+Vec VectorBuilder::LookUp(Pointer table, Vec x) {
   constexpr DType kByte = DType::kUInt8;
-  const auto part = [&](int64_t first, int64_t count) {
-    return Constant(Array::FromBytes({kByte, {count}}, table.bytes().substr(first, count)));
-  };
+  if (!LookUpBeatsScalarLoads()) return LookUpEachLane(table, x);
+  if (x.dtype != kByte) return Bitcast(LookUp(table, Bitcast(x, kByte)), x.dtype);
+  if (target_.has(runtime::kAvx512Vbmi) && x.lanes < 64) return Resize(LookUp(table, Resize(x, 64)), x.lanes);
+  const auto part = [&](int64_t first, int64_t count) { return Load(table + first, kByte, count); };
   const auto number = [&](int64_t value) { return Splat(kByte, static_cast<double>(value), x.lanes); };
   if (target_.has(runtime::kAvx512Vbmi)) {
     const auto half = [&](int64_t first) {
@@ -141,7 +143,7 @@ Vec VectorBuilder::LookUp(const Array& table, Vec x) {
   // Each piece of the table answers for its own indices, and gives 0 for the others.
   const int64_t piece = is_x86() ? kBlockBytes : 4 * kBlockBytes;
   Vec result = number(0);
-  for (int64_t first = 0; first < table.size(); first += piece) {
+  for (int64_t first = 0; first <= UINT8_MAX; first += piece) {
     const Vec index = Sub(x, number(first));
     if (is_x86()) {  // pshufb gives 0 where the top bit of the index is set.
       const Vec repeated = Concat(Vecs(x.lanes / kBlockBytes, part(first, kBlockBytes)));

@@ -92,6 +92,8 @@ class Packer {
     std::string packed(layout_.size(), 0);
     const PackedHeader header = MakeHeader(layer_, dot_.operand);
     std::memcpy(packed.data(), &header, sizeof header);
+    if (const std::optional<op::IntegerConv>& integer = layer_.conv.integer; integer && integer->table)
+      std::ranges::copy(integer->table->bytes(), packed.data() + PackedLayout::kTable);
     const ChannelTiling& tiling = TilingOf(spec_.plan);
     if (const auto* plan = std::get_if<DepthwisePlan>(&spec_.plan); plan != nullptr && plan->in_registers()) {
       for (int64_t i = 0; i < tiling.full_tiles * tiling.tile; ++i) {
@@ -138,7 +140,9 @@ class Packer {
   }
 
   void PackChannel(int64_t channel, char* tile, int64_t vectors, int64_t lane) {
-    const auto put = [&](int64_t offset, auto value) { std::memcpy(tile + offset + 4 * dot_.spread * lane, &value, 4); };
+    const auto put = [&](int64_t offset, auto value) {
+      std::memcpy(tile + offset + 4 * dot_.spread * lane, &value, 4);
+    };
     const int64_t weight_sum = ReadFilter(channel);
     if (const std::optional<op::IntegerConv>& integer = layer_.conv.integer) {
       const int64_t input_zero_point = integer->input_zero_point + SignShift(layer_.input_types[0].dtype, dot_.operand);
@@ -173,11 +177,13 @@ class Packer {
 
 }  // namespace
 
-PackedLayout::PackedLayout(const KernelSpec& spec) : dot_(DotOf(spec.plan)) {
+PackedLayout::PackedLayout(const KernelSpec& spec)
+    : dot_(DotOf(spec.plan)), tiles_start_(kTable + (spec.table ? 256 : 0)) {
   const auto* depthwise = std::get_if<DepthwisePlan>(&spec.plan);
   const bool as_operand = IsFloat(dot_.operand) || (depthwise != nullptr && !IsByte(dot_.operand));
   weight_type_ = as_operand ? dot_.operand : DType::kInt8;
-  parts_ = 1 + (IsByte(ToDType(spec.task.output_type())) ? 1 : 0) + (spec.shortcuts.float_bits ? 1 : 0) + (spec.shortcuts.weight_zero_points == Shortcuts::kPerChannel ? 1 : 0);
+  parts_ = 1 + (IsByte(ToDType(spec.task.output_type())) ? 1 : 0) + (spec.shortcuts.float_bits ? 1 : 0) +
+           (spec.shortcuts.weight_zero_points == Shortcuts::kPerChannel ? 1 : 0);
   steps_ = depthwise == nullptr
                ? std::get<GemmPlan>(spec.plan).steps()
                : spec.task.width().kernel() * std::ssize(depthwise->uses) * spec.shortcuts.weight_terms;

@@ -1,11 +1,13 @@
 // The layout of packed weights, which the packer writes and the emitters read.
 //
-//   header | for each group (depthwise: channel block), for each channel tile:
-//              biases | multipliers and offsets, if needed | weight zero points, if per channel | for each step: a panel
+//   header | table, if any | for each group (depthwise: channel block), for each channel tile:
+//              biases | multipliers and offsets, if needed | weight zero points, if per channel | for each step: a
+//              panel
 //
 // Each part has one entry for each lane of the tile's vectors, with zeros beyond the last channel. An entry of a panel
 // is the `dot.depth` weights that the lane multiplies in that step. Where a channel takes several lanes, its scalars
-// are in the first. Biases already hold the input zero point's share of the sum, so the inner loop only loads and multiplies.
+// are in the first. Biases already hold the input zero point's share of the sum, so the inner loop only loads and
+// multiplies.
 #pragma once
 
 #include <array>
@@ -41,11 +43,12 @@ class PackedLayout {
   DType weight_type() const { return weight_type_; }
   int64_t steps() const { return steps_; }
   int64_t sum_lanes() const { return dot_.sum_lanes(); }
-  int64_t size() const { return sizeof(PackedHeader) + groups_ * group_bytes_; }
+  int64_t size() const { return tiles_start_ + groups_ * group_bytes_; }
+  static constexpr int64_t kTable = sizeof(PackedHeader);
 
   template <typename Number>
   Number TileStart(Number group, Number tile) const {
-    return group * group_bytes_ + tile * full_tile_bytes_ + int64_t{sizeof(PackedHeader)};
+    return group * group_bytes_ + tile * full_tile_bytes_ + tiles_start_;
   }
   // From the start of a tile of this many vectors.
   int64_t Bias(int64_t vector) const { return vector * dot_.sum_lanes() * 4; }
@@ -59,6 +62,7 @@ class PackedLayout {
  private:
   Dot dot_;
   DType weight_type_;
+  int64_t tiles_start_;
   int64_t parts_;
   int64_t steps_;
   int64_t groups_;

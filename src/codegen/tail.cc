@@ -59,15 +59,14 @@ Vec Tail::Requantize(Vec sums, const Scale& scale, const std::vector<Share>& sha
   const int64_t lanes = sums.lanes;
   const auto integer = [&](int64_t offset) { return Scalar(offset, DType::kInt32, lanes); };
   const bool adds = spec_.task.residual_type() != Task::NONE;
-  Vec scaled = spec_.shortcuts.float_bits
-                   ? v_.FusedMultiplyAdd(v_.Bitcast(sums, DType::kFloat32), scale[0], scale[1]) : v_.Mul(v_.Convert(sums, DType::kFloat32), scale[0]);
+  Vec scaled = spec_.shortcuts.float_bits ? v_.FusedMultiplyAdd(v_.Bitcast(sums, DType::kFloat32), scale[0], scale[1])
+                                          : v_.Mul(v_.Convert(sums, DType::kFloat32), scale[0]);
   if (adds) scaled = v_.Max(scaled, Scalar(offsetof(PackedHeader, low), DType::kFloat32, lanes));
   if (adds || spec_.shortcuts.guard_overflow)
     scaled = v_.Min(scaled, Scalar(offsetof(PackedHeader, high), DType::kFloat32, lanes));
   const Vec rounded = v_.RoundToInt(scaled);
   if (!adds) return rounded;
-  const Vec other =
-      v_.Convert(LoadResidual(shares, lanes), DType::kInt32);
+  const Vec other = v_.Convert(LoadResidual(shares, lanes), DType::kInt32);
   const Vec sum = v_.Add(v_.Mul(rounded, integer(offsetof(PackedHeader, own_multiplier))),
                          v_.Add(v_.Mul(other, integer(offsetof(PackedHeader, residual_multiplier))),
                                 integer(offsetof(PackedHeader, add_offset))));
@@ -111,7 +110,8 @@ void Tail::AddGrid(const Vecs& sums, const std::vector<Scale>& scales, int64_t c
       for (int64_t i = 0; i < count; ++i) {
         parts[i] = v_.Add(alternate_lanes(parts[2 * i], parts[2 * i + 1], 0),
                           alternate_lanes(parts[2 * i], parts[2 * i + 1], 1));
-        for (size_t k = 0; k < scales[0].size(); ++k) part_scales[i][k] = alternate_lanes(part_scales[2 * i][k], part_scales[2 * i + 1][k], 0);
+        for (size_t k = 0; k < scales[0].size(); ++k)
+          part_scales[i][k] = alternate_lanes(part_scales[2 * i][k], part_scales[2 * i + 1][k], 0);
       }
     }
     Add(parts[0], part_scales[0], shares);
@@ -130,7 +130,8 @@ Tail::Piece Tail::Narrow(std::span<const Piece> pieces) {
     values.push_back(piece.value);
     offsets.insert(offsets.end(), piece.offsets.begin(), piece.offsets.end());
   }
-  return {v_.Narrow(values, narrowing), offsets};
+  const Vec bytes = v_.Narrow(values, narrowing);
+  return {spec_.table ? v_.LookUp(header + PackedLayout::kTable, bytes) : bytes, offsets};
 }
 
 // One shuffle puts the lanes in the output's order, and each run of adjacent elements is then one store.

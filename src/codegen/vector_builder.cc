@@ -48,7 +48,8 @@ void VectorBuilder::Store(Pointer to, Vec value) {
       mask.push_back(ir().getInt1(lane < value.lanes));
       picks.push_back(lane < value.lanes ? lane : llvm::PoisonMaskElem);
     }
-    ir().CreateMaskedStore(ir().CreateShuffleVector(value.value, picks), ToLlvm(to), llvm::Align(1), llvm::ConstantVector::get(mask));
+    ir().CreateMaskedStore(ir().CreateShuffleVector(value.value, picks), ToLlvm(to), llvm::Align(1),
+                           llvm::ConstantVector::get(mask));
     return;
   }
   ir().CreateAlignedStore(value.value, ToLlvm(to), llvm::Align(1));
@@ -190,6 +191,16 @@ Vec VectorBuilder::Apply(StepOp op, Vec a, Vec b) {
     case StepOp::kLess: return compare(real ? FCMP_OLT : has_sign ? ICMP_SLT : ICMP_ULT);
     default: return compare(real ? FCMP_OEQ : ICMP_EQ);
   }
+}
+
+Vec VectorBuilder::LookUpEachLane(Pointer table, Vec x) {
+  Vec result = x;
+  for (int64_t lane = 0; lane < x.lanes; ++lane) {
+    const Index entry(&ir(), ir().CreateZExt(ir().CreateExtractElement(x.value, lane), ir().getInt64Ty()));
+    result.value =
+        ir().CreateInsertElement(result.value, ir().CreateLoad(ir().getInt8Ty(), ToLlvm(table + entry)), lane);
+  }
+  return result;
 }
 
 Vec VectorBuilder::Sqrt(Vec a) { return Intrinsic("sqrt", a.dtype, a.lanes, {a}); }

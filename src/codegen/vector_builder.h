@@ -93,15 +93,16 @@ class VectorBuilder : public ControlFlow {
   Vecs Interleave(Vecs rows);
   // Alternates `unit` bytes of `a` and of `b`, from the low (0) or the high half of each 16 bytes.
   Vec ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half);
-  // table[x] for each byte of a whole vector, indexed by its bits. Only for ISAs where that beats scalar loads.
-  bool CanLookUp() const { return !is_x86() || target_.has(runtime::kAvx2); }
-  Vec LookUp(const Array& table, Vec x);
+  // table[x] for each byte of a vector of 16, 32 or 64, indexed by its bits.
+  Vec LookUp(Pointer table, Vec x);
+  bool LookUpBeatsScalarLoads() const { return !is_x86() || target_.has(runtime::kAvx2); }
 
  private:
   llvm::Type* TypeOf(DType dtype, int64_t lanes) const;
   Vec Intrinsic(const std::string& name, DType dtype, int64_t lanes, const Vecs& arguments,
                 std::optional<int> immediate = {});
   Vec Divide(Vec a, Vec b);
+  Vec LookUpEachLane(Pointer table, Vec x);
   Vec Pack(Vec a, Vec b, DType dtype);
   bool is_x86() const { return target_.architecture() == Architecture::kX86; }
 

@@ -80,6 +80,7 @@ struct IntegerConv {
   std::vector<float> multipliers;           // Likewise. If there are none, the output is `acc`.
   OutputRange output;
   std::optional<FixedPointAdd> residual;  // Adds the fourth input, as `b`, to the requantized result.
+  std::optional<Array> table;             // Fused: a Lookup, last of all, that keeps the type.
 };
 
 // Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the

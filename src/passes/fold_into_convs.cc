@@ -91,4 +91,21 @@ absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph) {
   });
 }
 
+absl::StatusOr<Graph> FoldTables(const Graph& graph) {
+  Rewriter rewriter(graph);
+  GraphBuilder& b = rewriter.builder();
+  return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
+    const auto* lookup = node.As<op::Lookup>();
+    // A table that changed the type would change the task's key.
+    if (lookup == nullptr || !rewriter.HasOneUse(node.inputs[0]) || lookup->table.dtype() != b.dtype(inputs[0]))
+      return std::nullopt;
+    std::optional<ConvSource> conv = b.MadeBy<op::Conv>(inputs[0]);
+    if (!conv || !conv->op.integer || conv->op.integer->table || !IsTask(b, conv->op, conv->inputs))
+      return std::nullopt;
+    conv->op.integer->table = lookup->table;
+    b.set_origin(conv->origin);
+    return b.Add(conv->op, conv->inputs);
+  });
+}
+
 }  // namespace hone::passes

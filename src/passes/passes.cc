@@ -15,7 +15,8 @@ absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
 absl::StatusOr<Graph> FuseKernels(Graph graph) {
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldIntoConvs(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::JoinElementwise(graph));
-  return passes::MakeTables(graph);
+  HONE_ASSIGN_OR_RETURN(graph, passes::MakeTables(graph));
+  return passes::FoldTables(graph);
 }
 
 absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {

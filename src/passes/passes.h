@@ -36,6 +36,8 @@ absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);
 absl::StatusOr<Graph> JoinElementwise(const Graph& graph);
 // Turns a formula from one byte to another into a table.
 absl::StatusOr<Graph> MakeTables(const Graph& graph);
+// Folds a table into the convolution that makes its input.
+absl::StatusOr<Graph> FoldTables(const Graph& graph);
 
 }  // namespace passes
 }  // namespace hone

@@ -82,8 +82,9 @@ void Run(const op::Conv& conv, const Arrays& in, Arrays& out) {
         in[2].As<uint32_t>(), [&](int64_t index, int64_t channel, uint32_t sum) {
           const auto acc = static_cast<int32_t>(sum);
           if (integer.multipliers.empty()) return y.SetInt(index, acc);
-          const int64_t value = Requantize(acc, integer.multipliers[channel], integer.output);
-          y.SetInt(index, integer.residual ? integer.residual->Apply(value, in[3].IntAt(index)) : value);
+          int64_t value = Requantize(acc, integer.multipliers[channel], integer.output);
+          if (integer.residual) value = integer.residual->Apply(value, in[3].IntAt(index));
+          y.SetInt(index, integer.table ? integer.table->IntAt(static_cast<uint8_t>(value)) : value);
         });
   } else if (IsFloat(x.dtype())) {
     Convolve<float, float>(conv, image, filter, x.As<float>(), in[1].As<float>(), in[2].As<float>(),

@@ -67,7 +67,8 @@ void AddDepthwiseCandidates(const Task& task, int threads, Schedule s, std::vect
     if (s.tile_vectors() != 4 || rows > 2) continue;
     Schedule in_registers = s;
     // A small image stays in the near caches while one chunk of channels after another passes over it.
-    in_registers.set_channel_tiles_outer(task.height().size() * task.width().size() * kAlignment <= kNominalL1Bytes / 2);
+    in_registers.set_channel_tiles_outer(task.height().size() * task.width().size() * kAlignment <=
+                                         kNominalL1Bytes / 2);
     for (const uint32_t variant : {0, 1, 2, 3, 4, 5}) {
       in_registers.set_row_parts(1 << (variant / 2));
       in_registers.set_hold_weights(variant % 2);

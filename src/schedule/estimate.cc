@@ -70,13 +70,15 @@ Estimate EstimatePlan(const Task& task, const GemmPlan& plan) {
   const double passes = blocks * (s.channel_blocks_outer() != 0 ? Real(plan.channel_blocks) : 1);
   if (plan.staged) cost.staging = passes * block_input / Real(dot.sum_lanes() * 2);
   if (task.weight_zero_point())
-    cost.staging += passes * Real(plan.block_pixels() * task.groups()) * (4 + Ratio(plan.steps() * dot.spread, dot.sum_lanes()));
+    cost.staging +=
+        passes * Real(plan.block_pixels() * task.groups()) * (4 + Ratio(plan.steps() * dot.spread, dot.sum_lanes()));
   return cost;
 }
 
 // Weight vectors for each vector of channels.
 double WeightsOf(const Task& task, const DepthwisePlan& plan) {
-  return Real(std::ssize(plan.uses) * task.width().kernel()) * (task.weight_zero_point() && plan.dot.depth == 4 ? 2 : 1);
+  return Real(std::ssize(plan.uses) * task.width().kernel()) *
+         (task.weight_zero_point() && plan.dot.depth == 4 ? 2 : 1);
 }
 
 // Each value that finds no register is stored and loaded again.
@@ -105,7 +107,8 @@ Estimate EstimateInRegisters(const Task& task, const DepthwisePlan& plan) {
     const double columns = pixels * Real(width.stride);
     const double outputs = pixels * s.tile_rows();
     const double live = held + Real(std::ssize(plan.bundles)) * (4 * shared + 3 * columns) + 2.5 * outputs + 3;
-    cost.multiply += tiles * (pixels * weights / kVectorPorts + 0.5 * (weights - held + 8 + columns * loads) / kLoadPorts);
+    cost.multiply +=
+        tiles * (pixels * weights / kVectorPorts + 0.5 * (weights - held + 8 + columns * loads) / kLoadPorts);
     cost.staging += tiles * (columns * zips / kVectorPorts + SpillCycles(live, plan.dot));
     cost.tail += tiles * TailCycles(task, 4 * outputs, outputs * s.row_parts());
     cost.overhead += tiles * 2;

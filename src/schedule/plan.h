@@ -127,7 +127,9 @@ struct DepthwisePlan {
   bool in_registers() const { return schedule.row_parts() != 0; }
   // The channel in a lane of a tile, when it is interleaved in registers. Wide zips and packs work on each 16 bytes
   // alone, and each undoes the other's order, so this order needs no shuffle across them.
-  int64_t ZippedChannel(int64_t vector, int64_t lane) const { return (lane / 4 * 16 + vector * 4 + lane % 4) % chunks.size; }
+  int64_t ZippedChannel(int64_t vector, int64_t lane) const {
+    return (lane / 4 * 16 + vector * 4 + lane % 4) % chunks.size;
+  }
   int64_t units() const { return images * bands.count * channel_blocks; }
 };
 

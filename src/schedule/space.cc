@@ -24,7 +24,8 @@ Space::Space(Task task, const Isa& isa) : task_(std::move(task)), isa_(&isa) {
                                  {Schedule::kBlockColumnsFieldNumber, {0, 1, 2, 4, 7, 14, 28}},
                                  {Schedule::kHoldWeightsFieldNumber, flag}});
     if (CanInterleaveInRegisters(task_, isa.operand) && !IsFloat(task_)) {
-      knobs_.insert(knobs_.end(), {{Schedule::kRowPartsFieldNumber, {0, 1, 2, 4}}, {Schedule::kChannelTilesOuterFieldNumber, flag}});
+      knobs_.insert(knobs_.end(),
+                    {{Schedule::kRowPartsFieldNumber, {0, 1, 2, 4}}, {Schedule::kChannelTilesOuterFieldNumber, flag}});
     }
   } else {
     knobs_.insert(knobs_.end(),

@@ -1,9 +1,12 @@
 // Random graphs, as an importer would write them, go through the whole build and must give the reference's bytes.
+#include "src/build/task_calls.h"
 #include "src/graph/functions.h"
 #include "src/import/layers.h"
 #include "src/import/shaping.h"
 #include "src/passes/passes.h"
 #include "src/reference/reference.h"
+#include "src/schedule/space.h"
+#include "src/task/extract.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/targets.h"
@@ -36,6 +39,23 @@ class GraphMaker {
     return b_.Finish();
   }
 
+  // Convolutions in a row, with tensors between them that outgrow the cache even when two threads share them.
+  Graph MakeLargeChain(std::vector<Array>& inputs) {
+    const int64_t batch = random_.Int(1, 2);
+    const TensorId x =
+        b_.Dequantize(Input({stored_, {batch, random_.Int(200, 230) / batch, random_.Int(130, 150), 4}}), Parameters());
+    const bool residual = random_.OneIn(3);
+    const int64_t channels = random_.Pick<int64_t>({48, 51, 64});
+    TensorId y =
+        Convolution(x, random_.OneIn(2) || residual ? Window() : Window{{{3, 1, 1, 2, 1}, {2}}}, channels, 1, false);
+    y = Convolution(y, residual ? Window{{{3, 1, 1, 1, 1}, {}}} : AnyWindow(), channels, channels, false);
+    y = Convolution(y, residual ? Window() : AnyWindow(), 4, 1, false);
+    if (residual) y = b_.Binary(StepOp::kAdd, x, Requantized(y));
+    b_.graph().outputs.push_back({"", b_.Quantize(y, Parameters(), stored_)});
+    inputs = inputs_;
+    return b_.Finish();
+  }
+
  private:
   TensorId Input(const TensorType& type) {
     inputs_.push_back(random_.Values(type));
@@ -62,21 +82,28 @@ class GraphMaker {
   }
 
   // Some weights arrive when the model runs.
-  TensorId Weights(const Shape& shape) {
+  TensorId Weights(const Shape& shape, bool may_arrive_late = true) {
     const TensorType type = {random_.Pick({DType::kInt8, DType::kUInt8}), shape};
     Quantization q = {.scales = {}, .zero_points = {}};
     for (int64_t o = random_.OneIn(2) ? 1 : shape[0]; o > 0; --o) {
       q.scales.push_back(random_.Float(0.01F, 0.02F) / std::sqrt(static_cast<float>(Product(shape, 1))));
       q.zero_points.push_back(type.dtype == DType::kInt8 ? 0 : random_.Int(120, 135));
     }
-    return b_.Dequantize(random_.OneIn(8) ? Input(type) : b_.Constant(random_.Values(type)), q);
+    return b_.Dequantize(may_arrive_late && random_.OneIn(8) ? Input(type) : b_.Constant(random_.Values(type)), q);
   }
 
-  TensorId Convolution(TensorId x, const Window& window, int64_t outputs, int64_t groups) {
-    const TensorId weights = Weights({outputs, window[0].kernel, window[1].kernel, b_.shape(x)[3] / groups});
+  TensorId Convolution(TensorId x, const Window& window, int64_t outputs, int64_t groups, bool may_arrive_late = true) {
+    const TensorId weights =
+        Weights({outputs, window[0].kernel, window[1].kernel, b_.shape(x)[3] / groups}, may_arrive_late);
     const TensorId y =
         Conv(b_, {window, groups}, Requantized(x), weights, b_.Constant(random_.Values({DType::kFloat32, {outputs}})));
     return random_.OneIn(2) ? b_.Add(op::Clamp{0, 3}, {y}) : y;
+  }
+
+  TensorId Residual(TensorId x) {
+    const TensorId inner = random_.OneIn(3) ? x : Convolution(x, {}, 12, 1);
+    return b_.Binary(random_.Pick({StepOp::kAdd, StepOp::kSub}), x,
+                     Requantized(Convolution(inner, {}, b_.shape(x)[3], 1)));
   }
 
   Coordinates AnyCoordinates() {
@@ -88,11 +115,11 @@ class GraphMaker {
   TensorId AnyLayer(TensorId x) {
     const Shape shape = b_.shape(x);
     const int64_t channels = shape[3];
-    switch (random_.Int(0, 16)) {
+    switch (random_.Int(0, 17)) {
       case 0: return Convolution(x, AnyWindow(), random_.Int(1, 40), 1);
       case 1: return Convolution(x, AnyWindow(), channels, channels);
       case 2:
-        return b_.Binary(random_.Pick({StepOp::kAdd, StepOp::kSub}), x, Requantized(Convolution(x, {}, channels, 1)));
+      case 16: return Residual(x);
       case 3: return Convolution(Pad(b_, x, {0, 1, 0, 0}, {0, 1, 2, 0}), AnyWindow(), 8, 1);
       case 4: return Concat(b_, {Convolution(x, {}, 5, 1), x, Convolution(x, {}, 16, 1)}, 3);
       case 5: return Concat(b_, {Requantized(b_.Map(x, Tanh)), x}, random_.Int(0, 3));
@@ -154,6 +181,28 @@ TEST_P(RandomGraphTest, GivesTheReferencesBytes) {
     const std::vector<Array> expected = Must(Interpret(canonical, inputs));
     const std::vector<Array> got = Must(BuildAndRun(graph, inputs, ScheduleBook(), 1 + round % 2));
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
+  }
+}
+
+TEST_P(RandomGraphTest, FusionByRowsChangesNoByte) {
+  for (int round = 0; round < Rounds(HostRuns(target_) ? 6 : 1); ++round) {
+    const uint64_t seed = std::hash<std::string>()(target_.name) % 1000 * 1'000'000 + round;
+    const int threads = 1 + round % 2;
+    std::vector<Array> inputs;
+    const Graph graph = GraphMaker(seed).MakeLargeChain(inputs);
+    const Graph optimized = Must(Optimize(graph, target_.activations()));
+    Random random(seed);
+    std::vector<BestRecord> schedules;
+    for (const TaskUses& uses : ExtractTasks(optimized)) {
+      if (const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine()))
+        schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
+    }
+    const ScheduleBook book(schedules);
+    SCOPED_TRACE(absl::StrCat("seed ", seed, "\n", ToString(optimized)));
+    ASSERT_TRUE(std::ranges::any_of(Must(PlanTaskCalls(optimized, target_, threads, book)).of_node,
+                                    [](const auto& call) { return call.second.joins_next; }));
+    const Array expected = Must(Interpret(Must(Canonicalize(graph, target_.activations())), inputs))[0];
+    ASSERT_TRUE(Must(BuildAndRun(graph, inputs, book, threads))[0].bytes() == expected.bytes());
   }
 }
 
