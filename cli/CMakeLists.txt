@@ -1,8 +1,10 @@
-hone_library(cli SOURCES bench.cc build.cc inspect.cc loading.cc local_runner.cc log.cc output.cc progress.cc run.cc tune.cc values.cc
+hone_library(cli SOURCES
+  bench.cc build.cc farm_client.cc inspect.cc interrupts.cc jobs.cc loading.cc local_runner.cc log.cc output.cc progress.cc
+  run.cc serve.cc tune.cc tuning_report.cc values.cc worker.cc
   PUBLIC hone_graph nlohmann_json::nlohmann_json
-  PRIVATE hone_build hone_import hone_tuner hone_worker spdlog::spdlog)
+  PRIVATE hone_build hone_farm_worker hone_import hone_server hone_tuner spdlog::spdlog)
+target_compile_definitions(hone_cli PUBLIC HONE_VERSION="${PROJECT_VERSION}")
 
 add_executable(hone main.cc)
 target_link_libraries(hone PRIVATE hone_cli CLI11::CLI11)
-target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 set_target_properties(hone PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "cli/farm_client.h"
 #include "cli/loading.h"
 #include "cli/values.h"
 #include "nlohmann/json.hpp"
@@ -21,7 +22,7 @@ std::string TuneCommand(const Flags& flags, const Target& target) {
   for (const auto& [name, shape] : flags.shapes)
     absl::StrAppend(&command, " --shape ", ShellWord(name + "=" + ToString(shape)));
   if (flags.db) absl::StrAppend(&command, " --db ", ShellWord(*flags.db));
-  return command;
+  return command + ServerFlags(flags);
 }
 
 absl::Status CheckStrict(const BuildPlan& plan, const std::vector<Target>& named, const Flags& flags) {

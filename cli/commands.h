@@ -3,10 +3,12 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "src/base/access.h"
 #include "src/base/status.h"
 #include "src/graph/tensor_type.h"
 
@@ -28,6 +30,8 @@ struct Flags {
   std::optional<int64_t> trials;
   std::string search = "model";
   uint64_t seed = 0;
+  std::set<int> thread_counts = {1};
+  bool detach = false;
 
   std::string output_dir;
   std::string name = "model";
@@ -46,6 +50,28 @@ struct Flags {
   int64_t keep = 20;
   bool stale = false;
 
+  // Of the farm's commands. For `hone serve`, `tls_ca` vouches for clients.
+  std::optional<Address> server;
+  std::optional<std::string> token_file;
+  std::optional<std::string> tls_ca;
+  std::optional<std::string> tls_cert;
+  std::optional<std::string> tls_key;
+  bool insecure = false;
+
+  std::optional<Address> listen;
+  std::optional<Address> http;
+  std::optional<std::string> worker_token_file;
+  int64_t max_upload_mib = 1024;
+  absl::Duration lease = absl::Seconds(15);
+
+  std::optional<std::string> worker_name;
+  absl::Duration exit_when_idle = absl::InfiniteDuration();
+  std::optional<std::string> alive_file;
+  bool no_pin = false;
+  bool verbose = false;
+
+  int64_t job = 0;
+
   std::string log_path() const { return db.value_or("hone.db"); }
 };
 
@@ -60,9 +86,17 @@ absl::Status LogExport(const Flags& flags);
 absl::Status LogImport(const Flags& flags);
 absl::Status LogMerge(const Flags& flags);
 absl::Status LogPrune(const Flags& flags);
+absl::Status Serve(const Flags& flags);
+absl::Status Work(const Flags& flags);
+absl::Status JobsList(const Flags& flags);
+absl::Status JobsWatch(const Flags& flags);
+absl::Status JobsCancel(const Flags& flags);
 
-// The hidden subcommand that makes hone a measuring child.
+// The hidden subcommands that make hone its own child: one that measures, and one that reads an upload.
+inline constexpr const char* kThisProgram = "/proc/self/exe";
 inline constexpr const char* kTrialChildCommand = "internal-trial-child";
 int TrialChild();
+inline constexpr const char* kExtractionChildCommand = "internal-extraction-child";
+int ExtractionChild(const std::string& model);
 
 }  // namespace hone::cli

@@ -1,5 +1,8 @@
 #include "cli/loading.h"
 
+#include <sched.h>
+
+#include "cli/farm_client.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
 #include "src/build/lock_file.h"
@@ -24,8 +27,9 @@ absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path) {
 }
 
 absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags) {
-  if (flags.lock) {
-    HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, ReadLockFile(*flags.lock));
+  if (flags.lock || flags.server) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records,
+                          flags.lock ? ReadLockFile(*flags.lock) : FetchBestRecords(flags));
     return ScheduleBook(records);
   }
   absl::StatusOr<Log> log = Log::Open(flags.log_path(), LogAccess::kRead);
@@ -77,6 +81,13 @@ absl::Status CheckHostRuns(const Target& target) {
   if (HostRuns(target)) return absl::OkStatus();
   return Invalid("this machine (", NativeTarget().name, ") cannot run code for ", target.name, ", which needs ",
                  target.isa->name, ". Run this command on a machine that has it; `hone build` works for any CPU");
+}
+
+absl::Status CheckThreadsFit(int threads) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || threads <= CPU_COUNT(&allowed)) return absl::OkStatus();
+  return Invalid("--threads ", threads, " cannot be timed on the ", Count(CPU_COUNT(&allowed), "CPU"),
+                 " that this process may use");
 }
 
 Json TaskJson(const Task& task, int64_t count) {

@@ -11,7 +11,7 @@ namespace hone::cli {
 // Prints the importer's notices.
 absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& flags);
 
-// From --lock, or else from the log. Without either, the book is empty.
+// From --lock, or --server, or else the log. Without any, the book is empty.
 absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags);
 absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path);
 
@@ -22,6 +22,7 @@ absl::StatusOr<LoadedModel> BuildAndLoad(const Graph& imported, const Flags& fla
 absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const Flags& flags);
 
 absl::Status CheckHostRuns(const Target& target);
+absl::Status CheckThreadsFit(int threads);
 
 // The keys that every listing of tasks has.
 Json TaskJson(const Task& task, int64_t count);

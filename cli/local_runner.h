@@ -1,16 +1,15 @@
-// Measures on this machine, in a child process that is this same binary.
+// Measures on this machine, in a child that is this same binary. It is cancelled by what Interrupts catches.
 #pragma once
 
+#include "cli/interrupts.h"
 #include "tuner/runner.h"
 #include "worker/trial_process.h"
 
 namespace hone::cli {
 
-// While one exists, SIGINT and SIGTERM cancel the measuring instead of ending the process; a second signal ends it.
 class LocalRunner : public Runner {
  public:
   LocalRunner();
-  ~LocalRunner() override;
 
   absl::StatusOr<v1::TrialResult> Run(const v1::TrialRequest& request, absl::Time deadline) override {
     return process_.Run(request, deadline);

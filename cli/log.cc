@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cli/farm_client.h"
 #include "cli/loading.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
@@ -12,9 +13,14 @@
 namespace hone::cli {
 namespace {
 
+absl::StatusOr<std::vector<BestRecord>> AllRecords(const Flags& flags) {
+  if (flags.server) return FetchBestRecords(flags);
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
+  return log.AllBest();
+}
+
 // Keeps the records that the models, --cpu and --threads select.
-absl::StatusOr<std::vector<BestRecord>> SelectedRecords(Log& log, const Flags& flags) {
-  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, log.AllBest());
+absl::StatusOr<std::vector<BestRecord>> Selected(std::vector<BestRecord> records, const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(flags.cpus));
   std::set<std::string> keys;
   for (const std::string& path : flags.models) {
@@ -72,7 +78,8 @@ absl::Status ReportChanges(const char* verb, const Log::Changes& changes, const 
 
 absl::Status LogList(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
-  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, SelectedRecords(log, flags));
+  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, log.AllBest());
+  HONE_ASSIGN_OR_RETURN(records, Selected(std::move(records), flags));
   HONE_ASSIGN_OR_RETURN(auto trials, log.CountSearchTrials());
   std::ranges::stable_sort(records, {}, &BestRecord::slot);
   Json list = Json::array();
@@ -107,8 +114,8 @@ absl::Status LogLookup(const Flags& flags) {
 }
 
 absl::Status LogExport(const Flags& flags) {
-  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
-  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> selected, SelectedRecords(log, flags));
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> all, AllRecords(flags));
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> selected, Selected(all, flags));
   const ScheduleBook book(selected);
   std::vector<BestRecord> records;
   Json list = Json::array();

@@ -33,6 +33,9 @@ class CommandLine {
     AddRun();
     AddBench();
     AddLog();
+    AddServe();
+    AddWorker();
+    AddJobs();
   }
 
   int Main(int argc, char** argv) {
@@ -65,7 +68,7 @@ class CommandLine {
       const auto given = [&](const char* flag) {
         return command.get_option_no_throw(flag) != nullptr && command.count(flag) > 0;
       };
-      chosen_ = run;
+      if (chosen_ == nullptr) chosen_ = run;  // A subcommand has been first.
       flags_.cpus_given = given("--cpu");
       flags_.threads_given = given("--threads");
     });
@@ -108,6 +111,86 @@ class CommandLine {
     command.add_option("--db", flags_.db, "The tuning log (default hone.db)")->type_name("FILE");
   }
 
+  template <typename Value, typename Parse>
+  static CLI::Option& AddParsed(CLI::App& command, const char* flag, Value& value, Parse parse, const char* type,
+                                const std::string& help) {
+    const auto set = [flag, &value, parse](const std::string& text) { value = OrUsageError(flag, parse(text)); };
+    return *command.add_option_function<std::string>(flag, set, help)->type_name(type);
+  }
+
+  static CLI::Option& AddFile(CLI::App& command, const char* flag, std::optional<std::string>& file, const char* help) {
+    return *command.add_option(flag, file, help)->type_name("FILE")->group("Access");
+  }
+
+  // Call this after the flags that --server replaces.
+  CLI::Option& AddServer(CLI::App& command, const std::string& help) {
+    CLI::Option& server = AddParsed(command, "--server", flags_.server, ParseAddress, "HOST:PORT", help);
+    for (const char* flag : {"--db", "--lock"}) {
+      if (CLI::Option* replaced = command.get_option_no_throw(flag)) server.excludes(replaced);
+    }
+    AddFile(command, "--token-file", flags_.token_file,
+            "Holds the token that the server wants (default $HONE_TOKEN_FILE)");
+    AddFile(command, "--tls-ca", flags_.tls_ca,
+            "Use TLS, and trust this authority instead of the system's (default $HONE_TLS_CA)");
+    AddFile(command, "--tls-cert", flags_.tls_cert,
+            "This client's certificate, for mutual TLS (default $HONE_TLS_CERT)");
+    AddFile(command, "--tls-key", flags_.tls_key, "Its key (default $HONE_TLS_KEY)");
+    command.add_flag("--insecure", flags_.insecure, "Use no TLS, though the server is not on loopback")
+        ->group("Access");
+    return server;
+  }
+
+  void AddServe() {
+    CLI::App& command =
+        Add(app_, "serve", "Run a farm's server, which takes jobs, steers workers and owns the log", Serve);
+    AddParsed(command, "--listen", flags_.listen, ParseAddress, "HOST:PORT",
+              absl::StrCat("For gRPC (default ", kDefaultFarmAddress, ")"));
+    AddParsed(command, "--http", flags_.http, ParseAddress, "HOST:PORT", "Serve /metrics and /healthz here");
+    AddDb(command);
+    command.add_option("--max-upload", flags_.max_upload_mib, "For all the files of a job (default 1024)")
+        ->type_name("MIB")
+        ->check(CLI::Range(1, 1 << 20));
+    AddParsed(command, "--lease", flags_.lease, ParseLease, "TIME",
+              "A worker that is silent this long loses its work (default 15s)");
+    AddFile(command, "--token-file", flags_.token_file, "Holds the token that clients must give");
+    AddFile(command, "--worker-token-file", flags_.worker_token_file, "Holds a token that can only take work");
+    AddFile(command, "--tls-cert", flags_.tls_cert, "The server's certificate");
+    AddFile(command, "--tls-key", flags_.tls_key, "Its key");
+    AddFile(command, "--tls-client-ca", flags_.tls_ca, "Admit only clients with a certificate from this authority");
+    command.add_flag("--insecure", flags_.insecure, "Listen beyond loopback without TLS and a token")->group("Access");
+  }
+
+  void AddWorker() {
+    CLI::App& command = Add(app_, "worker", "Measure on this machine for a farm's server", Work);
+    AddCpu(command);
+    AddThreads(command);
+    command.get_option("--threads")->description("Cores to hold, and so the most threads that it can time (default 1)");
+    command.add_option("--name", flags_.worker_name, "What the server calls it (default HOST-PID)")->type_name("NAME");
+    AddParsed(command, "--exit-when-idle", flags_.exit_when_idle, ParseBudget, "TIME",
+              "End once no job has needed it for this long");
+    command.add_option("--alive-file", flags_.alive_file, "Touch this every few seconds, for a liveness probe")
+        ->type_name("FILE");
+    command.add_flag("--no-pin", flags_.no_pin, "Share cores with other workers");
+    command.add_flag("--verbose", flags_.verbose, "Print the id of each result that the server has stored");
+    AddServer(command, absl::StrCat("(default ", kDefaultFarmAddress, ")"));
+  }
+
+  void AddJobs() {
+    CLI::App& jobs = Add(app_, "jobs", "Show a farm's jobs and workers", JobsList);
+    AddServer(jobs, absl::StrCat("(default ", kDefaultFarmAddress, ")"));
+    jobs.require_subcommand(0, 1)->fallthrough();
+    const auto add = [&](const char* name, const char* help, absl::Status (*run)(const Flags&)) {
+      return jobs.add_subcommand(name, help)->footer("It also takes the flags of `hone jobs`.")->callback([this, run] {
+        chosen_ = run;
+      });
+    };
+    add("list", "The same as no subcommand", JobsList);
+    for (CLI::App* command : {add("watch", "Follow a job to its end, and print its results", JobsWatch),
+                              add("cancel", "End a job; its results so far stay", JobsCancel)}) {
+      command->add_option("job", flags_.job, "Its number")->required();
+    }
+  }
+
   void AddInspect() {
     CLI::App& command =
         Add(app_, "inspect", "Show a model's inputs, outputs and tasks, and its float and unsupported nodes", Inspect);
@@ -117,23 +200,27 @@ class CommandLine {
   }
 
   void AddTune() {
-    CLI::App& command = Add(app_, "tune", "Find the fastest schedules on this machine, and log them", Tune);
+    CLI::App& command = Add(app_, "tune", "Find the fastest schedules, on this machine or a farm, and log them", Tune);
     AddModel(command).required();
-    const auto set_budget = [this](const std::string& text) {
-      flags_.budget = OrUsageError("--budget", ParseBudget(text));
-    };
-    command
-        .add_option_function<std::string>("--budget", set_budget,
-                                          "Time for the whole job (default 90s, or no limit with --trials)")
-        ->type_name("TIME");
+    AddParsed(command, "--budget", flags_.budget, ParseBudget, "TIME",
+              "Time for the whole job (default 90s, or no limit with --trials)");
     command.add_option("--trials", flags_.trials, "Candidates to try over the whole job")
         ->check(CLI::Range(0, INT32_MAX));
     command.add_option("--search", flags_.search, "What picks candidates (default model)")
         ->check(CLI::IsMember({"model", "random"}));
     command.add_option("--seed", flags_.seed, "Seeds the search (default 0)");
     AddCpu(command);
-    AddThreads(command);
+    const auto set_threads = [this](const std::vector<int>& counts) {
+      flags_.thread_counts = {counts.begin(), counts.end()};
+    };
+    command.add_option_function<std::vector<int>>("--threads", set_threads, "Threads that run the model (default 1)")
+        ->type_name("N[,N]")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(1, kMaxThreads));
     AddDb(command);
+    CLI::Option& server = AddServer(command, "Tune on this farm; without --cpu, for every kind of CPU that it has");
+    command.add_flag("--detach", flags_.detach, "Only submit the job")->needs(&server);
   }
 
   // What decides the code of a built model.
@@ -144,6 +231,7 @@ class CommandLine {
     AddDb(command);
     command.add_option("--lock", flags_.lock, "Take schedules from this lock file, and ignore the log")
         ->type_name("FILE");
+    AddServer(command, "Take schedules from this farm");
   }
 
   void AddOutputDir(CLI::App& command, const std::string& description) {
@@ -196,6 +284,7 @@ class CommandLine {
         ->check(CLI::Range(0, INT32_MAX));
     prune.add_flag("--stale", flags_.stale, "Also drop best schedules that an older code generator measured");
     for (CLI::App* command : {&list, &lock, &import, &merge, &prune}) AddDb(*command);
+    AddServer(lock, "From this farm's log");
   }
 
   Flags flags_;
@@ -209,5 +298,7 @@ class CommandLine {
 int main(int argc,
          char** argv) {  // NOLINT(bugprone-exception-escape): only a mistake in declaring the flags would throw.
   if (argc == 2 && std::string(argv[1]) == hone::cli::kTrialChildCommand) return hone::cli::TrialChild();
+  if (argc == 3 && std::string(argv[1]) == hone::cli::kExtractionChildCommand)
+    return hone::cli::ExtractionChild(argv[2]);
   return hone::cli::CommandLine().Main(argc, argv);
 }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cli/output.h"
 #include "src/base/text.h"
@@ -29,30 +30,30 @@ size_t TerminalWidth() {
 
 }  // namespace
 
-Progress::Progress(absl::Time start, const TuningOptions& options)
-    : start_(start), options_(options), terminal_(IsTerminal()), next_(start) {}
+Progress::Progress() : terminal_(IsTerminal()) {}
 
 Progress::~Progress() {
   if (terminal_) std::fputs(kWipeLine, stderr);
 }
 
-void Progress::Show(const TuningReport& report) {
+void Progress::Say(const std::string& message) const {
+  if (terminal_) std::fputs(kWipeLine, stderr);
+  Notice(message);
+}
+
+void Progress::Show(const ProgressFigures& figures) {
   const absl::Time now = absl::Now();
   if (now < next_) return;
   next_ =
       now + (terminal_ ? absl::Milliseconds(100) : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
 
-  // Whichever limit is nearer decides.
-  double done = absl::FDivDuration(now - start_, options_.deadline - start_);
-  if (options_.trials) done = std::max(done, Ratio(report.trials, std::max<int64_t>(*options_.trials, 1)));
-  done = std::min(done, 1.0);
+  const double done = figures.done > 0 ? std::min(figures.done, 1.0) : 0;
   std::string text = absl::StrFormat("%3.0f%%  ", 100 * done);
-  if (done > 0) absl::StrAppend(&text, Fixed(absl::ToDoubleSeconds(now - start_) * (1 - done) / done, 0), " s left, ");
-  absl::StrAppend(&text, Count(report.trials, "trial"));
-  if (const double best = report.Total(&BestRecord::best_us); best > 0) {
-    absl::StrAppend(&text, ", ", Fixed(best / 1000, 3), " ms, gain ",
-                    Fixed(report.Total(&BestRecord::default_us) / best, 2), "x");
-  }
+  if (figures.seconds_left) absl::StrAppend(&text, Fixed(*figures.seconds_left, 0), " s left, ");
+  absl::StrAppend(&text, Count(figures.trials, "trial"));
+  if (figures.best_us > 0)
+    absl::StrAppend(&text, ", ", Fixed(figures.best_us / 1000, 3), " ms, gain ",
+                    Fixed(figures.default_us / figures.best_us, 2), "x");
   if (!terminal_) return Notice(text);
   const auto filled = static_cast<size_t>(done * kBarWidth);
   const std::string line =

@@ -1,25 +1,37 @@
 // A tuning job's progress on stderr: a bar that is redrawn on a terminal, and a line now and then anywhere else.
 #pragma once
 
-#include "tuner/tuner.h"
+#include <optional>
+#include <string>
+
+#include "absl/time/clock.h"
 
 namespace hone::cli {
 
+struct ProgressFigures {
+  double done = 0;  // From 0 to 1.
+  std::optional<double> seconds_left;
+  int64_t trials = 0;
+  double default_us = 0;
+  double best_us = 0;
+};
+
 class Progress {
  public:
-  Progress(absl::Time start, const TuningOptions& options);
+  Progress();
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   // Wipes the bar.
   ~Progress();
 
-  void Show(const TuningReport& report);
+  void Show(const ProgressFigures& figures);
+  // A notice above the bar.
+  void Say(const std::string& message) const;
 
  private:
-  absl::Time start_;
-  const TuningOptions& options_;
+  absl::Time start_ = absl::Now();
+  absl::Time next_ = start_;
   bool terminal_;
-  absl::Time next_;
 };
 
 }  // namespace hone::cli

@@ -30,6 +30,12 @@ absl::StatusOr<absl::Duration> ParseBudget(const std::string& text) {
   return Invalid("'", text, "' is not a length of time, such as 90, 90s or 1.5m");
 }
 
+absl::StatusOr<absl::Duration> ParseLease(const std::string& text) {
+  HONE_ASSIGN_OR_RETURN(const absl::Duration lease, ParseBudget(text));
+  if (lease < absl::Seconds(1)) return Invalid("a lease lasts at least a second");
+  return lease;
+}
+
 std::string ShellWord(const std::string& word) {
   const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {
     return absl::ascii_isalnum(c) || absl::string_view("_-+=,./:").find(c) != absl::string_view::npos;

@@ -15,6 +15,9 @@ absl::StatusOr<std::pair<std::string, Shape>> ParseShapeFlag(const std::string& 
 // "90", "90s", "1.5m" or "1h30m".
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
 
+// The same, of a second or more.
+absl::StatusOr<absl::Duration> ParseLease(const std::string& text);
+
 // The word as a shell needs it.
 std::string ShellWord(const std::string& word);
 

@@ -1,4 +1,4 @@
-hone_library(base SOURCES base/files.cc base/text.cc
+hone_library(base SOURCES base/access.cc base/files.cc base/text.cc
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::time
   PRIVATE PkgConfig::Crypto protobuf::libprotobuf)
 
@@ -28,10 +28,10 @@ add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
 hone_library(import SOURCES
   import/elementwise.cc import/import.cc import/layers.cc import/npy.cc import/session.cc import/shaping.cc
   import/onnx.cc import/onnx_arithmetic.cc import/onnx_layers.cc import/onnx_quantized.cc import/onnx_resize.cc
-  import/onnx_shaping.cc import/onnx_tensor.cc
+  import/onnx_shaping.cc import/onnx_tensor.cc import/tunable.cc
   import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc import/tflite_names.cc import/tflite_shaping.cc
   ${TFLITE_HEADER}
-  PUBLIC hone_passes
+  PUBLIC hone_passes hone_task
   PRIVATE onnx_proto flatbuffers::flatbuffers)
 
 hone_library(task SOURCES task/extract.cc task/key.cc task/task.cc PUBLIC hone_graph hone_proto)
@@ -44,14 +44,15 @@ hone_library(schedule SOURCES
   PUBLIC hone_task hone_target)
 
 hone_library(codegen SOURCES
-  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc codegen/depthwise_in_registers.cc codegen/tail.cc codegen/fused_kernel.cc codegen/elementwise_kernels.cc
+  codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc
+  codegen/depthwise_in_registers.cc codegen/elementwise_kernels.cc codegen/fused_kernel.cc codegen/tail.cc
   codegen/gemm.cc codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc
   codegen/module.cc codegen/movement_kernels.cc codegen/packing.cc codegen/product_kernels.cc
   codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/vector_builder.cc
   PUBLIC hone_schedule hone_reference
   PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
 
-hone_library(log SOURCES log/log.cc log/schema.cc log/sqlite.cc log/upkeep.cc
+hone_library(log SOURCES log/jobs.cc log/log.cc log/schema.cc log/sqlite.cc log/upkeep.cc
   PUBLIC hone_schedule
   PRIVATE SQLite::SQLite3)
 

@@ -17,13 +17,16 @@ endif()
 add_executable(faulty_child worker/faulty_child.cc)
 target_link_libraries(faulty_child PRIVATE hone_worker)
 
+add_executable(simulated_workers bench/simulated_workers.cc)
+target_link_libraries(simulated_workers PRIVATE hone_farm_worker)
+
 add_executable(hone_tests
   src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc src/graph/functions_test.cc
   src/log/log_test.cc src/runtime/pool_test.cc src/schedule/space_test.cc src/task/key_test.cc
-  support/random.cc support/targets.cc
+  server/dispatcher_test.cc support/random.cc support/targets.cc
   tuner/tuner_test.cc worker/faults_test.cc
   ${ARM_RUNNER})
-target_link_libraries(hone_tests PRIVATE hone_build hone_import hone_tuner hone_worker SQLite::SQLite3 GTest::gmock_main)
+target_link_libraries(hone_tests PRIVATE hone_build hone_farm_worker hone_import hone_server SQLite::SQLite3 GTest::gmock_main)
 target_compile_options(hone_tests PRIVATE -O1)
 target_compile_definitions(hone_tests PRIVATE
   HONE_NATIVE_RUNNER="$<TARGET_FILE:run_library>" HONE_ARM_RUNNER="${ARM_RUNNER}" HONE_FAULTY_CHILD="$<TARGET_FILE:faulty_child>")

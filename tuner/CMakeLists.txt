@@ -1,3 +1,3 @@
-hone_library(tuner SOURCES cost_model.cc features.cc task_search.cc task_tuner.cc tuner.cc
+hone_library(tuner SOURCES campaign.cc cost_model.cc features.cc report.cc task_search.cc task_tuner.cc tuner.cc workbench.cc
   PUBLIC hone_log
   PRIVATE PkgConfig::XGBoost)

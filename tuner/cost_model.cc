@@ -26,31 +26,23 @@ absl::StatusOr<std::shared_ptr<void>> MakeMatrix(const Features* rows, size_t co
 
 double Prior(const Features& features) { return std::min(Featurizer::EstimatedRelative(features), kHopeless); }
 
-}  // namespace
-
-void CostModel::Add(const Features& features, std::optional<double> relative) {
-  const double time = std::min(relative.value_or(kHopeless), kHopeless);
-  rows_.push_back(features);
-  labels_.push_back(static_cast<float>(std::log(time / Prior(features))));
-  weights_.push_back(static_cast<float>(1 / (time * time)));  // The order among the fast ones is what counts.
-}
-
-bool CostModel::IsStale() const {
-  return std::ssize(rows_) - trained_on_ >= std::max(kFewestNewExamples, std::min(trained_on_, kMaxExamples) / 8);
-}
-
-absl::Status CostModel::Train() {
-  if (rows_.empty()) return absl::OkStatus();
-  const size_t count = std::min<size_t>(rows_.size(), kMaxExamples);
-  const size_t first = rows_.size() - count;
-  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<void> matrix, MakeMatrix(&rows_[first], count));
-  HONE_RETURN_IF_ERROR(Checked(XGDMatrixSetFloatInfo(matrix.get(), "label", &labels_[first], count)));
-  HONE_RETURN_IF_ERROR(Checked(XGDMatrixSetFloatInfo(matrix.get(), "weight", &weights_[first], count)));
+absl::StatusOr<CostModel::Trees> Train(const std::deque<std::pair<Features, double>>& examples, uint64_t seed) {
+  std::vector<Features> rows;
+  std::vector<float> labels;
+  std::vector<float> weights;
+  for (const auto& [features, time] : examples) {
+    rows.push_back(features);
+    labels.push_back(static_cast<float>(std::log(time / Prior(features))));
+    weights.push_back(static_cast<float>(1 / (time * time)));  // The order among the fast ones is what counts.
+  }
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<void> matrix, MakeMatrix(rows.data(), rows.size()));
+  HONE_RETURN_IF_ERROR(Checked(XGDMatrixSetFloatInfo(matrix.get(), "label", labels.data(), rows.size())));
+  HONE_RETURN_IF_ERROR(Checked(XGDMatrixSetFloatInfo(matrix.get(), "weight", weights.data(), rows.size())));
 
   BoosterHandle handle = nullptr;
   DMatrixHandle training = matrix.get();
   HONE_RETURN_IF_ERROR(Checked(XGBoosterCreate(&training, 1, &handle)));
-  const std::shared_ptr<void> booster(handle, XGBoosterFree);
+  std::shared_ptr<void> booster(handle, XGBoosterFree);
   // One thread, because OpenMP's idle threads would spin while a kernel is being timed.
   const std::vector<std::pair<const char*, std::string>> settings = {{"nthread", "1"},
                                                                      {"verbosity", "0"},
@@ -62,14 +54,29 @@ absl::Status CostModel::Train() {
                                                                      {"eta", "0.2"},
                                                                      {"min_child_weight", "1"},
                                                                      {"colsample_bytree", "0.7"},
-                                                                     {"seed", absl::StrCat(seed_ % INT32_MAX)}};
+                                                                     {"seed", absl::StrCat(seed % INT32_MAX)}};
   for (const auto& [name, value] : settings)
     HONE_RETURN_IF_ERROR(Checked(XGBoosterSetParam(handle, name, value.c_str())));
   for (int round = 0; round < kRounds; ++round)
     HONE_RETURN_IF_ERROR(Checked(XGBoosterUpdateOneIter(handle, round, training)));
-  booster_ = booster;
-  trained_on_ = std::ssize(rows_);
-  return absl::OkStatus();
+  return booster;
+}
+
+}  // namespace
+
+void CostModel::Add(const Features& features, std::optional<double> relative) {
+  examples_.emplace_back(features, std::clamp(relative.value_or(kHopeless), 1 / kHopeless / kHopeless, kHopeless));
+  if (std::ssize(examples_) > kMaxExamples) examples_.pop_front();
+  ++added_since_training_;
+}
+
+bool CostModel::IsStale() const {
+  return added_since_training_ >= std::max(kFewestNewExamples, std::ssize(examples_) / 9);
+}
+
+std::function<absl::StatusOr<CostModel::Trees>()> CostModel::PrepareTraining() {
+  added_since_training_ = 0;
+  return [examples = examples_, seed = seed_] { return Train(examples, seed); };
 }
 
 absl::StatusOr<std::vector<double>> CostModel::Predict(const std::vector<Features>& rows) const {

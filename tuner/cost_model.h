@@ -1,6 +1,8 @@
 // One XGBoost model for all tasks. It predicts a schedule's time as a multiple of its task's default schedule's.
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -21,7 +23,10 @@ class CostModel {
   void Add(const Features& features, std::optional<double> relative);
   // Whether enough has been added since the last training to be worth another.
   bool IsStale() const;
-  absl::Status Train();
+  // A training works on its own copy of the examples, so it may run on another thread. REQUIRES: IsStale().
+  using Trees = std::shared_ptr<void>;
+  std::function<absl::StatusOr<Trees>()> PrepareTraining();
+  void Adopt(Trees trees) { booster_ = std::move(trees); }
   bool trained() const { return booster_ != nullptr; }
 
   // The trees learn how the analytic estimate errs, so before any training this gives that estimate.
@@ -29,11 +34,9 @@ class CostModel {
 
  private:
   uint64_t seed_;
-  std::vector<Features> rows_;
-  std::vector<float> labels_;
-  std::vector<float> weights_;
-  int64_t trained_on_ = 0;
-  std::shared_ptr<void> booster_;
+  std::deque<std::pair<Features, double>> examples_;
+  int64_t added_since_training_ = 0;
+  Trees booster_;
 };
 
 }  // namespace hone

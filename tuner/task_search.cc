@@ -14,6 +14,8 @@ constexpr int kPatience = 300;
 // One proposal in this many ignores the model, so that the model can find out where it is wrong.
 constexpr uint64_t kExplorationOdds = 8;
 constexpr int64_t kDescendAfter = 8;
+// Among values with this many trials, the model chooses.
+constexpr int64_t kFamiliar = 3;
 // Less than this may be noise.
 constexpr double kRealGain = 0.985;
 
@@ -21,16 +23,28 @@ constexpr double kRealGain = 0.985;
 
 TaskSearch::TaskSearch(const Task& task, const Isa& isa, int threads, const v1::Machine& machine,
                        const Schedule& default_schedule)
-    : space_(task, isa), featurizer_(task, isa, threads, machine, default_schedule) {
+    : space_(task, isa), featurizer_(task, isa, threads, machine, default_schedule), centre_(default_schedule) {
   tried_[default_schedule.SerializeAsString()] = {default_schedule, 1};
 }
 
 void TaskSearch::Observe(const Schedule& schedule, std::optional<double> relative) {
   if (!tried_.insert_or_assign(schedule.SerializeAsString(), Tried{schedule, relative}).second) return;
   ++tried_since_gain_;
+  for (int field = 1; field <= Schedule::descriptor()->field_count(); ++field)
+    ++value_trials_[{field, GetKnob(schedule, field)}];
   if (!relative || *relative > lowest_ * kRealGain) return;
   lowest_ = *relative;
+  centre_ = schedule;
   tried_since_gain_ = 0;
+}
+
+int64_t TaskSearch::Familiarity(const Schedule& schedule) const {
+  int64_t fewest = INT64_MAX;
+  for (int field = 1; field <= Schedule::descriptor()->field_count(); ++field) {
+    const auto found = value_trials_.find({field, GetKnob(schedule, field)});
+    fewest = std::min(fewest, found == value_trials_.end() ? 0 : found->second);
+  }
+  return fewest;
 }
 
 std::vector<Schedule> TaskSearch::Leaders(size_t count) const {
@@ -38,9 +52,10 @@ std::vector<Schedule> TaskSearch::Leaders(size_t count) const {
   for (const auto& [key, tried] : tried_) {
     if (tried.relative) timed.push_back(&tried);
   }
-  std::ranges::stable_sort(timed, {}, &Tried::relative);
+  count = std::min(count, timed.size());
+  std::ranges::partial_sort(timed, timed.begin() + static_cast<int64_t>(count), {}, &Tried::relative);
   std::vector<Schedule> leaders;
-  for (size_t i = 0; i < std::min(count, timed.size()); ++i) leaders.push_back(timed[i]->schedule);
+  for (size_t i = 0; i < count; ++i) leaders.push_back(timed[i]->schedule);
   return leaders;
 }
 
@@ -52,13 +67,14 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
   const auto offer = [&](const std::optional<Schedule>& schedule) {
     if (!schedule) return;
     std::string key = schedule->SerializeAsString();
-    if (!tried_.contains(key) && pooled.insert(std::move(key)).second) pool.push_back(*schedule);
+    if (IsNew(key) && pooled.insert(std::move(key)).second) pool.push_back(*schedule);
   };
   const std::vector<Schedule> parents = Leaders(kParents);
-  size_t neighbours = 0;  // Of the leader; they come first in the pool.
+  size_t neighbours = 0;  // Of the centre; they come first in the pool.
   if (strategy == Strategy::kModel && !parents.empty()) {
-    for (const Schedule& neighbour : space_.Neighbours(parents.front())) offer(neighbour);
+    for (const Schedule& neighbour : space_.Neighbours(centre_)) offer(neighbour);
     neighbours = pool.size();
+    for (const Schedule& neighbour : space_.Neighbours(parents.front())) offer(neighbour);
     for (int i = 0; i < kMutations; ++i) offer(space_.Mutate(parents[random() % parents.size()], random));
     for (const Schedule& hint : hints) offer(space_.Normalize(hint));
     for (int i = 0; i < kRandomPoints; ++i) offer(space_.Random(random));
@@ -83,12 +99,13 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
   while (proposals.size() < count && !ranking.empty()) {
     const bool explore = random() % kExplorationOdds == 0;
     auto pick = ranking.begin() + (explore ? static_cast<int64_t>(random() % ranking.size()) : 0);
-    // Once gains dry up, every other pick is a neighbour of the leader: a model that is wrong about them would never
-    // learn it.
-    if (!explore && tried_since_gain_ >= kDescendAfter && proposals.size() % 2 == 1) {
-      const auto neighbour =
-          std::ranges::find_if(ranking, [&](const auto& entry) { return entry.second < neighbours; });
-      if (neighbour != ranking.end()) pick = neighbour;
+    // Once gains dry up, every other pick is a neighbour of the centre with a value that has seldom been tried: a model
+    // that is wrong about it would never learn so.
+    const bool descend = !explore && tried_since_gain_ >= kDescendAfter && proposals.size() % 2 == 1;
+    if (descend) {
+      pick = std::ranges::min_element(ranking, {}, [&](const auto& entry) {
+        return entry.second < neighbours ? std::min(Familiarity(pool[entry.second]), kFamiliar) : kFamiliar + 1;
+      });
     }
     proposals.push_back(
         {pool[pick->second], model.trained() && !explore ? std::optional(predictions[pick->second]) : std::nullopt});

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <random>
+#include <set>
 
 #include "src/schedule/space.h"
 #include "tuner/cost_model.h"
@@ -28,6 +29,11 @@ class TaskSearch {
   // Without a time, the schedule failed. A later time of the same schedule replaces the earlier.
   void Observe(const Schedule& schedule, std::optional<double> relative);
 
+  // Keeps a schedule from being proposed while it is being measured.
+  void Reserve(const Schedule& schedule) { reserved_.insert(schedule.SerializeAsString()); }
+  void Release(const Schedule& schedule) { reserved_.erase(schedule.SerializeAsString()); }
+  bool IsNew(const Schedule& schedule) const { return IsNew(schedule.SerializeAsString()); }
+
   // Up to `count` distinct schedules that have not been tried; none once no more can be found. `hints` are schedules
   // that did well on other tasks, and need not be legal here.
   absl::StatusOr<std::vector<Proposal>> Propose(size_t count, Strategy strategy, const CostModel& model,
@@ -37,6 +43,7 @@ class TaskSearch {
   std::vector<Schedule> Leaders(size_t count) const;
   int64_t tried() const { return std::ssize(tried_) - 1; }
   int64_t tried_since_gain() const { return tried_since_gain_; }
+  int64_t reserved() const { return std::ssize(reserved_); }
 
  private:
   struct Tried {
@@ -44,9 +51,17 @@ class TaskSearch {
     std::optional<double> relative;
   };
 
+  // Trials so far of the schedule's rarest knob value.
+  int64_t Familiarity(const Schedule& schedule) const;
+  bool IsNew(const std::string& key) const { return !tried_.contains(key) && !reserved_.contains(key); }
+
   Space space_;
   Featurizer featurizer_;
   std::map<std::string, Tried> tried_;  // By serialized schedule, the default among them.
+  std::set<std::string> reserved_;
+  std::map<std::pair<int, uint32_t>, int64_t> value_trials_;  // By knob and value.
+  // Of the last real gain. The leader would not do as the centre of a descent: among ties it keeps changing.
+  Schedule centre_;
   double lowest_ = 1;
   int64_t tried_since_gain_ = 0;
 };

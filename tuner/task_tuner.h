@@ -1,53 +1,78 @@
-// One task's measurements: each goes to the runner, then to the log, then to the search.
+// One task on one kind of CPU: makes requests for measurements, and draws conclusions from their results. It waits for
+// nothing, so any number of candidates can be out at once.
 #pragma once
 
-#include "tuner/tuner.h"
+#include "tuner/report.h"
+#include "tuner/task_search.h"
 
 namespace hone {
 
-// What the tasks of a job share.
-struct TuningContext {
-  const TuningOptions& options;
-  Runner& runner;
-  Log& log;
-  v1::Machine machine;
-  int64_t machine_id = 0;
-  CostModel model;
+// Its schedules are timed in alternation in one process, so a faster machine favours none of them.
+struct Experiment {
+  v1::TrialRequest request;  // The default schedule is the last.
+  bool is_candidate = false;
+  std::optional<double> predicted;
+  int incumbent = 0;  // Of a retiming: which of the schedules is the best so far.
+};
+
+// What belongs in the log. Trial i is of schedule `schedules[i]` of the request.
+struct Findings {
+  std::vector<TrialRecord> trials;
+  std::vector<int> schedules;
+  std::optional<BestRecord> best;
 };
 
 class TaskTuner {
  public:
-  // Picks up where the log left off. Keeps `report` up to date.
-  static absl::StatusOr<TaskTuner> Resume(TuningContext& context, TaskReport& report);
+  TaskTuner(const TuningTask& task, const v1::Machine& machine, const Schedule& default_schedule);
 
-  // Gives the task its first best record: the default, or an older generator's best if that still beats it.
-  absl::Status MeasureDefault();
-  // Times a candidate in alternation with the default. One that seems to beat the best is retimed against it at once,
-  // so that a job which is killed has lost no gain.
-  absl::StatusOr<v1::Measurement::Outcome> Try(const Proposal& proposal, absl::Time deadline);
-  // Retimes the leaders, the best and the default in alternation.
-  absl::Status RetimeFinalists();
+  // Picks up where the log left off.
+  void Recall(const std::vector<TrialRecord>& trials);
+  // An older generator's best keeps its place only if it still beats the default.
+  void SetStoredBest(const std::optional<BestRecord>& stored) { stored_ = stored; }
+
+  // Each Start is followed by one Finish or Abandon.
+
+  // Times a candidate against the default.
+  Experiment StartCandidate(const Proposal& proposal);
+  // Whether the default has yet to be timed, or a candidate seems to beat the best. That is settled at once, so that a
+  // job which is killed has lost no gain.
+  bool WantsRetiming() const { return CanRetime() && (!best() || !challengers_.empty()); }
+  // One retiming is out at a time, so that its incumbent is still the best when it comes back.
+  bool CanRetime() const { return !retiming_ && failure_.empty(); }
+  Experiment StartRetiming();
+  // Retimes the leaders, the best and the default.
+  Experiment StartFinalRetiming();
+
+  // REQUIRES: `result` has a measurement for each schedule.
+  Findings Finish(const Experiment& experiment, const v1::TrialResult& result, absl::Duration took);
+  void Abandon(const Experiment& experiment);
 
   const TaskSearch& search() const { return search_; }
-  const TaskReport& report() const { return *report_; }
   const Slot& slot() const { return slot_; }
+  const BestRecord* best() const { return stored_ && stored_->generator == kGeneratorVersion ? &*stored_ : nullptr; }
+  const std::string& failure() const { return failure_; }
   double seconds_per_trial() const { return seconds_per_trial_; }
-  bool needs_final_retiming() const { return needs_final_retiming_; }
+  bool needs_final_retiming() const { return needs_final_retiming_ && failure_.empty(); }
 
  private:
-  TaskTuner(TuningContext& context, TaskReport& report, const Schedule& default_schedule);
-  absl::StatusOr<v1::TrialResult> Measure(const std::vector<Schedule>& schedules, int rounds, double give_up_ratio,
-                                          absl::Time deadline);
-  absl::Status Retime(std::vector<Schedule> challengers, int rounds, absl::Time deadline);
-  absl::Status Store(const std::vector<TrialRecord>& trials, const std::optional<BestRecord>& best);
+  v1::TrialRequest MakeRequest(const std::vector<Schedule>& schedules, int rounds) const;
+  Experiment StartRetiming(std::vector<Schedule> challengers, int rounds);
+  Findings FinishCandidate(const Experiment& experiment, const v1::TrialResult& result, absl::Duration took);
+  Findings FinishRetiming(const Experiment& experiment, const v1::TrialResult& result);
+  double BestRelative() const { return best() == nullptr ? 1 : best()->best_us / best()->default_us; }
 
-  TuningContext* context_;
-  TaskReport* report_;
+  Task task_;
   Slot slot_;
+  std::string measured_on_;
   Schedule default_;
   TaskSearch search_;
-  double seconds_per_trial_ = 0.03;
+  std::optional<BestRecord> stored_;
+  std::string failure_;
+  std::multimap<double, Schedule> challengers_;  // By their time over the default's.
+  bool retiming_ = false;
   bool needs_final_retiming_ = false;
+  double seconds_per_trial_ = 0.03;
 };
 
 }  // namespace hone

@@ -28,6 +28,11 @@ struct ImportedModel {
 // as far as shapes are known.
 absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options);
 
+// The files that an ONNX model keeps weights in, relative to its folder. None for a file that cannot be read as one.
+std::vector<std::filesystem::path> ExternalDataFiles(const std::string& bytes);
+// Whether a path leads nowhere but down from the folder that it starts in.
+bool StaysInFolder(const std::filesystem::path& path);
+
 // ONNX external data is looked for in `folder`, and nowhere else.
 absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& folder,
                                           const ImportOptions& options);

@@ -1,10 +1,13 @@
 #include "src/import/onnx_tensor.h"
 
+#include <set>
+
 #include "absl/strings/numbers.h"
 #include "onnx/onnx_pb.h"
 #include "src/base/arithmetic.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
+#include "src/import/import.h"
 #include "src/import/onnx_node.h"
 
 namespace hone {
@@ -26,7 +29,7 @@ absl::StatusOr<std::string> ReadExternal(const Proto& tensor, const std::filesys
     if (number != nullptr && !absl::SimpleAtoi(entry.value(), number))
       return Invalid("its external ", entry.key(), " is no number");
   }
-  if (location.empty() || location.is_absolute() || *location.begin() == "..") {
+  if (!StaysInFolder(location)) {
     return Invalid("its external data, '", Printable(location.string()), "', must be a file in the model's folder");
   }
   if (stated_length < length) return Invalid("its external data are truncated: ", stated_length, " bytes for ", length);
@@ -54,6 +57,30 @@ std::string TypedBytes(const Proto& tensor, int64_t bits) {
 }
 
 }  // namespace
+
+bool StaysInFolder(const std::filesystem::path& path) {
+  const std::filesystem::path normal = path.lexically_normal();
+  return !normal.empty() && !normal.is_absolute() && *normal.begin() != ".." &&
+         path.native().find('\0') == std::string::npos;
+}
+
+std::vector<std::filesystem::path> ExternalDataFiles(const std::string& bytes) {
+  onnx::ModelProto model;
+  const google::protobuf::LogSilencer quiet;
+  if (!model.ParseFromString(bytes)) return {};
+  std::set<std::filesystem::path> files;
+  const auto add = [&](const Proto& tensor) {
+    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location" && StaysInFolder(entry.value()))
+        files.insert(std::filesystem::path(entry.value()).lexically_normal());
+    }
+  };
+  for (const Proto& tensor : model.graph().initializer()) add(tensor);
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) add(attribute.t());
+  }
+  return {files.begin(), files.end()};
+}
 
 absl::StatusOr<DType> OnnxDType(int64_t type) {
   switch (type) {

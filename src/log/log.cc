@@ -88,8 +88,9 @@ absl::Status Log::AddTrials(int64_t machine, const std::string& llvm_version, co
               .Change("INSERT INTO trials (uid, task_id, machine_id, target, threads, schedule, purpose, outcome, "
                       "message, samples_us, median_us, "
                       "relative, predicted, generator, llvm, created) "
-                      "VALUES (random(), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, (julianday() - 2440587.5) * 86400)",
-                      {task, machine, trial.slot.target, trial.slot.threads, ToString(trial.schedule),
+                      "VALUES (coalesce(nullif(?, 0), random()), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                      "(julianday() - 2440587.5) * 86400) ON CONFLICT (uid) DO NOTHING",
+                      {trial.uid, task, machine, trial.slot.target, trial.slot.threads, ToString(trial.schedule),
                        std::string(kPurposes[trial.purpose]), OutcomeName(trial.measurement.outcome()),
                        trial.measurement.message(), "[" + absl::StrJoin(samples, ",") + "]",
                        samples.empty() ? std::nullopt : std::optional(Median(samples)), trial.relative, trial.predicted,

@@ -34,6 +34,20 @@ class Log {
   absl::StatusOr<std::vector<BestRecord>> AllBest();
   absl::StatusOr<std::map<Slot, int64_t>> CountSearchTrials();
 
+  // Makes one transaction of several writes.
+  absl::Status Transaction(const std::function<absl::Status()>& writes) { return database_.Transaction(writes); }
+  // From now on a commit also survives the loss of power, and waits for the disk.
+  absl::Status SyncEachCommit() { return database_.Script("PRAGMA synchronous = FULL"); }
+
+  // In jobs.cc. The log does not look into a job's spec or status.
+
+  absl::StatusOr<int64_t> AddJob(const std::string& spec, const std::string& status);
+  absl::Status UpdateJob(const JobRow& job);
+  // Those that have not ended, and the last `ended` of the others; oldest first.
+  absl::StatusOr<std::vector<JobRow>> Jobs(int64_t ended);
+  absl::StatusOr<JobRow> Job(int64_t id);
+  absl::StatusOr<std::string> JobSpec(int64_t id);
+
   // The rest is in upkeep.cc.
 
   struct Changes {
@@ -58,6 +72,7 @@ class Log {
   // Gives the number of rows changed. `condition` says when an existing row gives way.
   absl::StatusOr<int64_t> PutBest(const BestRecord& record, const std::string& condition);
   absl::StatusOr<std::vector<BestRecord>> QueryBest(const std::string& condition, const sqlite::Values& parameters);
+  absl::StatusOr<std::vector<JobRow>> QueryJobs(const std::string& condition, const sqlite::Values& parameters);
   absl::StatusOr<int64_t> OfferBest(const std::vector<BestRecord>& records);
 
   sqlite::Database database_;

@@ -31,6 +31,7 @@ struct TrialRecord {
   // Time as a multiple of the default schedule's, which was timed in alternation: measured, and as the model expected.
   std::optional<double> relative;
   std::optional<double> predicted;
+  int64_t uid = 0;  // A trial with a uid is stored once. 0 gets a random one.
 };
 
 // The schedule that won its last paired retiming on one kind of CPU.
@@ -43,6 +44,12 @@ struct BestRecord {
   int64_t generator = kGeneratorVersion;
 
   bool stand_in() const { return measured_on != slot.target; }
+};
+
+struct JobRow {
+  int64_t id = 0;
+  bool ended = false;
+  std::string status;
 };
 
 // "ok", "compile_error", "crash", "timeout" or "wrong_result".

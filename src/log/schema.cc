@@ -13,8 +13,9 @@ namespace {
 
 constexpr int64_t kApplicationId = 0x686F6E65;  // "hone"
 
-// Entry i takes a log from version i to version i + 1. Released entries never change.
-constexpr std::array<const char*, 1> kMigrations = {R"sql(
+// Entry i takes a log from version i to version i + 1. Released entries never change. Those after the first only add
+// tables, which is what lets an old log be read as it is.
+constexpr std::array<const char*, 2> kMigrations = {R"sql(
 CREATE TABLE tasks (
   id INTEGER PRIMARY KEY,
   key TEXT NOT NULL UNIQUE,
@@ -85,6 +86,14 @@ CREATE TABLE layers (
   task_id INTEGER NOT NULL REFERENCES tasks,
   PRIMARY KEY (model_id, target, position)
 );
+)sql",
+                                                    R"sql(
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY,
+  ended INTEGER NOT NULL,
+  status BLOB NOT NULL,
+  spec BLOB NOT NULL
+);
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();
 
@@ -125,6 +134,15 @@ absl::Status Migrate(sqlite::Database& database, const std::string& name) {
     return database.Script(
         absl::StrCat("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kVersion));
   });
+}
+
+// Leaves the file alone, which may be read-only or still in use by an older hone.
+absl::Status StandInForNewTables(sqlite::Database& database, int64_t version) {
+  HONE_RETURN_IF_ERROR(database.Script("PRAGMA temp_store = MEMORY"));
+  for (; version < kVersion; ++version)
+    HONE_RETURN_IF_ERROR(
+        database.Script(absl::StrReplaceAll(kMigrations[version], {{"CREATE TABLE", "CREATE TEMP TABLE"}})));
+  return absl::OkStatus();
 }
 
 // With a write-ahead log, a commit survives the process without waiting for the disk, and readers block nobody.
@@ -171,7 +189,9 @@ absl::StatusOr<sqlite::Database> OpenLogFile(const std::filesystem::path& path, 
   if (access == LogAccess::kRead && version == 0) {
     HONE_ASSIGN_OR_RETURN(database, sqlite::Database::Open(":memory:", SQLITE_OPEN_READWRITE, name));
   }
-  if (version < kVersion) HONE_RETURN_IF_ERROR(Migrate(database, name));
+  if (version < kVersion)
+    HONE_RETURN_IF_ERROR(access == LogAccess::kRead && version > 0 ? StandInForNewTables(database, version)
+                                                                   : Migrate(database, name));
   HONE_RETURN_IF_ERROR(access == LogAccess::kRead ? database.Script("PRAGMA query_only = ON")
                                                   : UseWriteAheadLog(database));
   return database;

@@ -23,10 +23,12 @@ double Row::Real(int column) const { return sqlite3_column_double(statement_, co
 
 std::string Row::Text(int column) const {
   const unsigned char* text = sqlite3_column_text(statement_, column);
-  return text == nullptr ? "" : reinterpret_cast<const char*>(text);
+  return text == nullptr ? ""
+                         : std::string(reinterpret_cast<const char*>(text), sqlite3_column_bytes(statement_, column));
 }
 
-void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
+void Database::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
+void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 absl::Status Database::LastError() const {
   const int code = sqlite3_errcode(handle_.get());
@@ -54,13 +56,18 @@ absl::Status Database::Script(const std::string& sql) {
 
 absl::Status Database::Query(const std::string& sql, const Values& parameters,
                              const std::function<absl::Status(const Row&)>& on_row) {
-  sqlite3_stmt* raw = nullptr;
-  int code = sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &raw, nullptr);
-  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement(raw, sqlite3_finalize);
+  // Out of the cache while it runs, because `on_row` may make the same query.
+  Statement statement = std::move(statements_[sql]);
+  sqlite3_stmt* raw = statement.get();
+  int code = raw != nullptr ? SQLITE_OK : sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &raw, nullptr);
+  if (statement == nullptr) statement.reset(raw);
   for (int i = 0; i < std::ssize(parameters) && code == SQLITE_OK; ++i) code = Bind(raw, i + 1, parameters[i]);
   if (code != SQLITE_OK) return LastError();
   while ((code = sqlite3_step(raw)) == SQLITE_ROW) HONE_RETURN_IF_ERROR(on_row(Row(raw)));
-  return code == SQLITE_DONE ? absl::OkStatus() : LastError();
+  if (code != SQLITE_DONE) return LastError();
+  sqlite3_reset(raw);
+  statements_[sql] = std::move(statement);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> Database::Change(const std::string& sql, const Values& parameters) {
@@ -78,6 +85,7 @@ absl::StatusOr<int64_t> Database::Int(const std::string& sql, const Values& para
 }
 
 absl::Status Database::Transaction(const std::function<absl::Status()>& body) {
+  if (sqlite3_get_autocommit(handle_.get()) == 0) return body();
   HONE_RETURN_IF_ERROR(Script("BEGIN IMMEDIATE"));
   absl::Status status = body();
   if (status.ok()) status = Script("COMMIT");

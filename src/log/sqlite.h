@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,17 +47,20 @@ class Database {
   absl::StatusOr<int64_t> Change(const std::string& sql, const Values& parameters = {});
   // The first column of the first row, or 0.
   absl::StatusOr<int64_t> Int(const std::string& sql, const Values& parameters = {});
-  // Takes the write lock, and commits only if `body` succeeds.
+  // Takes the write lock, and commits only if `body` succeeds. Inside another transaction it is a part of that one.
   absl::Status Transaction(const std::function<absl::Status()>& body);
 
  private:
   struct Close {
     void operator()(sqlite3* handle) const;
+    void operator()(sqlite3_stmt* statement) const;
   };
+  using Statement = std::unique_ptr<sqlite3_stmt, Close>;
   // DataLoss if the file is no database or is damaged, and Unavailable if it is locked.
   absl::Status LastError() const;
 
   std::unique_ptr<sqlite3, Close> handle_;
+  std::map<std::string, Statement> statements_;  // By their text.
   std::string name_;
 };
 

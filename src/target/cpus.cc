@@ -1,7 +1,10 @@
 #include "src/target/cpus.h"
 
 #include <hwloc.h>
+#include <sched.h>
 #include <unistd.h>
+
+#include <fstream>
 
 #include <algorithm>
 #include <array>
@@ -118,6 +121,20 @@ absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names) {
     if (std::ranges::count(targets, target.name, &Target::name) == 0) targets.push_back(target);
   }
   return targets;
+}
+
+std::vector<Core> UsableCores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
+  std::vector<Core> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    // hwloc would hide the siblings that lie outside this process's cgroup.
+    Core core = {cpu, cpu};
+    std::ifstream(absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list")) >> core.id;
+    if (std::ranges::count(cores, core.id, &Core::id) == 0) cores.push_back(core);
+  }
+  return cores;
 }
 
 v1::Machine DescribeThisMachine() {

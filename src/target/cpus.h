@@ -23,4 +23,10 @@ Target NativeTarget();
 
 v1::Machine DescribeThisMachine();
 
+struct Core {
+  int id;   // The same for every process on the host.
+  int cpu;  // One of its logical CPUs that this process may use.
+};
+std::vector<Core> UsableCores();
+
 }  // namespace hone

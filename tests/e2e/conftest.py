@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from farm import Farm
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -61,3 +62,10 @@ class Hone:
 @pytest.fixture
 def hone(tmp_path):
     return Hone(tmp_path)
+
+
+@pytest.fixture
+def farm(hone):
+    started = Farm(hone)
+    yield started
+    started.close()

@@ -1,0 +1,84 @@
+#include "server/http.h"
+
+#include "httplib.h"
+#include "server/metrics.h"
+
+namespace hone {
+namespace {
+
+constexpr const char* kText = "text/plain; charset=utf-8";
+
+void Reply(httplib::Response& response, const absl::StatusOr<std::string>& body, const char* type = kText) {
+  const absl::Status& status = body.status();
+  response.status = status.ok()                        ? 200
+                    : absl::IsUnauthenticated(status)  ? 401
+                    : absl::IsPermissionDenied(status) ? 403
+                                                       : 503;
+  if (response.status == 401) response.set_header("WWW-Authenticate", "Bearer");
+  response.set_content(body.value_or(absl::StrCat(status.message(), "\n")), status.ok() ? type : kText);
+}
+
+std::unique_ptr<httplib::Server> MakeServer(const AccessOptions& access) {
+  if (!access.certificate || !access.key) return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>(access.certificate->c_str(), access.key->c_str(),
+                                              access.client_authority ? access.client_authority->c_str() : nullptr);
+}
+
+class Server final : public HttpServer {
+ public:
+  explicit Server(Farm& farm) : server_(MakeServer(farm.options.access)) {
+    // httplib would share the port with a second server in silence.
+    server_->set_socket_options([](socket_t socket) {
+      const int yes = 1;
+      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    });
+    server_->set_tcp_nodelay(true);
+    server_->set_payload_max_length(0);
+    server_->set_keep_alive_timeout(1);  // Stopping waits this long for idle connections.
+    server_->Get("/healthz", [&farm](const httplib::Request&, httplib::Response& response) {
+      const absl::Status status = farm.draining ? absl::UnavailableError("draining") : absl::OkStatus();
+      Reply(response, status.ok() ? absl::StatusOr<std::string>("ok\n") : status);
+    });
+    server_->Get("/metrics", [&farm](const httplib::Request& request, httplib::Response& response) {
+      const absl::Status admitted = farm.gate.Admit(request.get_header_value("Authorization"), Gate::kClient);
+      Reply(response, admitted.ok() ? RenderMetrics(farm) : admitted, "text/plain; version=0.0.4; charset=utf-8");
+    });
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() override {
+    server_->stop();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  absl::Status Listen(const Address& address) {
+    if (!server_->is_valid()) return Invalid("the TLS key or certificates cannot be used");
+    port_ = address.port == 0                                   ? server_->bind_to_any_port(address.host)
+            : server_->bind_to_port(address.host, address.port) ? address.port
+                                                                : -1;
+    if (port_ < 0) {
+      return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(),
+                                                 ": the port is taken, or the address is not this machine's"));
+    }
+    thread_ = std::thread([this] { server_->listen_after_bind(); });
+    while (!server_->is_running()) absl::SleepFor(absl::Milliseconds(1));  // An earlier stop() would be lost.
+    return absl::OkStatus();
+  }
+
+  int port() const override { return port_; }
+
+ private:
+  std::unique_ptr<httplib::Server> server_;
+  int port_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Farm& farm, const Address& address) {
+  auto server = std::make_unique<Server>(farm);
+  HONE_RETURN_IF_ERROR(server->Listen(address));
+  return server;
+}
+
+}  // namespace hone

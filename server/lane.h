@@ -1,0 +1,53 @@
+// A job's work for one CPU and thread count: a campaign, tied to a queue of the workers that can measure for it.
+#pragma once
+
+#include "hone/v1/job_spec.pb.h"
+#include "server/dispatcher.h"
+#include "server/log_writer.h"
+#include "tuner/campaign.h"
+
+namespace hone {
+
+// What jobs see of the farm in one turn of the planner.
+struct Turn {
+  Dispatcher& dispatcher;
+  std::function<Workbench&(const v1::Machine&)> bench_for;
+  std::vector<ConnectedWorker> workers;
+  absl::Duration since_last;
+  LogWrites writes;
+};
+
+class Lane {
+ public:
+  // `spec` must outlive the lane. `saved` has at least the CPU and the threads.
+  Lane(int64_t job, const v1::JobSpec& spec, v1::Job::Lane saved) : job_(job), spec_(spec), saved_(std::move(saved)) {}
+
+  // Finds workers, spends budget, and fills the queue. `trials` limits the candidates over the lane's whole life.
+  absl::Status Advance(Turn& turn, std::optional<int64_t> trials);
+  // Gives whether the answer was this lane's.
+  bool Take(const Answer& answer, Turn& turn);
+  // Withdraws its requests, and keeps its figures.
+  void Release(Dispatcher& dispatcher);
+
+  v1::Job::Lane Snapshot();
+  const std::string& cpu() const { return saved_.cpu(); }
+  int threads() const { return saved_.threads(); }
+  bool ended() const { return saved_.ending() != v1::Job::Lane::NOT_ENDED; }
+  // Finished or out.
+  int64_t candidates() const { return saved_.trials() + (campaign_ == nullptr ? 0 : campaign_->candidates()); }
+  // An error if a task's default schedule has failed since the server started.
+  const absl::Status& defaults() const { return defaults_; }
+
+ private:
+  absl::Status Bind(const v1::Worker& worker, Turn& turn);
+  std::string DescribeWait(const std::vector<ConnectedWorker>& workers) const;
+
+  int64_t job_;
+  const v1::JobSpec& spec_;
+  v1::Job::Lane saved_;  // Its counts leave out those of the present campaign.
+  std::unique_ptr<Campaign> campaign_;
+  int64_t queue_ = 0;
+  absl::Status defaults_;
+};
+
+}  // namespace hone

@@ -1,0 +1,229 @@
+#include "server/service.h"
+
+#include "grpc/health/v1/health.pb.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/grpcpp.h"
+#include "hone/v1/farm.grpc.pb.h"
+#include "server/extraction.h"
+#include "server/job_records.h"
+#include "src/base/files.h"
+#include "src/log/wire.h"
+
+namespace hone {
+namespace {
+
+constexpr absl::Duration kWaitForWork = absl::Seconds(1);
+constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
+constexpr absl::Duration kWaitForCancelling = absl::Seconds(10);
+constexpr int kMaxUploadsAtOnce = 16;
+constexpr int kUsualEndedJobs = 20;
+constexpr int kMaxMessageBytes = 5 << 20;
+
+class FarmService final : public v1::Farm::Service {
+ public:
+  explicit FarmService(Farm& farm) : farm_(farm) {}
+
+  grpc::Status Submit(grpc::ServerContext* context, grpc::ServerReader<v1::SubmitRequest>* reader,
+                      v1::Job* job) override {
+    return Serve(*context, Gate::kClient, [&]() -> absl::Status {
+      const absl::StatusOr<v1::JobSpec> spec =
+          ++uploads_ > kMaxUploadsAtOnce ? absl::UnavailableError("the server is busy with other uploads; try again")
+                                         : Receive(*context, *reader);
+      --uploads_;
+      HONE_RETURN_IF_ERROR(spec.status());
+      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kModify));
+      HONE_RETURN_IF_ERROR(log.SyncEachCommit());
+      HONE_ASSIGN_OR_RETURN(*job, StoreNewJob(*spec, log));
+      farm_.options.notice(absl::StrCat("job ", job->id(), " has been submitted"));
+      farm_.planner.Add(*spec, *job);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Watch(grpc::ServerContext* context, const v1::JobId* id, grpc::ServerWriter<v1::Job>* writer) override {
+    return Serve(*context, Gate::kClient, [&] {
+      return Follow(*context, id->id(), absl::InfiniteFuture(), [&](const v1::Job& job) { writer->Write(job); });
+    });
+  }
+
+  grpc::Status List(grpc::ServerContext* context, const v1::ListRequest* request, v1::ListResponse* response) override {
+    return Serve(*context, Gate::kClient, [&]() -> absl::Status {
+      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
+      HONE_ASSIGN_OR_RETURN(const std::vector<JobRow> rows,
+                            log.Jobs(request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
+      for (const JobRow& row : rows) {
+        HONE_ASSIGN_OR_RETURN(v1::Job job, Present(row));
+        for (v1::Job::Lane& lane : *job.mutable_lanes()) lane.clear_tasks();
+        *response->add_jobs() = std::move(job);
+      }
+      for (v1::WorkerStatus& status : farm_.dispatcher.Statuses()) *response->add_workers() = std::move(status);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Cancel(grpc::ServerContext* context, const v1::JobId* id, v1::Job* response) override {
+    return Serve(*context, Gate::kClient, [&] {
+      farm_.planner.Cancel(id->id());
+      return Follow(*context, id->id(), absl::Now() + kWaitForCancelling, [&](const v1::Job& job) { *response = job; });
+    });
+  }
+
+  grpc::Status FetchBest(grpc::ServerContext* context, const v1::FetchBestRequest* request,
+                         grpc::ServerWriter<v1::BestSchedule>* writer) override {
+    return Serve(*context, Gate::kClient, [&]() -> absl::Status {
+      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
+      HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, log.AllBest());
+      const std::set<std::string> tasks(request->tasks().begin(), request->tasks().end());
+      const auto selects = [](const auto& list, const auto& value) {
+        return list.empty() || std::ranges::count(list, value) > 0;
+      };
+      for (const BestRecord& record : records) {
+        if ((tasks.empty() || tasks.contains(record.slot.task)) && selects(request->cpus(), record.slot.target) &&
+            selects(request->threads(), record.slot.threads) && !writer->Write(ToWire(record))) {
+          return absl::CancelledError("");
+        }
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Work(grpc::ServerContext* context, const v1::WorkRequest* request, v1::WorkResponse* response) override {
+    return Serve(*context, Gate::kWorker, [&]() -> absl::Status {
+      HONE_ASSIGN_OR_RETURN(*response,
+                            farm_.dispatcher.Exchange(*request, kWaitForWork, [&] { return context->IsCancelled(); }));
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  grpc::Status Serve(const grpc::ServerContext& context, Gate::Role role,
+                     const std::function<absl::Status()>& body) const {
+    const auto header = context.client_metadata().find("authorization");
+    const bool given = header != context.client_metadata().end();
+    absl::Status status =
+        farm_.gate.Admit(given ? absl::string_view(header->second.data(), header->second.size()) : "", role);
+    if (status.ok()) status = body();
+    // A status travels in a header, and a long one would be lost whole.
+    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message().substr(0, 2000))};
+  }
+
+  absl::StatusOr<v1::JobSpec> Receive(const grpc::ServerContext& context,
+                                      grpc::ServerReader<v1::SubmitRequest>& reader) {
+    if (farm_.draining) return absl::UnavailableError("the server is shutting down");
+    v1::SubmitRequest part;
+    if (!reader.Read(&part) || !part.has_options()) return Invalid("the first message must hold the options");
+    v1::JobSpec spec;
+    HONE_ASSIGN_OR_RETURN(*spec.mutable_options(), CompleteOptions(part.options()));
+    Upload upload(farm_.options.uploads() / absl::StrCat(++last_upload_), farm_.options.max_upload_bytes);
+    while (reader.Read(&part)) HONE_RETURN_IF_ERROR(upload.Add(part));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Upload::Model> models, upload.Finish());
+    const absl::MutexLock one_at_a_time(&extracting_);
+    for (const Upload::Model& model : models) {
+      HONE_ASSIGN_OR_RETURN(*spec.add_models(),
+                            ExtractInChild(farm_.options.extractor, model, spec.options(), models.size() > 1,
+                                           [&] { return context.IsCancelled(); }));
+    }
+    return spec;
+  }
+
+  // That the log cannot be written is the one thing that it cannot say itself.
+  absl::StatusOr<v1::Job> Present(const JobRow& row) const {
+    HONE_ASSIGN_OR_RETURN(v1::Job job, FromRow(row));
+    if (const absl::Status writing = farm_.writer.status(); !writing.ok() && !HasEnded(job)) {
+      job.set_state(v1::Job::WAITING);
+      job.set_message(absl::StrCat("waiting for the server's disk: ", writing.message()));
+      job.clear_seconds_left();
+    }
+    return job;
+  }
+
+  // Shows each change of a job until it ends.
+  absl::Status Follow(const grpc::ServerContext& context, int64_t id, absl::Time deadline,
+                      const std::function<void(const v1::Job&)>& show) const {
+    HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
+    for (std::string shown;; absl::SleepFor(kBetweenLooks)) {
+      HONE_ASSIGN_OR_RETURN(const JobRow row, log.Job(id));
+      HONE_ASSIGN_OR_RETURN(const v1::Job job, Present(row));
+      if (std::string now = row.status + job.message(); now != shown) {
+        show(job);
+        shown = std::move(now);
+      }
+      if (HasEnded(job)) return absl::OkStatus();
+      if (context.IsCancelled()) return absl::UnavailableError("the server is shutting down");
+      if (absl::Now() > deadline)
+        return absl::AbortedError(absl::StrCat("job ", id, " has not ended yet. It is ", job.message()));
+    }
+  }
+
+  Farm& farm_;
+  absl::Mutex extracting_;
+  std::atomic<int> uploads_ = 0;
+  std::atomic<int64_t> last_upload_ = 0;
+};
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const AccessOptions& access) {
+  if (!access.certificate || !access.key) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions tls(access.client_authority
+                                            ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                                            : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  auto& own = tls.pem_key_cert_pairs.emplace_back();
+  HONE_ASSIGN_OR_RETURN(own.private_key, ReadPem(*access.key));
+  HONE_ASSIGN_OR_RETURN(own.cert_chain, ReadPem(*access.certificate));
+  if (access.client_authority) {
+    HONE_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadPem(*access.client_authority));
+  }
+  return grpc::SslServerCredentials(tls);
+}
+
+class Server final : public RpcServer {
+ public:
+  explicit Server(Farm& farm) : service_(farm) {}
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() override {
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(300));
+  }
+
+  absl::Status Listen(const ServerOptions& options) {
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::ServerCredentials> credentials, Credentials(options.access));
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::health::v1::HealthCheckRequest::descriptor();  // Links its descriptors in.
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // A second server would share the port in silence.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 2'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    // Without spare pollers, gRPC starts and ends a thread for nearly every call.
+    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+    builder.AddListeningPort(options.listen.ToString(), credentials, &port_);
+    builder.RegisterService(&service_);
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return absl::UnavailableError(absl::StrCat(
+          "cannot listen on ", options.listen.ToString(), ": the port is taken, or the address is not this machine's",
+          options.access.key ? ", or the TLS key does not fit the certificate" : ""));
+    }
+    server_->GetHealthCheckService()->SetServingStatus(v1::Farm::service_full_name(), true);
+    return absl::OkStatus();
+  }
+
+  int port() const override { return port_; }
+  void ReportNotServing() override { server_->GetHealthCheckService()->SetServingStatus(false); }
+
+ private:
+  FarmService service_;
+  int port_ = 0;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Farm& farm) {
+  auto server = std::make_unique<Server>(farm);
+  HONE_RETURN_IF_ERROR(server->Listen(farm.options));
+  return server;
+}
+
+}  // namespace hone

@@ -1,0 +1,20 @@
+// What tuning needs of a model.
+#pragma once
+
+#include "src/import/import.h"
+#include "src/task/extract.h"
+
+namespace hone {
+
+struct TunableModel {
+  std::string name;
+  std::string sha256;
+  std::string inputs;  // Their shapes.
+  std::vector<TaskUses> tasks;
+  std::optional<std::string> notice;
+};
+
+// Fails, with the remedy, if there is nothing to tune. `path` is for messages and the name.
+absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations);
+
+}  // namespace hone
