@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "cli/interrupts.h"
 #include "cli/output.h"
@@ -108,9 +109,10 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
   const auto show = [&](const v1::Job& job) {
     if (job.state() == v1::Job::WAITING || job.state() == v1::Job::RUNNING) say(Printable(job.message()));
     if (job.state() == v1::Job::RUNNING) progress.Show(FiguresOf(job));
+    for (int i = last ? last->notices_size() : 0; i < job.notices_size(); ++i) progress.Say(Printable(job.notices(i)));
     last = job;
   };
-  for (bool lost = false;; absl::SleepFor(absl::Milliseconds(300))) {
+  for (;; absl::SleepFor(absl::Milliseconds(300))) {
     const absl::Status status = connection.Watch(id, show, Interrupts::Happened);
     if (status.ok() && last) return *last;
     if (Interrupts::Happened()) {
@@ -118,7 +120,7 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
                                                ServerFlags(flags), "\n  hone jobs cancel ", id, ServerFlags(flags)));
     }
     if (!IsTransient(status) || !last) return status.ok() ? absl::UnavailableError("the server sent no job") : status;
-    if (!std::exchange(lost, true)) say("lost the server; the job goes on when it is back");
+    say("lost the server; the job goes on when it is back");
   }
 }
 
@@ -127,8 +129,8 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
 absl::StatusOr<std::unique_ptr<FarmConnection>> Connect(const Flags& flags) {
   SilenceGrpc();
   // Not by CLI11, which would apply a client's variables to `hone serve` as well.
-  const auto or_variable = [](const std::optional<std::string>& flag, const char* name) {
-    const char* value = std::getenv(name);
+  const auto or_variable = [&](const std::optional<std::string>& flag, const char* name) {
+    const char* value = flags.insecure && absl::StartsWith(name, "HONE_TLS") ? nullptr : std::getenv(name);
     return flag || value == nullptr || *value == 0 ? flag : value;
   };
   return FarmConnection::Open({flags.server.value_or(*ParseAddress(kDefaultFarmAddress)),
@@ -188,8 +190,8 @@ absl::Status TuneOnFarm(const Flags& flags) {
     for (const std::string& path : flags.models) HONE_RETURN_IF_ERROR(SendModel(path, send));
     return absl::OkStatus();
   }));
-  for (const std::string& notice : job.notices()) Notice(Printable(notice));
   if (flags.detach) {
+    for (const std::string& notice : job.notices()) Notice(Printable(notice));
     flags.json ? PrintJson({{"job", job.id()}})
                : Print(absl::StrCat("Submitted job ", job.id(), ". `hone jobs watch ", job.id(), ServerFlags(flags),
                                     "` follows it.\n"));

@@ -136,7 +136,8 @@ class CommandLine {
             "This client's certificate, for mutual TLS (default $HONE_TLS_CERT)");
     AddFile(command, "--tls-key", flags_.tls_key, "Its key (default $HONE_TLS_KEY)");
     command.add_flag("--insecure", flags_.insecure, "Use no TLS, though the server is not on loopback")
-        ->group("Access");
+        ->group("Access")
+        ->excludes("--tls-ca", "--tls-cert");
     return server;
   }
 
@@ -203,7 +204,7 @@ class CommandLine {
     CLI::App& command = Add(app_, "tune", "Find the fastest schedules, on this machine or a farm, and log them", Tune);
     AddModel(command).required();
     AddParsed(command, "--budget", flags_.budget, ParseBudget, "TIME",
-              "Time for the whole job (default 90s, or no limit with --trials)");
+              "Time for the job; on a farm, for each CPU and thread count (default 90s, or no limit with --trials)");
     command.add_option("--trials", flags_.trials, "Candidates to try over the whole job")
         ->check(CLI::Range(0, INT32_MAX));
     command.add_option("--search", flags_.search, "What picks candidates (default model)")

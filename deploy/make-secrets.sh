@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Makes a farm's tokens, its certificate authority and its server's certificate. Files that exist are kept.
+# Makes a farm's tokens, its certificate authority and its server's certificate. Tokens and an authority that exist
+# are kept, so it can be run again to change the server's names.
 #
 #   make-secrets.sh FOLDER NAME_OR_ADDRESS...     the names by which workers and clients reach the server
 set -euo pipefail
 if (($# < 2)); then
-  sed -n '2,4s/^# \?//p' "$0" >&2
+  sed -n '2,5s/^# \?//p' "$0" >&2
   exit 2
 fi
 umask 077
@@ -16,10 +17,10 @@ for name in "${@:2}"; do
   [[ $name =~ ^[0-9.]+$|: ]] && names+=",IP:$name" || names+=",DNS:$name"
 done
 certify() {
-  [[ -e $1.crt ]] || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 3650 \
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 3650 \
     -keyout "$1.key" -out "$1.crt" -subj "/CN=hone $1" "${@:2}"
 }
 
 for role in client worker; do [[ -e $role.token ]] || openssl rand -hex 32 >"$role.token"; done
-certify ca
+[[ -e ca.crt ]] || certify ca
 certify server -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=${names#,}"

@@ -14,7 +14,7 @@ constexpr double kLargestBatch = 8;
 constexpr size_t kMaxWorkers = 4096;
 constexpr int kFailuresToSetAside = 12;
 constexpr absl::Duration kSetAsideFor = absl::Minutes(10);
-// Workers that have never succeeded are believed only if this many agree.
+// A failure that no sound worker has seen, or the loss of a worker, is laid at the request's door after this many.
 constexpr size_t kWitnesses = 3;
 
 std::string KindOf(const v1::Worker& worker) {
@@ -24,13 +24,11 @@ std::string KindOf(const v1::Worker& worker) {
 }
 
 // Stands for a request that no worker would run, so that its job learns why.
-v1::TrialResult AllFailed(const v1::TrialRequest& request, const absl::Status& error) {
+v1::TrialResult BlameFirst(const v1::TrialRequest& request, const std::string& message) {
   v1::TrialResult result;
-  for (int i = 0; i < request.schedules_size(); ++i) {
-    v1::Measurement& measurement = *result.add_measurements();
-    measurement.set_outcome(v1::Measurement::CRASH);
-    measurement.set_message(std::string(error.message()));
-  }
+  for (int i = 0; i < request.schedules_size(); ++i)
+    result.add_measurements()->set_outcome(i == 0 ? v1::Measurement::CRASH : v1::Measurement::NOT_RUN);
+  result.mutable_measurements(0)->set_message(message);
   return result;
 }
 
@@ -56,8 +54,10 @@ absl::StatusOr<std::shared_ptr<Dispatcher::Session>> Dispatcher::Greet(const v1:
     return checked.status();
   }
   options_.notice(absl::StrCat("worker ", checked->name(), " joined, on ", checked->machine().cpu()));
-  return sessions_[worker.id()] = std::make_shared<Session>(
-             Session{.worker = std::make_shared<const v1::Worker>(*checked), .kind = KindOf(*checked)});
+  return sessions_[worker.id()] =
+             std::make_shared<Session>(Session{.worker = std::make_shared<const v1::Worker>(*checked),
+                                               .kind = KindOf(*checked),
+                                               .joined = options_.now()});
 }
 
 void Dispatcher::CountFailure(Session& session, const std::string& reason) const {
@@ -89,9 +89,9 @@ bool Dispatcher::Accept(Session& session, const v1::AssignmentResult& sent) {
   const std::optional<std::string> failure =
       result.ok() ? DescribeFailure(*result, item.request) : std::string(result.status().message());
   if (failure) {
-    CountFailure(session, *failure);
+    const bool sound = result.ok() && session.has_succeeded && session.probe.median_us() > 0;
+    if (!sound) CountFailure(session, *failure);
     item.failed_on.insert(session.worker->id());
-    const bool sound = session.has_succeeded && session.failures_in_a_row <= kFailuresToSetAside / 2;
     if (++item.failures < 2 || (!sound && item.failed_on.size() < kWitnesses)) {
       Requeue(std::move(item));
       return false;
@@ -100,9 +100,8 @@ bool Dispatcher::Accept(Session& session, const v1::AssignmentResult& sent) {
     session.has_succeeded = true;
     session.failures_in_a_row = 0;
   }
-  answers_.push_back({item.queue, item.ticket, sent.id(),
-                      result.ok() ? *result : AllFailed(item.request, result.status()), absl::Seconds(seconds),
-                      session.worker});
+  answers_.push_back({item.queue, item.ticket, sent.id(), result.ok() ? *result : BlameFirst(item.request, *failure),
+                      absl::Seconds(seconds), session.worker});
   answers_arrived_.Signal();
   return true;
 }
@@ -175,7 +174,8 @@ void Dispatcher::Lease(Session& session, v1::WorkResponse& response) {
     v1::Assignment& assignment = *response.add_assignments();
     assignment.set_id(static_cast<int64_t>(random_() >> 9 << 8));  // Leaves room for the uids of its trials.
     *assignment.mutable_request() = item->request;
-    session.leases.emplace(assignment.id(), *std::move(item));
+    // One that may have killed a worker ends its batch, so that those beside it do not share the blame each time.
+    if (session.leases.emplace(assignment.id(), *std::move(item)).first->second.workers_lost > 0) return;
   }
 }
 
@@ -187,6 +187,22 @@ void Dispatcher::End(Session& session, const std::string& how) {
   sessions_.erase(session.worker->id());
 }
 
+void Dispatcher::Expire(Session& session) {
+  ++counters_.workers_lost;
+  for (auto lease = session.leases.begin(); lease != session.leases.end();) {
+    Item& item = lease->second;
+    const bool deadly = std::cmp_equal(++item.workers_lost, kWitnesses);
+    if (deadly) {
+      answers_.push_back(
+          {item.queue, item.ticket, lease->first,
+           BlameFirst(item.request, absl::StrCat(kWitnesses, " workers in a row went silent while they held it")),
+           options_.lease, session.worker});
+    }
+    lease = deadly ? session.leases.erase(lease) : std::next(lease);
+  }
+  End(session, "has been silent for " + absl::FormatDuration(options_.lease));
+}
+
 absl::StatusOr<v1::WorkResponse> Dispatcher::Exchange(const v1::WorkRequest& request, absl::Duration patience,
                                                       const std::function<bool()>& gone) {
   const absl::Time deadline = absl::Now() + std::min(patience, options_.lease / 4);
@@ -194,7 +210,10 @@ absl::StatusOr<v1::WorkResponse> Dispatcher::Exchange(const v1::WorkRequest& req
   HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, Greet(request.worker()));
   session->heard = options_.now();
   session->probe = request.probe();
-  if (!session->set_aside.empty() && session->heard > session->set_aside_until) session->set_aside.clear();
+  if (!session->set_aside.empty() && session->heard > session->set_aside_until) {
+    session->set_aside.clear();
+    session->failures_in_a_row = 0;
+  }
   v1::WorkResponse response;
   Settle(*session, request, response);
   if (request.leaving()) End(*session, "left");
@@ -249,9 +268,7 @@ std::vector<Answer> Dispatcher::Collect(absl::Duration patience) {
   const absl::Time silent_since = options_.now() - options_.lease;
   for (auto next = sessions_.begin(); next != sessions_.end();) {
     const std::shared_ptr<Session> session = next++->second;
-    if (session->heard >= silent_since) continue;
-    ++counters_.workers_lost;
-    End(*session, "has been silent for " + absl::FormatDuration(options_.lease));
+    if (session->heard < silent_since) Expire(*session);
   }
   return std::exchange(answers_, {});
 }
@@ -277,7 +294,8 @@ std::vector<ConnectedWorker> Dispatcher::Workers() {
   const absl::MutexLock lock(&mutex_);
   std::vector<ConnectedWorker> workers;
   workers.reserve(sessions_.size());
-  for (const auto& [id, session] : sessions_) workers.push_back({session->worker, session->set_aside});
+  for (const auto& [id, session] : sessions_)
+    workers.push_back({session->worker, session->set_aside, session->joined, session->heard});
   return workers;
 }
 

@@ -29,6 +29,8 @@ struct WorkerNeed {
 struct ConnectedWorker {
   std::shared_ptr<const v1::Worker> description;
   std::string set_aside;
+  absl::Time joined;
+  absl::Time heard;
 };
 
 // A request's one result.
@@ -82,6 +84,7 @@ class Dispatcher {
   std::vector<ConnectedWorker> Workers();
   std::vector<v1::WorkerStatus> Statuses();
   Counters counters();
+  absl::Duration lease() const { return options_.lease; }
 
  private:
   struct Item {
@@ -90,6 +93,7 @@ class Dispatcher {
     v1::TrialRequest request;
     int failures = 0;
     std::set<uint64_t> failed_on;
+    int workers_lost = 0;
   };
   struct Queue {
     int64_t job = 0;
@@ -102,6 +106,7 @@ class Dispatcher {
     std::string kind;  // Workers of one kind can run the same requests.
     v1::Probe probe;
 
+    absl::Time joined;
     absl::Time heard;
     std::map<int64_t, Item> leases;
     std::map<int64_t, bool> accepted;  // Whether each is stored.
@@ -131,6 +136,7 @@ class Dispatcher {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::optional<Item> TakeNext(const Session& session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Lease(Session& session, v1::WorkResponse& response) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Expire(Session& session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void End(Session& session, const std::string& how) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;

@@ -76,20 +76,39 @@ void Job::End(v1::Job::State state, const std::string& message, Turn& turn) {
   state_.set_message(message);
 }
 
+// For a job that names no CPU.
+void Job::FollowTheWorkers(Turn& turn) {
+  std::set<std::string> offered;
+  for (const ConnectedWorker& worker : turn.workers) {
+    for (const v1::Worker::Target& target : worker.description->targets()) {
+      if (worker.set_aside.empty()) offered.insert(target.cpu());
+    }
+  }
+  int64_t candidates = 0;
+  for (Lane& lane : lanes_) {
+    candidates += lane.candidates();
+    if (lane.ended() || offered.contains(lane.cpu()) || !lane.HasLostItsWorkers(turn) ||
+        std::ranges::none_of(lanes_, &Lane::is_active))
+      continue;
+    lane.LeaveOut(turn.dispatcher);
+    state_.add_notices(absl::StrCat("the workers for ", lane.cpu(),
+                                    " went away, so the job goes on without that CPU; --cpu would wait for it"));
+  }
+  if (candidates > 0 && spec_.options().has_trials() && candidates >= spec_.options().trials()) return;
+  for (const std::string& cpu : offered) AddLanes(cpu);
+}
+
 void Job::Advance(Turn& turn) {
   if (ended()) return;
-  for (const auto& [worker, set_aside] : turn.workers) {
-    if (!spec_.options().cpus().empty() || !set_aside.empty()) continue;
-    for (const v1::Worker::Target& target : worker->targets()) AddLanes(target.cpu());
-  }
-  absl::Status defaults;
+  if (spec_.options().cpus().empty()) FollowTheWorkers(turn);
   for (Lane& lane : lanes_) {
     const absl::Status status = lane.Advance(turn, TrialsFor(lane));
     if (!status.ok()) return End(v1::Job::FAILED, std::string(status.message()), turn);
-    defaults.Update(lane.defaults());
   }
-  if (!lanes_.empty() && std::ranges::all_of(lanes_, &Lane::ended))
-    End(defaults.ok() ? v1::Job::DONE : v1::Job::FAILED, std::string(defaults.message()), turn);
+  if (lanes_.empty() || !std::ranges::all_of(lanes_, &Lane::ended)) return;
+  absl::Status defaults;
+  for (const Lane& lane : lanes_) defaults.Update(lane.CheckDefaults());
+  End(defaults.ok() ? v1::Job::DONE : v1::Job::FAILED, std::string(defaults.message()), turn);
 }
 
 v1::Job Job::Snapshot() {

@@ -24,6 +24,7 @@ class Job {
 
  private:
   void AddLanes(const std::string& cpu);
+  void FollowTheWorkers(Turn& turn);
   std::optional<int64_t> TrialsFor(const Lane& lane) const;
   void End(v1::Job::State state, const std::string& message, Turn& turn);
   v1::Job Snapshot();

@@ -24,24 +24,66 @@ v1::Job::Lane::Ending ToWire(TuningReport::Ending ending) {
                                                 : v1::Job::Lane::CONVERGED;
 }
 
-// A worker on the CPU itself comes before a stand-in, and the kind that measured so far before any other.
-const v1::Worker* ChooseWorker(const std::vector<ConnectedWorker>& workers, const v1::Job::Lane& lane) {
-  const auto rank = [&](const v1::Worker& worker) {
-    return worker.machine().cpu() == lane.cpu() ? 0 : worker.machine().cpu() == lane.measured_on() ? 1 : 2;
-  };
-  const WorkerNeed need = {lane.cpu(), lane.threads()};
-  const v1::Worker* chosen = nullptr;
-  for (const auto& [worker, set_aside] : workers) {
-    if (set_aside.empty() && need.MetBy(*worker) && (chosen == nullptr || rank(*worker) < rank(*chosen)))
-      chosen = worker.get();
-  }
-  return chosen;
+bool CanServe(const ConnectedWorker& worker, const WorkerNeed& need) {
+  return worker.set_aside.empty() && need.MetBy(*worker.description);
 }
 
 }  // namespace
 
+// The CPU itself comes first. A change of stand-in starts the lane afresh, so the one that it has is waited for.
+absl::StatusOr<const v1::Worker*> Lane::ChooseWorker(const Turn& turn) const {
+  const auto find = [&](const std::string& measured_on) -> const v1::Worker* {
+    const WorkerNeed need = {cpu(), threads(), measured_on};
+    const auto found =
+        std::ranges::find_if(turn.workers, [&](const ConnectedWorker& worker) { return CanServe(worker, need); });
+    return found == turn.workers.end() ? nullptr : found->description.get();
+  };
+  if (find("") == nullptr || find(cpu()) != nullptr) return find(cpu());
+  const std::string& present = saved_.measured_on();
+  if (!present.empty() && (find(present) != nullptr || !HasLostItsWorkers(turn))) return find(present);
+  HONE_ASSIGN_OR_RETURN(const std::string built_from, turn.log.FirstToMeasure(cpu(), threads()));
+  return find(built_from) != nullptr ? find(built_from) : find("");
+}
+
+void Lane::SpendTime(const Turn& turn) {
+  const WorkerNeed need = {cpu(), threads(), saved_.measured_on()};
+  int32_t workers = 0;
+  absl::Duration confirmed;
+  unconfirmed_ += turn.since_last;
+  const absl::Time heard_before = last_heard_;
+  for (const ConnectedWorker& worker : turn.workers) {
+    if (!CanServe(worker, need)) continue;
+    ++workers;
+    if (worker.heard > heard_before)
+      confirmed = std::max(confirmed, std::min(unconfirmed_, worker.heard - worker.joined));
+    last_heard_ = std::max(last_heard_, worker.heard);
+  }
+  if (last_heard_ > heard_before) unconfirmed_ = absl::ZeroDuration();
+  saved_.set_seconds(saved_.seconds() + absl::ToDoubleSeconds(confirmed));
+  saved_.set_workers(workers);
+}
+
+void Lane::LeaveOut(Dispatcher& dispatcher) {
+  Release(dispatcher);
+  saved_.set_ending(v1::Job::Lane::LEFT_OUT);
+  saved_.clear_waiting_for();
+}
+
+absl::Status Lane::CheckDefaults() const {
+  for (const v1::Job::TaskResult& task : saved_.tasks()) {
+    if (!task.failure().empty()) return DefaultFailed(task.key(), cpu(), task.failure());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Lane::Bind(const v1::Worker& worker, Turn& turn) {
   Release(turn.dispatcher);
+  if (worker.machine().cpu() != saved_.measured_on()) {  // Times from another CPU are of no use to this one.
+    v1::Job::Lane fresh;
+    fresh.set_cpu(cpu());
+    fresh.set_threads(threads());
+    saved_ = fresh;
+  }
   HONE_ASSIGN_OR_RETURN(const Target target, TargetNamed(cpu()));
   std::vector<TuningTask> tasks;
   for (const v1::ModelTasks& model : spec_.models()) {
@@ -72,16 +114,17 @@ void Lane::Release(Dispatcher& dispatcher) {
   if (campaign_ == nullptr) return;
   saved_ = Snapshot();
   saved_.clear_workers();
-  defaults_ = campaign_->Report().CheckDefaults();
+
   dispatcher.CloseQueue(std::exchange(queue_, 0));
   campaign_.reset();
 }
 
 std::string Lane::DescribeWait(const std::vector<ConnectedWorker>& workers) const {
   const std::string flags = absl::StrCat("--cpu ", cpu(), threads() > 1 ? absl::StrCat(" --threads ", threads()) : "");
-  for (const auto& [worker, set_aside] : workers) {
-    if (WorkerNeed{cpu(), threads()}.MetBy(*worker))
-      return absl::StrCat("a sound worker for ", cpu(), ": ", worker->name(), " is set aside, because ", set_aside);
+  for (const ConnectedWorker& worker : workers) {
+    if (!worker.set_aside.empty() && WorkerNeed{cpu(), threads()}.MetBy(*worker.description))
+      return absl::StrCat("a sound worker for ", cpu(), ": ", worker.description->name(), " is set aside, because ",
+                          worker.set_aside);
   }
   return absl::StrCat("a worker for ", cpu(), threads() > 1 ? absl::StrCat(" with ", threads(), " threads") : "",
                       ": start `hone worker ", flags, "` on such a machine");
@@ -89,18 +132,14 @@ std::string Lane::DescribeWait(const std::vector<ConnectedWorker>& workers) cons
 
 absl::Status Lane::Advance(Turn& turn, std::optional<int64_t> trials) {
   if (ended()) return absl::OkStatus();
-  const v1::Worker* chosen = ChooseWorker(turn.workers, saved_);
+  HONE_ASSIGN_OR_RETURN(const v1::Worker* chosen, ChooseWorker(turn));
   saved_.set_waiting_for(chosen == nullptr ? DescribeWait(turn.workers) : "");
-  if (saved_.workers() > 0 && campaign_ != nullptr)
-    saved_.set_seconds(saved_.seconds() + absl::ToDoubleSeconds(turn.since_last));
   saved_.clear_workers();
+  unattended_ = chosen == nullptr ? unattended_ + turn.since_last : absl::ZeroDuration();
   if (chosen == nullptr) return absl::OkStatus();
   if (campaign_ == nullptr || chosen->machine().cpu() != saved_.measured_on())
     HONE_RETURN_IF_ERROR(Bind(*chosen, turn));
-  const WorkerNeed need = {cpu(), threads(), saved_.measured_on()};
-  saved_.set_workers(static_cast<int32_t>(std::ranges::count_if(turn.workers, [&](const ConnectedWorker& worker) {
-    return worker.set_aside.empty() && need.MetBy(*worker.description);
-  })));
+  SpendTime(turn);
 
   const double budget = spec_.options().budget_seconds();
   const Allowance allowance = {budget > 0 ? absl::Seconds(budget) : absl::InfiniteDuration(),

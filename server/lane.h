@@ -11,6 +11,7 @@ namespace hone {
 // What jobs see of the farm in one turn of the planner.
 struct Turn {
   Dispatcher& dispatcher;
+  Log& log;  // To read.
   std::function<Workbench&(const v1::Machine&)> bench_for;
   std::vector<ConnectedWorker> workers;
   absl::Duration since_last;
@@ -35,10 +36,16 @@ class Lane {
   bool ended() const { return saved_.ending() != v1::Job::Lane::NOT_ENDED; }
   // Finished or out.
   int64_t candidates() const { return saved_.trials() + (campaign_ == nullptr ? 0 : campaign_->candidates()); }
-  // An error if a task's default schedule has failed since the server started.
-  const absl::Status& defaults() const { return defaults_; }
+  // For long enough that they are not just reconnecting.
+  bool HasLostItsWorkers(const Turn& turn) const { return unattended_ > 2 * turn.dispatcher.lease(); }
+  bool is_active() const { return saved_.workers() > 0 || (ended() && saved_.ending() != v1::Job::Lane::LEFT_OUT); }
+  void LeaveOut(Dispatcher& dispatcher);
+  // REQUIRES: ended(). An error if a task's default schedule failed.
+  absl::Status CheckDefaults() const;
 
  private:
+  absl::StatusOr<const v1::Worker*> ChooseWorker(const Turn& turn) const;
+  void SpendTime(const Turn& turn);
   absl::Status Bind(const v1::Worker& worker, Turn& turn);
   std::string DescribeWait(const std::vector<ConnectedWorker>& workers) const;
 
@@ -47,7 +54,10 @@ class Lane {
   v1::Job::Lane saved_;  // Its counts leave out those of the present campaign.
   std::unique_ptr<Campaign> campaign_;
   int64_t queue_ = 0;
-  absl::Status defaults_;
+  absl::Duration unattended_;
+  // Time counts once a worker has shown that it lived through it.
+  absl::Duration unconfirmed_;
+  absl::Time last_heard_;
 };
 
 }  // namespace hone

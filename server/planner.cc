@@ -79,7 +79,7 @@ void Planner::TakeTurn(absl::Duration since_last, std::vector<Answer> answers) {
     if (bench == nullptr) bench = std::make_unique<Workbench>(machine, log_, /*seed=*/0);
     return *bench;
   };
-  Turn turn = {dispatcher_, bench_for, dispatcher_.Workers(), since_last};
+  Turn turn = {dispatcher_, log_, bench_for, dispatcher_.Workers(), since_last};
   std::set<int64_t> cancelled;
   {
     const absl::MutexLock lock(&mutex_);

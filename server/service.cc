@@ -1,5 +1,7 @@
 #include "server/service.h"
 
+#include <semaphore>
+
 #include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
@@ -19,6 +21,27 @@ constexpr int kMaxUploadsAtOnce = 16;
 constexpr int kUsualEndedJobs = 20;
 constexpr int kMaxMessageBytes = 5 << 20;
 
+// Reads an upload, and cancels the call if it stalls, because it holds one of the few places.
+class PatientReader {
+ public:
+  PatientReader(const grpc::ServerContext& context, grpc::ServerReader<v1::SubmitRequest>& reader,
+                absl::Duration patience)
+      : reader_(reader), watchdog_([this, &context, patience](const std::stop_token& stop) {
+          for (absl::Duration idle; !stop.stop_requested(); absl::SleepFor(kBetweenLooks / 10)) {
+            idle = progressed_.exchange(false) ? absl::ZeroDuration() : idle + kBetweenLooks / 10;
+            if (idle > patience) context.TryCancel();
+          }
+        }) {}
+
+  bool Read(v1::SubmitRequest& part) { return progressed_ = reader_.Read(&part); }
+  void Finish() { watchdog_ = {}; }
+
+ private:
+  grpc::ServerReader<v1::SubmitRequest>& reader_;
+  std::atomic<bool> progressed_ = false;
+  std::jthread watchdog_;
+};
+
 class FarmService final : public v1::Farm::Service {
  public:
   explicit FarmService(Farm& farm) : farm_(farm) {}
@@ -26,10 +49,11 @@ class FarmService final : public v1::Farm::Service {
   grpc::Status Submit(grpc::ServerContext* context, grpc::ServerReader<v1::SubmitRequest>* reader,
                       v1::Job* job) override {
     return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      const absl::StatusOr<v1::JobSpec> spec =
-          ++uploads_ > kMaxUploadsAtOnce ? absl::UnavailableError("the server is busy with other uploads; try again")
-                                         : Receive(*context, *reader);
-      --uploads_;
+      while (!upload_places_.try_acquire_for(absl::ToChronoMilliseconds(kBetweenLooks))) {
+        if (context->IsCancelled()) return absl::CancelledError("");
+      }
+      const absl::StatusOr<v1::JobSpec> spec = Receive(*context, *reader);
+      upload_places_.release();
       HONE_RETURN_IF_ERROR(spec.status());
       HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kModify));
       HONE_RETURN_IF_ERROR(log.SyncEachCommit());
@@ -108,14 +132,16 @@ class FarmService final : public v1::Farm::Service {
   }
 
   absl::StatusOr<v1::JobSpec> Receive(const grpc::ServerContext& context,
-                                      grpc::ServerReader<v1::SubmitRequest>& reader) {
+                                      grpc::ServerReader<v1::SubmitRequest>& stream) {
     if (farm_.draining) return absl::UnavailableError("the server is shutting down");
+    PatientReader reader(context, stream, 2 * farm_.options.lease);
     v1::SubmitRequest part;
-    if (!reader.Read(&part) || !part.has_options()) return Invalid("the first message must hold the options");
+    if (!reader.Read(part) || !part.has_options()) return Invalid("the first message must hold the options");
     v1::JobSpec spec;
     HONE_ASSIGN_OR_RETURN(*spec.mutable_options(), CompleteOptions(part.options()));
     Upload upload(farm_.options.uploads() / absl::StrCat(++last_upload_), farm_.options.max_upload_bytes);
-    while (reader.Read(&part)) HONE_RETURN_IF_ERROR(upload.Add(part));
+    while (reader.Read(part)) HONE_RETURN_IF_ERROR(upload.Add(part));
+    reader.Finish();
     HONE_ASSIGN_OR_RETURN(const std::vector<Upload::Model> models, upload.Finish());
     const absl::MutexLock one_at_a_time(&extracting_);
     for (const Upload::Model& model : models) {
@@ -151,13 +177,14 @@ class FarmService final : public v1::Farm::Service {
       if (HasEnded(job)) return absl::OkStatus();
       if (context.IsCancelled()) return absl::UnavailableError("the server is shutting down");
       if (absl::Now() > deadline)
-        return absl::AbortedError(absl::StrCat("job ", id, " has not ended yet. It is ", job.message()));
+        return absl::AbortedError(absl::StrCat(
+            "job ", id, " has stopped, but a restart would resume it until the log says so. It is ", job.message()));
     }
   }
 
   Farm& farm_;
   absl::Mutex extracting_;
-  std::atomic<int> uploads_ = 0;
+  std::counting_semaphore<> upload_places_{kMaxUploadsAtOnce};
   std::atomic<int64_t> last_upload_ = 0;
 };
 

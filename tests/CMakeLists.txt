@@ -23,7 +23,7 @@ target_link_libraries(simulated_workers PRIVATE hone_farm_worker)
 add_executable(hone_tests
   src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc src/graph/functions_test.cc
   src/log/log_test.cc src/runtime/pool_test.cc src/schedule/space_test.cc src/task/key_test.cc
-  server/dispatcher_test.cc support/random.cc support/targets.cc
+  server/dispatcher_test.cc server/job_test.cc support/random.cc support/targets.cc
   tuner/tuner_test.cc worker/faults_test.cc
   ${ARM_RUNNER})
 target_link_libraries(hone_tests PRIVATE hone_build hone_farm_worker hone_import hone_server SQLite::SQLite3 GTest::gmock_main)

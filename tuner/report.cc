@@ -24,12 +24,15 @@ double TuningReport::Total(double BestRecord::* time) const {
 
 absl::Status TuningReport::CheckDefaults() const {
   for (const TaskReport& task : tasks) {
-    if (task.failure.empty()) continue;
-    return absl::InternalError(absl::StrCat(
-        "the default schedule of ", Key(task.task.task), " for ", task.task.target.name, " failed (", task.failure,
-        "). Unless memory ran out, this is a bug in hone: please report it with this message"));
+    if (!task.failure.empty()) return DefaultFailed(Key(task.task.task), task.task.target.name, task.failure);
   }
   return absl::OkStatus();
+}
+
+absl::Status DefaultFailed(const std::string& key, const std::string& target, const std::string& failure) {
+  return absl::InternalError(
+      absl::StrCat("the default schedule of ", key, " for ", target, " failed (", failure,
+                   "). Unless memory ran out, this is a bug in hone: please report it with this message"));
 }
 
 }  // namespace hone

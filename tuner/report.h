@@ -39,4 +39,6 @@ struct TuningReport {
   absl::Status CheckDefaults() const;
 };
 
+absl::Status DefaultFailed(const std::string& key, const std::string& target, const std::string& failure);
+
 }  // namespace hone

@@ -124,7 +124,8 @@ class Connection final : public FarmConnection {
     return response;
   }
 
-  absl::Status Explain(const grpc::Status& from_grpc) const {
+  absl::Status Explain(const grpc::Status& from_grpc) {
+    has_worked_ = has_worked_ || from_grpc.ok();
     const absl::Status status(static_cast<absl::StatusCode>(from_grpc.error_code()), from_grpc.error_message());
     const std::string server = options_.server.ToString();
     if (absl::IsUnimplemented(status) && status.message().empty())
@@ -135,7 +136,7 @@ class Connection final : public FarmConnection {
     return absl::UnavailableError(absl::StrCat(
         "cannot reach the server at ", server, " (", Printable(status.message().substr(0, 300)),
         "). Check that `hone serve` runs there",
-        nobody_there ? ""
+        nobody_there || has_worked_ ? ""
         : UsesTls(options_)
             ? ", with a certificate for that name from --tls-ca; that --tls-cert is given if it wants one; or "
               "give --insecure if it has no TLS"
@@ -144,6 +145,7 @@ class Connection final : public FarmConnection {
 
   ConnectionOptions options_;
   std::string token_;
+  bool has_worked_ = false;
   std::unique_ptr<v1::Farm::Stub> stub_;
 };
 

@@ -93,6 +93,10 @@ void FarmWorker::MeasureNext() {
   result.set_seconds(absl::ToDoubleSeconds(absl::Now() - start));
   if (measured.ok()) *result.mutable_result() = *std::move(measured);
   if (!result.has_result()) result.set_error(Printable(measured.status().message()));
+  // So that the server can tell a failing candidate from a failing machine.
+  const auto is_ok = [](const v1::Measurement& measurement) { return measurement.outcome() == v1::Measurement::OK; };
+  if (!result.has_result() || !std::ranges::all_of(result.result().measurements(), is_ok))
+    next_probe_ = absl::InfinitePast();
   ++totals_.measured;
 }
 
@@ -110,13 +114,13 @@ void FarmWorker::Leave() {
 
 absl::Status FarmWorker::Run() {
   last_needed_ = absl::Now();
-  absl::Time next_probe = absl::InfinitePast();
+
   absl::Duration back_off = kFirstBackOff;
   absl::Status status;
   while (!options_.stop() && absl::Now() - last_needed_ < options_.exit_when_idle) {
-    if (options_.probe && absl::Now() > next_probe) {
+    if (options_.probe && absl::Now() > next_probe_) {
       probe_ = options_.probe();
-      next_probe = absl::Now() + kBetweenProbes;
+      next_probe_ = absl::Now() + kBetweenProbes;
     }
     status = Exchange(kWork);
     if (!status.ok() && !IsTransient(status)) return status;

@@ -50,6 +50,7 @@ class FarmWorker {
   std::optional<int64_t> running_;
   std::vector<v1::AssignmentResult> results_;  // Not yet acknowledged.
   absl::Duration lease_ = absl::Seconds(15);
+  absl::Time next_probe_;
   absl::Time last_call_;
   absl::Time last_needed_;
   std::optional<bool> connected_;

@@ -153,6 +153,13 @@ absl::StatusOr<std::optional<BestRecord>> Log::Best(const Slot& slot, const std:
 
 absl::StatusOr<std::vector<BestRecord>> Log::AllBest() { return QueryBest("true", {}); }
 
+absl::StatusOr<std::string> Log::FirstToMeasure(const std::string& target, int64_t threads) {
+  HONE_ASSIGN_OR_RETURN(
+      const std::vector<BestRecord> records,
+      QueryBest("best.id = (SELECT min(id) FROM best WHERE target = ? AND threads = ?)", {target, threads}));
+  return records.empty() ? "" : records.front().measured_on;
+}
+
 absl::StatusOr<std::map<Slot, int64_t>> Log::CountSearchTrials() {
   std::map<Slot, int64_t> counts;
   HONE_RETURN_IF_ERROR(

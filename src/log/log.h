@@ -32,6 +32,8 @@ class Log {
   absl::StatusOr<std::optional<BestRecord>> Best(const Slot& slot, const std::string& measured_on);
   // Oldest first.
   absl::StatusOr<std::vector<BestRecord>> AllBest();
+  // The CPU behind the oldest best record for these, which among stand-ins is the one that builds take; or "".
+  absl::StatusOr<std::string> FirstToMeasure(const std::string& target, int64_t threads);
   absl::StatusOr<std::map<Slot, int64_t>> CountSearchTrials();
 
   // Makes one transaction of several writes.

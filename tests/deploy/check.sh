@@ -17,7 +17,8 @@ finish() {
   local status=$?
   ((status == 0)) || tail -n 8 ./*.log ./*.out >&2 || true
   for ((i = ${#daemons[@]} - 1; i >= 0; i--)); do
-    kill "${daemons[i]}" 2>/dev/null && wait "${daemons[i]}" || true
+    kill "${daemons[i]}" 2>/dev/null || continue
+    wait "${daemons[i]}" || true
   done
   rm -rf "$work"
 }

@@ -3,6 +3,7 @@
 import base64
 import random
 import ssl
+import threading
 import urllib.error
 import urllib.request
 
@@ -69,6 +70,22 @@ def test_the_environment_serves_clients_and_leaves_the_server_alone(hone, farm, 
     monkeypatch.setenv("HONE_TLS_CA", "ca.crt")
     monkeypatch.setenv("HONE_TOKEN_FILE", "client.token")
     assert farm.serve(*TLS, *TOKENS).json("jobs")["jobs"] == []
+    farm.server.kill()
+    farm.server.wait()
+    assert farm.serve(*TOKENS).json("jobs", "--insecure")["jobs"] == []
+
+
+def test_stalled_uploads_make_room_for_others(hone, farm):
+    rpc, never = Rpc(farm.serve().address), threading.Event()
+
+    def stall():
+        yield b"\x0a\x00"  # Empty options.
+        never.wait()
+
+    stalled = [rpc.channel.stream_unary("/hone.v1.Farm/Submit").future(stall()) for _ in range(16)]
+    assert farm.submit(hone.example) == 1
+    assert {call.exception(60).code() for call in stalled} == {grpc.StatusCode.CANCELLED}
+    never.set()
 
 
 def test_mutual_tls(hone, farm):

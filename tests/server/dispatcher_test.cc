@@ -63,6 +63,7 @@ class DispatcherTest : public testing::Test {
     request.mutable_results()->Add(results.begin(), results.end());
     request.mutable_holding()->Add(holding.begin(), holding.end());
     request.set_wants_work(wants_work);
+    request.mutable_probe()->set_median_us(probe_us_);
     return Must(dispatcher_.Exchange(request, absl::ZeroDuration()));
   }
   // The id of its one assignment, or 0.
@@ -72,6 +73,7 @@ class DispatcherTest : public testing::Test {
   }
   std::vector<Answer> Collect() { return dispatcher_.Collect(absl::ZeroDuration()); }
 
+  double probe_us_ = 30;
   absl::Time now_ = absl::UnixEpoch();
   Dispatcher dispatcher_{{.lease = absl::Seconds(10), .now = [this] { return now_; }}};
 };
@@ -154,6 +156,33 @@ TEST_F(DispatcherTest, AFailureCountsOnceASecondSoundWorkerHasSeenIt) {
   EXPECT_EQ(Take(1), 0);
   Call(2, {ResultOf(Take(2), std::nullopt)});
   EXPECT_THAT(Collect(), SizeIs(1));
+}
+
+TEST_F(DispatcherTest, ALoneWorkerIsBelievedOnManyFailuresWhileItsProbeWorks) {
+  Fill(1, 31);
+  Call(1, {ResultOf(Take(1))});
+  for (int64_t id = 0; (id = Take(1)) != 0;) Call(1, {ResultOf(id, std::nullopt)});
+  EXPECT_THAT(Collect(), SizeIs(31));
+  EXPECT_EQ(Call(1).set_aside(), "");
+
+  Fill(1, 30);
+  probe_us_ = 0;
+  for (int64_t id = 0; (id = Take(1)) != 0;) Call(1, {ResultOf(id, std::nullopt)});
+  EXPECT_THAT(Collect(), IsEmpty());
+  EXPECT_NE(Call(1).set_aside(), "");
+}
+
+TEST_F(DispatcherTest, ARequestTakesDownThreeWorkersAtMost) {
+  Fill(1, 1);
+  std::vector<Answer> answers;
+  for (const uint64_t worker : {1, 2, 3}) {
+    ASSERT_NE(Take(worker), 0);
+    now_ += absl::Seconds(11);
+    answers = Collect();
+  }
+  ASSERT_THAT(answers, SizeIs(1));
+  EXPECT_THAT(answers[0].result.measurements(0).message(), HasSubstr("3 workers in a row went silent"));
+  EXPECT_EQ(Take(4), 0);
 }
 
 TEST_F(DispatcherTest, MalformedResultsNeverReachTheSearch) {
