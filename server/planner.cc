@@ -108,8 +108,8 @@ void Planner::Train() {
   const absl::Time now = absl::Now();
   if (in_training_ != nullptr) {
     if (training_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
-    absl::StatusOr<CostModel::Trees> trees = training_.get();
-    if (trees.ok()) in_training_->workbench->model().Adopt(*std::move(trees));
+    const absl::StatusOr<CostModel::Trees> trees = training_.get();
+    if (trees.ok()) in_training_->workbench->model().Adopt(*trees);
     if (!trees.ok()) notice_(absl::StrCat("the search goes on with its last model: ", trees.status().message()));
     std::exchange(in_training_, nullptr)->trained = now;
     next_training_ = now + kTrainingRest * (now - training_started_);

@@ -86,12 +86,12 @@ void FarmWorker::MeasureNext() {
   KeepAlive();
   const absl::Time start = absl::Now();
   const absl::Status valid = CheckAssignment(assignment.request(), options_.description);
-  absl::StatusOr<v1::TrialResult> measured = valid.ok() ? options_.measure(assignment.request()) : valid;
+  const absl::StatusOr<v1::TrialResult> measured = valid.ok() ? options_.measure(assignment.request()) : valid;
   running_.reset();
   v1::AssignmentResult& result = results_.emplace_back();
   result.set_id(assignment.id());
   result.set_seconds(absl::ToDoubleSeconds(absl::Now() - start));
-  if (measured.ok()) *result.mutable_result() = *std::move(measured);
+  if (measured.ok()) *result.mutable_result() = *measured;
   if (!result.has_result()) result.set_error(Printable(measured.status().message()));
   // So that the server can tell a failing candidate from a failing machine.
   const auto is_ok = [](const v1::Measurement& measurement) { return measurement.outcome() == v1::Measurement::OK; };
