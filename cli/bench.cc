@@ -1,91 +1,43 @@
 #include <algorithm>
-#include <chrono>
 #include <numeric>
-#include <random>
 
 #include "cli/loading.h"
 #include "nlohmann/json.hpp"
 #include "src/base/statistics.h"
+#include "src/build/stopwatch.h"
 #include "worker/candidate.h"
 
 namespace hone::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::milliseconds kWarmUp(150);
-constexpr std::chrono::milliseconds kMeasuring(1000);
+constexpr absl::Duration kWarmUp = absl::Milliseconds(150);
+constexpr absl::Duration kMeasuring = absl::Seconds(1);
 constexpr int kFewestRuns = 5;
-constexpr int kMostRuns = 20'000;
 
-double MillisecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+absl::StatusOr<std::vector<double>> SortedMilliseconds(Stopwatch& stopwatch) {
+  HONE_RETURN_IF_ERROR(RepeatFor(kWarmUp, 1, [&] { return stopwatch.TimeRun().status(); }));
+  std::vector<double> times;
+  HONE_RETURN_IF_ERROR(RepeatFor(kMeasuring, kFewestRuns, [&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const double us, stopwatch.TimeRun());
+    times.push_back(us / 1000);
+    return absl::OkStatus();
+  }));
+  std::ranges::sort(times);
+  return times;
 }
 
-// Wider integers are taken for indices, and stay 0.
-std::vector<Array> RandomInputs(const Graph& graph) {
-  std::mt19937 random;  // The same values each time, on purpose.
-  std::vector<Array> inputs;
-  for (const Port& port : graph.inputs) {
-    Array& input = inputs.emplace_back(graph.type(port.tensor));
-    for (int64_t i = 0; i < input.size(); ++i) {
-      if (IsFloat(input.dtype())) input.As<float>()[i] = std::uniform_real_distribution<float>()(random);
-      if (IsByte(input.dtype())) input.SetInt(i, static_cast<int64_t>(random()));
-    }
-  }
-  return inputs;
+absl::StatusOr<std::vector<double>> MedianStepMicroseconds(Stopwatch& stopwatch) {
+  std::vector<std::vector<double>> times;
+  HONE_RETURN_IF_ERROR(RepeatFor(kMeasuring, kFewestRuns, [&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> steps, stopwatch.TimeSteps());
+    times.resize(steps.size());
+    for (size_t step = 0; step < steps.size(); ++step) times[step].push_back(steps[step]);
+    return absl::OkStatus();
+  }));
+  std::vector<double> medians(times.size());
+  std::ranges::transform(times, medians.begin(), Median<std::vector<double>>);
+  return medians;
 }
-
-absl::Status RepeatFor(std::chrono::milliseconds duration, int fewest, const std::function<absl::Status()>& work) {
-  const Clock::time_point end = Clock::now() + duration;
-  for (int runs = 0; runs < fewest || (runs < kMostRuns && Clock::now() < end); ++runs) HONE_RETURN_IF_ERROR(work());
-  return absl::OkStatus();
-}
-
-class Stopwatch {
- public:
-  Stopwatch(LoadedModel& model, const std::vector<Array>& inputs) : model_(model) {
-    for (const Array& input : inputs) inputs_.push_back(input.data());
-    for (const Port& port : model.graph().outputs)
-      outputs_.push_back(results_.emplace_back(model.graph().type(port.tensor)).data());
-  }
-
-  // Sorted milliseconds.
-  absl::StatusOr<std::vector<double>> TimeRuns() {
-    HONE_RETURN_IF_ERROR(RepeatFor(kWarmUp, 1, [&] { return model_.Run(inputs_, outputs_); }));
-    std::vector<double> times;
-    HONE_RETURN_IF_ERROR(RepeatFor(kMeasuring, kFewestRuns, [&] {
-      const Clock::time_point start = Clock::now();
-      absl::Status status = model_.Run(inputs_, outputs_);
-      times.push_back(MillisecondsSince(start));
-      return status;
-    }));
-    std::ranges::sort(times);
-    return times;
-  }
-
-  // Median microseconds. The steps run in order, so each meets the caches as it does in a whole run.
-  absl::StatusOr<std::vector<double>> TimeSteps() {
-    std::vector<std::vector<double>> times(model_.program().steps.size());
-    HONE_RETURN_IF_ERROR(RepeatFor(kMeasuring, kFewestRuns, [&]() -> absl::Status {
-      for (int64_t step = 0; step < std::ssize(times); ++step) {
-        const Clock::time_point start = Clock::now();
-        HONE_RETURN_IF_ERROR(model_.RunStep(inputs_, outputs_, step));
-        times[step].push_back(1000 * MillisecondsSince(start));
-      }
-      return absl::OkStatus();
-    }));
-    std::vector<double> medians(times.size());
-    std::ranges::transform(times, medians.begin(), Median<std::vector<double>>);
-    return medians;
-  }
-
- private:
-  LoadedModel& model_;
-  std::vector<Array> results_;
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
-};
 
 }  // namespace
 
@@ -96,7 +48,7 @@ absl::Status Bench(const Flags& flags) {
                         flags.inputs.empty() ? RandomInputs(model.graph()) : ReadInputs(model.graph(), flags));
   const Program& program = model.program();
   Stopwatch stopwatch(model, inputs);
-  HONE_ASSIGN_OR_RETURN(const std::vector<double> times, stopwatch.TimeRuns());
+  HONE_ASSIGN_OR_RETURN(const std::vector<double> times, SortedMilliseconds(stopwatch));
   HONE_ASSIGN_OR_RETURN(const double peak, MeasurePeak(program.target));
   const auto share_of_peak = [&](int64_t macs, double us) {
     return static_cast<double>(macs) / (us * 1e-6) / peak / flags.threads;
@@ -121,7 +73,7 @@ absl::Status Bench(const Flags& flags) {
                {"peak_macs_per_second", peak},
                {"peak_share", share_of_peak(macs, 1000 * median)}};
   if (flags.profile) {
-    HONE_ASSIGN_OR_RETURN(const std::vector<double> step_us, stopwatch.TimeSteps());
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> step_us, MedianStepMicroseconds(stopwatch));
     const double total = std::accumulate(step_us.begin(), step_us.end(), 0.0);
     Table table({">µs", ">Of time", ">Of peak", "Kernel", "Layer"});
     json["layers"] = Json::array();

@@ -32,6 +32,7 @@ struct Flags {
   uint64_t seed = 0;
   std::set<int> thread_counts = {1};
   bool detach = false;
+  bool no_model_timing = false;
 
   std::string output_dir;
   std::string name = "model";

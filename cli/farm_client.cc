@@ -5,7 +5,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "cli/interrupts.h"
-#include "cli/output.h"
+#include "cli/loading.h"
+#include "cli/model_timing.h"
 #include "cli/progress.h"
 #include "cli/tuning_report.h"
 #include "cli/values.h"
@@ -124,6 +125,42 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
   }
 }
 
+TimingStore StoreOn(FarmConnection& connection, const Flags& flags) {
+  const auto find = [&connection](const ModelSlot& slot) -> absl::StatusOr<std::optional<ModelTime>> {
+    const absl::StatusOr<v1::ModelTime> found = connection.FindModelTime(ToWire(slot));
+    if (absl::IsNotFound(found.status())) return std::nullopt;
+    HONE_RETURN_IF_ERROR(found.status());
+    return FromWire(*found);
+  };
+  const auto add = [&connection](const ModelTime& time, const std::vector<Demotion>& demotions) {
+    v1::AddModelTimeRequest request;
+    *request.mutable_time() = ToWire(time);
+    *request.mutable_machine() = DescribeThisMachine();
+    request.set_llvm_version(LlvmVersion());
+    for (const Demotion& demotion : demotions) {
+      v1::AddModelTimeRequest::Loser& loser = *request.add_losers();
+      loser.set_task(demotion.slot.task);
+      *loser.mutable_schedule() = demotion.schedule;
+      loser.set_relative(demotion.relative);
+    }
+    return connection.AddModelTime(request);
+  };
+  return {[&flags] { return FetchBestRecords(flags); }, find, add};
+}
+
+// The server has passed on the importer's notices already.
+absl::Status TimeSubmittedModels(FarmConnection& connection, const Flags& flags, TuningReport& report) {
+  const auto runs_here = [](const TaskReport& task) { return HostRuns(task.task.target); };
+  if (flags.no_model_timing || std::ranges::none_of(report.tasks, runs_here)) return absl::OkStatus();
+  std::vector<ModelToTime> models;
+  for (const std::string& path : flags.models) {
+    HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportModelFile(path, ImportOptionsFrom(flags)));
+    HONE_ASSIGN_OR_RETURN(const TunableModel model, FindTunableTasks(imported, path, NativeTarget().activations()));
+    models.push_back({std::move(imported), model});
+  }
+  return TimeModels(models, StoreOn(connection, flags), absl::InfiniteFuture(), report);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<FarmConnection>> Connect(const Flags& flags) {
@@ -171,11 +208,13 @@ absl::StatusOr<std::vector<BestRecord>> FetchBestRecords(const Flags& flags) {
 
 absl::Status FollowJob(FarmConnection& connection, int64_t id, const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const v1::Job job, WatchToTheEnd(connection, id, flags));
-  HONE_ASSIGN_OR_RETURN(const TuningReport report, ReportOf(job));
+  HONE_ASSIGN_OR_RETURN(TuningReport report, ReportOf(job));
+  const absl::Status timed =
+      job.state() == v1::Job::DONE ? TimeSubmittedModels(connection, flags, report) : absl::OkStatus();
   double seconds = 0;
   for (const v1::Job::Lane& lane : job.lanes()) seconds = std::max(seconds, lane.seconds());
   PrintTuningReport(report, seconds, "the server's log", flags.json, id);
-  if (job.state() == v1::Job::DONE) return absl::OkStatus();
+  if (job.state() == v1::Job::DONE) return timed;
   return absl::AbortedError(job.state() == v1::Job::CANCELLED
                                 ? absl::StrCat("job ", id, " was cancelled")
                                 : absl::StrCat("job ", id, " failed: ", Printable(job.message())));

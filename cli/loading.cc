@@ -12,9 +12,12 @@
 
 namespace hone::cli {
 
+ImportOptions ImportOptionsFrom(const Flags& flags) {
+  return {.shapes = flags.shapes, .allow_other_shapes = flags.models.size() > 1};
+}
+
 absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& flags) {
-  HONE_ASSIGN_OR_RETURN(ImportedModel model,
-                        ImportModelFile(path, {.shapes = flags.shapes, .allow_other_shapes = flags.models.size() > 1}));
+  HONE_ASSIGN_OR_RETURN(ImportedModel model, ImportModelFile(path, ImportOptionsFrom(flags)));
   for (const std::string& notice : model.notices) Notice(notice);
   return model;
 }

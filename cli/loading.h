@@ -8,6 +8,7 @@
 
 namespace hone::cli {
 
+ImportOptions ImportOptionsFrom(const Flags& flags);
 // Prints the importer's notices.
 absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& flags);
 

@@ -12,6 +12,8 @@ LocalRunner::LocalRunner()
 v1::Machine LocalRunner::Machine() const { return DescribeThisMachine(); }
 std::string LocalRunner::LlvmVersion() const { return hone::LlvmVersion(); }
 
+const Isa* LocalRunner::IsaOf(const std::string& target) const { return IsaOfTarget(target); }
+
 int TrialChild() { return ServeTrials(); }
 
 }  // namespace hone::cli

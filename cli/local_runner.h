@@ -19,6 +19,7 @@ class LocalRunner : public Runner {
   }
   v1::Machine Machine() const override;
   std::string LlvmVersion() const override;
+  const Isa* IsaOf(const std::string& target) const override;
 
  private:
   TrialProcess process_;

@@ -221,6 +221,7 @@ class CommandLine {
         ->check(CLI::Range(1, kMaxThreads));
     AddDb(command);
     CLI::Option& server = AddServer(command, "Tune on this farm; without --cpu, for every kind of CPU that it has");
+    command.add_flag("--no-model-timing", flags_.no_model_timing, "Do not end by building the model and timing it");
     command.add_flag("--detach", flags_.detach, "Only submit the job")->needs(&server);
   }
 

@@ -5,6 +5,7 @@
 #include "cli/loading.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
+#include "tuner/features.h"
 
 namespace hone::cli {
 namespace {
@@ -36,12 +37,38 @@ Json ReportJson(const TuningReport& report, double seconds) {
     if (const std::optional<double> share = ShareOfPeak(report, task)) entry["peak_share"] = *share;
     tasks.push_back(entry);
   }
+  Json models = Json::array();
+  for (const ModelReport& model : report.models) {
+    Json demoted = Json::array();
+    for (const Demotion& demotion : model.demotions) demoted.push_back(demotion.slot.task);
+    models.push_back({{"name", model.name},
+                      {"cpu", model.time.slot.target},
+                      {"threads", model.time.slot.threads},
+                      {"measured_on", model.time.slot.measured_on},
+                      {"default_us", model.time.default_us},
+                      {"tuned_us", model.time.tuned_us},
+                      {"demoted", demoted}});
+  }
   return {{"trials", report.trials},
           {"seconds", seconds},
           {"ended_by", kEndings[report.ending]},
           {"failures", report.failures},
           {"peak_macs_per_second", report.peaks},
-          {"tasks", tasks}};
+          {"feature_version", kFeatureVersion},
+          {"tasks", tasks},
+          {"models", models}};
+}
+
+std::string Describe(const ModelReport& model) {
+  const ModelTime& time = model.time;
+  std::string text = absl::StrCat(
+      model.name, " as built", time.slot.measured_on == time.slot.target ? "" : ", timed on " + time.slot.measured_on,
+      ": ", Fixed(time.default_us / 1000, 3), " ms by default, ", Fixed(time.tuned_us / 1000, 3), " ms tuned (",
+      Fixed(time.default_us / time.tuned_us, 2), "x).");
+  if (!model.demotions.empty())
+    absl::StrAppend(&text, " ", Count(std::ssize(model.demotions), "schedule"),
+                    " lost there, and gave way to the default.");
+  return text + "\n\n";
 }
 
 void PrintTarget(TuningReport report, const Target& target, int threads) {
@@ -74,6 +101,9 @@ void PrintTarget(TuningReport report, const Target& target, int threads) {
   const double total_us = report.Total(&BestRecord::best_us);
   add({"All uses", "", ""}, report.Total(&BestRecord::default_us), total_us, total_us > 0 ? busy_us / total_us : 0);
   Print(table.ToString() + "\n");
+  for (const ModelReport& model : report.models) {
+    if (model.time.slot.target == target.name && model.time.slot.threads == threads) Print(Describe(model));
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "server/job_records.h"
+#include "src/target/cpus.h"
 
 namespace hone {
 namespace {
@@ -76,7 +77,7 @@ void Planner::Digest(const Answer& answer, Turn& turn) {
 void Planner::TakeTurn(absl::Duration since_last, std::vector<Answer> answers) {
   const auto bench_for = [&](const v1::Machine& machine) -> Workbench& {
     std::unique_ptr<Workbench>& bench = benches_[machine.cpu()].workbench;
-    if (bench == nullptr) bench = std::make_unique<Workbench>(machine, log_, /*seed=*/0);
+    if (bench == nullptr) bench = std::make_unique<Workbench>(machine, log_, /*seed=*/0, IsaOfTarget);
     return *bench;
   };
   Turn turn = {dispatcher_, log_, bench_for, dispatcher_.Workers(), since_last};

@@ -52,7 +52,7 @@ hone_library(codegen SOURCES
   PUBLIC hone_schedule hone_reference
   PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
 
-hone_library(log SOURCES log/jobs.cc log/log.cc log/schema.cc log/sqlite.cc log/upkeep.cc
+hone_library(log SOURCES log/jobs.cc log/log.cc log/model_times.cc log/schema.cc log/sqlite.cc log/upkeep.cc
   PUBLIC hone_schedule
   PRIVATE SQLite::SQLite3)
 
@@ -77,7 +77,8 @@ set_source_files_properties(build/runtime_bitcode.cc PROPERTIES
   OBJECT_DEPENDS "${RUNTIME_BITCODE}" COMPILE_DEFINITIONS HONE_BITCODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 hone_library(build SOURCES
-  build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc build/object.cc
-  build/placement.cc build/program.cc build/task_calls.cc build/runtime_bitcode.cc build/workspace.cc
+  build/comparison.cc build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc build/object.cc
+  build/placement.cc build/program.cc build/task_calls.cc build/runtime_bitcode.cc build/stopwatch.cc
+  build/workspace.cc
   PUBLIC hone_codegen hone_cpus hone_passes
   PRIVATE llvm_api)

@@ -20,8 +20,12 @@ target_link_libraries(faulty_child PRIVATE hone_worker)
 add_executable(simulated_workers bench/simulated_workers.cc)
 target_link_libraries(simulated_workers PRIVATE hone_farm_worker)
 
+add_executable(replay bench/recording.cc bench/replay.cc)
+target_link_libraries(replay PRIVATE hone_tuner hone_worker)
+
 add_executable(hone_tests
-  src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc src/graph/functions_test.cc
+  src/build/comparison_test.cc src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc
+  src/graph/functions_test.cc
   src/log/log_test.cc src/runtime/pool_test.cc src/schedule/space_test.cc src/task/key_test.cc
   server/dispatcher_test.cc server/job_test.cc support/random.cc support/targets.cc
   tuner/tuner_test.cc worker/faults_test.cc
@@ -29,6 +33,7 @@ add_executable(hone_tests
 target_link_libraries(hone_tests PRIVATE hone_build hone_farm_worker hone_import hone_server SQLite::SQLite3 GTest::gmock_main)
 target_compile_options(hone_tests PRIVATE -O1)
 target_compile_definitions(hone_tests PRIVATE
+  HONE_EXAMPLE_MODEL="${PROJECT_SOURCE_DIR}/examples/tiny_mobilenet.onnx"
   HONE_NATIVE_RUNNER="$<TARGET_FILE:run_library>" HONE_ARM_RUNNER="${ARM_RUNNER}" HONE_FAULTY_CHILD="$<TARGET_FILE:faulty_child>")
 add_dependencies(hone_tests run_library faulty_child)
 gtest_discover_tests(hone_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

@@ -6,10 +6,9 @@ namespace hone {
 namespace {
 
 // Candidates for one task at a time. Proposing costs the same for few as for many, so many workers get more.
-constexpr size_t kSmallestBatch = 4;
+constexpr size_t kSmallestBatch = 2;
 constexpr size_t kLargestBatch = 16;
-// A task is done after this many candidates in a row without a gain.
-constexpr int64_t kPatience = 120;
+
 // Shares of the time.
 constexpr double kMostForRetiming = 0.15;
 constexpr double kMostForLearning = 0.2;
@@ -43,7 +42,7 @@ double Campaign::Promise(const Entry& entry, const Allowance& allowance) const {
   const TaskSearch& search = tuner.search();
   if (tuner.best() == nullptr || !tuner.failure().empty() || entry.exhausted) return 0;
   const int64_t without_gain = search.tried_since_gain() + search.reserved();
-  if (!allowance.trials && without_gain >= kPatience) return 0;
+  if (!allowance.trials && search.converged()) return 0;
   const double at_peak_us =
       static_cast<double>(Macs(task.task)) / options_.peaks.at(task.target.name) / task.threads * 1e6;
   const double headroom = std::max(tuner.best()->best_us - at_peak_us, 0.1 * tuner.best()->best_us);
@@ -63,11 +62,11 @@ absl::Status Campaign::Propose(Entry& entry, size_t count, const Allowance& allo
   const TuningTask& task = entry.report->task;
   if (options_.strategy == Strategy::kModel)
     HONE_RETURN_IF_ERROR(bench_.LearnFromLog(task.target, task.threads, allowance.budget * kMostForLearning));
-  std::vector<Schedule> hints;
+  Hints hints = bench_.HintsFor(task);
   for (const Entry& other : entries_) {
     const bool alike = UsesDepthwisePlan(other.report->task.task) == UsesDepthwisePlan(task.task);
     if (other.tuner->best() != nullptr && alike && other.report->task.target.isa == task.target.isa)
-      hints.push_back(other.tuner->best()->schedule);
+      hints.other_tasks.push_back(other.tuner->best()->schedule);
   }
   HONE_ASSIGN_OR_RETURN(const std::vector<Proposal> proposals,
                         entry.tuner->search().Propose(count, options_.strategy, bench_.model(), hints, random_));
@@ -153,7 +152,7 @@ Findings Campaign::Finish(Ticket ticket, const v1::TrialResult& result, absl::Du
   if (trial.measurement.outcome() != v1::Measurement::OK) ++report_.failures[OutcomeName(trial.measurement.outcome())];
   if (trial.purpose == TrialRecord::kSearch) {
     ++entry->report->trials;
-    bench_.model().Add(entry->tuner->search().featurizer().Describe(trial.schedule), trial.relative);
+    bench_.model().Add(entry->tuner->search().ExampleOf(trial.schedule, trial.relative));
   }
   return findings;
 }

@@ -46,7 +46,8 @@ Featurizer::Featurizer(Task task, const Isa& isa, int threads, v1::Machine machi
       isa_(&isa),
       threads_(threads),
       machine_(std::move(machine)),
-      baseline_cycles_(EstimateCost(task_, *MakePlan(task_, isa, baseline), threads).cycles()) {}
+      baseline_cycles_(EstimateCost(task_, *MakePlan(task_, isa, baseline), threads).cycles()),
+      identity_(std::hash<std::string>()(absl::StrCat(Key(task_), " ", isa.name, " ", threads, " ", machine_.cpu()))) {}
 
 double Featurizer::EstimatedRelative(const Features& features) { return std::exp2(features[0]); }
 

@@ -8,7 +8,9 @@
 
 namespace hone {
 
-// The model is trained from the log in each run and never stored, so features may change freely.
+// Goes up when a feature is added, moved or changed. The model is trained from the log in each run and never stored, so
+// no stored vector goes out of date.
+inline constexpr int kFeatureVersion = 2;
 using Features = std::array<float, 51>;
 
 class Featurizer {
@@ -18,8 +20,13 @@ class Featurizer {
   Featurizer(Task task, const Isa& isa, int threads, v1::Machine machine, const Schedule& baseline);
 
   Features Describe(const Schedule& schedule) const;
+  // Equal for featurizers of the same task, ISA, threads and kind of CPU.
+  size_t identity() const { return identity_; }
   // The analytic estimate of the schedule's time over the baseline's, from what Describe gave.
   static double EstimatedRelative(const Features& features);
+  // Its terms for multiplying, the tail, staging and overhead.
+  static constexpr int kEstimateParts = 4;
+  static double EstimatePart(const Features& features, int part) { return features[1 + part]; }
 
  private:
   Task task_;
@@ -27,6 +34,7 @@ class Featurizer {
   int threads_;
   v1::Machine machine_;
   double baseline_cycles_;
+  size_t identity_;
 };
 
 }  // namespace hone

@@ -26,9 +26,16 @@ struct TaskReport {
   int64_t trials = 0;              // In this job.
 };
 
+struct ModelReport {
+  std::string name;
+  ModelTime time;
+  std::vector<Demotion> demotions;
+};
+
 struct TuningReport {
   enum Ending : uint8_t { kRunning, kOutOfTime, kOutOfTrials, kNothingToGain, kInterrupted } ending = kRunning;
   std::vector<TaskReport> tasks;
+  std::vector<ModelReport> models;  // Those that were built and timed.
   int64_t trials = 0;
   std::map<std::string, int64_t> failures;  // By OutcomeName.
   std::map<std::string, double> peaks;      // By target, in multiply-adds a second.

@@ -4,6 +4,7 @@
 #include "absl/time/clock.h"
 #include "hone/v1/trial.pb.h"
 #include "src/base/status.h"
+#include "src/target/target.h"
 
 namespace hone {
 
@@ -19,6 +20,8 @@ class Runner {
 
   virtual v1::Machine Machine() const = 0;
   virtual std::string LlvmVersion() const = 0;
+  // For any target that a log may name; null if it is unknown.
+  virtual const Isa* IsaOf(const std::string& target) const = 0;
   // Tests replace the clock along with the measuring.
   virtual absl::Time Now() const { return absl::Now(); }
 };

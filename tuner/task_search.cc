@@ -1,7 +1,7 @@
 #include "tuner/task_search.h"
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 
 namespace hone {
 namespace {
@@ -10,106 +10,143 @@ constexpr size_t kParents = 4;
 constexpr int kMutations = 160;
 constexpr int kRandomPoints = 60;
 // Random points are drawn until this many in a row were known, before the space counts as exhausted.
-constexpr int kPatience = 300;
-// One proposal in this many ignores the model, so that the model can find out where it is wrong.
-constexpr uint64_t kExplorationOdds = 8;
-constexpr int64_t kDescendAfter = 8;
-// Among values with this many trials, the model chooses.
-constexpr int64_t kFamiliar = 3;
+constexpr int kMostDraws = 300;
+constexpr size_t kBorrowedWinners = 3;
+// The surrogate's work grows with the cube of this. What is slower than these is left to the cost model.
+constexpr size_t kMostForSurrogate = 100;
+
 // Less than this may be noise.
 constexpr double kRealGain = 0.985;
+// By trials without a real gain: when picks start to ignore the models now and then, so that those can find out where
+// they are wrong; when every other pick is a step of descent; and when the search ends.
+constexpr int64_t kExploreAfter = 12;
+constexpr int64_t kDescendAfter = 24;
+constexpr int64_t kPatience = 64;
+constexpr uint64_t kExplorationOdds = 8;
 
 }  // namespace
 
-TaskSearch::TaskSearch(const Task& task, const Isa& isa, int threads, const v1::Machine& machine,
-                       const Schedule& default_schedule)
-    : space_(task, isa), featurizer_(task, isa, threads, machine, default_schedule), centre_(default_schedule) {
-  tried_[default_schedule.SerializeAsString()] = {default_schedule, 1};
+// Distinct schedules that have not been tried, in the order in which they were offered.
+class TaskSearch::Pool {
+ public:
+  explicit Pool(const TaskSearch& search) : search_(search) {}
+
+  void Offer(const std::optional<Schedule>& schedule) {
+    if (!schedule) return;
+    std::string key = schedule->SerializeAsString();
+    if (search_.IsNew(key) && keys_.insert(std::move(key)).second) schedules_.push_back(*schedule);
+  }
+  void FillAtRandom(size_t count, std::mt19937_64& random) {
+    for (int draw = 0; draw < kMostDraws && size() < count; ++draw) Offer(search_.space_.Random(random));
+  }
+  size_t size() const { return schedules_.size(); }
+  const std::vector<Schedule>& schedules() const { return schedules_; }
+
+ private:
+  const TaskSearch& search_;
+  std::set<std::string> keys_;
+  std::vector<Schedule> schedules_;
+};
+
+TaskSearch::TaskSearch(Space space, Featurizer featurizer, const Schedule& default_schedule)
+    : space_(std::move(space)),
+      featurizer_(std::move(featurizer)),
+      default_(default_schedule),
+      centre_(default_schedule) {
+  tried_[default_.SerializeAsString()] = {default_, featurizer_.Describe(default_), 1};
 }
 
 void TaskSearch::Observe(const Schedule& schedule, std::optional<double> relative) {
-  if (!tried_.insert_or_assign(schedule.SerializeAsString(), Tried{schedule, relative}).second) return;
+  const auto [entry, is_new] = tried_.try_emplace(schedule.SerializeAsString());
+  entry->second.relative = relative;
+  if (!is_new) return;
+  entry->second = {schedule, featurizer_.Describe(schedule), relative};
   ++tried_since_gain_;
-  for (int field = 1; field <= Schedule::descriptor()->field_count(); ++field)
-    ++value_trials_[{field, GetKnob(schedule, field)}];
   if (!relative || *relative > lowest_ * kRealGain) return;
   lowest_ = *relative;
   centre_ = schedule;
   tried_since_gain_ = 0;
 }
 
-int64_t TaskSearch::Familiarity(const Schedule& schedule) const {
-  int64_t fewest = INT64_MAX;
-  for (int field = 1; field <= Schedule::descriptor()->field_count(); ++field) {
-    const auto found = value_trials_.find({field, GetKnob(schedule, field)});
-    fewest = std::min(fewest, found == value_trials_.end() ? 0 : found->second);
-  }
-  return fewest;
+bool TaskSearch::converged() const { return tried_since_gain_ + reserved() >= kPatience; }
+
+std::vector<const TaskSearch::Tried*> TaskSearch::Ranked() const {
+  std::vector<const Tried*> ranked;
+  ranked.reserve(tried_.size());
+  for (const auto& [key, tried] : tried_) ranked.push_back(&tried);
+  std::ranges::stable_sort(ranked, {}, [](const Tried* tried) { return tried->relative.value_or(INFINITY); });
+  return ranked;
 }
 
 std::vector<Schedule> TaskSearch::Leaders(size_t count) const {
-  std::vector<const Tried*> timed;
-  for (const auto& [key, tried] : tried_) {
-    if (tried.relative) timed.push_back(&tried);
-  }
-  count = std::min(count, timed.size());
-  std::ranges::partial_sort(timed, timed.begin() + static_cast<int64_t>(count), {}, &Tried::relative);
   std::vector<Schedule> leaders;
-  for (size_t i = 0; i < count; ++i) leaders.push_back(timed[i]->schedule);
+  for (const Tried* tried : Ranked()) {
+    if (tried->relative && leaders.size() < count) leaders.push_back(tried->schedule);
+  }
   return leaders;
 }
 
-absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy strategy, const CostModel& model,
-                                                          const std::vector<Schedule>& hints,
-                                                          std::mt19937_64& random) const {
-  std::vector<Schedule> pool;
-  std::set<std::string> pooled;
-  const auto offer = [&](const std::optional<Schedule>& schedule) {
-    if (!schedule) return;
-    std::string key = schedule->SerializeAsString();
-    if (IsNew(key) && pooled.insert(std::move(key)).second) pool.push_back(*schedule);
-  };
-  const std::vector<Schedule> parents = Leaders(kParents);
-  size_t neighbours = 0;  // Of the centre; they come first in the pool.
-  if (strategy == Strategy::kModel && !parents.empty()) {
-    for (const Schedule& neighbour : space_.Neighbours(centre_)) offer(neighbour);
-    neighbours = pool.size();
-    for (const Schedule& neighbour : space_.Neighbours(parents.front())) offer(neighbour);
-    for (int i = 0; i < kMutations; ++i) offer(space_.Mutate(parents[random() % parents.size()], random));
-    for (const Schedule& hint : hints) offer(space_.Normalize(hint));
-    for (int i = 0; i < kRandomPoints; ++i) offer(space_.Random(random));
-  }
-  for (int attempt = 0; attempt < kPatience && pool.size() < count; ++attempt) offer(space_.Random(random));
+absl::StatusOr<std::unique_ptr<Surrogate>> TaskSearch::Fit(const std::vector<Schedule>& candidates,
+                                                           const CostModel& model) const {
+  const Tried* baseline = &tried_.at(default_.SerializeAsString());
+  std::vector<const Tried*> known = Ranked();
+  std::erase(known, baseline);
+  known.insert(known.begin(), baseline);
+  known.resize(std::min(known.size(), kMostForSurrogate));
 
+  std::vector<Features> features;
+  features.reserve(known.size() + candidates.size());
+  for (const Tried* tried : known) features.push_back(tried->features);
+  for (const Schedule& schedule : candidates) features.push_back(featurizer_.Describe(schedule));
+  HONE_ASSIGN_OR_RETURN(const std::vector<double> predictions, model.Predict(features));
+  std::vector<Surrogate::Point> tried;
+  std::vector<double> times;
+  for (size_t i = 0; i < known.size(); ++i) {
+    tried.push_back({known[i]->schedule, features[i], predictions[i]});
+    times.push_back(CostModel::TimeToLearn(known[i]->relative));
+  }
+  std::vector<Surrogate::Point> untried;
+  for (size_t i = known.size(); i < features.size(); ++i)
+    untried.push_back({candidates[i - known.size()], features[i], predictions[i]});
+  return std::make_unique<Surrogate>(tried, times, untried);
+}
+
+absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy strategy, const CostModel& model,
+                                                          const Hints& hints, std::mt19937_64& random) const {
+  Pool pool(*this);
   std::vector<Proposal> proposals;
   if (strategy == Strategy::kRandom) {
-    for (const Schedule& schedule : pool) proposals.push_back({schedule});
+    pool.FillAtRandom(count, random);
+    for (const Schedule& schedule : pool.schedules()) proposals.push_back({schedule});
     return proposals;
   }
-  std::vector<Features> features(pool.size());
-  std::ranges::transform(pool, features.begin(),
-                         [&](const Schedule& schedule) { return featurizer_.Describe(schedule); });
-  HONE_ASSIGN_OR_RETURN(const std::vector<double> predictions, model.Predict(features));
-  // A little noise keeps a batch from being near copies that the model cannot tell apart.
-  std::vector<std::pair<double, size_t>> ranking;
-  ranking.reserve(pool.size());
-  std::normal_distribution<double> noise(1, 0.015);
-  for (size_t i = 0; i < pool.size(); ++i) ranking.emplace_back(predictions[i] * noise(random), i);
-  std::ranges::sort(ranking);
-  while (proposals.size() < count && !ranking.empty()) {
-    const bool explore = random() % kExplorationOdds == 0;
-    auto pick = ranking.begin() + (explore ? static_cast<int64_t>(random() % ranking.size()) : 0);
-    // Once gains dry up, every other pick is a neighbour of the centre with a value that has seldom been tried: a model
-    // that is wrong about it would never learn so.
-    const bool descend = !explore && tried_since_gain_ >= kDescendAfter && proposals.size() % 2 == 1;
-    if (descend) {
-      pick = std::ranges::min_element(ranking, {}, [&](const auto& entry) {
-        return entry.second < neighbours ? std::min(Familiarity(pool[entry.second]), kFamiliar) : kFamiliar + 1;
-      });
-    }
+  for (size_t i = 0; i < std::min(hints.same_task.size(), kBorrowedWinners); ++i)
+    pool.Offer(space_.Normalize(hints.same_task[i]));
+  const size_t borrowed = pool.size();
+  for (const Schedule& neighbour : space_.Neighbours(centre_)) pool.Offer(neighbour);
+  const size_t near_centre = pool.size();
+  const std::vector<Schedule> parents = Leaders(kParents);
+  for (const Schedule& neighbour : space_.Neighbours(parents.front())) pool.Offer(neighbour);
+  for (int i = 0; i < kMutations; ++i) pool.Offer(space_.Mutate(parents[random() % parents.size()], random));
+  for (const Schedule& hint : hints.other_tasks) pool.Offer(space_.Normalize(hint));
+  for (int i = 0; i < kRandomPoints; ++i) pool.Offer(space_.Random(random));
+  pool.FillAtRandom(count, random);
+
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Surrogate> surrogate, Fit(pool.schedules(), model));
+  std::vector<size_t> left(pool.size());
+  std::iota(left.begin(), left.end(), 0);
+  while (proposals.size() < count && !left.empty()) {
+    const int64_t without_gain = tried_since_gain_ + std::ssize(proposals);
+    const bool explore = without_gain >= kExploreAfter && random() % kExplorationOdds == 0;
+    const bool descend = without_gain >= kDescendAfter && without_gain % 2 == 1 && left.front() < near_centre;
+    const size_t among = left.front() < borrowed ? borrowed : descend ? near_centre : pool.size();
+    const auto pick = explore ? left.begin() + static_cast<int64_t>(random() % left.size())
+                              : std::ranges::max_element(left.begin(), std::ranges::lower_bound(left, among), {},
+                                                         [&](size_t i) { return surrogate->ExpectedGain(i); });
     proposals.push_back(
-        {pool[pick->second], model.trained() && !explore ? std::optional(predictions[pick->second]) : std::nullopt});
-    ranking.erase(pick);
+        {pool.schedules()[*pick], model.trained() && !explore ? std::optional(surrogate->Time(*pick)) : std::nullopt});
+    surrogate->Take(*pick);
+    left.erase(pick);
   }
   return proposals;
 }

@@ -15,20 +15,12 @@ constexpr int kFinalRounds = 21;
 constexpr size_t kFinalists = 3;
 // Timing stops early for a candidate that is this much slower than the best.
 constexpr double kClearLoss = 1.1;
-// A challenger must be this much faster in the median, and faster in three rounds of four.
-constexpr double kClearWin = 0.992;
 
 bool Same(const Schedule& a, const Schedule& b) { return a.SerializeAsString() == b.SerializeAsString(); }
 
 std::optional<double> Relative(const Measurement& a, const Measurement& b) {
   const std::vector<double> ratios = PairedRatios(a.samples_us(), b.samples_us());
   return ratios.empty() ? std::nullopt : std::optional(Median(ratios));
-}
-
-bool Beats(const Measurement& challenger, const Measurement& incumbent) {
-  const std::vector<double> ratios = PairedRatios(challenger.samples_us(), incumbent.samples_us());
-  const int64_t wins = std::ranges::count_if(ratios, [](double ratio) { return ratio < 1; });
-  return !ratios.empty() && Median(ratios) < kClearWin && 4 * wins >= 3 * std::ssize(ratios);
 }
 
 }  // namespace
@@ -126,7 +118,8 @@ Findings TaskTuner::FinishRetiming(const Experiment& experiment, const v1::Trial
     findings.trials.push_back({slot_, field[i], field.size() == 1 ? TrialRecord::kDefault : TrialRecord::kRetime,
                                measurement, Relative(measurement, baseline)});
     findings.schedules.push_back(i);
-    if (Beats(measurement, result.measurements(holder)) && Relative(measurement, result.measurements(winner)) < 1)
+    if (Beats(measurement.samples_us(), result.measurements(holder).samples_us()) &&
+        Relative(measurement, result.measurements(winner)) < 1)
       winner = i;
   }
   if (!baseline.samples_us().empty()) {

@@ -15,7 +15,8 @@ class LocalJob {
       : options_(options),
         runner_(runner),
         log_(log),
-        bench_(runner.Machine(), log, options.seed),
+        bench_(runner.Machine(), log, options.seed,
+               [&runner](const std::string& target) { return runner.IsaOf(target); }),
         start_(runner.Now()) {}
 
   absl::StatusOr<TuningReport> Run(const std::vector<TuningTask>& tasks,

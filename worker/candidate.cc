@@ -93,24 +93,29 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
   HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes));
 
   const std::string packed = PackWeights(fixture->layer, spec);
-  candidate->copy_bytes_ = RoundUp(std::ssize(packed), kAlignment);
-  const int64_t copies = std::clamp<int64_t>(CeilDiv(options.rotation_bytes, candidate->copy_bytes_), 1, kMaxCopies);
-  HONE_ASSIGN_OR_RETURN(candidate->weights_, GuardedBuffer::Make(copies * candidate->copy_bytes_));
-  for (int64_t i = 0; i < copies; ++i)
-    std::ranges::copy(packed, candidate->weights_.data() + i * candidate->copy_bytes_);
+  HONE_ASSIGN_OR_RETURN(candidate->weights_, GuardedBuffer::Make(RoundUp(std::ssize(packed), kAlignment)));
+  std::ranges::copy(packed, candidate->weights_.data());
   candidate->weights_.MakeReadOnly();
-  candidate->next_copy_ = (copies - 1) * candidate->copy_bytes_;  // The check uses the one beside the guard page.
+  candidate->copies_ = candidate->weights_.data();
   candidate->fixture_ = std::move(fixture);
   return candidate;
 }
 
 void Candidate::Run() {
-  const std::array<void*, 4> operands = {fixture_->input.data(), weights_.data() + next_copy_, fixture_->output.data(),
-                                         fixture_->residual.data()};
+  const std::array<void*, 4> operands = {fixture_->input.data(), copies_ + next_copy_ * std::ssize(weights_.bytes()),
+                                         fixture_->output.data(), fixture_->residual.data()};
   runtime::hone_call_kernel(kernel_.function, operands.data(), units_, parts_, scratch_.data(),
                             std::ssize(scratch_.bytes()) / parts_, runtime::hone_pool_parallel_for, pool_);
-  next_copy_ += copy_bytes_;
-  if (next_copy_ == std::ssize(weights_.bytes())) next_copy_ = 0;
+  if (++next_copy_ == copy_count_) next_copy_ = 0;
+}
+
+void Candidate::RotateWeights(char* room, int64_t bytes) {
+  const absl::string_view weights = weights_.bytes();
+  copy_count_ = std::clamp<int64_t>(CeilDiv(bytes, std::ssize(weights)), 1, kMaxCopies);
+  next_copy_ = 0;
+  copies_ = copy_count_ == 1 ? weights_.data() : room;
+  for (int64_t i = 0; copy_count_ > 1 && i < copy_count_; ++i)
+    std::memcpy(room + i * weights.size(), weights.data(), weights.size());
 }
 
 absl::Status Candidate::Check() {

@@ -41,9 +41,7 @@ class Candidate {
   struct Options {
     int threads = 1;
     runtime::Pool* pool = nullptr;
-    // Runs take turns among copies of the weights that fill this many bytes, because in a model the other layers push a
-    // layer's weights out of the near caches, while its input is fresh.
-    int64_t rotation_bytes = 0;
+
     KernelMaker make_kernel = MakeKernel;
   };
   static absl::StatusOr<std::shared_ptr<Candidate>> Compile(std::shared_ptr<Fixture> fixture, const Target& target,
@@ -52,6 +50,10 @@ class Candidate {
   // Runs once, and compares with the reference: byte for byte, or for float32 within the error of summing in another
   // order.
   absl::Status Check();
+  // From now on, runs take turns among copies of the weights that fill up to `bytes`, because in a model the other
+  // layers push a layer's weights out of the near caches, while its input is fresh. `room` is twice as large, and is
+  // lent.
+  void RotateWeights(char* room, int64_t bytes);
   // Microseconds for each of `runs` runs in a row.
   double Time(int runs);
   int64_t bytes() const { return std::ssize(weights_.bytes()) + std::ssize(scratch_.bytes()); }
@@ -65,7 +67,8 @@ class Candidate {
   int parts_ = 1;
   runtime::Pool* pool_ = nullptr;
   GuardedBuffer weights_;
-  int64_t copy_bytes_ = 0;
+  char* copies_ = nullptr;
+  int64_t copy_count_ = 1;
   int64_t next_copy_ = 0;
   GuardedBuffer scratch_;
 };

@@ -92,7 +92,7 @@ class TrialServer {
     if (pool == nullptr && request.threads() > 1) pool = runtime::hone_pool_create(request.threads());
     Announce(ChildStep::COMPILE, index);
     HONE_ASSIGN_OR_RETURN(auto candidate, Candidate::Compile(fixture, target, request.schedules(index),
-                                                             {request.threads(), pool, rotation_bytes_, make_kernel_}));
+                                                             {request.threads(), pool, make_kernel_}));
     Announce(ChildStep::RUN, index);
     HONE_RETURN_IF_ERROR(candidate->Check());
     return candidate;
@@ -142,6 +142,11 @@ class TrialServer {
                                                                      : Measurement::COMPILE_ERROR);
       measurement.set_message(std::string(candidate.status().message()));
       candidates.push_back(candidate.value_or(nullptr));
+      if (std::ssize(rooms_) == index) {
+        HONE_ASSIGN_OR_RETURN(GuardedBuffer room, GuardedBuffer::Make(2 * rotation_bytes_));
+        rooms_.push_back(std::move(room));
+      }
+      if (candidate.ok()) (*candidate)->RotateWeights(rooms_[index].data(), rotation_bytes_);
     }
     if (candidates.front() != nullptr || request.give_up_ratio() == 0) TimeInAlternation(request, candidates, result);
     return result;
@@ -149,6 +154,7 @@ class TrialServer {
 
   KernelMaker make_kernel_;
   int64_t rotation_bytes_;
+  std::vector<GuardedBuffer> rooms_;  // For the weights of each schedule of a request.
   std::map<int, runtime::Pool*> pools_;
   Cache<Fixture> fixtures_;
   Cache<Candidate> candidates_;  // Only those that passed the check.

@@ -26,4 +26,16 @@ std::vector<double> PairedRatios(const Samples& a, const Samples& b) {
   return ratios;
 }
 
+// A challenger must be this much faster in the median.
+inline constexpr double kClearWin = 0.992;
+
+// Whether the first of two paired series is the faster, by more than chance: in the median, and in three rounds of
+// four.
+template <typename Samples>
+bool Beats(const Samples& challenger, const Samples& incumbent) {
+  const std::vector<double> ratios = PairedRatios(challenger, incumbent);
+  const auto wins = std::ranges::count_if(ratios, [](double ratio) { return ratio < 1; });
+  return !ratios.empty() && Median(ratios) < kClearWin && 4 * wins >= 3 * std::ssize(ratios);
+}
+
 }  // namespace hone

@@ -1,5 +1,6 @@
 #include "src/build/lookup.h"
 
+#include "src/base/text.h"
 #include "src/schedule/space.h"
 
 namespace hone {
@@ -25,6 +26,15 @@ absl::StatusOr<Choice> ScheduleBook::Choose(const Task& task, const Target& targ
   }
   HONE_ASSIGN_OR_RETURN(choice.schedule, DefaultSchedule(task, *target.isa, threads));
   return choice;
+}
+
+std::string ScheduleBook::Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const {
+  std::string text = absl::StrCat(kGeneratorVersion);
+  for (const std::string& key : keys) {
+    const auto found = records_.find({key, target, threads});
+    absl::StrAppend(&text, " ", key, " ", found == records_.end() ? "" : ToString(found->second.schedule));
+  }
+  return Sha256(text);
 }
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "src/log/records.h"
@@ -28,6 +29,9 @@ class ScheduleBook {
   explicit ScheduleBook(const std::vector<BestRecord>& records = {});
 
   absl::StatusOr<Choice> Choose(const Task& task, const Target& target, int threads) const;
+  // Changes whenever a build of these tasks would get other schedules, or other code for them.
+  std::string Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const;
+  void Demote(const Demotion& demotion) { demotion.ApplyTo(records_.at(demotion.slot)); }
   const std::map<Slot, BestRecord>& records() const { return records_; }
 
  private:

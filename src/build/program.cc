@@ -110,6 +110,7 @@ class ProgramWriter {
     absl::StrAppend(&chain_.identity, separator, spec.Identity());
     absl::StrAppend(&chain_.info.layer, separator, graph_.origins[node.origin].name);
     absl::StrAppend(&chain_.info.kernel, separator, Key(spec.task));
+    chain_.info.tasks.push_back(Key(spec.task));
     chain_.info.macs += IsFloat(spec.task) ? 0 : Macs(spec.task);
     if (call.joins_next) return absl::OkStatus();
 

@@ -25,9 +25,10 @@ class ConstantPool {
 
 // What a call does, for profiles.
 struct StepInfo {
-  std::string layer;   // The user's name.
-  std::string kernel;  // An operator's name, a task's key, or the keys of fused tasks joined by " + ".
-  int64_t macs = 0;    // Of an integer task.
+  std::string layer;               // The user's name.
+  std::string kernel;              // An operator's name, a task's key, or the keys of fused tasks joined by " + ".
+  int64_t macs = 0;                // Of an integer task.
+  std::vector<std::string> tasks;  // Their keys.
 };
 
 struct Program {

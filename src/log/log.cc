@@ -10,7 +10,7 @@
 namespace hone {
 namespace {
 
-constexpr std::array<const char*, 3> kPurposes = {"default", "search", "retime"};
+constexpr std::array<const char*, 4> kPurposes = {"default", "search", "retime", "demotion"};
 
 }  // namespace
 
@@ -113,9 +113,9 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
       [&](const sqlite::Row& row) -> absl::Status {
         TrialRecord trial = {.slot = {row.Text(0), slot.target, slot.threads}};
         HONE_ASSIGN_OR_RETURN(trial.schedule, ParseSchedule(row.Text(1)));
-        trial.purpose = row.Text(2) == kPurposes[TrialRecord::kSearch]   ? TrialRecord::kSearch
-                        : row.Text(2) == kPurposes[TrialRecord::kRetime] ? TrialRecord::kRetime
-                                                                         : TrialRecord::kDefault;
+        const auto* purpose = std::ranges::find(kPurposes, row.Text(2));
+        trial.purpose = purpose == kPurposes.end() ? TrialRecord::kDefault
+                                                   : static_cast<TrialRecord::Purpose>(purpose - kPurposes.begin());
         v1::Measurement::Outcome outcome = v1::Measurement::CRASH;
         v1::Measurement::Outcome_Parse(absl::AsciiStrToUpper(row.Text(3)), &outcome);
         trial.measurement.set_outcome(outcome);
@@ -158,6 +158,21 @@ absl::StatusOr<std::string> Log::FirstToMeasure(const std::string& target, int64
       const std::vector<BestRecord> records,
       QueryBest("best.id = (SELECT min(id) FROM best WHERE target = ? AND threads = ?)", {target, threads}));
   return records.empty() ? "" : records.front().measured_on;
+}
+
+absl::StatusOr<std::map<std::string, v1::Machine>> Log::Machines() {
+  std::map<std::string, v1::Machine> machines;
+  HONE_RETURN_IF_ERROR(database_.Query("SELECT cpu, brand, l1_bytes, l2_bytes, l3_bytes FROM machines ORDER BY id", {},
+                                       [&](const sqlite::Row& row) {
+                                         v1::Machine& machine = machines[row.Text(0)];
+                                         machine.set_cpu(row.Text(0));
+                                         machine.set_brand(row.Text(1));
+                                         machine.set_l1_bytes(row.Int(2));
+                                         machine.set_l2_bytes(row.Int(3));
+                                         machine.set_l3_bytes(row.Int(4));
+                                         return absl::OkStatus();
+                                       }));
+  return machines;
 }
 
 absl::StatusOr<std::map<Slot, int64_t>> Log::CountSearchTrials() {

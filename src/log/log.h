@@ -35,11 +35,20 @@ class Log {
   // The CPU behind the oldest best record for these, which among stand-ins is the one that builds take; or "".
   absl::StatusOr<std::string> FirstToMeasure(const std::string& target, int64_t threads);
   absl::StatusOr<std::map<Slot, int64_t>> CountSearchTrials();
+  // One machine of each kind of CPU, by that CPU's name.
+  absl::StatusOr<std::map<std::string, v1::Machine>> Machines();
 
   // Makes one transaction of several writes.
   absl::Status Transaction(const std::function<absl::Status()>& writes) { return database_.Transaction(writes); }
   // From now on a commit also survives the loss of power, and waits for the disk.
   absl::Status SyncEachCommit() { return database_.Script("PRAGMA synchronous = FULL"); }
+
+  // In model_times.cc.
+
+  // A demotion is stored as a trial, and leaves alone a best record that has changed since. NotFound without the model.
+  absl::Status AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
+                            const std::vector<Demotion>& demotions);
+  absl::StatusOr<std::optional<ModelTime>> FindModelTime(const ModelSlot& slot);
 
   // In jobs.cc. The log does not look into a job's spec or status.
 

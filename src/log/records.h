@@ -22,7 +22,7 @@ struct Slot {
 };
 
 struct TrialRecord {
-  enum Purpose : uint8_t { kDefault, kSearch, kRetime };
+  enum Purpose : uint8_t { kDefault, kSearch, kRetime, kDemotion };
 
   Slot slot;
   Schedule schedule;
@@ -44,6 +44,35 @@ struct BestRecord {
   int64_t generator = kGeneratorVersion;
 
   bool stand_in() const { return measured_on != slot.target; }
+};
+
+// A best schedule that was slower than the default in a built model.
+struct Demotion {
+  Slot slot;
+  Schedule schedule;
+  Schedule default_schedule;
+  double relative = 1;
+
+  void ApplyTo(BestRecord& record) const {
+    record.schedule = default_schedule;
+    record.best_us = record.default_us;
+  }
+};
+
+// A model as it is built for one CPU and thread count, and the kind of CPU that timed it.
+struct ModelSlot {
+  std::string sha256;
+  std::string inputs;
+  std::string target;
+  int64_t threads = 1;
+  std::string measured_on;
+};
+
+struct ModelTime {
+  ModelSlot slot;
+  std::string schedules;  // See ScheduleBook::Digest.
+  double default_us = 0;
+  double tuned_us = 0;
 };
 
 struct JobRow {

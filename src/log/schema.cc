@@ -94,6 +94,17 @@ CREATE TABLE jobs (
   status BLOB NOT NULL,
   spec BLOB NOT NULL
 );
+CREATE TABLE model_times (
+  model_id INTEGER NOT NULL REFERENCES models,
+  target TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  measured_on TEXT NOT NULL,
+  schedules TEXT NOT NULL,
+  default_us REAL NOT NULL,
+  tuned_us REAL NOT NULL,
+  created REAL NOT NULL,
+  PRIMARY KEY (model_id, target, threads, measured_on)
+);
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();
 

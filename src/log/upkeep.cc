@@ -28,8 +28,17 @@ INSERT OR IGNORE INTO main.trials (uid, task_id, machine_id, target, threads, sc
   FROM other.trials JOIN task_ids USING (task_id) JOIN machine_ids USING (machine_id) ORDER BY id
 )sql";
 
+// Of two times, the later stays.
+constexpr const char* kCopyModelTimes = R"sql(
+INSERT INTO main.model_times
+  SELECT ours.id, target, threads, measured_on, schedules, default_us, tuned_us, created FROM other.model_times
+  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs) WHERE true
+  ON CONFLICT DO UPDATE SET (schedules, default_us, tuned_us, created) =
+    (excluded.schedules, excluded.default_us, excluded.tuned_us, excluded.created) WHERE excluded.created > created
+)sql";
+
 constexpr const char* kPruneTrials = R"sql(
-DELETE FROM trials WHERE id NOT IN (
+DELETE FROM trials WHERE (purpose != 'demotion' OR generator < ?1) AND id NOT IN (
   SELECT id FROM (
     SELECT trials.id, row_number() OVER (PARTITION BY task_id, target, threads, cpu, generator ORDER BY relative) AS place
     FROM trials JOIN machines ON machines.id = machine_id WHERE generator >= ?1 AND relative IS NOT NULL AND purpose = 'search')
@@ -64,6 +73,8 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
   HONE_ASSIGN_OR_RETURN(Log source, Open(other, LogAccess::kRead));
   HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, source.AllBest());
   HONE_ASSIGN_OR_RETURN(const int64_t tasks, source.database_.Int("SELECT count(*) FROM tasks"));
+  // A log of version 1 lacks the table.
+  HONE_ASSIGN_OR_RETURN(const int64_t model_times, source.database_.Int("SELECT count(*) FROM model_times"));
   HONE_ASSIGN_OR_RETURN(const int64_t is_this_log,
                         database_.Int("SELECT count(*) FROM pragma_database_list WHERE file = ?",
                                       {std::filesystem::weakly_canonical(other).string()}));
@@ -73,6 +84,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
   absl::Status status = database_.Transaction([&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(database_.Script(kCopyAllButTrials));
     HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kCopyTrials));
+    if (model_times > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelTimes));
     HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
     return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids");
   });

@@ -1,4 +1,4 @@
-// Best records as the farm's protocol carries them.
+// Records as the farm's protocol carries them.
 #pragma once
 
 #include "hone/v1/farm.pb.h"
@@ -26,6 +26,33 @@ inline BestRecord FromWire(const v1::BestSchedule& best) {
           best.best_us(),
           best.default_us(),
           best.generator()};
+}
+
+inline v1::ModelTime::Slot ToWire(const ModelSlot& slot) {
+  v1::ModelTime::Slot wire;
+  wire.set_sha256(slot.sha256);
+  wire.set_inputs(slot.inputs);
+  wire.set_cpu(slot.target);
+  wire.set_threads(static_cast<int32_t>(slot.threads));
+  wire.set_measured_on(slot.measured_on);
+  return wire;
+}
+
+inline ModelSlot FromWire(const v1::ModelTime::Slot& slot) {
+  return {slot.sha256(), slot.inputs(), slot.cpu(), slot.threads(), slot.measured_on()};
+}
+
+inline v1::ModelTime ToWire(const ModelTime& time) {
+  v1::ModelTime wire;
+  *wire.mutable_slot() = ToWire(time.slot);
+  wire.set_schedules(time.schedules);
+  wire.set_default_us(time.default_us);
+  wire.set_tuned_us(time.tuned_us);
+  return wire;
+}
+
+inline ModelTime FromWire(const v1::ModelTime& time) {
+  return {FromWire(time.slot()), time.schedules(), time.default_us(), time.tuned_us()};
 }
 
 }  // namespace hone

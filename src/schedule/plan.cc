@@ -95,8 +95,11 @@ absl::StatusOr<Plan> PlanGemm(const Task& task, const Dot& dot, const Schedule& 
   s.set_prefetch_next_tile(wanted.prefetch_next_tile() != 0 && s.channel_tiles_outer() != 0);
   s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
                              plan.images * plan.blocks.count > 1);
-  const int64_t unroll =
-      std::clamp<int64_t>(wanted.unroll(), 1, std::min(kMaxUnroll, kMaxUnrolledDots / (pixels * vectors)));
+  const int64_t most_unroll = std::min(kMaxUnroll, kMaxUnrolledDots / (pixels * vectors));
+  int64_t unroll = std::clamp<int64_t>(wanted.unroll(), 1, most_unroll);
+  // A loop of one turn, and the steps left over, are the whole segment unrolled.
+  if (wanted.prefetch() == 0 && 2 * unroll > plan.segment_steps)
+    unroll = std::clamp<int64_t>(plan.segment_steps, unroll, most_unroll);
   s.set_unroll(Knob(unroll >= plan.steps() ? plan.steps() : std::min(unroll, plan.segment_steps)));
   s.set_prefetch(s.unroll() >= plan.segment_steps ? 0 : Knob(std::min<int64_t>(wanted.prefetch(), kMaxPrefetch)));
   return plan;

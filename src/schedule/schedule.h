@@ -17,6 +17,9 @@ inline constexpr int kGeneratorVersion = 2;
 std::string ToString(const Schedule& schedule);
 absl::StatusOr<Schedule> ParseSchedule(absl::string_view text);
 
+// They are numbered from 1.
+inline constexpr int kKnobs = 17;
+
 // `field` is a Schedule::k...FieldNumber.
 uint32_t GetKnob(const Schedule& schedule, int field);
 void SetKnob(Schedule& schedule, int field, uint32_t value);

@@ -51,7 +51,7 @@ std::optional<Schedule> Space::Random(std::mt19937_64& random) const {
   constexpr int kAttempts = 64;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Schedule schedule;
-    for (const Knob& knob : knobs_) SetKnob(schedule, knob.field, knob.values[random() % knob.values.size()]);
+    for (const KnobValues& knob : knobs_) SetKnob(schedule, knob.field, knob.values[random() % knob.values.size()]);
     if (std::optional<Schedule> legal = Normalize(schedule)) return legal;
   }
   return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<Schedule> Space::Random(std::mt19937_64& random) const {
 
 std::optional<Schedule> Space::Mutate(Schedule schedule, std::mt19937_64& random) const {
   for (uint64_t changes = 1 + random() % 3; changes > 0; --changes) {
-    const Knob& knob = knobs_[random() % knobs_.size()];
+    const KnobValues& knob = knobs_[random() % knobs_.size()];
     SetKnob(schedule, knob.field, knob.values[random() % knob.values.size()]);
   }
   return Normalize(schedule);
@@ -68,7 +68,7 @@ std::optional<Schedule> Space::Mutate(Schedule schedule, std::mt19937_64& random
 std::vector<Schedule> Space::Neighbours(const Schedule& schedule) const {
   std::vector<Schedule> neighbours;
   std::set<std::string> seen = {schedule.SerializeAsString()};
-  for (const Knob& knob : knobs_) {
+  for (const KnobValues& knob : knobs_) {
     for (const uint32_t value : knob.values) {
       Schedule changed = schedule;
       SetKnob(changed, knob.field, value);

@@ -9,11 +9,20 @@
 
 namespace hone {
 
+struct KnobValues {
+  int field;
+  std::vector<uint32_t> values;
+};
+
 // Every schedule that this class gives is legal, and in the form that MakePlan leaves unchanged.
 class Space {
  public:
   Space(Task task, const Isa& isa);
+  // A part of it, in which only these knobs are set.
+  Space(Task task, const Isa& isa, std::vector<KnobValues> knobs)
+      : task_(std::move(task)), isa_(&isa), knobs_(std::move(knobs)) {}
 
+  const std::vector<KnobValues>& knobs() const { return knobs_; }
   // Nothing if the schedule is illegal for this task.
   std::optional<Schedule> Normalize(const Schedule& schedule) const;
   std::optional<Schedule> Random(std::mt19937_64& random) const;
@@ -23,14 +32,9 @@ class Space {
   std::vector<Schedule> Neighbours(const Schedule& schedule) const;
 
  private:
-  struct Knob {
-    int field;
-    std::vector<uint32_t> values;
-  };
-
   Task task_;
   const Isa* isa_;
-  std::vector<Knob> knobs_;
+  std::vector<KnobValues> knobs_;
 };
 
 // A pure function of its arguments. Fails only if no schedule keeps scratch memory within bounds.

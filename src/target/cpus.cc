@@ -113,6 +113,11 @@ absl::StatusOr<Target> TargetNamed(const std::string& name) {
                  "Give native, generic, or one of LLVM's names, such as haswell, cascadelake, znver4 or neoverse-n1");
 }
 
+const Isa* IsaOfTarget(const std::string& name) {
+  const absl::StatusOr<Target> target = TargetNamed(name);
+  return target.ok() ? target->isa : nullptr;
+}
+
 absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names) {
   std::vector<Target> targets;
   for (const absl::string_view name : absl::StrSplit(names, ',')) {

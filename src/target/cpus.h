@@ -15,6 +15,9 @@ absl::StatusOr<Target> ResolveCpu(absl::string_view name);
 // The target whose Target::name this is, on any host: for names in logs, lock files and requests.
 absl::StatusOr<Target> TargetNamed(const std::string& name);
 
+// Of TargetNamed, or null.
+const Isa* IsaOfTarget(const std::string& name);
+
 // A list with commas between the names. Repeats are dropped.
 absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names);
 

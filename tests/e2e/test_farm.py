@@ -10,8 +10,10 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import grpc
 import pytest
 from farm import Rpc, wait_for
+from logs import plant_a_slow_best
 
 BASELINE = "generic" if platform.machine() == "x86_64" else "generic-aarch64"
 TRIALS = 120
@@ -222,3 +224,20 @@ def test_a_second_server_gets_neither_the_port_nor_the_log(hone, farm):
     farm.server.kill()
     farm.server.wait()
     assert "Check that `hone serve` runs there" in hone.refusal(*farm.connect("jobs"))
+
+
+def test_the_client_times_the_built_model_for_the_server(farm, hone):
+    farm.serve().worker("only")
+    farm.json("tune", hone.example, "--trials", 0, "--no-model-timing")
+    key = plant_a_slow_best(hone.folder / "farm.db")
+    (model,) = farm.json("tune", hone.example, "--trials", 0)["models"]
+    assert model["demoted"] == [key]
+    assert farm.query("SELECT tuned_us FROM model_times") == [(model["tuned_us"],)]
+    assert farm.query("SELECT count(*) FROM best WHERE best_us < default_us") == [(0,)]
+    assert farm.json("tune", hone.example, "--trials", 0)["models"] == [{**model, "demoted": []}]
+
+    slot = {"sha256": "unknown", "cpu": BASELINE, "threads": 1, "measured_on": BASELINE}
+    for tuned_us, complaint in ((1, "does not know the model"), (-1, "positive")):
+        time = {"slot": slot, "default_us": 1, "tuned_us": tuned_us}
+        with pytest.raises(grpc.RpcError, match=complaint):
+            Rpc(farm.address)("AddModelTime", {"time": time, "machine": {"cpu": BASELINE}})

@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from logs import plant_a_slow_best
 from models import Onnx, values
 
 
@@ -34,7 +35,7 @@ def test_reports_and_logs_every_task(hone):
     assert sum(task["count"] for task in tasks) == 17 > len(tasks)
     assert not (hone.folder / "hone.db").exists()
 
-    report = hone.json("tune", hone.example, "--trials", 50)
+    report = hone.json("tune", hone.example, "--trials", 50, "--no-model-timing")
     assert report["trials"] == 50 == len(set(search_trials(hone)))
     assert report["failures"] == {}
     assert [task["key"] for task in report["tasks"]] == [task["key"] for task in tasks]
@@ -112,3 +113,30 @@ def test_a_float_model_is_called_that(hone):
 )
 def test_wrong_usage_is_status_2(hone, flags):
     assert flags[0] in hone("tune", hone.example, *flags, status=2).stderr
+
+
+def test_a_job_ends_by_timing_the_built_model_and_only_once(hone):
+    assert hone.json("tune", hone.example, "--trials", 4, "--no-model-timing")["models"] == []
+    (model,) = hone.json("tune", hone.example, "--trials", 0)["models"]
+    assert model["name"] == hone.example.name and model["cpu"] == model["measured_on"]
+    assert query(hone, "SELECT default_us, tuned_us FROM model_times") == [(model["default_us"], model["tuned_us"])]
+    assert hone.json("tune", hone.example, "--trials", 0)["models"] == [{**model, "demoted": []}]
+    assert f"{model['tuned_us'] / 1000:.3f} ms tuned" in hone("tune", hone.example, "--trials", 0).stdout
+
+    hone("log", "merge", "hone.db", "--db", "merged.db")
+    assert hone.json("tune", hone.example, "--trials", 0, "--db", "merged.db")["models"] == [{**model, "demoted": []}]
+
+
+def test_a_schedule_that_loses_in_the_model_is_not_built(hone):
+    hone("tune", hone.example, "--trials", 0)
+    key = plant_a_slow_best(hone.folder / "hone.db")
+    report = hone.json("tune", hone.example, "--trials", 0)
+    assert report["models"][0]["demoted"] == [key]
+    for tasks in (report["tasks"], hone.json("log", "list")["tasks"]):
+        (task,) = [task for task in tasks if task["key"] == key]
+        assert task["best_us"] == task["default_us"] and "tile_pixels=1,tile_vectors=1," not in task["schedule"]
+    assert query(hone, "SELECT relative > 1 FROM trials WHERE purpose = 'demotion'") == [(1,)]
+
+
+def test_a_short_budget_says_that_the_model_was_not_timed(hone):
+    assert "was not timed as a whole" in hone("tune", hone.example, "--budget", "1s").stderr

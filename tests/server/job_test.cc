@@ -1,6 +1,7 @@
 // Jobs on a made-up clock, with workers that come and go.
 #include "server/job.h"
 
+#include "src/target/cpus.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
 
@@ -59,7 +60,7 @@ class JobTest : public testing::Test {
   void RunFor(double seconds) {
     if (!job_) Start();
     const auto bench_for = [&](const v1::Machine& machine) -> Workbench& {
-      return benches_.try_emplace(machine.cpu(), machine, log_, 0).first->second;
+      return benches_.try_emplace(machine.cpu(), machine, log_, 0, IsaOfTarget).first->second;
     };
     for (const absl::Time end = now_ + absl::Seconds(seconds); now_ < end && !job_->ended(); now_ += kTurn) {
       for (auto& [id, request] : workers_) Exchange(request);

@@ -19,6 +19,7 @@ class FakeRunner : public Runner {
                          (s.block_rows() == 0 ? 0 : 0.1) + (s.vector_bits() == 512 ? 0 : 0.3);
     return static_cast<double>(Macs(task)) * 1e-5 * (1 + flaws);
   };
+  std::string cpu;
   double noise = 0;
   int requests_until_cancelled = INT32_MAX;
 
@@ -37,8 +38,13 @@ class FakeRunner : public Runner {
     return result;
   }
   absl::StatusOr<double> MeasurePeak(const std::string&, absl::Time) override { return 4e11; }
-  v1::Machine Machine() const override { return {}; }
+  v1::Machine Machine() const override {
+    v1::Machine machine;
+    machine.set_cpu(cpu);
+    return machine;
+  }
   std::string LlvmVersion() const override { return "fake"; }
+  const Isa* IsaOf(const std::string&) const override { return AllIsas().data(); }
   absl::Time Now() const override { return now_; }
 
  private:
@@ -69,6 +75,54 @@ TEST_F(TunerTest, TheModelFindsWhatRandomSearchMisses) {
   Log other = Must(Log::Open(folder_ / "other.db", LogAccess::kCreate));
   EXPECT_GT(BestOf(Must(Tune(tasks_, {.trials = 200, .strategy = Strategy::kRandom}, runner_, other))).best_us,
             optimum * 1.05);
+}
+
+TEST_F(TunerTest, ANewTaskStartsFromWhatTheLogKnows) {
+  const std::vector<TuningTask> unseen = {TaskFor("conv2d/1x14x14x256/o192/k1x1/u8-u8")};
+  const auto excess = [&](Log& log) {
+    return BestOf(Must(Tune(unseen, {.trials = 6}, runner_, log))).best_us /
+               (static_cast<double>(Macs(unseen[0].task)) * 1e-5) -
+           1;
+  };
+  Log empty = Must(Log::Open(folder_ / "empty.db", LogAccess::kCreate));
+  Run({.trials = 200});
+  EXPECT_LT(excess(log_), excess(empty) / 2);
+}
+
+TEST_F(TunerTest, ANewCpuFirstTriesTheWinnerOfAnother) {
+  const BestRecord first = BestOf(Run({.trials = 100}));
+  runner_.cpu = "newer";
+  const BestRecord second = BestOf(Run({.trials = 1}));
+  EXPECT_EQ(second.measured_on, "newer");
+  EXPECT_EQ(ToString(second.schedule), ToString(first.schedule));
+  EXPECT_NE(ToString(second.schedule), DefaultText());
+}
+
+TEST_F(TunerTest, ADemotedScheduleDoesNotComeBack) {
+  const BestRecord best = BestOf(Run({.trials = 100}));
+  const TaskUses uses = {tasks_[0].task, best.slot.task, {"layer"}, {0}};
+  ASSERT_OK(log_.AddModel("hash", "1", "model", "fake", {uses}));
+  ASSERT_OK(log_.AddModelTime({}, "fake", {{"hash", "1", "fake"}, "", 1, 1},
+                              {{best.slot, best.schedule, Must(ParseSchedule(DefaultText())), 1.2}}));
+  EXPECT_EQ(ToString(BestOf(Run({.trials = 0})).schedule), DefaultText());
+  EXPECT_NE(ToString(BestOf(Run({.trials = 30})).schedule), ToString(best.schedule));
+}
+
+// If this fails because features were changed on purpose, raise kFeatureVersion and renew the sums.
+TEST(FeaturesTest, ChangeOnlyWithTheirVersion) {
+  const auto weighted_sum = [](const char* key) {
+    const Task task = Must(ParseKey(key));
+    const Schedule schedule = Must(ParseSchedule("vector_bits=512,tile_pixels=3,tile_vectors=2,tile_rows=2,unroll=2"));
+    const Schedule normal = Space(task, AllIsas()[0]).Normalize(schedule).value_or(schedule);
+    double sum = 0;
+    int weight = 0;
+    for (const float feature : Featurizer(task, AllIsas()[0], 1, {}, normal).Describe(normal))
+      sum += ++weight * static_cast<double>(feature);
+    return sum;
+  };
+  EXPECT_EQ(kFeatureVersion, 2);
+  EXPECT_NEAR(weighted_sum("conv2d/1x28x28x40/o72/k3x3/u8-u8"), 1929.434, 0.01);
+  EXPECT_NEAR(weighted_sum("depthwise/1x28x28x72/o72/k3x3/u8-u8"), 1174.314, 0.01);
 }
 
 TEST_F(TunerTest, KeepsToItsDeadlineAndStillRetimes) {

@@ -20,6 +20,7 @@ class FaultyRunner : public Runner {
     return process_.MeasurePeak(target, deadline);
   }
   v1::Machine Machine() const override { return DescribeThisMachine(); }
+  const Isa* IsaOf(const std::string& target) const override { return IsaOfTarget(target); }
   std::string LlvmVersion() const override { return "test"; }
 
  private:

@@ -70,6 +70,27 @@ Graph GraphOf(const SampleLayer& sample, std::vector<Array>& inputs) {
 using ConvKernelTest = EachCpuTest;
 INSTANTIATE_TEST_SUITE_P(Cpus, ConvKernelTest, kCpuOfEachIsa, CpuTestName);
 
+// Plans merge the schedules that would give the same code, so no trial is spent on one twice.
+TEST(SpaceCodeTest, NeighboursDifferInCode) {
+  for (const char* cpu : {"cascadelake", "haswell"}) {
+    const Target target = Must(TargetNamed(cpu));
+    for (const char* key : {"conv2d/1x7x7x64/o96/k1x1/u8-u8", "conv2d/1x9x9x8/o24/k3x3/p1.1.1.1/u8-u8",
+                            "dense/1x128/o100/u8-u8", "depthwise/1x14x14x96/o96/k3x3/p1.1.1.1/u8-u8"}) {
+      const Task task = Must(ParseKey(key));
+      const Layer layer = MakeSampleLayer(task, 1).layer;
+      std::map<std::string, std::string> schedule_of_code;
+      for (const Schedule& schedule :
+           Space(task, *target.isa).Neighbours(Must(DefaultSchedule(task, *target.isa, 1)))) {
+        const KernelCode code = MakeKernel(Must(SpecifyKernel(layer, *target.isa, schedule)));
+        Module module(target.architecture());
+        module.AddKernel("kernel", target, code);
+        const auto [first, is_new] = schedule_of_code.emplace(Must(module.CompileToObject()), ToString(schedule));
+        EXPECT_TRUE(is_new) << key << " " << cpu << ": " << first->second << " and " << ToString(schedule);
+      }
+    }
+  }
+}
+
 TEST_P(ConvKernelTest, RandomShapesAndSchedulesMatchTheReference) {
   runtime::Pool* pool = runtime::hone_pool_create(2);
   for (int round = 0; round < Rounds(HostRuns(target_) ? 200 : 80); ++round) {

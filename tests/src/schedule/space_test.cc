@@ -28,6 +28,8 @@ TEST(SpaceTest, ProposesOnlyLegalSchedulesInNormalForm) {
   }
 }
 
+TEST(ScheduleTest, KnowsItsKnobs) { EXPECT_EQ(Schedule::descriptor()->field_count(), kKnobs); }
+
 TEST(PlanTest, RefusesWhatTheIsaCannotDo) {
   const Task task = Must(ParseKey("conv2d/1x14x14x64/o64/k1x1/u8-u8"));
   const auto refusal = [&](const char* schedule) {

@@ -1,0 +1,19 @@
+"""Changes to logs that hone itself would not make."""
+
+import sqlite3
+from contextlib import closing, contextmanager
+
+
+@contextmanager
+def editing(path):
+    with closing(sqlite3.connect(path, timeout=60)) as log, log:
+        yield log
+
+
+def plant_a_slow_best(path):
+    """Gives the task. The schedule is several times slower than the default, so that no noise can hide it."""
+    slow = "vector_bits=128,tile_pixels=1,tile_vectors=1,unroll=1"
+    with editing(path) as log:
+        task, key = log.execute("SELECT id, key FROM tasks WHERE op = 'conv2d' ORDER BY macs DESC").fetchone()
+        log.execute("UPDATE best SET schedule = ?, best_us = default_us / 2 WHERE task_id = ?", [slow, task])
+    return key
