@@ -68,7 +68,7 @@ void NoteChoices(const BuildPlan& plan) {
   }
 }
 
-void Report(const BuildPlan& plan, const std::vector<std::string>& files, bool json) {
+void PrintBuild(const BuildPlan& plan, const std::vector<std::string>& files, bool json) {
   Json tasks = Json::array();
   Json float_tasks = Json::array();
   Json cpus = Json::array();
@@ -117,7 +117,7 @@ absl::Status Build(const Flags& flags) {
                                        std::pair(flags.name + ".h", &library.header)}) {
     HONE_RETURN_IF_ERROR(WriteFile(files.emplace_back(std::filesystem::path(flags.output_dir) / name), *contents));
   }
-  Report(plan, files, flags.json);
+  PrintBuild(plan, files, flags.json);
   return absl::OkStatus();
 }
 

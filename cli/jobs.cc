@@ -3,60 +3,13 @@
 #include "cli/farm_client.h"
 #include "cli/output.h"
 #include "nlohmann/json.hpp"
+#include "server/dashboard/views.h"
 #include "src/base/text.h"
 
 namespace hone::cli {
 namespace {
 
 std::string StateName(const v1::Job& job) { return absl::AsciiStrToLower(v1::Job::State_Name(job.state())); }
-
-template <typename Repeated>
-Json ListJson(const Repeated& values) {
-  return std::vector<typename Repeated::value_type>(values.begin(), values.end());
-}
-
-Json JobJson(const v1::Job& job) {
-  Json lanes = Json::array();
-  for (const v1::Job::Lane& lane : job.lanes()) {
-    lanes.push_back({{"cpu", lane.cpu()},
-                     {"threads", lane.threads()},
-                     {"measured_on", lane.measured_on()},
-                     {"workers", lane.workers()},
-                     {"seconds", lane.seconds()},
-                     {"trials", lane.trials()},
-                     {"default_us", lane.default_us()},
-                     {"best_us", lane.best_us()}});
-  }
-  return {{"id", job.id()},
-          {"state", StateName(job)},
-          {"models", ListJson(job.models())},
-          {"submitted", job.submitted()},
-          {"progress", job.progress()},
-          {"seconds_left", job.has_seconds_left() ? Json(job.seconds_left()) : Json()},
-          {"trials", job.trials()},
-          {"message", job.message()},
-          {"lanes", lanes}};
-}
-
-Json WorkerJson(const v1::WorkerStatus& status) {
-  const v1::Worker& worker = status.worker();
-  Json cpus = Json::array();
-  for (const v1::Worker::Target& target : worker.targets()) cpus.push_back(target.cpu());
-  return {{"name", worker.name()},
-          {"host", worker.machine().host()},
-          {"cpus", cpus},
-          {"measured_on", worker.machine().cpu()},
-          {"features", ListJson(worker.features())},
-          {"threads", worker.threads()},
-          {"pinned_to", ListJson(worker.pinned_to())},
-          {"version", worker.hone_version()},
-          {"probe_us", status.probe().median_us()},
-          {"noise", status.probe().noise()},
-          {"results", status.results()},
-          {"results_per_second", status.results_per_second()},
-          {"leases", status.leases()},
-          {"set_aside", status.set_aside()}};
-}
 
 std::string JobsTable(const v1::ListResponse& list) {
   if (list.jobs().empty()) return "No jobs. `hone tune MODEL --server HOST:PORT` submits one.\n";
@@ -92,8 +45,8 @@ absl::Status JobsList(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection, Connect(flags));
   HONE_ASSIGN_OR_RETURN(const v1::ListResponse list, connection->List());
   Json json = {{"jobs", Json::array()}, {"workers", Json::array()}};
-  for (const v1::Job& job : list.jobs()) json["jobs"].push_back(JobJson(job));
-  for (const v1::WorkerStatus& worker : list.workers()) json["workers"].push_back(WorkerJson(worker));
+  for (const v1::Job& job : list.jobs()) json["jobs"].push_back(dashboard::JobJson(job));
+  for (const v1::WorkerStatus& worker : list.workers()) json["workers"].push_back(dashboard::WorkerJson(worker));
   flags.json ? PrintJson(json) : Print(JobsTable(list) + "\n" + WorkersTable(list));
   return absl::OkStatus();
 }
@@ -107,7 +60,7 @@ absl::Status JobsCancel(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection, Connect(flags));
   HONE_ASSIGN_OR_RETURN(const v1::Job job, connection->Cancel(flags.job));
   flags.json
-      ? PrintJson(JobJson(job))
+      ? PrintJson(dashboard::JobJson(job))
       : Print(absl::StrCat("Job ", job.id(), job.state() == v1::Job::CANCELLED ? " is cancelled" : " had already ended",
                            ". Its ", Count(job.trials(), "trial"), " stay in the log.\n"));
   return absl::OkStatus();

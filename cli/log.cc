@@ -54,9 +54,8 @@ Json RecordJson(const BestRecord& record) {
 absl::Status CheckReplaceable(const std::string& path, const ScheduleBook& book) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
+  HONE_RETURN_IF_ERROR(CheckHoldsNoBinary(path, "lock file"));
   HONE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  if (text.find('\0') != std::string::npos)
-    return Invalid("'", path, "' exists and is no lock file, so it was left untouched");
   const std::vector<BestRecord> old = ParseLockFile(text).value_or(std::vector<BestRecord>());
   const auto dropped =
       std::ranges::count_if(old, [&](const BestRecord& record) { return !book.records().contains(record.slot); });

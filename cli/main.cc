@@ -33,6 +33,7 @@ class CommandLine {
     AddRun();
     AddBench();
     AddLog();
+ AddReport();
     AddServe();
     AddWorker();
     AddJobs();
@@ -146,7 +147,7 @@ class CommandLine {
         Add(app_, "serve", "Run a farm's server, which takes jobs, steers workers and owns the log", Serve);
     AddParsed(command, "--listen", flags_.listen, ParseAddress, "HOST:PORT",
               absl::StrCat("For gRPC (default ", kDefaultFarmAddress, ")"));
-    AddParsed(command, "--http", flags_.http, ParseAddress, "HOST:PORT", "Serve /metrics and /healthz here");
+    AddParsed(command, "--http", flags_.http, ParseAddress, "HOST:PORT", "Serve the dashboard, /metrics and /healthz here");
     AddDb(command);
     command.add_option("--max-upload", flags_.max_upload_mib, "For all the files of a job (default 1024)")
         ->type_name("MIB")
@@ -262,6 +263,12 @@ class CommandLine {
     AddBuildFlags(command);
     command.add_option("--input", flags_.inputs, "One for each input (default: random values)")->type_name("X.npy");
     command.add_flag("--profile", flags_.profile, "Also time each layer");
+  }
+
+  void AddReport() {
+    CLI::App& command = Add(app_, "report", "Write the dashboard of a log as one HTML file", Report);
+    command.add_option("-o,--output", flags_.output, "The file to write")->type_name("FILE")->required();
+    AddDb(command);
   }
 
   void AddLog() {

@@ -28,7 +28,7 @@ absl::Status Serve(const Flags& flags) {
       Print(Json({{"listen", rpc.ToString()}, {"http", http ? Json(url) : Json()}}).dump() + "\n");
     } else {
       Print(absl::StrCat("Listening on ", rpc.ToString(), ", with the log ", flags.log_path(), ".\n",
-                         http ? "Metrics are at " + url + "/metrics.\n" : ""));
+                         http ? "The dashboard is at " + url + "/, and metrics are at " + url + "/metrics.\n" : ""));
     }
     std::fflush(stdout);
   };

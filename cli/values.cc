@@ -1,7 +1,5 @@
 #include "cli/values.h"
 
-#include <algorithm>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
@@ -34,13 +32,6 @@ absl::StatusOr<absl::Duration> ParseLease(const std::string& text) {
   HONE_ASSIGN_OR_RETURN(const absl::Duration lease, ParseBudget(text));
   if (lease < absl::Seconds(1)) return Invalid("a lease lasts at least a second");
   return lease;
-}
-
-std::string ShellWord(const std::string& word) {
-  const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {
-    return absl::ascii_isalnum(c) || absl::string_view("_-+=,./:").find(c) != absl::string_view::npos;
-  });
-  return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
 }  // namespace hone::cli

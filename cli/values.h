@@ -18,7 +18,5 @@ absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
 // The same, of a second or more.
 absl::StatusOr<absl::Duration> ParseLease(const std::string& text);
 
-// The word as a shell needs it.
-std::string ShellWord(const std::string& word);
 
 }  // namespace hone::cli

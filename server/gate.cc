@@ -34,6 +34,14 @@ absl::Status Gate::CheckAddress(const Address& address) const {
                  ". On a network that you trust, --insecure does without");
 }
 
+absl::Status Gate::CheckHost(const Address& listening, const std::string& host) const {
+  if (client_ || !listening.is_loopback()) return absl::OkStatus();
+  const bool has_port = host.find(':', host.starts_with('[') ? host.find(']') : 0) != std::string::npos;
+  const absl::StatusOr<Address> named = ParseAddress(has_port ? host : host + ":80");
+  if (named.ok() && named->is_loopback()) return absl::OkStatus();
+  return absl::PermissionDeniedError("without --token-file, the server answers only to localhost and loopback addresses");
+}
+
 absl::Status Gate::Admit(absl::string_view authorization, Role role) const {
   constexpr absl::string_view kScheme = "Bearer ";
   if (!client_) return absl::OkStatus();

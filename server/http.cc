@@ -1,6 +1,12 @@
 #include "server/http.h"
 
+#include <sys/resource.h>
+
+#include <future>
+
 #include "httplib.h"
+#include "server/dashboard/page.h"
+#include "server/listing.h"
 #include "server/metrics.h"
 
 namespace hone {
@@ -8,14 +14,33 @@ namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
 
-void Reply(httplib::Response& response, const absl::StatusOr<std::string>& body, const char* type = kText) {
-  const absl::Status& status = body.status();
+// Readers get only what tuning leaves of the CPU.
+constexpr int kReadersNiceness = 10;
+
+void SetStatus(httplib::Response& response, const absl::Status& status) {
   response.status = status.ok()                        ? 200
+                    : absl::IsInvalidArgument(status)  ? 400
                     : absl::IsUnauthenticated(status)  ? 401
                     : absl::IsPermissionDenied(status) ? 403
+                    : absl::IsNotFound(status)         ? 404
                                                        : 503;
   if (response.status == 401) response.set_header("WWW-Authenticate", "Bearer");
-  response.set_content(body.value_or(absl::StrCat(status.message(), "\n")), status.ok() ? type : kText);
+}
+
+void Reply(httplib::Response& response, const absl::StatusOr<std::string>& body, const char* type = kText) {
+  SetStatus(response, body.status());
+  response.set_content(body.value_or(absl::StrCat(body.status().message(), "\n")), body.ok() ? type : kText);
+}
+
+absl::StatusOr<dashboard::Document> AskDashboard(Farm& farm, const Address& address, const httplib::Request& request) {
+  HONE_RETURN_IF_ERROR(farm.gate.CheckHost(address, request.get_header_value("Host")));
+  HONE_RETURN_IF_ERROR(farm.gate.Admit(request.get_header_value("Authorization"), Gate::kClient));
+  const dashboard::Source source = {farm.options.log, [&farm](int ended) { return ListFarm(farm, ended); }, /*live=*/true};
+  // On a thread of its own, because niceness cannot be taken back, and this one also answers probes.
+  return std::async(std::launch::async, [&] {
+    setpriority(PRIO_PROCESS, gettid(), kReadersNiceness);
+    return dashboard::Answer(source, request.matches[1], {request.params.begin(), request.params.end()});
+  }).get();
 }
 
 std::unique_ptr<httplib::Server> MakeServer(const AccessOptions& access) {
@@ -26,7 +51,7 @@ std::unique_ptr<httplib::Server> MakeServer(const AccessOptions& access) {
 
 class Server final : public HttpServer {
  public:
-  explicit Server(Farm& farm) : server_(MakeServer(farm.options.access)) {
+  Server(Farm& farm, const Address& address) : server_(MakeServer(farm.options.access)) {
     // httplib would share the port with a second server in silence.
     server_->set_socket_options([](socket_t socket) {
       const int yes = 1;
@@ -35,6 +60,14 @@ class Server final : public HttpServer {
     server_->set_tcp_nodelay(true);
     server_->set_payload_max_length(0);
     server_->set_keep_alive_timeout(1);  // Stopping waits this long for idle connections.
+    server_->set_default_headers({{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"}});
+    server_->Get("/", [](const httplib::Request&, httplib::Response& response) { Reply(response, dashboard::LivePage(), "text/html; charset=utf-8"); });
+    server_->Get("/api/(.{0,64})", [&farm, address](const httplib::Request& request, httplib::Response& response) {
+      const absl::StatusOr<dashboard::Document> answer = AskDashboard(farm, address, request);
+      const dashboard::Document document = answer.ok() ? *answer : dashboard::Refusal(answer.status());
+      SetStatus(response, answer.status());
+      response.set_content(document.body, document.type.c_str());
+    });
     server_->Get("/healthz", [&farm](const httplib::Request&, httplib::Response& response) {
       const absl::Status status = farm.draining ? absl::UnavailableError("draining") : absl::OkStatus();
       Reply(response, status.ok() ? absl::StatusOr<std::string>("ok\n") : status);
@@ -76,7 +109,7 @@ class Server final : public HttpServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Farm& farm, const Address& address) {
-  auto server = std::make_unique<Server>(farm);
+  auto server = std::make_unique<Server>(farm, address);
   HONE_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

@@ -8,6 +8,7 @@
 #include "hone/v1/farm.grpc.pb.h"
 #include "server/extraction.h"
 #include "server/job_records.h"
+#include "server/listing.h"
 #include "server/model_times.h"
 #include "src/base/files.h"
 #include "src/log/wire.h"
@@ -73,15 +74,7 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status List(grpc::ServerContext* context, const v1::ListRequest* request, v1::ListResponse* response) override {
     return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
-      HONE_ASSIGN_OR_RETURN(const std::vector<JobRow> rows,
-                            log.Jobs(request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
-      for (const JobRow& row : rows) {
-        HONE_ASSIGN_OR_RETURN(v1::Job job, Present(row));
-        for (v1::Job::Lane& lane : *job.mutable_lanes()) lane.clear_tasks();
-        *response->add_jobs() = std::move(job);
-      }
-      for (v1::WorkerStatus& status : farm_.dispatcher.Statuses()) *response->add_workers() = std::move(status);
+      HONE_ASSIGN_OR_RETURN(*response, ListFarm(farm_, request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
       return absl::OkStatus();
     });
   }
@@ -174,24 +167,13 @@ class FarmService final : public v1::Farm::Service {
     return spec;
   }
 
-  // That the log cannot be written is the one thing that it cannot say itself.
-  absl::StatusOr<v1::Job> Present(const JobRow& row) const {
-    HONE_ASSIGN_OR_RETURN(v1::Job job, FromRow(row));
-    if (const absl::Status writing = farm_.writer.status(); !writing.ok() && !HasEnded(job)) {
-      job.set_state(v1::Job::WAITING);
-      job.set_message(absl::StrCat("waiting for the server's disk: ", writing.message()));
-      job.clear_seconds_left();
-    }
-    return job;
-  }
-
   // Shows each change of a job until it ends.
   absl::Status Follow(const grpc::ServerContext& context, int64_t id, absl::Time deadline,
                       const std::function<void(const v1::Job&)>& show) const {
     HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
     for (std::string shown;; absl::SleepFor(kBetweenLooks)) {
       HONE_ASSIGN_OR_RETURN(const JobRow row, log.Job(id));
-      HONE_ASSIGN_OR_RETURN(const v1::Job job, Present(row));
+      HONE_ASSIGN_OR_RETURN(const v1::Job job, PresentJob(row, farm_.writer.status()));
       if (std::string now = row.status + job.message(); now != shown) {
         show(job);
         shown = std::move(now);

@@ -34,7 +34,7 @@ hone_library(import SOURCES
   PUBLIC hone_passes hone_task
   PRIVATE onnx_proto flatbuffers::flatbuffers)
 
-hone_library(task SOURCES task/extract.cc task/key.cc task/task.cc PUBLIC hone_graph hone_proto)
+hone_library(task SOURCES task/extract.cc task/key.cc task/sample_layer.cc task/task.cc PUBLIC hone_graph hone_proto)
 
 hone_library(target SOURCES target/target.cc PUBLIC hone_graph hone_runtime)
 hone_library(cpus SOURCES target/cpus.cc PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
@@ -52,7 +52,8 @@ hone_library(codegen SOURCES
   PUBLIC hone_schedule hone_reference
   PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
 
-hone_library(log SOURCES log/jobs.cc log/log.cc log/model_times.cc log/schema.cc log/sqlite.cc log/upkeep.cc
+hone_library(log SOURCES log/browser.cc log/jobs.cc log/log.cc log/model_times.cc
+  log/schema.cc log/sqlite.cc log/upkeep.cc
   PUBLIC hone_schedule
   PRIVATE SQLite::SQLite3)
 

@@ -8,7 +8,7 @@
 #include "src/codegen/linker.h"
 #include "src/runtime/executor.h"
 #include "worker/guarded_buffer.h"
-#include "worker/sample_layer.h"
+#include "src/task/sample_layer.h"
 
 namespace hone {
 

@@ -81,6 +81,16 @@ absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int
   return contents;
 }
 
+absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_view kind) {
+  constexpr uintmax_t kBytesToJudgeBy = 1 << 20;
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
+  const auto length = static_cast<int64_t>(std::min(std::filesystem::file_size(path, ignored), kBytesToJudgeBy));
+  HONE_ASSIGN_OR_RETURN(const std::string start, ReadFileRange(path, 0, length));
+  if (start.find('\0') == std::string::npos) return absl::OkStatus();
+  return Invalid("'", path.string(), "' exists and is no ", kind, ", so it was left untouched");
+}
+
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {
   const std::string action = absl::StrCat("cannot write '", path.string(), "'");
   std::error_code error;

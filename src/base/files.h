@@ -17,6 +17,9 @@ absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int
 // Writes under another name and renames, so that `path` appears whole or not at all. Makes missing folders.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
 
+// For a text file that is about to be written: a slip of the hand must not cost a log or a model. `kind` names it.
+absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_view kind);
+
 // Closes a file descriptor when it goes out of scope.
 class FileDescriptor {
  public:

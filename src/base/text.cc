@@ -4,7 +4,9 @@
 
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/stubs/common.h"
 
@@ -29,6 +31,13 @@ std::string Printable(absl::string_view text) {
 }
 
 std::string Count(int64_t n, absl::string_view noun) { return absl::StrCat(n, " ", noun, n == 1 ? "" : "s"); }
+
+std::string ShellWord(const std::string& word) {
+  const bool plain = !word.empty() && std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(c) || absl::string_view("_-+=,./:").find(c) != absl::string_view::npos;
+  });
+  return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
+}
 
 std::string Sha256(absl::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};

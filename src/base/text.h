@@ -14,6 +14,9 @@ std::string Printable(absl::string_view text);
 // "1 task", "2 tasks".
 std::string Count(int64_t n, absl::string_view noun);
 
+// The word as a shell needs it.
+std::string ShellWord(const std::string& word);
+
 // A SHA-256 digest in hexadecimal.
 std::string Sha256(absl::string_view bytes);
 

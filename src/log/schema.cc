@@ -108,6 +108,11 @@ CREATE TABLE model_times (
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();
 
+// They only make reading faster, so an old log is read without them.
+constexpr const char* kIndexes = R"sql(
+CREATE INDEX IF NOT EXISTS trials_by_kind ON trials (task_id, target, threads, purpose, outcome);
+)sql";
+
 std::string FileUri(const std::filesystem::path& path) {
   std::error_code ignored;
   return "file://" + absl::StrReplaceAll(std::filesystem::absolute(path, ignored).string(),
@@ -142,8 +147,8 @@ absl::Status Migrate(sqlite::Database& database, const std::string& name) {
   return database.Transaction([&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(int64_t version, CheckedVersion(database, name));  // Another process may have been first.
     for (; version < kVersion; ++version) HONE_RETURN_IF_ERROR(database.Script(kMigrations[version]));
-    return database.Script(
-        absl::StrCat("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kVersion));
+    HONE_RETURN_IF_ERROR(database.Script(kIndexes));
+ return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kVersion));
   });
 }
 

@@ -1,4 +1,4 @@
-#include "worker/sample_layer.h"
+#include "src/task/sample_layer.h"
 
 #include <algorithm>
 #include <cmath>

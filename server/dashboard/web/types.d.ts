@@ -1,0 +1,168 @@
+// The answers of the API, and the part of Chart.js that the page uses. Only the type checker reads this.
+
+type Query = Record<string, string|number>;
+type Child = Node|string|null;
+
+interface Paged {
+  total: number;
+  offset: number;
+  limit: number;
+}
+
+interface Summary {
+  cpu: string;
+  threads: number;
+  basis: 'measured'|'sum'|'none';
+  latency_us: number|null;
+  gain: number|null;
+  task_count: number;
+  tuned_task_count: number;
+  stand_in_task_count: number;
+  stale_task_count: number;
+  measured_on: string[];
+  sum_default_us: number;
+  sum_best_us: number;
+  built: {default_us: number, tuned_us: number, measured_on: string, current: boolean}|null;
+}
+
+interface Model {
+  id: number;
+  name: string;
+  inputs: string;
+  sha256: string;
+  results: Summary[];
+}
+
+interface OverviewAnswer extends Paged {
+  models: Model[];
+}
+
+interface TaskFigures {
+  id: number;
+  key: string;
+  op: string;
+  macs: number;
+  bytes: number;
+  source: 'tuned'|'stand-in'|'default';
+  stale: boolean;
+  default_us: number|null;
+  best_us: number|null;
+  peak_macs_per_second: number|null;
+  peak_share: number|null;
+  measured_on: string|null;
+  schedule: string|null;
+}
+
+interface ModelTask extends TaskFigures {
+  count: number;
+  trials: number;
+}
+
+interface ModelAnswer {
+  model: Model;
+  summary: Summary;
+  lock_file: string;
+  build_command: string;
+  tune_command: string;
+  layers: {name: string, task: number}[];
+  tasks: ModelTask[];
+  curve: {trials: number, us: number}[];
+}
+
+interface Trial {
+  number: number;
+  created: number;
+  purpose: string;
+  outcome: string;
+  median_us: number|null;
+  relative: number|null;
+  predicted: number|null;
+  measured_on: string;
+  stale: boolean;
+  schedule: string;
+  message?: string;
+}
+
+interface TrialsAnswer extends Paged {
+  trials: Trial[];
+}
+
+interface TaskAnswer extends TaskFigures {
+  cpu: string;
+  threads: number;
+  models: {id: number, name: string}[];
+  words: string[];
+  failures: {outcome: string, count: number, examples: {message: string, schedule: string}[]}[];
+  trial_count: number;
+  point_stride: number;
+  points: Trial[];
+}
+
+interface Job {
+  id: number;
+  state: string;
+  models: string[];
+  submitted: number;
+  progress: number;
+  seconds_left: number|null;
+  trials: number;
+  message: string;
+  lanes: {cpu: string, threads: number}[];
+}
+
+interface FarmWorker {
+  name: string;
+  host: string;
+  cpus: string[];
+  measured_on: string;
+  threads: number;
+  noise: number;
+  results: number;
+  results_per_second: number;
+  leases: number;
+  set_aside: string;
+}
+
+interface FarmAnswer extends Paged {
+  live: boolean;
+  jobs: Job[];
+  workers: FarmWorker[];
+}
+
+interface Column<Row> {
+  title: string;
+  show: (row: Row) => Child;
+  sort?: (row: Row) => number | string | null;
+  style?: 'number'|'long';
+}
+
+interface View {
+  title: string;
+  parts: Child[];
+  // Of a view that follows the server: the answer that it shows, by which a change is noticed.
+  shows?: unknown;
+}
+
+interface Point {
+  x: number;
+  y: number;
+  label?: string;
+}
+
+interface PlotItem {
+  raw: Point&number;
+  dataIndex: number;
+  dataset: {label: string};
+}
+
+declare class Chart {
+  static defaults: {color: string, borderColor: string, animation: boolean, font: {family: string}};
+  static instances: Record<string, Chart>;
+  constructor(canvas: HTMLCanvasElement, config: object);
+  canvas: HTMLCanvasElement;
+  destroy(): void;
+}
+
+declare class DecompressionStream extends TransformStream {
+  constructor(format: string);
+}
