@@ -14,6 +14,24 @@
 
 namespace hone::cli {
 
+struct QuantizeFlags {
+  std::optional<std::string> data;
+  std::optional<std::string> test_data;
+  std::optional<std::string> labels;
+  int64_t samples = INT64_MAX;
+  std::string method = "minmax";
+  std::optional<double> percentile;
+  std::optional<double> global_scale;
+  std::string activations = "uint8";
+  std::string weights = "per-channel";
+  std::string weight_scale = "max";
+  std::vector<std::string> keep_float;
+  std::string resize = "stretch";
+  std::vector<float> mean = {0};
+  std::vector<float> deviation = {1};
+  std::string channel_order = "rgb";
+};
+
 // Each subcommand reads the flags that it registers.
 struct Flags {
   absl::Time start = absl::Now();
@@ -73,10 +91,13 @@ struct Flags {
 
   int64_t job = 0;
 
+  QuantizeFlags quantize;
+
   std::string log_path() const { return db.value_or("hone.db"); }
 };
 
 absl::Status Inspect(const Flags& flags);
+absl::Status Quantize(const Flags& flags);
 absl::Status Tune(const Flags& flags);
 absl::Status Build(const Flags& flags);
 absl::Status Run(const Flags& flags);

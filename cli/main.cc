@@ -28,12 +28,13 @@ class CommandLine {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", "hone " HONE_VERSION);
     AddInspect();
+    AddQuantize();
     AddTune();
     AddBuild();
     AddRun();
     AddBench();
     AddLog();
- AddReport();
+    AddReport();
     AddServe();
     AddWorker();
     AddJobs();
@@ -147,7 +148,8 @@ class CommandLine {
         Add(app_, "serve", "Run a farm's server, which takes jobs, steers workers and owns the log", Serve);
     AddParsed(command, "--listen", flags_.listen, ParseAddress, "HOST:PORT",
               absl::StrCat("For gRPC (default ", kDefaultFarmAddress, ")"));
-    AddParsed(command, "--http", flags_.http, ParseAddress, "HOST:PORT", "Serve the dashboard, /metrics and /healthz here");
+    AddParsed(command, "--http", flags_.http, ParseAddress, "HOST:PORT",
+              "Serve the dashboard, /metrics and /healthz here");
     AddDb(command);
     command.add_option("--max-upload", flags_.max_upload_mib, "For all the files of a job (default 1024)")
         ->type_name("MIB")
@@ -199,6 +201,55 @@ class CommandLine {
     AddOneModel(command);
     AddCpu(command);
     command.add_flag("--graph", flags_.graph, "Also list the nodes after all passes");
+  }
+
+  void AddQuantize() {
+    CLI::App& command = Add(app_, "quantize", "Turn a float model into an int8 ONNX file", Quantize);
+    QuantizeFlags& q = flags_.quantize;
+    const auto choice = [&](const char* flag, std::string& value, const std::vector<std::string>& values,
+                            const std::string& help) {
+      return command.add_option(flag, value, help + " (default " + value + ")")
+          ->transform(CLI::IsMember(values, CLI::ignore_case));
+    };
+    AddOneModel(command);
+    command.add_option("-o,--output", flags_.output, "The file to write")->type_name("OUT.onnx")->required();
+    command.add_option("--data", q.data, "Typical inputs: an .npy or .npz file, or a folder of those or of pictures")
+        ->type_name("PATH");
+    command.add_option("--samples", q.samples, "Use only the first N of them")
+        ->type_name("N")
+        ->check(CLI::Range(1, INT32_MAX));
+    choice("--method", q.method, {"minmax", "percentile", "kl", "global"}, "How the ranges of activations are found");
+    command
+        .add_option("--percentile", q.percentile, "The percentage of values that this method keeps (default 99.999)")
+        ->check(CLI::Range(50.0, 100.0));
+    command.add_option("--global-scale", q.global_scale, "The largest magnitude for that method (default 8)")
+        ->check(CLI::Range(1e-9, 1e9));
+    choice("--activations", q.activations, {"uint8", "int8"}, "Their type");
+    choice("--weights", q.weights, {"per-channel", "per-tensor"}, "What has a scale of its own");
+    choice("--weight-scale", q.weight_scale, {"max", "power2"}, "From the largest weight, or the next power of two");
+    command
+        .add_option("--keep-float", q.keep_float, "Layers by number (0 is the first, -1 the last), or nodes by name")
+        ->type_name("LAYER[,LAYER]")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--test-data", q.test_data, "Report on these samples instead")->type_name("PATH");
+    command.add_option("--labels", q.labels, "The class of each sample of the report, as .npy or text")
+        ->type_name("FILE");
+    command
+        .add_option("--resize", q.resize,
+                    "stretch (the default); crop the centre; or N: scale the shorter side to N, then crop")
+        ->type_name("HOW")
+        ->group("Samples");
+    choice("--channel-order", q.channel_order, {"rgb", "bgr"}, "That the model wants of pictures")->group("Samples");
+    for (const auto& [flag, values, help] :
+         {std::tuple("--mean", &q.mean, "Is taken off each value; pixels are 0 to 255"),
+          {"--std", &q.deviation, "Then divides it"}})
+      command.add_option(flag, *values, help)
+          ->type_name("X[,X,X]")
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->group("Samples");
+    AddThreads(command);
   }
 
   void AddTune() {

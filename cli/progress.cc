@@ -42,18 +42,22 @@ void Progress::Say(const std::string& message) const {
 }
 
 void Progress::Show(const ProgressFigures& figures) {
+  std::string details = Count(figures.trials, "trial");
+  if (figures.best_us > 0)
+    absl::StrAppend(&details, ", ", Fixed(figures.best_us / 1000, 3), " ms, gain ",
+                    Fixed(figures.default_us / figures.best_us, 2), "x");
+  Show(figures.done, figures.seconds_left, details);
+}
+
+void Progress::Show(double done, std::optional<double> seconds_left, const std::string& details) {
   const absl::Time now = absl::Now();
   if (now < next_) return;
   next_ =
       now + (terminal_ ? absl::Milliseconds(100) : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
 
-  const double done = figures.done > 0 ? std::min(figures.done, 1.0) : 0;
-  std::string text = absl::StrFormat("%3.0f%%  ", 100 * done);
-  if (figures.seconds_left) absl::StrAppend(&text, Fixed(*figures.seconds_left, 0), " s left, ");
-  absl::StrAppend(&text, Count(figures.trials, "trial"));
-  if (figures.best_us > 0)
-    absl::StrAppend(&text, ", ", Fixed(figures.best_us / 1000, 3), " ms, gain ",
-                    Fixed(figures.default_us / figures.best_us, 2), "x");
+  done = done > 0 ? std::min(done, 1.0) : 0;
+  const std::string text = absl::StrCat(absl::StrFormat("%3.0f%%  ", 100 * done),
+                                        seconds_left ? Fixed(*seconds_left, 0) + " s left, " : "", details);
   if (!terminal_) return Notice(text);
   const auto filled = static_cast<size_t>(done * kBarWidth);
   const std::string line =

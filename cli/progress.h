@@ -1,4 +1,4 @@
-// A tuning job's progress on stderr: a bar that is redrawn on a terminal, and a line now and then anywhere else.
+// A long job's progress on stderr: a bar that is redrawn on a terminal, and a line now and then anywhere else.
 #pragma once
 
 #include <optional>
@@ -8,6 +8,7 @@
 
 namespace hone::cli {
 
+// Of a tuning job.
 struct ProgressFigures {
   double done = 0;  // From 0 to 1.
   std::optional<double> seconds_left;
@@ -25,6 +26,8 @@ class Progress {
   ~Progress();
 
   void Show(const ProgressFigures& figures);
+  // `done` is from 0 to 1.
+  void Show(double done, std::optional<double> seconds_left, const std::string& details);
   // A notice above the bar.
   void Say(const std::string& message) const;
 

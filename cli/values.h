@@ -18,5 +18,4 @@ absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
 // The same, of a second or more.
 absl::StatusOr<absl::Duration> ParseLease(const std::string& text);
 
-
 }  // namespace hone::cli

@@ -39,7 +39,8 @@ absl::Status Gate::CheckHost(const Address& listening, const std::string& host) 
   const bool has_port = host.find(':', host.starts_with('[') ? host.find(']') : 0) != std::string::npos;
   const absl::StatusOr<Address> named = ParseAddress(has_port ? host : host + ":80");
   if (named.ok() && named->is_loopback()) return absl::OkStatus();
-  return absl::PermissionDeniedError("without --token-file, the server answers only to localhost and loopback addresses");
+  return absl::PermissionDeniedError(
+      "without --token-file, the server answers only to localhost and loopback addresses");
 }
 
 absl::Status Gate::Admit(absl::string_view authorization, Role role) const {

@@ -27,7 +27,8 @@ class Gate {
   absl::Status CheckAddress(const Address& address) const;
   // `authorization` is the header's value, or empty. A client's token also serves a worker.
   absl::Status Admit(absl::string_view authorization, Role role) const;
-  // Without a token, any web page could reach a server on loopback by pointing its own name there. `host` is the header.
+  // Without a token, any web page could reach a server on loopback by pointing its own name there. `host` is the
+  // header.
   absl::Status CheckHost(const Address& listening, const std::string& host) const;
   const AccessOptions& options() const { return options_; }
 

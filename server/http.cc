@@ -35,12 +35,16 @@ void Reply(httplib::Response& response, const absl::StatusOr<std::string>& body,
 absl::StatusOr<dashboard::Document> AskDashboard(Farm& farm, const Address& address, const httplib::Request& request) {
   HONE_RETURN_IF_ERROR(farm.gate.CheckHost(address, request.get_header_value("Host")));
   HONE_RETURN_IF_ERROR(farm.gate.Admit(request.get_header_value("Authorization"), Gate::kClient));
-  const dashboard::Source source = {farm.options.log, [&farm](int ended) { return ListFarm(farm, ended); }, /*live=*/true};
+  const dashboard::Source source = {farm.options.log, [&farm](int ended) { return ListFarm(farm, ended); },
+                                    /*live=*/true};
   // On a thread of its own, because niceness cannot be taken back, and this one also answers probes.
-  return std::async(std::launch::async, [&] {
-    setpriority(PRIO_PROCESS, gettid(), kReadersNiceness);
-    return dashboard::Answer(source, request.matches[1], {request.params.begin(), request.params.end()});
-  }).get();
+  return std::async(std::launch::async,
+                    [&] {
+                      setpriority(PRIO_PROCESS, gettid(), kReadersNiceness);
+                      return dashboard::Answer(source, request.matches[1],
+                                               {request.params.begin(), request.params.end()});
+                    })
+      .get();
 }
 
 std::unique_ptr<httplib::Server> MakeServer(const AccessOptions& access) {
@@ -60,8 +64,11 @@ class Server final : public HttpServer {
     server_->set_tcp_nodelay(true);
     server_->set_payload_max_length(0);
     server_->set_keep_alive_timeout(1);  // Stopping waits this long for idle connections.
-    server_->set_default_headers({{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"}});
-    server_->Get("/", [](const httplib::Request&, httplib::Response& response) { Reply(response, dashboard::LivePage(), "text/html; charset=utf-8"); });
+    server_->set_default_headers(
+        {{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"}});
+    server_->Get("/", [](const httplib::Request&, httplib::Response& response) {
+      Reply(response, dashboard::LivePage(), "text/html; charset=utf-8");
+    });
     server_->Get("/api/(.{0,64})", [&farm, address](const httplib::Request& request, httplib::Response& response) {
       const absl::StatusOr<dashboard::Document> answer = AskDashboard(farm, address, request);
       const dashboard::Document document = answer.ok() ? *answer : dashboard::Refusal(answer.status());

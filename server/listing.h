@@ -9,7 +9,8 @@ namespace hone {
 absl::StatusOr<v1::Job> PresentJob(const JobRow& row, const absl::Status& writing);
 
 // Those that have not ended and the last `ended` of the others, without their tasks.
-absl::StatusOr<v1::ListResponse> ListJobs(const std::filesystem::path& log, int ended, const absl::Status& writing = absl::OkStatus());
+absl::StatusOr<v1::ListResponse> ListJobs(const std::filesystem::path& log, int ended,
+                                          const absl::Status& writing = absl::OkStatus());
 // With the workers.
 absl::StatusOr<v1::ListResponse> ListFarm(Farm& farm, int ended);
 

@@ -74,7 +74,8 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status List(grpc::ServerContext* context, const v1::ListRequest* request, v1::ListResponse* response) override {
     return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(*response, ListFarm(farm_, request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
+      HONE_ASSIGN_OR_RETURN(*response,
+                            ListFarm(farm_, request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
       return absl::OkStatus();
     });
   }

@@ -28,7 +28,7 @@ add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
 hone_library(import SOURCES
   import/elementwise.cc import/import.cc import/layers.cc import/npy.cc import/session.cc import/shaping.cc
   import/onnx.cc import/onnx_arithmetic.cc import/onnx_layers.cc import/onnx_quantized.cc import/onnx_resize.cc
-  import/onnx_shaping.cc import/onnx_tensor.cc import/tunable.cc
+  import/onnx_shaping.cc import/onnx_tensor.cc import/other_formats.cc import/tunable.cc
   import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc import/tflite_names.cc import/tflite_shaping.cc
   ${TFLITE_HEADER}
   PUBLIC hone_passes hone_task
@@ -83,3 +83,11 @@ hone_library(build SOURCES
   build/workspace.cc
   PUBLIC hone_codegen hone_cpus hone_passes
   PRIVATE llvm_api)
+
+hone_library(quantize SOURCES
+  quantize/array_stream.cc quantize/calibration.cc quantize/detections.cc quantize/images.cc quantize/labels.cc
+  quantize/onnx_export.cc quantize/onnx_formula.cc quantize/onnx_image_nodes.cc quantize/onnx_values.cc
+  quantize/onnx_writer.cc quantize/plan.cc quantize/prepare.cc quantize/probe.cc quantize/quality.cc quantize/quantize.cc
+  quantize/ranges.cc quantize/samples.cc quantize/scales.cc
+  PUBLIC hone_build hone_import
+  PRIVATE onnx_proto PkgConfig::Stb PkgConfig::Zip)

@@ -7,8 +7,8 @@
 #include "src/codegen/conv_kernel.h"
 #include "src/codegen/linker.h"
 #include "src/runtime/executor.h"
-#include "worker/guarded_buffer.h"
 #include "src/task/sample_layer.h"
+#include "worker/guarded_buffer.h"
 
 namespace hone {
 

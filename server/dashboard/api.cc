@@ -19,7 +19,9 @@ absl::StatusOr<Document> AsJson(const absl::StatusOr<Json>& json) {
   HONE_RETURN_IF_ERROR(json.status());
   return Document{"application/json; charset=utf-8", json->dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
-Document AsCsv(const std::vector<std::string>& columns, const Json& rows) { return {"text/csv; charset=utf-8", ToCsv(columns, rows)}; }
+Document AsCsv(const std::vector<std::string>& columns, const Json& rows) {
+  return {"text/csv; charset=utf-8", ToCsv(columns, rows)};
+}
 Document AsText(std::string text) { return {"text/plain; charset=utf-8", std::move(text)}; }
 
 absl::StatusOr<std::string> Text(const Query& query, const std::string& name) {
@@ -27,7 +29,8 @@ absl::StatusOr<std::string> Text(const Query& query, const std::string& name) {
   return query.at(name);
 }
 
-absl::StatusOr<int64_t> Number(const Query& query, const std::string& name, int64_t lowest, int64_t highest, std::optional<int64_t> usual = std::nullopt) {
+absl::StatusOr<int64_t> Number(const Query& query, const std::string& name, int64_t lowest, int64_t highest,
+                               std::optional<int64_t> usual = std::nullopt) {
   if (usual && !query.contains(name)) return *usual;
   HONE_ASSIGN_OR_RETURN(const std::string text, Text(query, name));
   int64_t value = 0;
@@ -41,12 +44,17 @@ absl::StatusOr<Page> PageOf(const Query& query, int64_t usual = kUsualLimit, int
   return Page{offset, limit};
 }
 
-// The id is a model's or a task's.
-absl::StatusOr<SlotId> SubjectOf(const Query& query) {
+struct Subject {
+ int64_t id;  // A model's or a task's.
+ std::string cpu;
+ int64_t threads;
+};
+
+absl::StatusOr<Subject> SubjectOf(const Query& query) {
   HONE_ASSIGN_OR_RETURN(const int64_t id, Number(query, "id", 1, INT32_MAX));
   HONE_ASSIGN_OR_RETURN(const std::string cpu, Text(query, "cpu"));
   HONE_ASSIGN_OR_RETURN(const int64_t threads, Number(query, "threads", 1, kMaxThreads, 1));
-  return SlotId{id, cpu, threads};
+  return Subject{id, cpu, threads};
 }
 
 absl::StatusOr<Document> AnswerOverview(const Records& records, const std::string& route, const Query& query) {
@@ -60,12 +68,14 @@ absl::StatusOr<Document> AnswerOverview(const Records& records, const std::strin
       rows.back()["built_on"] = result["basis"] == "measured" ? result["built"]["measured_on"] : Json();
     }
   }
-  return AsCsv({"model", "inputs", "cpu", "threads", "basis", "latency_us", "gain", "task_count", "tuned_task_count", "stand_in_task_count", "stale_task_count", "measured_on", "built_on", "sum_default_us", "sum_best_us"}, rows);
+  return AsCsv({"model", "inputs", "cpu", "threads", "basis", "latency_us", "gain", "task_count", "tuned_task_count",
+                "stand_in_task_count", "stale_task_count", "measured_on", "built_on", "sum_default_us", "sum_best_us"},
+               rows);
 }
 
 absl::StatusOr<Document> AnswerModel(const Records& records, const std::string& route, const Query& query) {
-  HONE_ASSIGN_OR_RETURN(const SlotId wanted, SubjectOf(query));
-  HONE_ASSIGN_OR_RETURN(const ModelOnCpu subject, FindModelOnCpu(records, wanted.task, wanted.target, wanted.threads));
+  HONE_ASSIGN_OR_RETURN(const Subject wanted, SubjectOf(query));
+  HONE_ASSIGN_OR_RETURN(const ModelOnCpu subject, FindModelOnCpu(records, wanted.id, wanted.cpu, wanted.threads));
   if (route == "lock") return AsText(LockFileOf(records, subject));
   HONE_ASSIGN_OR_RETURN(const Json view, ModelView(records, subject));
   if (route == "model") return AsJson(view);
@@ -73,11 +83,14 @@ absl::StatusOr<Document> AnswerModel(const Records& records, const std::string& 
   for (const Json& task : view["tasks"]) tasks[task["id"]] = task;
   Json rows = Json::array();
   for (const Json& layer : view["layers"]) rows.emplace_back(tasks.at(layer["task"]))["layer"] = layer["name"];
-  return AsCsv({"layer", "key", "macs", "bytes", "trials", "default_us", "best_us", "peak_share", "source", "measured_on", "stale", "schedule"}, rows);
+  return AsCsv({"layer", "key", "macs", "bytes", "trials", "default_us", "best_us", "peak_share", "source",
+                "measured_on", "stale", "schedule"},
+               rows);
 }
 
 absl::StatusOr<Document> AnswerTask(const Records& records, const std::string& route, const Query& query) {
-  HONE_ASSIGN_OR_RETURN(const SlotId slot, SubjectOf(query));
+  HONE_ASSIGN_OR_RETURN(const Subject wanted, SubjectOf(query));
+ const SlotId slot = {wanted.id, wanted.cpu, wanted.threads};
   if (route == "task") return AsJson(TaskView(records, slot));
   if (route == "assembly") {
     HONE_ASSIGN_OR_RETURN(std::string text, AssemblyOf(records, slot));
@@ -86,7 +99,9 @@ absl::StatusOr<Document> AnswerTask(const Records& records, const std::string& r
   HONE_ASSIGN_OR_RETURN(const Page page, route == "trials" ? PageOf(query) : PageOf(query, kLargestCsv, kLargestCsv));
   HONE_ASSIGN_OR_RETURN(const Json view, TrialList(records, slot, page));
   if (route == "trials") return AsJson(view);
-  return AsCsv({"number", "created", "purpose", "outcome", "median_us", "relative", "predicted", "measured_on", "stale", "schedule", "message"}, view["trials"]);
+  return AsCsv({"number", "created", "purpose", "outcome", "median_us", "relative", "predicted", "measured_on", "stale",
+                "schedule", "message"},
+               view["trials"]);
 }
 
 absl::StatusOr<Document> AnswerFarm(const Source& source, const Query& query) {
@@ -102,8 +117,11 @@ Document Refusal(const absl::Status& status) { return *AsJson(Json{{"error", std
 
 absl::StatusOr<Document> Answer(const Source& source, const std::string& route, const Query& query) {
   static const std::map<std::string, decltype(&AnswerTask)> routes = {
-      {"overview", AnswerOverview}, {"overview.csv", AnswerOverview}, {"model", AnswerModel}, {"layers.csv", AnswerModel}, {"lock", AnswerModel},
-      {"task", AnswerTask}, {"trials", AnswerTask}, {"trials.csv", AnswerTask}, {"assembly", AnswerTask}};
+      {"overview", AnswerOverview}, {"overview.csv", AnswerOverview},
+      {"model", AnswerModel},       {"layers.csv", AnswerModel},
+      {"lock", AnswerModel},        {"task", AnswerTask},
+      {"trials", AnswerTask},       {"trials.csv", AnswerTask},
+      {"assembly", AnswerTask}};
   if (route == "farm") return AnswerFarm(source, query);
   if (!routes.contains(route)) return absl::NotFoundError(absl::StrCat("there is no route /api/", Printable(route)));
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(source.log, LogAccess::kRead));

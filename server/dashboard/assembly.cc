@@ -1,6 +1,5 @@
 // The code of a task's schedule, as a trial ran it.
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
+
 #include "absl/synchronization/mutex.h"
 #include "server/dashboard/views.h"
 #include "src/codegen/conv_kernel.h"
@@ -17,8 +16,9 @@ absl::StatusOr<std::string> AssemblyOf(const Records& records, const SlotId& slo
 
   static absl::Mutex one_at_a_time;  // Many readers must not take the cores and memory of a server.
   const absl::MutexLock lock(&one_at_a_time);
-  HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecifyKernel(MakeSampleLayer(task, 1).layer, *target.isa, choice.schedule));
-  KernelCode code = MakeKernel(spec);
+  HONE_ASSIGN_OR_RETURN(const KernelSpec spec,
+                        SpecifyKernel(MakeSampleLayer(task, 1).layer, *target.isa, choice.schedule));
+  const KernelCode code = MakeKernel(spec);
   Module module(target.architecture());
   module.AddKernel("kernel", target, code);
   return module.CompileToAssembly();

@@ -24,7 +24,10 @@ std::string Cell(const nlohmann::ordered_json& value) {
 std::string ToCsv(const std::vector<std::string>& columns, const nlohmann::ordered_json& rows) {
   std::string text = absl::StrJoin(columns, ",") + "\r\n";
   for (const auto& row : rows)
-    absl::StrAppend(&text, absl::StrJoin(columns, ",", [&](std::string* out, const std::string& column) { *out += Cell(row.at(column)); }), "\r\n");
+    absl::StrAppend(
+        &text,
+        absl::StrJoin(columns, ",", [&](std::string* out, const std::string& column) { *out += Cell(row.at(column)); }),
+        "\r\n");
   return text;
 }
 

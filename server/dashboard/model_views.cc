@@ -24,7 +24,8 @@ std::set<int64_t> ThreadCounts(const Records& records, const std::string& target
   const std::map<Slot, BestRecord>& all = records.book.records();
   std::set<int64_t> counts;
   for (const std::string& key : KeysOf(layers)) {
-    for (auto entry = all.lower_bound({key, target, 0}); entry != all.end() && entry->first.task == key && entry->first.target == target; ++entry)
+    for (auto entry = all.lower_bound({key, target, 0});
+         entry != all.end() && entry->first.task == key && entry->first.target == target; ++entry)
       counts.insert(entry->first.threads);
   }
   return counts.empty() ? std::set<int64_t>{1} : counts;
@@ -32,11 +33,16 @@ std::set<int64_t> ThreadCounts(const Records& records, const std::string& target
 
 // A time of today's schedules is preferred to one of earlier schedules.
 absl::StatusOr<Json> BuiltModel(const Records& records, const ModelOnCpu& subject) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<ModelTime> times, records.log.ModelTimes(subject.model, subject.target, subject.threads));
+  HONE_ASSIGN_OR_RETURN(const std::vector<ModelTime> times,
+                        records.log.ModelTimes(subject.model, subject.target, subject.threads));
   if (times.empty()) return Json();
-  const auto current = std::ranges::find(times, records.book.Digest(KeysOf(subject.layers), subject.target, subject.threads), &ModelTime::schedules);
+  const auto current = std::ranges::find(
+      times, records.book.Digest(KeysOf(subject.layers), subject.target, subject.threads), &ModelTime::schedules);
   const ModelTime& time = current == times.end() ? times.front() : *current;
-  return Json{{"default_us", time.default_us}, {"tuned_us", time.tuned_us}, {"measured_on", time.slot.measured_on}, {"current", current != times.end()}};
+  return Json{{"default_us", time.default_us},
+              {"tuned_us", time.tuned_us},
+              {"measured_on", time.slot.measured_on},
+              {"current", current != times.end()}};
 }
 
 absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) {
@@ -62,7 +68,9 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
   const double untuned_us = measured ? built["default_us"].get<double>() : default_us;
   return Json{{"cpu", subject.target},
               {"threads", subject.threads},
-              {"basis", measured ? "measured" : tuned.empty() ? "none" : "sum"},
+              {"basis", measured        ? "measured"
+                        : tuned.empty() ? "none"
+                                        : "sum"},
               {"latency_us", latency_us > 0 ? Json(latency_us) : Json()},
               {"gain", latency_us > 0 ? Json(untuned_us / latency_us) : Json()},
               {"task_count", KeysOf(subject.layers).size()},
@@ -83,14 +91,16 @@ absl::StatusOr<Json> ModelWithResults(const Records& records, const ModelRow& mo
       HONE_ASSIGN_OR_RETURN(results.emplace_back(), Summary(records, {model, target, threads, layers}));
     }
   }
-  return Json{{"id", model.id}, {"name", model.name}, {"sha256", model.sha256}, {"inputs", model.inputs}, {"results", results}};
+  return Json{
+      {"id", model.id}, {"name", model.name}, {"sha256", model.sha256}, {"inputs", model.inputs}, {"results", results}};
 }
 
 // The sum of the tasks' times against the candidates tried. It follows retimings, since a single trial can be lucky,
 // and goes no lower than the best records.
 class Curve {
  public:
-  absl::Status AddTask(const Records& records, const SlotId& slot, const BestRecord& best, int64_t uses, std::vector<int64_t> candidates, int64_t most_retimings) {
+  absl::Status AddTask(const Records& records, const SlotId& slot, const BestRecord& best, int64_t uses,
+                       std::vector<int64_t> candidates, int64_t most_retimings) {
     candidates_.push_back(std::move(candidates));
     HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> ids, records.log.TrialIds(slot, TrialKind::kRetime));
     HONE_ASSIGN_OR_RETURN(const std::vector<TrialRow> retimings, records.log.Trials(Page{0, most_retimings}.Of(ids)));
@@ -140,7 +150,8 @@ std::string LockFileName(const ModelOnCpu& subject) {
 
 std::string Command(const char* verb, const ModelOnCpu& subject) {
   const std::string& name = subject.model.name;
-  return absl::StrCat("hone ", verb, " ", ShellWord(name.starts_with('-') ? "./" + name : name), " --cpu ", ShellWord(subject.target),
+  return absl::StrCat("hone ", verb, " ", ShellWord(name.starts_with('-') ? "./" + name : name), " --cpu ",
+                      ShellWord(subject.target),
                       subject.threads == 1 ? "" : absl::StrCat(" --threads ", subject.threads));
 }
 
@@ -158,7 +169,8 @@ absl::StatusOr<Json> Overview(const Records& records, const Page& page) {
   return view;
 }
 
-absl::StatusOr<ModelOnCpu> FindModelOnCpu(const Records& records, int64_t id, const std::string& target, int64_t threads) {
+absl::StatusOr<ModelOnCpu> FindModelOnCpu(const Records& records, int64_t id, const std::string& target,
+                                          int64_t threads) {
   HONE_ASSIGN_OR_RETURN(const ModelRow model, records.log.Model(id));
   HONE_ASSIGN_OR_RETURN(auto layers, records.log.Layers(id));
   ModelOnCpu subject = {model, target, threads, std::move(layers[target])};
@@ -182,14 +194,16 @@ absl::StatusOr<Json> ModelView(const Records& records, const ModelOnCpu& subject
     HONE_ASSIGN_OR_RETURN(tasks.emplace_back(), TaskFigures(records, task, subject.target, subject.threads));
     tasks.back().update({{"count", uses[task.id]}, {"trials", candidates.size()}});
     if (const BestRecord* best = records.Best(task.key, subject.target, subject.threads))
-      HONE_RETURN_IF_ERROR(curve.AddTask(records, slot, *best, uses[task.id], std::move(candidates), kMostRetimings / std::ssize(distinct) + 50));
+      HONE_RETURN_IF_ERROR(curve.AddTask(records, slot, *best, uses[task.id], std::move(candidates),
+                                         kMostRetimings / std::ssize(distinct) + 50));
   }
   HONE_ASSIGN_OR_RETURN(const Json model, ModelWithResults(records, subject.model));
   HONE_ASSIGN_OR_RETURN(const Json summary, Summary(records, subject));
   return Json{{"model", model},
               {"summary", summary},
               {"lock_file", LockFileName(subject)},
-              {"build_command", absl::StrCat(Command("build", subject), " --lock ", LockFileName(subject), " --output-dir out")},
+              {"build_command",
+               absl::StrCat(Command("build", subject), " --lock ", LockFileName(subject), " --output-dir out")},
               {"tune_command", Command("tune", subject)},
               {"layers", layers},
               {"tasks", tasks},

@@ -13,14 +13,20 @@ HONE_EMBED(hone_dashboard_script, HONE_DASHBOARD_SCRIPT);
 namespace hone::dashboard {
 namespace {
 
-std::string HashSource(absl::string_view text) { return "'sha256-" + absl::Base64Escape(absl::HexStringToBytes(Sha256(text))) + "'"; }
+std::string HashSource(absl::string_view text) {
+  return "'sha256-" + absl::Base64Escape(absl::HexStringToBytes(Sha256(text))) + "'";
+}
 
 // The policy admits the page's own script and style and nothing else, whatever a name in the log may hold.
 std::string Assemble(const char* connections, const std::string& answers) {
   const absl::string_view style = HONE_EMBEDDED(hone_dashboard_style);
   const absl::string_view script = HONE_EMBEDDED(hone_dashboard_script);
-  const std::string policy = absl::StrCat("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; connect-src ", connections, "; style-src ", HashSource(style), "; script-src ", HashSource(script));
-  return absl::StrReplaceAll(HONE_EMBEDDED(hone_dashboard_html), {{"{{policy}}", policy}, {"{{style}}", style}, {"{{answers}}", answers}, {"{{script}}", script}});
+  const std::string policy =
+      absl::StrCat("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; connect-src ", connections,
+                   "; style-src ", HashSource(style), "; script-src ", HashSource(script));
+  return absl::StrReplaceAll(
+      HONE_EMBEDDED(hone_dashboard_html),
+      {{"{{policy}}", policy}, {"{{style}}", style}, {"{{answers}}", answers}, {"{{script}}", script}});
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ constexpr int64_t kMostTrials = 1000;
 absl::StatusOr<std::string> Deflate(const std::string& text) {
   uLongf size = compressBound(text.size());
   std::string packed(size, '\0');
-  if (compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<const Bytef*>(text.data()), text.size()) != Z_OK)
+  if (compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<const Bytef*>(text.data()),
+               text.size()) != Z_OK)
     return absl::ResourceExhaustedError("there is not enough memory to compress the report");
   packed.resize(size);
   return packed;
@@ -38,7 +39,8 @@ class Collector {
       total = overview["total"];
       for (const Json& model : overview["models"]) {
         for (const Json& result : model["results"])
-          HONE_RETURN_IF_ERROR(AddModel({{"id", model["id"].dump()}, {"cpu", result["cpu"]}, {"threads", result["threads"].dump()}}));
+          HONE_RETURN_IF_ERROR(
+              AddModel({{"id", model["id"].dump()}, {"cpu", result["cpu"]}, {"threads", result["threads"].dump()}}));
       }
     }
     return std::move(answers_);

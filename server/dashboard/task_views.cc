@@ -39,10 +39,12 @@ Json TrialJson(const TrialRow& trial, int64_t number) {
 }
 
 // `all` gives each its number, from 1.
-absl::StatusOr<Json> TrialsJson(const Records& records, std::span<const int64_t> wanted, const std::vector<int64_t>& all) {
+absl::StatusOr<Json> TrialsJson(const Records& records, std::span<const int64_t> wanted,
+                                const std::vector<int64_t>& all) {
   HONE_ASSIGN_OR_RETURN(const std::vector<TrialRow> trials, records.log.Trials(wanted));
   Json list = Json::array();
-  for (const TrialRow& trial : trials) list.push_back(TrialJson(trial, std::ranges::upper_bound(all, trial.id) - all.begin()));
+  for (const TrialRow& trial : trials)
+    list.push_back(TrialJson(trial, std::ranges::upper_bound(all, trial.id) - all.begin()));
   return list;
 }
 
@@ -66,31 +68,38 @@ absl::StatusOr<Json> Failures(const Records& records, const SlotId& slot) {
 
 Json ScheduleInWords(const Records& records, const Task& task, const SlotId& slot) {
   const absl::StatusOr<Target> target = TargetNamed(slot.target);
-  const absl::StatusOr<Choice> choice = target.ok() ? records.book.Choose(task, *target, static_cast<int>(slot.threads)) : target.status();
+  const absl::StatusOr<Choice> choice =
+      target.ok() ? records.book.Choose(task, *target, static_cast<int>(slot.threads)) : target.status();
   if (!choice.ok()) return std::vector{std::string(choice.status().message())};
   std::vector<std::string> sentences = DescribeSchedule(task, *MakePlan(task, *target->isa, choice->schedule));
-  if (!choice->remark.empty()) sentences.insert(sentences.begin(), "A build takes the default, because " + choice->remark + ".");
+  if (!choice->remark.empty())
+    sentences.insert(sentences.begin(), "A build takes the default, because " + choice->remark + ".");
   return sentences;
 }
 
 }  // namespace
 
-absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, const std::string& target, int64_t threads) {
+absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, const std::string& target,
+                                 int64_t threads) {
   HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(row.key));
-  Json figures = {{"id", row.id}, {"key", row.key}, {"op", OpName(task)}, {"macs", Macs(task)}, {"bytes", BytesOf(task)}, {"source", "default"}, {"stale", false}};
-  for (const char* key : {"default_us", "best_us", "peak_macs_per_second", "peak_share", "measured_on", "schedule"}) figures[key] = nullptr;
+  Json figures = {{"id", row.id},           {"key", row.key},      {"op", OpName(task)}, {"macs", Macs(task)},
+                  {"bytes", BytesOf(task)}, {"source", "default"}, {"stale", false}};
+  for (const char* key : {"default_us", "best_us", "peak_macs_per_second", "peak_share", "measured_on", "schedule"})
+    figures[key] = nullptr;
   const BestRecord* best = records.Best(row.key, target, threads);
   if (best == nullptr) return figures;
   HONE_ASSIGN_OR_RETURN(double peak, records.log.Peak(target, best->measured_on));
   peak *= static_cast<double>(threads);
-  figures.update({{"source", best->stand_in() ? "stand-in" : "tuned"},
-                  {"stale", best->generator != kGeneratorVersion},
-                  {"default_us", OrNull(best->default_us)},
-                  {"best_us", OrNull(best->best_us)},
-                  {"peak_macs_per_second", OrNull(peak)},
-                  {"peak_share", peak * best->best_us > 0 ? Json(static_cast<double>(Macs(task)) / (best->best_us * 1e-6) / peak) : Json()},
-                  {"measured_on", best->measured_on},
-                  {"schedule", ToString(best->schedule)}});
+  figures.update(
+      {{"source", best->stand_in() ? "stand-in" : "tuned"},
+       {"stale", best->generator != kGeneratorVersion},
+       {"default_us", OrNull(best->default_us)},
+       {"best_us", OrNull(best->best_us)},
+       {"peak_macs_per_second", OrNull(peak)},
+       {"peak_share",
+        peak * best->best_us > 0 ? Json(static_cast<double>(Macs(task)) / (best->best_us * 1e-6) / peak) : Json()},
+       {"measured_on", best->measured_on},
+       {"schedule", ToString(best->schedule)}});
   return figures;
 }
 
@@ -109,8 +118,13 @@ absl::StatusOr<Json> TaskView(const Records& records, const SlotId& slot) {
   HONE_ASSIGN_OR_RETURN(Json points, TrialsJson(records, plotted, ids));
   for (Json& point : points) point.erase("message");
   HONE_ASSIGN_OR_RETURN(const Json failures, Failures(records, slot));
-  view.update({{"cpu", slot.target}, {"threads", slot.threads}, {"models", models}, {"words", ScheduleInWords(records, task, slot)},
-               {"failures", failures}, {"trial_count", ids.size()}, {"point_stride", stride}});
+  view.update({{"cpu", slot.target},
+               {"threads", slot.threads},
+               {"models", models},
+               {"words", ScheduleInWords(records, task, slot)},
+               {"failures", failures},
+               {"trial_count", ids.size()},
+               {"point_stride", stride}});
   view["points"] = std::move(points);
   return view;
 }

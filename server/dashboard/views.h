@@ -43,7 +43,8 @@ struct ModelOnCpu {
 
 // In model_views.cc.
 absl::StatusOr<Json> Overview(const Records& records, const Page& page);
-absl::StatusOr<ModelOnCpu> FindModelOnCpu(const Records& records, int64_t id, const std::string& target, int64_t threads);
+absl::StatusOr<ModelOnCpu> FindModelOnCpu(const Records& records, int64_t id, const std::string& target,
+                                          int64_t threads);
 absl::StatusOr<Json> ModelView(const Records& records, const ModelOnCpu& subject);
 std::string LockFileOf(const Records& records, const ModelOnCpu& subject);
 
@@ -52,7 +53,8 @@ absl::StatusOr<Json> TaskView(const Records& records, const SlotId& slot);
 // The newest first.
 absl::StatusOr<Json> TrialList(const Records& records, const SlotId& slot, const Page& page);
 // The keys that a task has in every view. Times are null without a record.
-absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& task, const std::string& target, int64_t threads);
+absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& task, const std::string& target,
+                                 int64_t threads);
 
 // In assembly.cc. Of the schedule that a build would take.
 absl::StatusOr<std::string> AssemblyOf(const Records& records, const SlotId& slot);

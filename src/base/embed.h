@@ -10,4 +10,5 @@
   __asm__(".pushsection .rodata\n.balign 16\n" #symbol ":\n.incbin \"" path "\"\n" #symbol "_end:\n.popsection"); \
   extern "C" __attribute__((visibility("hidden"))) const char symbol[], symbol##_end[]
 
-#define HONE_EMBEDDED(symbol) absl::string_view(symbol, reinterpret_cast<uintptr_t>(symbol##_end) - reinterpret_cast<uintptr_t>(symbol))
+#define HONE_EMBEDDED(symbol) \
+  absl::string_view(symbol, reinterpret_cast<uintptr_t>(symbol##_end) - reinterpret_cast<uintptr_t>(symbol))

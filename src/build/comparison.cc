@@ -11,6 +11,8 @@ namespace {
 
 constexpr absl::Duration kMeasuring = absl::Milliseconds(500);
 constexpr int kFewestRounds = 12;
+// A model that seems to lose is timed this many times as long, because all its schedules are at stake.
+constexpr int kTurnsInDoubt = 3;
 // The default, the tuned model, and that again without its losers.
 constexpr int kBuilds = 3;
 
@@ -74,7 +76,7 @@ absl::StatusOr<std::vector<Demotion>> FindLosers(const Side& plain, const Side& 
     if (ToString(task.choice.schedule) == ToString(fallback)) continue;
     const std::vector<double> own = all ? tuned.runs : TimesOf(record->slot.task, tuned, plain);
     const std::vector<double> usual = all ? plain.runs : TimesOf(record->slot.task, plain, tuned);
-    if (Beats(usual, own))
+    if (all ? Median(PairedRatios(usual, own)) < kClearWin : Beats(usual, own))
       losers.push_back({record->slot, record->schedule, fallback, Median(PairedRatios(own, usual))});
   }
   return losers;
@@ -91,7 +93,8 @@ absl::StatusOr<Comparison> CompareWithDefault(const Graph& imported, ScheduleBoo
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
     Side plain = {default_model};
     Side tuned = {tuned_model};
-    HONE_RETURN_IF_ERROR(Alternate(plain, tuned, options));
+    for (int turn = 0; turn == 0 || (turn < kTurnsInDoubt && Median(PairedRatios(tuned.runs, plain.runs)) > 1); ++turn)
+      HONE_RETURN_IF_ERROR(Alternate(plain, tuned, options));
     comparison.default_us = Median(plain.runs);
     comparison.tuned_us = comparison.default_us * Median(PairedRatios(tuned.runs, plain.runs));
     HONE_ASSIGN_OR_RETURN(std::vector<Demotion> losers, FindLosers(plain, tuned, /*all=*/!first, options));
@@ -117,7 +120,7 @@ absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks) {
     build += kForAKernel + absl::Seconds(macs / pixels / kWeightsPackedASecond);
     run += absl::Seconds(macs / kMacsASecond);
   }
-  return kBuilds * build + (kBuilds - 1) * std::max(kMeasuring, kFewestRounds * kRunsInARound * run);
+  return kBuilds * build + kTurnsInDoubt * std::max(kMeasuring, kFewestRounds * kRunsInARound * run);
 }
 
 }  // namespace hone

@@ -45,7 +45,7 @@ std::string TypeName(absl::string_view code) {
 
 }  // namespace
 
-absl::StatusOr<NpyContents> ParseNpy(absl::string_view bytes) {
+absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view bytes) {
   if (absl::StartsWith(bytes, "PK")) return Invalid("this is an .npz archive; write each array with numpy.save");
   if (!absl::ConsumePrefix(&bytes, kMagic) || bytes.size() < 6)
     return Invalid("this is not an .npy file; write it with numpy.save");
@@ -59,26 +59,40 @@ absl::StatusOr<NpyContents> ParseNpy(absl::string_view bytes) {
   const std::optional<Shape> shape = ParseShape(ValueOf(header, "shape"));
   if (length > bytes.size() || descriptor.size() < 4 || !shape)
     return Invalid("the header of this .npy file is truncated or damaged");
-  bytes.remove_prefix(length);
+  return NpyHeader{TypeName(descriptor.substr(2, descriptor.find(descriptor[0], 2) - 2)), *shape,
+                   absl::StartsWith(ValueOf(header, "fortran_order"), "True"), descriptor[1] == '>',
+                   static_cast<int64_t>(kMagic.size() + 2 + length_bytes + length)};
+}
 
-  const std::string name = TypeName(descriptor.substr(2, descriptor.find(descriptor[0], 2) - 2));
-  NpyContents contents = {absl::StrCat(name, " ", ToString(*shape))};
+std::optional<DType> NpyType(const NpyHeader& header) {
   for (int code = 0; code <= static_cast<int>(DType::kBool); ++code) {
-    TensorType type = {static_cast<DType>(code), *shape};
-    if (name != Name(type.dtype)) continue;
-    HONE_RETURN_IF_ERROR(CheckLimits(type));
-    if (std::ssize(bytes) < type.bytes())
-      return Invalid("this .npy file is truncated: ", ToString(type), " needs ", type.bytes(), " bytes, and it has ",
-                     bytes.size());
-    const bool fortran = absl::StartsWith(ValueOf(header, "fortran_order"), "True");
-    Shape order = Iota(type.rank());
-    if (fortran) std::ranges::reverse(order);
-    Array array = Array::FromBytes({type.dtype, Permuted(type.shape, order)}, bytes.substr(0, type.bytes()));
-    for (int64_t i = 0; descriptor[1] == '>' && i < type.bytes(); i += SizeOf(type.dtype))
-      std::reverse(array.data() + i, array.data() + i + SizeOf(type.dtype));
-    contents.array = fortran ? Evaluate(op::Transpose{order}, {array})->front() : array;
+    if (header.type_name == Name(static_cast<DType>(code))) return static_cast<DType>(code);
   }
+  return std::nullopt;
+}
+
+absl::StatusOr<NpyContents> ParseNpy(absl::string_view bytes) {
+  HONE_ASSIGN_OR_RETURN(const NpyHeader header, ParseNpyHeader(bytes));
+  bytes.remove_prefix(header.bytes);
+  NpyContents contents = {absl::StrCat(header.type_name, " ", ToString(header.shape))};
+  const std::optional<DType> dtype = NpyType(header);
+  if (!dtype) return contents;
+  const TensorType type = {*dtype, header.shape};
+  HONE_RETURN_IF_ERROR(CheckLimits(type));
+  if (std::ssize(bytes) < type.bytes())
+    return Invalid("this .npy file is truncated: ", ToString(type), " needs ", type.bytes(), " bytes, and it has ",
+                   bytes.size());
+  Shape order = Iota(type.rank());
+  if (header.fortran_order) std::ranges::reverse(order);
+  Array array = Array::FromBytes({type.dtype, Permuted(type.shape, order)}, bytes.substr(0, type.bytes()));
+  if (header.big_endian) SwapByteOrder(array);
+  contents.array = header.fortran_order ? Evaluate(op::Transpose{order}, {array})->front() : array;
   return contents;
+}
+
+void SwapByteOrder(Array& array) {
+  const int64_t size = SizeOf(array.dtype());
+  for (int64_t i = 0; i < array.size(); ++i) std::reverse(array.data() + i * size, array.data() + (i + 1) * size);
 }
 
 std::string WriteNpy(const Array& array) {

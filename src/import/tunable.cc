@@ -17,8 +17,9 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
         std::ranges::any_of(graph.origins, [](const Origin& origin) { return !origin.float_reason.empty(); });
     return Invalid(path, ": there is no quantized conv, depthwise or dense layer to tune. ",
                    !supported.ok() ? std::string(supported.message())
-                   : has_float     ? "The model computes in float: quantize it to int8 first, with "
-                                     "onnxruntime.quantization or the TFLite converter"
+                   : has_float     ? absl::StrCat("The model is float, so quantize it first:\n  hone quantize ",
+                                                  ShellWord(path), " --data SAMPLES --output ",
+                                                  ShellWord(std::filesystem::path(path).stem().string() + "_int8.onnx"))
                                    : "`hone build` works without tuning");
   }
   if (!supported.ok())

@@ -69,8 +69,8 @@ class LogBrowser {
   // Oldest first.
   absl::StatusOr<std::vector<int64_t>> TrialIds(const SlotId& slot, TrialKind kind);
   // By outcome.
- absl::StatusOr<std::map<std::string, int64_t>> CountFailures(const SlotId& slot);
- // Leaves out those that have been pruned since.
+  absl::StatusOr<std::map<std::string, int64_t>> CountFailures(const SlotId& slot);
+  // Leaves out those that have been pruned since.
   absl::StatusOr<std::vector<TrialRow>> Trials(std::span<const int64_t> ids);
 
  private:

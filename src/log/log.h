@@ -78,9 +78,9 @@ class Log {
   absl::StatusOr<Changes> Prune(const Pruning& pruning);
 
  private:
- friend class LogBrowser;
+  friend class LogBrowser;
 
- explicit Log(sqlite::Database database) : database_(std::move(database)) {}
+  explicit Log(sqlite::Database database) : database_(std::move(database)) {}
   absl::StatusOr<int64_t> AddTask(const std::string& key);
   // Gives the number of rows changed. `condition` says when an existing row gives way.
   absl::StatusOr<int64_t> PutBest(const BestRecord& record, const std::string& condition);

@@ -148,7 +148,8 @@ absl::Status Migrate(sqlite::Database& database, const std::string& name) {
     HONE_ASSIGN_OR_RETURN(int64_t version, CheckedVersion(database, name));  // Another process may have been first.
     for (; version < kVersion; ++version) HONE_RETURN_IF_ERROR(database.Script(kMigrations[version]));
     HONE_RETURN_IF_ERROR(database.Script(kIndexes));
- return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kVersion));
+    return database.Script(
+        absl::StrCat("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kVersion));
   });
 }
 

@@ -20,13 +20,21 @@ TensorId Rewriter::Translate(TensorId old_tensor) {
 }
 
 absl::StatusOr<Graph> Rewriter::Run(const Rule& rule) {
+  return RunForAllOutputs([&](const Node& node, const TensorIds& inputs) {
+    const std::optional<TensorId> replacement = node.outputs.size() == 1 ? rule(node, inputs) : std::nullopt;
+    return replacement ? std::optional(TensorIds{*replacement}) : std::nullopt;
+  });
+}
+
+absl::StatusOr<Graph> Rewriter::RunForAllOutputs(
+    const std::function<std::optional<TensorIds>(const Node&, const TensorIds&)>& rule) {
   for (const Node& node : old_.nodes) {
     builder_.set_origin(node.origin);
     TensorIds inputs;
     for (const TensorId input : node.inputs) inputs.push_back(Translate(input));
-    const std::optional<TensorId> replacement = node.outputs.size() == 1 ? rule(node, inputs) : std::nullopt;
+    const std::optional<TensorIds> replacement = rule(node, inputs);
     const TensorIds outputs =
-        replacement ? TensorIds{*replacement} : builder_.AddWithOutputs(node.op, inputs, node.outputs.size());
+        replacement ? *replacement : builder_.AddWithOutputs(node.op, inputs, node.outputs.size());
     if (!builder_.ok()) return WithContext(builder_.status(), old_.origins[node.origin].Describe());
     for (size_t i = 0; i < outputs.size(); ++i) translated_[node.outputs[i]] = outputs[i];
   }

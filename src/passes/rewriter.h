@@ -17,6 +17,9 @@ class Rewriter {
   bool HasOneUse(TensorId old_tensor) const { return uses_[old_tensor] == 1; }
 
   absl::StatusOr<Graph> Run(const Rule& rule);
+  // For a rule that also replaces nodes with several outputs.
+  absl::StatusOr<Graph> RunForAllOutputs(
+      const std::function<std::optional<TensorIds>(const Node&, const TensorIds&)>& rule);
 
  private:
   TensorId Translate(TensorId old_tensor);

@@ -51,7 +51,13 @@ def measure(hone: Any, farm: Any, browser: Any) -> None:
     task, cpu, count = farm.query(busiest)[0]
     print(f"{farm.query('SELECT count(*) FROM trials')[0][0]:,} trials, {count:,} of them of the task shown.\n")
     farm.serve()
-    views = {"Overview": "", "Model": f"model?id=1&cpu={cpu}", "Task": f"task?id={task}&cpu={cpu}", "Compare": "compare", "Farm": "farm"}
+    views = {
+        "Overview": "",
+        "Model": f"model?id=1&cpu={cpu}",
+        "Task": f"task?id={task}&cpu={cpu}",
+        "Compare": "compare",
+        "Farm": "farm",
+    }
     print("| View | Median, ms | Slowest, ms |\n|---|---|---|")
     for name, address in views.items():
         times = [load_milliseconds(browser, f"{farm.http}/#/{address}") for _ in range(LOADS)]
@@ -66,7 +72,8 @@ def measure(hone: Any, farm: Any, browser: Any) -> None:
         closed = results_a_second(farm)
         browser.open(f"{farm.http}/#/farm")
         ratios.append(results_a_second(farm) / closed)
-    print(f"\nTrial rate with the farm view open over closed: {statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})")
+    spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+    print(f"\nTrial rate with the farm view open, over closed: {spread}")
 
 
 def main() -> None:

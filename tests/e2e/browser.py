@@ -23,7 +23,7 @@ class Browser:
             options.add_argument(flag)
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-        options.ignore_local_proxy_environment_variables()
+
         self.driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
         self.resize(1280, 900)
 
@@ -46,8 +46,12 @@ class Browser:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def control(self, text, within="body"):
-        controls = self.script("return [...document.querySelector(arguments[0]).querySelectorAll('a, button, summary')]"
-                               ".filter(each => each.textContent === arguments[1])", within, text)
+        controls = self.script(
+            "return [...document.querySelector(arguments[0]).querySelectorAll('a, button, summary')]"
+            ".filter(each => each.textContent === arguments[1])",
+            within,
+            text,
+        )
         return controls[0]
 
     def click(self, text, within="body"):
@@ -64,7 +68,9 @@ class Browser:
         """The rows that are shown, each by the table's headings."""
         heads, *rows = self.script(
             "return [...document.querySelectorAll(arguments[0])].filter(row => !row.hidden)"
-            ".map(row => [...row.cells].map(cell => cell.innerText))", f"[aria-label='{label}, table'] tr")
+            ".map(row => [...row.cells].map(cell => cell.innerText))",
+            f"[aria-label='{label}, table'] tr",
+        )
         return [dict(zip(heads, row, strict=True)) for row in rows]
 
     def chart(self, card):
@@ -72,7 +78,8 @@ class Browser:
         return self.script(
             "const {datasets} = Chart.getChart(document.querySelector(arguments[0])).data;"
             "return Object.fromEntries(datasets.map(each => [each.label, each.data]))",
-            f"section[aria-label^='{card}'] canvas")
+            f"section[aria-label^='{card}'] canvas",
+        )
 
     def download(self, label, name):
         path = self.downloads / name

@@ -49,8 +49,10 @@ def tuned(tmp_path_factory):
     busiest = "SELECT task_id, key FROM trials JOIN tasks ON tasks.id = task_id WHERE target = ? GROUP BY key"
     task, key = farm.query(busiest + " ORDER BY count(predicted) DESC", cpus[0])[0]
     with editing(hone.folder / "farm.db") as log:  # What tuning does not give at will: a failure, and many pages.
-        copy = """INSERT INTO trials SELECT NULL, random(), task_id, machine_id, target, threads, schedule, 'search', 'crash',
-                  ?, '[]', NULL, NULL, NULL, generator, llvm, created FROM trials WHERE task_id = ? AND target = ? LIMIT 1"""
+        copy = """INSERT INTO trials
+            SELECT NULL, random(), task_id, machine_id, target, threads, schedule, 'search', 'crash', ?, '[]',
+              NULL, NULL, NULL, generator, llvm, created
+            FROM trials WHERE task_id = ? AND target = ? LIMIT 1"""
         log.executemany(copy, [(MESSAGE, task, cpus[0])] * 60)
     hone("report", "--db", "farm.db", "--output", "report.html")
     farm.serve()
@@ -88,7 +90,9 @@ def page(request, tuned, browser):
 def layers_of(tuned, cpu):
     return tuned.farm.query(
         "SELECT name, key, default_us, best_us, schedule FROM layers JOIN best USING (task_id, target) "
-        "JOIN tasks ON tasks.id = task_id WHERE target = ? ORDER BY position", cpu)
+        "JOIN tasks ON tasks.id = task_id WHERE target = ? ORDER BY position",
+        cpu,
+    )
 
 
 def open_model(page, cpu):
@@ -111,22 +115,31 @@ def test_the_overview_has_the_times_of_the_built_model(page, tuned):
         assert f"{default_us / tuned_us:.2f}×" in row[cpu] and "100% of" in row[cpu] and "whole model" in row[cpu]
         assert (f"stand-in: {tuned.native}" in row[cpu]) == (cpu == tuned.other)
     rows = read_csv(page.download("CSV", "overview.csv"))
-    assert {(row["model"], row["cpu"], float(row["latency_us"])) for row in rows} == {("'" + MODEL, cpu, us) for cpu, _, us in times}
+    assert {(row["model"], row["cpu"], float(row["latency_us"])) for row in rows} == {
+        ("'" + MODEL, cpu, us) for cpu, _, us in times
+    }
 
 
 def test_a_model_shows_its_layers_and_gives_what_builds_it(page, tuned):
     open_model(page, tuned.native)
     layers = layers_of(tuned, tuned.native)
     assert page.text("h1") == MODEL
-    assert page.chart("Time for each layer") == {"Default": [row[2] for row in layers], "Best": [row[3] for row in layers]}
+    assert page.chart("Time for each layer") == {
+        "Default": [row[2] for row in layers],
+        "Best": [row[3] for row in layers],
+    }
     best = {key: us for _, key, _, us, _ in layers}
     rows = page.rows("Tasks")
     assert {row["Task"].split()[0]: microseconds(row["Best"]) for row in rows} == shown_as(best)
 
-    ((searched,),) = tuned.farm.query("SELECT count(*) FROM trials WHERE target = ? AND purpose = 'search'", tuned.native)
+    ((searched,),) = tuned.farm.query(
+        "SELECT count(*) FROM trials WHERE target = ? AND purpose = 'search'", tuned.native
+    )
     assert sum(int(row["Trials"]) for row in rows) == searched
     curve = page.chart("Tuning curve")["Sum of tasks"]
-    assert (curve[0]["y"], curve[-1]["y"]) == pytest.approx((sum(row[2] for row in layers), sum(row[3] for row in layers)))
+    assert (curve[0]["y"], curve[-1]["y"]) == pytest.approx(
+        (sum(row[2] for row in layers), sum(row[3] for row in layers))
+    )
     assert curve[-1]["x"] == searched
     roofline = page.chart("Roofline")
     ((peak,),) = tuned.farm.query("SELECT macs_per_second FROM peaks WHERE target = ?", tuned.native)
@@ -155,11 +168,17 @@ def test_a_task_shows_every_trial_and_its_code(page, tuned):
     open_model(page, tuned.native)
     page.click(tuned.key)
     page.open(page.driver.current_url)
-    trials = tuned.farm.query("SELECT purpose, relative, predicted FROM trials WHERE task_id = ? AND target = ? ORDER BY id", tuned.task, tuned.native)
+    trials = tuned.farm.query(
+        "SELECT purpose, relative, predicted FROM trials WHERE task_id = ? AND target = ? ORDER BY id",
+        tuned.task,
+        tuned.native,
+    )
     _, _, _, best_us, schedule = next(row for row in layers_of(tuned, tuned.native) if row[1] == tuned.key)
     assert microseconds(page.figure("Best time")) == shown_as(best_us)
     plotted = page.chart("Every trial")
-    wanted = [(i + 1, min(relative, 2)) for i, (purpose, relative, _) in enumerate(trials) if purpose == "search" and relative]
+    wanted = [
+        (i + 1, min(relative, 2)) for i, (purpose, relative, _) in enumerate(trials) if purpose == "search" and relative
+    ]
     assert [(point["x"], point["y"]) for point in plotted["Candidate"]] == wanted
     assert len(plotted["Failed"]) == 60
     predicted = [point["x"] for point in page.chart("Predicted against")["Candidate"]]
@@ -195,7 +214,11 @@ def test_each_view_fits_a_phone_in_both_themes(page, tuned):
     light = page.script("return getComputedStyle(document.body).backgroundColor")
     page.click("Dark")
     assert page.script("return getComputedStyle(document.body).backgroundColor") != light
-    for go in (lambda: open_model(page, tuned.native), lambda: page.click(tuned.key), *(lambda name=name: page.click(name, "nav") for name in ("Compare", "Farm", "Models"))):
+    for go in (
+        lambda: open_model(page, tuned.native),
+        lambda: page.click(tuned.key),
+        *(lambda name=name: page.click(name, "nav") for name in ("Compare", "Farm", "Models")),
+    ):
         go()
         assert page.script("return document.documentElement.scrollWidth") <= 375, page.text("h1")
         assert "cannot be shown" not in page.text("h1")
@@ -240,17 +263,27 @@ def test_a_token_is_asked_for(farm, hone, browser):
     hone.save(b"clients-own-secret\n", "client")
     hone.save(b"workers-own-secret\n", "worker")
     browser.open(farm.serve("--token-file", "client", "--worker-token-file", "worker").http)
-    for token, answer in (("wrong", "not the clients"), ("workers-own-secret", "not the clients"), ("clients-own-secret", "No model")):
-        field = browser.find("input")
+    for token, answer in (
+        ("wrong", "not the clients"),
+        ("workers-own-secret", "not the clients"),
+        ("clients-own-secret", "No model"),
+    ):
+        field = browser.find("[type=password]")
         field.send_keys(token, Keys.ENTER)
-        wait_for(lambda answer=answer: answer in browser.text() and browser.script("return !document.querySelector('input')?.value"))
+        wait_for(
+            lambda answer=answer: (
+                answer in browser.text() and browser.script("return !document.querySelector('[type=password]')?.value")
+            )
+        )
     assert all("status of 40" in message for message in browser.console())
     browser.driver.get("about:blank")
 
 
 def get(url, **options):
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(urllib.request.Request(url, **options)) as reply:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            urllib.request.Request(url, **options)
+        ) as reply:
             return reply.status, reply.read()
     except urllib.error.HTTPError as error:
         return error.code, error.read()
@@ -258,9 +291,15 @@ def get(url, **options):
 
 @pytest.mark.parametrize(
     ("path", "status", "complaint"),
-    [("nothing", 404, "no route"), ("model?cpu=x", 400, "'id' is missing"), ("model?id=99&cpu=x", 404, "no model 99"),
-     ("model?id=1&cpu=%FF", 404, "not been tuned"), ("overview?limit=0", 400, "from 1 to"), ("trials?id=1e9&cpu=x", 400, "whole number"),
-     ("assembly?id=1&cpu=x", 400, "'x'")],
+    [
+        ("nothing", 404, "no route"),
+        ("model?cpu=x", 400, "'id' is missing"),
+        ("model?id=99&cpu=x", 404, "no model 99"),
+        ("model?id=1&cpu=%FF", 404, "not been tuned"),
+        ("overview?limit=0", 400, "from 1 to"),
+        ("trials?id=1e9&cpu=x", 400, "whole number"),
+        ("assembly?id=1&cpu=x", 400, "'x'"),
+    ],
 )
 def test_a_bad_request_is_told_why(tuned, path, status, complaint):
     code, body = get(f"{tuned.farm.http}/api/{path}")

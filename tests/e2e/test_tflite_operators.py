@@ -202,18 +202,22 @@ def test_float16_weights(hone):
     check(hone, model, 1e-4, float_kernels=True)
 
 
-@pytest.mark.parametrize("regular", [False, True])
-def test_ssd_post_processing(hone, regular):
+def ssd_post_processing(regular, threshold=0.5):
     model = Tflite()
     anchors = np.abs(values(F32, 200, 4)) / 6 + 0.1
     inputs = [model.input(values(F32, 1, 200, 4)), model.input(values(F32, 1, 200, 6)), model.constant(anchors)]
     options = {"max_detections": 12, "max_classes_per_detection": 1, "detections_per_class": 4, "num_classes": 5}
-    options |= {"use_regular_nms": regular, "nms_score_threshold": 0.5, "nms_iou_threshold": 0.4}
+    options |= {"use_regular_nms": regular, "nms_score_threshold": threshold, "nms_iou_threshold": 0.4}
     options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
     model.op(
         "TFLite_Detection_PostProcess", inputs, [model.tensor(F32) for _ in range(4)], custom=flexbuffers.Dumps(options)
     )
-    check(hone, model, 1e-5, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+    return model
+
+
+@pytest.mark.parametrize("regular", [False, True])
+def test_ssd_post_processing(hone, regular):
+    check(hone, ssd_post_processing(regular), 1e-5, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 
 
 def test_reshape_copies_bytes_whatever_the_scales(hone):

@@ -26,11 +26,15 @@ function queryText(query) {
 async function request(route, query) {
   if (snapshot) return readSnapshot(route, query);
   const token = sessionStorage.getItem('token');
-  const response = await fetch(`api/${route}${queryText(query)}`, {headers: token ? {Authorization: `Bearer ${token}`} : {}})
-      .catch(() => Promise.reject(new Error('The server does not answer. Check that `hone serve --http` runs.')));
+  const response =
+      await fetch(`api/${route}${queryText(query)}`, {
+        headers: token ? {Authorization: `Bearer ${token}`} : {}
+      }).catch(() => Promise.reject(new Error('The server does not answer. Check that `hone serve --http` runs.')));
   if (response.ok) return response;
   const {error} = await response.json().catch(() => ({error: `the server answered with status ${response.status}`}));
-  throw response.status === 401 || (response.status === 403 && token) ? new TokenNeeded(token ? 'That is not the clients’ token.' : '') : new Error(error);
+  throw response.status === 401 || (response.status === 403 && token) ?
+      new TokenNeeded(token ? 'That is not the clients’ token.' : '') :
+      new Error(error);
 }
 
 /** @type {(route: string, query?: Query) => Promise<any>} */

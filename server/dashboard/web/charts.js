@@ -23,7 +23,13 @@ function chart(description, config, height = 300) {
 /** @type {() => void} */
 function drawCharts() {
   for (const old of Object.values(Chart.instances)) old.destroy();
-  Object.assign(Chart.defaults, {color: colour('quiet'), borderColor: colour('line'), animation: false, maintainAspectRatio: false, locale: 'en-US'});
+  Object.assign(Chart.defaults, {
+    color: colour('quiet'),
+    borderColor: colour('line'),
+    animation: false,
+    maintainAspectRatio: false,
+    locale: 'en-US'
+  });
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   for (const canvas of document.querySelectorAll('canvas')) {
     const config = chartConfigs.get(canvas);
@@ -36,15 +42,28 @@ function axis(title, more = {}) {
   return {type: 'linear', title: {display: true, text: title}, ticks: {maxRotation: 0, maxTicksLimit: 8}, ...more};
 }
 
-/** @type {(title: string) => object} */
-function logAxis(title) {
-  const callback = (/** @type {number} */ value) => /^[125]\.0/.test(value.toExponential(1)) ? String(value) : null;
-  return axis(title, {type: 'logarithmic', ticks: {maxRotation: 0, callback}});
+/** @type {(title: string, values: number[]) => object} */
+function logAxis(title, values) {
+  const callback = (/** @type {number} */ value) =>
+      /^[125]\.000/.test(value.toExponential(3)) ? String(Number(value.toPrecision(1))) : null;
+  return axis(title, {
+    type: 'logarithmic',
+    min: Math.min(...values) / 1.25,
+    max: Math.max(...values) * 1.25,
+    ticks: {maxRotation: 0, callback}
+  });
 }
 
 /** @type {(label: string, tone: string, data: Point[], more?: object) => object} */
 function dots(label, tone, data, more = {}) {
-  return {label, data, backgroundColor: colour(tone), borderColor: colour(tone), pointRadius: data.length > 300 ? 1.5 : 3.5, ...more};
+  return {
+    label,
+    data,
+    backgroundColor: colour(tone),
+    borderColor: colour(tone),
+    pointRadius: data.length > 300 ? 1.5 : 3.5,
+    ...more
+  };
 }
 
 /** @type {(label: string, tone: string, data: Point[], more?: object) => object} */
@@ -59,13 +78,20 @@ function scatter(datasets, x, y) {
   return {
     type: 'scatter',
     data: {datasets: shown},
-    options: {scales: {x, y}, plugins: {legend: {display: shown.length > 1, labels: {usePointStyle: true, boxWidth: 8}}, tooltip: {callbacks: {label}}}},
+    options: {
+      scales: {x, y},
+      plugins: {
+        legend: {display: shown.length > 1, labels: {usePointStyle: true, boxHeight: 6, padding: 14}},
+        tooltip: {callbacks: {label}}
+      }
+    },
   };
 }
 
 /**
  * One group of bars for each layer, numbered in the order in which they run.
- * @type {(names: string[], datasets: object[], y: object, format: (value: number) => string, open: (index: number) => void) => object}
+ * @type {(names: string[], datasets: object[], y: object, format: (value: number) => string, open: (index: number) =>
+ *     void) => object}
  */
 function layerBars(names, datasets, y, format, open) {
   const callbacks = {
@@ -78,7 +104,12 @@ function layerBars(names, datasets, y, format, open) {
     options: {
       interaction: {mode: 'index', intersect: false},
       onClick: (/** @type {unknown} */ _, /** @type {{index: number}[]} */[bar]) => bar && open(bar.index),
-      scales: {x: axis('Layer, in the order of running', {type: 'category', grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}}), y},
+      scales: {
+        x: axis(
+            'Layer, in the order of running',
+            {type: 'category', grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}}),
+        y
+      },
       plugins: {legend: {labels: {boxWidth: 12}}, tooltip: {callbacks}},
     },
   };

@@ -3,7 +3,8 @@
 const REFRESH_MS = 2000;
 
 /** @type {Map<string, (query: Query) => Promise<View>>} */
-const VIEWS = new Map([['', overviewView], ['model', modelView], ['task', taskView], ['compare', compareView], ['farm', farmView]]);
+const VIEWS = new Map(
+    [['', overviewView], ['model', modelView], ['task', taskView], ['compare', compareView], ['farm', farmView]]);
 
 // Counts the calls of show, so that a slow answer cannot replace a later view.
 let turn = 0;
@@ -11,21 +12,32 @@ let shown = '';
 
 /** @type {(message: string) => View} */
 function tokenView(message) {
-  const input = element('input', {type: 'password', required: '', pattern: '\\s*[!-~]+\\s*', autocomplete: 'current-password'});
-  const form = element('form', {class: 'row'}, element('label', {}, 'Token', input), element('button', {}, 'Show the dashboard'));
+  const input =
+      element('input', {type: 'password', required: '', pattern: '\\s*[!-~]+\\s*', autocomplete: 'current-password'});
+  const form = element(
+      'form', {class: 'row'}, element('input', {hidden: '', autocomplete: 'username', value: 'hone'}),
+      element('label', {}, 'Token', input), element('button', {}, 'Show the dashboard'));
   form.addEventListener('submit', event => {
     event.preventDefault();
     sessionStorage.setItem('token', input.value.trim());
     show();
   });
-  const help = remark(message || 'Paste the contents of the file that the server has as --token-file. It is kept until this tab closes.');
+  const help = remark(
+      message ||
+      'Paste the contents of the file that the server has as --token-file. It is kept until this tab closes.');
   return {title: 'Token', parts: [heading('This server needs a token'), card('Access', [], form, help)]};
 }
 
 /** @type {(error: Error) => View} */
 function errorView(error) {
   if (error instanceof TokenNeeded) return tokenView(error.message);
-  return {title: 'Not shown', parts: [heading('This view cannot be shown'), card('Why', [], element('p', {}, error.message), link('Go to the models', '#/'))]};
+  return {
+    title: 'Not shown',
+    parts: [
+      heading('This view cannot be shown'),
+      card('Why', [], element('p', {}, error.message), link('Go to the models', '#/'))
+    ]
+  };
 }
 
 /** @type {(name: string, view: View) => void} */
@@ -47,7 +59,8 @@ async function show(refreshing = false) {
   const ours = ++turn;
   const [, name, parameters] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash) || ['', '', ''];
   const make = VIEWS.get(name) || (() => Promise.reject(new Error('There is no view at this address.')));
-  const made = await make(Object.fromEntries(new URLSearchParams(parameters))).catch((/** @type {Error} */ error) => error);
+  const made =
+      await make(Object.fromEntries(new URLSearchParams(parameters))).catch((/** @type {Error} */ error) => error);
   if (ours !== turn) return;
   const again = () => setTimeout(() => ours === turn && (document.hidden ? again() : show(true)), REFRESH_MS);
   if (refreshing && made instanceof Error && !(made instanceof TokenNeeded)) {

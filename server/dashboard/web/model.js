@@ -8,28 +8,49 @@ function layersOf({layers, tasks}) {
 
 /** @type {(task: TaskFigures) => HTMLElement} */
 function sourceBadges({source, stale}) {
-  return box('badges', badge(source, source === 'tuned' ? 'good' : source === 'stand-in' ? 'warn' : ''), stale ? badge('stale', 'bad') : null);
+  return box(
+      'badges',
+      badge(
+          source,
+          source === 'tuned'        ? 'good' :
+              source === 'stand-in' ? 'warn' :
+                                      ''),
+      stale ? badge('stale', 'bad') : null);
 }
 
 /** @type {(answer: ModelAnswer) => HTMLElement} */
 function modelFigures({summary, tasks}) {
   const busy = tasks.reduce((sum, task) => sum + (task.peak_share || 0) * (task.best_us || 0) * task.count, 0);
   const {built} = summary;
-  return box('figures', figure('One inference', duration(summary.latency_us), badgesOf(summary),
-                               built && !built.current ? `${duration(built.tuned_us)} as a whole, with earlier schedules` : null),
-             figure('Gain over the default', times(summary.gain), summary.gain && summary.latency_us ? `from ${duration(summary.latency_us * summary.gain)}` : null),
-             figure('Tuned layers', duration(summary.sum_best_us || null), `at ${percent(ratioOf(busy, summary.sum_best_us))} of the dot-product peak`),
-             figure('Tasks tuned', `${whole(summary.tuned_task_count)} of ${whole(summary.task_count)}`, `in ${counted(tasks.reduce((sum, task) => sum + task.trials, 0), 'trial')}`));
+  return box(
+      'figures',
+      figure(
+          'One inference', duration(summary.latency_us), badgesOf(summary),
+          built && !built.current ? `${duration(built.tuned_us)} as a whole, with earlier schedules` : null),
+      figure(
+          'Gain over the default', times(summary.gain),
+          summary.gain && summary.latency_us ? `from ${duration(summary.latency_us * summary.gain)}` : null),
+      figure(
+          'Tuned layers', duration(summary.sum_best_us || null),
+          `at ${percent(ratioOf(busy, summary.sum_best_us))} of the dot-product peak`),
+      figure(
+          'Tasks tuned', `${whole(summary.tuned_task_count)} of ${whole(summary.task_count)}`,
+          `in ${counted(tasks.reduce((sum, task) => sum + task.trials, 0), 'trial')}`));
 }
 
 /** @type {(answer: ModelAnswer) => HTMLElement} */
 function layerChart(answer) {
   const layers = layersOf(answer);
-  return chart('Bars of each layer’s default and best time. The task table has the same figures.', () => layerBars(
-      layers.map(layer => layer.name),
-      [{label: 'Default', data: layers.map(layer => layer.task.default_us), backgroundColor: colour('plain')},
-       {label: 'Best', data: layers.map(layer => layer.task.best_us), backgroundColor: colour('accent')}],
-      axis('Time (µs)'), duration, index => location.assign(addressOf('task', subject(layers[index].task.id, answer.summary)))));
+  return chart(
+      'Bars of each layer’s default and best time. The task table has the same figures.',
+      () => layerBars(
+          layers.map(layer => layer.name),
+          [
+            {label: 'Default', data: layers.map(layer => layer.task.default_us), backgroundColor: colour('plain')},
+            {label: 'Best', data: layers.map(layer => layer.task.best_us), backgroundColor: colour('accent')}
+          ],
+          axis('Time (µs)'), duration,
+          index => location.assign(addressOf('task', subject(layers[index].task.id, answer.summary)))));
 }
 
 /** @type {(tasks: ModelTask[]) => Child[]} */
@@ -45,12 +66,20 @@ function roofline(tasks) {
   const roof = peak ? [{x: left, y: left * bandwidth}, {x: peak / bandwidth, y: peak}, {x: right, y: peak}] : [];
   const of = (/** @type {string} */ op) => points.filter(point => point.op === op);
   return [
-    chart('Each task’s speed against its multiply-adds for a byte. The task table has its share of the peak.', () => scatter(
-        [dots('conv2d', 'accent', of('conv2d')), dots('depthwise', 'second', of('depthwise'), {pointStyle: 'triangle', pointRadius: 4.5}),
-         dots('dense', 'good', of('dense'), {pointStyle: 'rect', pointRadius: 4.5}), line('Roof', 'quiet', roof)],
-        logAxis('Multiply-adds for each byte moved (MAC/B)'), logAxis('Speed (GMAC/s)'))),
-    remark(peak ? `The roof is the measured peak of ${threeDigits(peak)} GMAC/s, and the ${threeDigits(bandwidth)} GB/s of the task that moves data fastest.`
-                : 'The log has no peak for this CPU, so there is no roof.'),
+    chart(
+        'Each task’s speed against its multiply-adds for a byte. The task table has its share of the peak.',
+        () => scatter(
+            [
+              dots('conv2d', 'accent', of('conv2d')),
+              dots('depthwise', 'second', of('depthwise'), {pointStyle: 'triangle', pointRadius: 4.5}),
+              dots('dense', 'good', of('dense'), {pointStyle: 'rect', pointRadius: 4.5}), line('Roof', 'quiet', roof)
+            ],
+            logAxis('Multiply-adds for each byte moved (MAC/B)', [left, right]),
+            logAxis('Speed (GMAC/s)', [...points, ...roof].map(({y}) => y)))),
+    remark(
+        peak ? `The roof is the measured peak of ${threeDigits(peak)} GMAC/s, and the ${
+                   threeDigits(bandwidth)} GB/s of the task that moves data fastest.` :
+               'The log has no peak for this CPU, so there is no roof.'),
   ];
 }
 
@@ -60,15 +89,24 @@ function outlook(curve) {
   if (trials === 0) return 'No candidate has been tried yet.';
   const halfway = curve.filter(point => point.trials <= trials / 2).pop() || curve[0];
   const gain = 1 - us / halfway.us;
-  return `The second half of the trials gained ${percent(gain, 1)}. ${gain >= 0.01 ? 'More tuning is likely to pay.' : 'As many again are unlikely to gain much.'}`;
+  return `The second half of the trials gained ${percent(gain, 1)}. ${
+      gain >= 0.01 ? 'More tuning is likely to pay.' : 'As many again are unlikely to gain much.'}`;
 }
 
 /** @type {(curve: ModelAnswer['curve']) => Child[]} */
 function tuningCurve(curve) {
-  const points = curve.map(({trials, us}) => ({x: trials, y: us, label: `${duration(us)} after ${counted(trials, 'trial')}`}));
+  const points =
+      curve.map(({trials, us}) => ({x: trials, y: us, label: `${duration(us)} after ${counted(trials, 'trial')}`}));
   return [
-    chart('The sum of the task times against the trials so far.', () => scatter([line('Sum of tasks', 'accent', points, {stepped: true, pointHitRadius: 8})],
-          axis('Trials', {min: 0, max: points[points.length - 1].x || 1, ticks: {precision: 0, maxRotation: 0, maxTicksLimit: 8}}), axis('Sum of task times (µs)'))),
+    chart(
+        'The sum of the task times against the trials so far.',
+        () => scatter(
+            [line('Sum of tasks', 'accent', points, {stepped: true, pointHitRadius: 8})], axis('Trials', {
+              min: 0,
+              max: points[points.length - 1].x || 1,
+              ticks: {precision: 0, maxRotation: 0, maxTicksLimit: 8}
+            }),
+            axis('Sum of task times (µs)'))),
     remark(outlook(curve)),
   ];
 }
@@ -77,16 +115,25 @@ function tuningCurve(curve) {
 function taskTable(answer) {
   const {summary} = answer;
   const layers = layersOf(answer);
-  const namesOf = (/** @type {ModelTask} */ task) => layers.filter(layer => layer.task === task).map(layer => shortened(layer.name)).join(', ');
+  const namesOf = (/** @type {ModelTask} */ task) =>
+      layers.filter(layer => layer.task === task).map(layer => shortened(layer.name)).join(', ');
   /** @type {Column<ModelTask>[]} */
   const columns = [
-    {title: 'Task', style: 'long', sort: task => task.key, show: task => box('', link(task.key, addressOf('task', subject(task.id, summary))), remark(namesOf(task)))},
+    {
+      title: 'Task',
+      style: 'long',
+      sort: task => task.key,
+      show: task =>
+          box('', element('a', {href: addressOf('task', subject(task.id, summary))}, ...breakable(task.key)),
+              remark(namesOf(task)))
+    },
     numberColumn('Uses', task => task.count, whole),
     numberColumn('Trials', task => task.trials, whole),
     numberColumn('Default', task => task.default_us, duration),
     numberColumn('Best', task => task.best_us, duration),
     numberColumn('Gain', task => ratioOf(task.default_us, task.best_us), times),
-    numberColumn('Of time', task => ratioOf((task.best_us || 0) * task.count, summary.sum_best_us), share => percent(share, 1)),
+    numberColumn(
+        'Of time', task => ratioOf((task.best_us || 0) * task.count, summary.sum_best_us), share => percent(share, 1)),
     numberColumn('Of peak', task => task.peak_share, percent),
     {title: 'Source', sort: task => task.source, show: sourceBadges},
   ];
@@ -99,19 +146,31 @@ async function modelView({id, cpu, threads = 1}) {
   const answer = await ask('model', {id, cpu, threads});
   const {model, summary} = answer;
   const query = subject(model.id, summary);
-  const lanes = model.results.map(result => ({text: laneName(result), href: addressOf('model', subject(model.id, result)), chosen: laneName(result) === laneName(summary)}));
+  const lanes = model.results.map(result => ({
+                                    text: laneName(result),
+                                    href: addressOf('model', subject(model.id, result)),
+                                    chosen: laneName(result) === laneName(summary)
+                                  }));
   const tasks = taskTable(answer);
   const timed = summary.tuned_task_count > 0;
   return {
     title: `${model.name} on ${laneName(summary)}`,
     parts: [
-      heading(model.name, chooser('CPU', lanes), lanes.length > 1 ? link('Compare', addressOf('compare', query)) : null),
+      heading(
+          model.name, chooser('CPU', lanes), lanes.length > 1 ? link('Compare', addressOf('compare', query)) : null),
       modelFigures(answer),
-      summary.tuned_task_count < summary.task_count ? card('Some tasks have not been timed', [], command(answer.tune_command)) : null,
+      summary.tuned_task_count < summary.task_count ?
+          card('Some tasks have not been timed', [], command(answer.tune_command)) :
+          null,
       timed ? card('Time for each layer', [], layerChart(answer)) : null,
-      timed ? box('halves', card('Roofline', [], ...roofline(answer.tasks)), card('Tuning curve', [], ...tuningCurve(answer.curve))) : null,
-      card('Build it', [downloadButton('Download the lock file', answer.lock_file, 'lock', query)], command(answer.build_command),
-           remark(`These schedules are for the input shapes ${model.inputs}. Add --shape where the file leaves them open.`)),
+      timed ? box('halves', card('Roofline', [], ...roofline(answer.tasks)),
+                  card('Tuning curve', [], ...tuningCurve(answer.curve))) :
+              null,
+      card(
+          'Build it', [downloadButton('Download the lock file', answer.lock_file, 'lock', query)],
+          command(answer.build_command),
+          remark(`These schedules are for the input shapes ${
+              model.inputs}. Add --shape where the file leaves them open.`)),
       card('Tasks', [filterFor(tasks), downloadButton('CSV', 'layers.csv', 'layers.csv', query)], tasks),
     ],
   };

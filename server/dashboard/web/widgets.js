@@ -5,7 +5,10 @@ function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** @type {<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, attributes?: Query, ...children: Child[]) => HTMLElementTagNameMap[Tag]} */
+/**
+ * @type {<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, attributes?: Query, ...children: Child[]) =>
+ *     HTMLElementTagNameMap[Tag]}
+ */
 const element = (tag, attributes = {}, ...children) => {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
@@ -23,6 +26,14 @@ function box(style, ...children) {
 /** @type {(...children: Child[]) => HTMLElement} */
 function remark(...children) {
   return element('p', {class: 'quiet'}, ...children);
+}
+
+/**
+ * Lets a line end after each slash.
+ * @type {(key: string) => Child[]}
+ */
+function breakable(key) {
+  return key.split(/(?<=\/)/).flatMap(part => [part, element('wbr')]);
 }
 
 /** @type {(text: string, href: string) => HTMLElement} */
@@ -49,33 +60,37 @@ function badge(text, tone = '') {
 
 /** @type {(title: string, ...controls: Child[]) => HTMLElement} */
 function heading(title, ...controls) {
-  return box('row', element('h1', {class: 'fill'}, title), ...controls);
+  return box('row', element('h1', {class: 'fill'}, ...breakable(title)), ...controls);
 }
 
 /** @type {(title: string, controls: Child[], ...children: Child[]) => HTMLElement} */
 function card(title, controls, ...children) {
-  return element('section', {'class': 'card', 'aria-label': title}, box('row', element('h2', {class: 'fill'}, title), ...controls), ...children);
+  return element(
+      'section', {'class': 'card', 'aria-label': title}, box('row', element('h2', {class: 'fill'}, title), ...controls),
+      ...children);
 }
 
 /** @type {(title: string, value: string, ...notes: Child[]) => HTMLElement} */
 function figure(title, value, ...notes) {
-  return element('section', {'class': 'card', 'aria-label': title}, remark(title), box('big', value), box('quiet', ...notes));
+  return element(
+      'section', {'class': 'card', 'aria-label': title}, remark(title), box('big', value), box('quiet', ...notes));
 }
 
 /** @type {(text: string) => HTMLElement} */
 function command(text) {
   const shown = element('pre', {class: 'command fill'}, text);
   return box('row', shown, button('Copy', async () => {
-    getSelection()?.selectAllChildren(shown);
-    // The clipboard is closed to a page that came without TLS.
-    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
-    say(copied ? 'Copied.' : 'The command is selected; copy it with the keyboard.');
-  }));
+               getSelection()?.selectAllChildren(shown);
+               // The clipboard is closed to a page that came without TLS.
+               const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+               say(copied ? 'Copied.' : 'The command is selected; copy it with the keyboard.');
+             }));
 }
 
 /** @type {(label: string, options: {text: string, href: string, chosen: boolean}[]) => HTMLElement} */
 function chooser(label, options) {
-  const select = element('select', {}, ...options.map(({text, href, chosen}) => new Option(text, href, chosen, chosen)));
+  const select =
+      element('select', {}, ...options.map(({text, href, chosen}) => new Option(text, href, chosen, chosen)));
   select.addEventListener('change', () => location.assign(select.value));
   return element('label', {}, label, select);
 }
@@ -87,7 +102,10 @@ function pager({total, offset, limit}, noun, go, reachable = total) {
   const next = button('Next', () => go(offset + limit));
   previous.disabled = offset === 0;
   next.disabled = offset + limit >= Math.min(total, reachable);
-  return box('row', previous, next, remark(`${whole(Math.min(offset + 1, total))} to ${whole(Math.min(offset + limit, total))} of ${counted(total, noun)}`));
+  return box(
+      'row', previous, next,
+      remark(`${whole(Math.min(offset + 1, total))} to ${whole(Math.min(offset + limit, total))} of ${
+          counted(total, noun)}`));
 }
 
 /**
@@ -95,7 +113,9 @@ function pager({total, offset, limit}, noun, go, reachable = total) {
  * @type {<Row>(label: string, columns: Column<Row>[], rows: Row[]) => HTMLElement}
  */
 const table = (label, columns, rows) => {
-  const lines = new Map(rows.map(row => [row, element('tr', {}, ...columns.map(({show, style}) => element('td', {class: style || ''}, show(row))))]));
+  const lines = new Map(rows.map(
+      row => [row, element('tr', {}, ...columns.map(({show,
+                                                      style}) => element('td', {class: style || ''}, show(row))))]));
   const body = element('tbody', {}, ...lines.values());
   const heads = columns.map(({title, sort, style}) => {
     const head = element('th', {scope: 'col', class: style === 'number' ? style : ''});
@@ -113,8 +133,9 @@ const table = (label, columns, rows) => {
     }));
     return head;
   });
-  return element('div', {'class': 'scroll', 'role': 'region', 'aria-label': `${label}, table`, 'tabindex': 0},
-                 element('table', {}, element('thead', {}, element('tr', {}, ...heads)), body));
+  return element(
+      'div', {'class': 'scroll', 'role': 'region', 'aria-label': `${label}, table`, 'tabindex': 0},
+      element('table', {}, element('thead', {}, element('tr', {}, ...heads)), body));
 };
 
 /** @type {<Row>(title: string, value: (row: Row) => number | null, format: (value: any) => string) => Column<Row>} */
@@ -140,12 +161,14 @@ function filterFor(list) {
  * @type {(replace: () => void) => void}
  */
 function keepingFocus(replace) {
-  const controls = () => [.../** @type {NodeListOf<HTMLElement>} */ (byId('view').querySelectorAll('a, button, input, select, [tabindex]'))];
+  const controls = () => [.../** @type {NodeListOf<HTMLElement>} */ (
+      byId('view').querySelectorAll('a, button, input, select, [tabindex]'))];
   const before = controls();
   const focused = before.findIndex(control => control === document.activeElement);
   const scrolled = before.map(control => control.scrollLeft);
   replace();
   const after = controls();
-  if (after.length === before.length) after.forEach((control, index) => control.scrollTo(scrolled[index], control.scrollTop));
+  if (after.length === before.length)
+    after.forEach((control, index) => control.scrollTo(scrolled[index], control.scrollTop));
   after[focused]?.focus({preventScroll: true});
 }

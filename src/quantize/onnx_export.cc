@@ -1,0 +1,229 @@
+#include "src/quantize/onnx_export.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/quantize/onnx_formula.h"
+#include "src/quantize/onnx_nodes.h"
+
+namespace hone::quantize {
+namespace {
+
+// Writes a node with one output. Most operators work in whatever order their input has.
+class NodeWriter {
+ public:
+  NodeWriter(const NodeExport& n, const RoundedLayers& layers)
+      : n_(n),
+        writer_(n.writer),
+        layers_(layers),
+        order_(n.values.OrderOf(n.node.inputs[0])),
+        place_(InversePermutation(order_)) {}
+
+  using Result = absl::StatusOr<OnnxValue>;
+
+  Result operator()(const op::Conv& conv) {
+    return WriteConv(n_, conv, layers_.contains(&n_.node) ? &layers_.at(&n_.node) : nullptr);
+  }
+  Result operator()(const op::Pool& pool) { return WritePool(n_, pool); }
+  Result operator()(const op::Resize& resize) { return WriteResize(n_, resize); }
+  Result operator()(const op::MatMul&) { return Plain("MatMul", {In(0), In(1)}); }
+  Result operator()(const op::Reshape& reshape) { return Plain("Reshape", {In(0), writer_.Ints(reshape.shape)}); }
+  Result operator()(const op::Transpose& transpose) {
+    return OnnxValue{First(), Permuted(InversePermutation(transpose.permutation), order_)};
+  }
+  Result operator()(const op::GatherNd& gather) {
+    return Plain("GatherND", {In(0), Indices()}, {{"batch_dims", gather.batch_axes}});
+  }
+
+  Result operator()(const op::Map& map) {
+    const auto leading = std::ranges::find_if(n_.node.inputs, [&](TensorId id) {
+      return n_.graph.constant(id) == nullptr && n_.graph.type(id).shape == n_.output_shape();
+    });
+    order_ = leading == n_.node.inputs.end() ? Iota(std::ssize(n_.output_shape())) : n_.values.OrderOf(*leading);
+    HONE_ASSIGN_OR_RETURN(const std::string y, WriteFormula(writer_, map.formula, All()));
+    return OnnxValue{y, order_};
+  }
+
+  Result operator()(const op::Clamp& clamp) {
+    if (clamp == op::Clamp{.min = 0}) return InOrder("Relu", {First()});
+    const auto bound = [&](float value) {
+      return std::isinf(value) ? "" : writer_.Constant(Array::FromFloats({}, {value}));
+    };
+    return InOrder("Clip", {First(), bound(clamp.min), bound(clamp.max)});
+  }
+
+  Result operator()(const op::Reduce& reduce) {
+    static constexpr std::array kNames = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"};
+    Shape axes(place_.begin() + reduce.first_axis, place_.begin() + reduce.end_axis);
+    std::ranges::sort(axes);
+    const DType dtype = n_.graph.type(n_.node.outputs[0]).dtype;
+    if (dtype == DType::kBool)
+      return OnnxValue{
+          writer_.Cast(writer_.Add(kNames[reduce.kind], {writer_.Cast(First(), DType::kInt32)}, {{"axes", axes}}),
+                       dtype),
+          order_};
+    if (reduce.kind == op::Reduce::kMean && order_.size() == 4 && axes == Shape{2, 3})
+      return InOrder("GlobalAveragePool", {First()});
+    const std::string x = dtype == n_.graph.type(n_.node.inputs[0]).dtype ? First() : writer_.Cast(First(), dtype);
+    return reduce.kind == op::Reduce::kSum ? InOrder("ReduceSum", {x, writer_.Ints(axes)})
+                                           : InOrder(kNames[reduce.kind], {x}, {{"axes", axes}});
+  }
+
+  Result operator()(const op::ArgExtreme& arg) {
+    return InOrder(arg.minimum ? "ArgMin" : "ArgMax", {First()},
+                   {{"axis", place_[arg.axis]}, {"select_last_index", int64_t{arg.last ? 1 : 0}}});
+  }
+
+  Result operator()(const op::Slice& slice) {
+    const Shape starts = Permuted(slice.starts, order_);
+    const Shape shape = Permuted(slice.shape, order_);
+    Shape steps = Permuted(slice.steps, order_);
+    const bool repeats = std::ranges::count(steps, 0) > 0;
+    Shape ends;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const int64_t end = starts[i] + (steps[i] == 0 ? 1 : steps[i] * shape[i]);
+      ends.push_back(end < 0 ? -n_.input_shape()[order_[i]] - 1 : end);  // A negative end counts from the last element.
+      if (steps[i] == 0) steps[i] = 1;
+    }
+    const OnnxValue part = InOrder("Slice", {First(), writer_.Ints(starts), writer_.Ints(ends),
+                                             writer_.Ints(Iota(std::ssize(steps))), writer_.Ints(steps)});
+    return repeats ? InOrder("Expand", {part.name, writer_.Ints(shape)}) : part;
+  }
+
+  Result operator()(const op::Pad& pad) {
+    Shape pads = Permuted(pad.before, order_);
+    std::ranges::copy(Permuted(pad.after, order_), std::back_inserter(pads));
+    return InOrder("Pad", {First(), writer_.Ints(pads), In(1)});
+  }
+
+  Result operator()(const op::Concat& concat) { return InOrder("Concat", All(), {{"axis", place_[concat.axis]}}); }
+
+  Result operator()(const op::Gather& gather) {
+    return n_.input_shape(1).size() == 1 ? InOrder("Gather", {First(), Indices()}, {{"axis", place_[gather.axis]}})
+                                         : Plain("Gather", {In(0), Indices()}, {{"axis", gather.axis}});
+  }
+
+  // ONNX gives only the rows that it selects, and what follows was made for a fixed number.
+  Result operator()(const op::NonMaxSuppression& nms) {
+    const std::string rows =
+        writer_.Add("NonMaxSuppression", {In(0), In(1), writer_.Ints({nms.max_per_class}), In(2), In(3)},
+                    {{"center_point_box", int64_t{nms.centered_boxes ? 1 : 0}}});
+    const std::string padded = writer_.Add("Pad", {rows, writer_.Ints({0, 0, n_.output_shape()[0], 0}),
+                                                   writer_.Constant(Array::Scalar(DType::kInt64, -1))});
+    return Plain("Slice", {padded, writer_.Ints({0, 0}), writer_.Ints(n_.output_shape())});
+  }
+
+  // A float model has these at its edges, for inputs and outputs of 8 bits.
+  Result operator()(const op::Dequantize& dequantize) {
+    return Linear("DequantizeLinear", First(), dequantize.quantization, n_.graph.type(n_.node.inputs[0]).dtype);
+  }
+  Result operator()(const op::Quantize& quantize) {
+    return Linear("QuantizeLinear", First(), quantize.quantization, quantize.dtype);
+  }
+
+  template <typename Other>
+  Result operator()(const Other&) {
+    return Unsupported("hone cannot write it as ONNX");
+  }
+
+ private:
+  std::string In(size_t index) const { return n_.values.Read(n_.node.inputs[index]); }
+  std::string First() const { return n_.values.Read(n_.node.inputs[0], order_); }
+  std::string Indices() const {
+    return n_.graph.type(n_.node.inputs[1]).dtype == DType::kInt64 ? In(1) : writer_.Cast(In(1), DType::kInt64);
+  }
+  std::vector<std::string> All() const {
+    std::vector<std::string> names;
+    for (const TensorId input : n_.node.inputs) names.push_back(n_.values.Read(input, order_));
+    return names;
+  }
+
+  OnnxValue InOrder(const char* type, const std::vector<std::string>& inputs,
+                    const OnnxWriter::Attributes& attributes = {}) const {
+    return {writer_.Add(type, inputs, attributes), order_};
+  }
+  OnnxValue Plain(const char* type, const std::vector<std::string>& inputs,
+                  const OnnxWriter::Attributes& attributes = {}) const {
+    return {writer_.Add(type, inputs, attributes), Iota(std::ssize(n_.output_shape()))};
+  }
+  Result Linear(const char* type, const std::string& x, const Quantization& q, DType stored) const {
+    if (!q.per_tensor() || !IsByte(stored)) return Unsupported("hone writes quantizing only to 8 bits with one scale");
+    return InOrder(type, {x, writer_.Constant(Array::FromFloats({}, q.scales)),
+                          writer_.Constant(Array::FromInts(stored, {}, q.zero_points))});
+  }
+
+  const NodeExport& n_;
+  OnnxWriter& writer_;
+  const RoundedLayers& layers_;
+  Shape order_;
+  Shape place_;  // Of each of the graph's axes, in the file.
+};
+
+// By their inputs: the clamps that rounding to their result's range does anyway. Without them, runtimes see a layer and
+// its rounding side by side, and fuse the two.
+std::map<TensorId, TensorId> NeedlessClamps(const Graph& graph, const Activations& activations) {
+  const std::vector<int> uses = CountUses(graph);
+  std::map<TensorId, TensorId> results;
+  for (const Node& node : graph.nodes) {
+    const auto* clamp = node.As<op::Clamp>();
+    if (clamp == nullptr || uses[node.inputs[0]] != 1 || activations.scales.contains(node.inputs[0]) ||
+        !activations.scales.contains(node.outputs[0]))
+      continue;
+    const Quantization& q = activations.scales.at(node.outputs[0]);
+    const OutputRange whole = OutputRange::Whole(activations.dtype, q.zero_point());
+    if (RoundInto(clamp->min / q.scale(), whole) == whole.min && RoundInto(clamp->max / q.scale(), whole) == whole.max)
+      results[node.inputs[0]] = node.outputs[0];
+  }
+  return results;
+}
+
+absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool needless) {
+  const TensorId first = n.node.inputs[0];
+  if (needless) {
+    n.values.Define(n.node.outputs[0], {n.values.Read(first, n.values.OrderOf(first)), n.values.OrderOf(first)});
+  } else if (const auto* top = n.node.As<op::TopK>()) {
+    const auto names = n.writer.AddWithOutputs("TopK", {n.values.Read(first), n.writer.Ints({top->k})},
+                                               {{"largest", int64_t{top->largest ? 1 : 0}}}, 2);
+    for (size_t i = 0; i < names.size(); ++i)
+      n.values.Define(n.node.outputs[i], {names[i], Iota(std::ssize(n.output_shape()))});
+  } else {
+    HONE_ASSIGN_OR_RETURN(OnnxValue value, std::visit(NodeWriter(n, layers), n.node.op));
+    n.values.Define(n.node.outputs[0], std::move(value),
+                    n.node.As<op::Transpose>() && n.values.ScaleOf(first) != nullptr);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ExportOnnx(const Graph& graph, const Activations& activations, const RoundedLayers& layers,
+                                       const TensorIds& more_outputs) {
+  OnnxWriter writer;
+  OnnxValues values(writer, graph, activations);
+  std::vector<Port> inputs = graph.inputs;
+  std::vector<Port> outputs = graph.outputs;
+  for (const TensorId id : more_outputs) outputs.push_back({"", id});
+  for (std::vector<Port>* ports : {&inputs, &outputs}) {
+    for (Port& port : *ports) port.name = writer.NamePort(port.name);
+  }
+  for (const Port& port : inputs) {
+    writer.set_origin(port.name);
+    writer.AddInput(port.name, graph.type(port.tensor));
+    values.Define(port.tensor, {port.name, Iota(graph.type(port.tensor).rank())});
+  }
+  const std::map<TensorId, TensorId> needless = NeedlessClamps(graph, activations);
+  for (const Node& node : graph.nodes) {
+    writer.set_origin(graph.origins[node.origin].name);
+    const TensorId result = needless.contains(node.outputs[0]) ? needless.at(node.outputs[0]) : node.outputs[0];
+    HONE_RETURN_IF_ERROR(
+        WithContext(WriteNode({writer, values, graph, node, result}, layers, needless.contains(node.inputs[0])),
+                    graph.origins[node.origin].Describe()));
+  }
+  for (const Port& port : outputs) {
+    writer.set_origin(port.name);
+    writer.AddOutput(port.name, graph.type(port.tensor), values.Read(port.tensor));
+  }
+  return writer.Serialize();
+}
+
+}  // namespace hone::quantize

@@ -1,0 +1,25 @@
+// hone's operators as ONNX nodes. The inside of onnx_export.h.
+#pragma once
+
+#include "src/quantize/onnx_export.h"
+
+namespace hone::quantize {
+
+// A node that is being written.
+struct NodeExport {
+  OnnxWriter& writer;
+  OnnxValues& values;
+  const Graph& graph;
+  const Node& node;
+  TensorId result;  // Its output, or that of the clamp which its rounding takes the place of.
+
+  const Shape& input_shape(size_t index = 0) const { return graph.type(node.inputs[index]).shape; }
+  const Shape& output_shape() const { return graph.type(node.outputs[0]).shape; }
+};
+
+// In onnx_image_nodes.cc. `rounded` is null for a layer that stays in float.
+OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeights* rounded);
+absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool);
+OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize);
+
+}  // namespace hone::quantize

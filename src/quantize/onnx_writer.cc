@@ -1,0 +1,125 @@
+#include "src/quantize/onnx_writer.h"
+
+#include <set>
+
+#include "onnx/onnx_pb.h"
+
+namespace hone::quantize {
+namespace {
+
+// Old enough for most runtimes, and new enough for scales by channel and HardSwish.
+constexpr int64_t kOpset = 17;
+constexpr int64_t kIrVersion = 8;
+
+int TypeCode(DType dtype) {
+  using Proto = onnx::TensorProto;
+  static constexpr std::array kCodes = {Proto::FLOAT,  Proto::INT8,  Proto::UINT8, Proto::INT16,
+                                        Proto::UINT16, Proto::INT32, Proto::INT64, Proto::BOOL};
+  return kCodes[static_cast<int>(dtype)];
+}
+
+void Describe(onnx::ValueInfoProto& info, const std::string& name, const TensorType& type) {
+  info.set_name(name);
+  onnx::TypeProto::Tensor& tensor = *info.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(TypeCode(type.dtype));
+  onnx::TensorShapeProto& shape = *tensor.mutable_shape();
+  for (const int64_t size : type.shape) shape.add_dim()->set_dim_value(size);
+}
+
+void Fill(onnx::AttributeProto& attribute, int64_t value) {
+  attribute.set_type(onnx::AttributeProto::INT);
+  attribute.set_i(value);
+}
+void Fill(onnx::AttributeProto& attribute, const Shape& values) {
+  attribute.set_type(onnx::AttributeProto::INTS);
+  attribute.mutable_ints()->Add(values.begin(), values.end());
+}
+void Fill(onnx::AttributeProto& attribute, const std::string& text) {
+  attribute.set_type(onnx::AttributeProto::STRING);
+  attribute.set_s(text);
+}
+
+class Names {
+ public:
+  std::string Take(const std::string& wanted) {
+    std::string name = wanted;
+    while (name.empty() || !taken_.insert(name).second) name = absl::StrCat(wanted, "_", ++repeats_[wanted]);
+    return name;
+  }
+  bool IsFree(const std::string& name) const { return !taken_.contains(name); }
+
+ private:
+  std::set<std::string> taken_;
+  std::map<std::string, int64_t> repeats_;
+};
+
+}  // namespace
+
+struct OnnxWriter::File {
+  onnx::ModelProto model;
+  Names tensors;
+  Names nodes;
+
+  onnx::NodeProto& AddNode(const std::string& name, const std::string& type) {
+    onnx::NodeProto& node = *model.mutable_graph()->add_node();
+    node.set_name(nodes.Take(name));
+    node.set_op_type(type);
+    return node;
+  }
+};
+
+OnnxWriter::OnnxWriter() : file_(std::make_unique<File>()) {
+  file_->model.set_ir_version(kIrVersion);
+  file_->model.set_producer_name("hone");
+  file_->model.add_opset_import()->set_version(kOpset);
+  file_->model.mutable_graph()->set_name("quantized");
+}
+
+OnnxWriter::~OnnxWriter() = default;
+
+std::string OnnxWriter::NamePort(const std::string& wanted) { return file_->tensors.Take(wanted); }
+
+void OnnxWriter::AddInput(const std::string& port, const TensorType& type) {
+  Describe(*file_->model.mutable_graph()->add_input(), port, type);
+}
+
+void OnnxWriter::AddOutput(const std::string& port, const TensorType& type, const std::string& tensor) {
+  onnx::NodeProto& node = file_->AddNode(port + "/Identity", "Identity");
+  node.add_input(tensor);
+  node.add_output(port);
+  Describe(*file_->model.mutable_graph()->add_output(), port, type);
+}
+
+std::vector<std::string> OnnxWriter::AddWithOutputs(const std::string& type, const std::vector<std::string>& inputs,
+                                                    const Attributes& attributes, int outputs, bool leads) {
+  onnx::NodeProto& node = file_->AddNode(leads && file_->nodes.IsFree(origin_) ? origin_ : origin_ + "/" + type, type);
+  node.mutable_input()->Add(inputs.begin(), inputs.end());
+  for (const auto& [name, value] : attributes) {
+    onnx::AttributeProto& attribute = *node.add_attribute();
+    attribute.set_name(name);
+    std::visit([&](const auto& held) { Fill(attribute, held); }, value);
+  }
+  while (node.output_size() < outputs) node.add_output(file_->tensors.Take(node.name() + "/result"));
+  return {node.output().begin(), node.output().end()};
+}
+
+std::string OnnxWriter::Constant(const Array& value) {
+  onnx::TensorProto& tensor = *file_->model.mutable_graph()->add_initializer();
+  tensor.set_name(file_->tensors.Take(origin_ + "/constant"));
+  tensor.set_data_type(TypeCode(value.dtype()));
+  tensor.mutable_dims()->Add(value.shape().begin(), value.shape().end());
+  tensor.set_raw_data(value.data(), value.bytes().size());
+  return tensor.name();
+}
+
+std::string OnnxWriter::Cast(const std::string& x, DType dtype) {
+  return Add("Cast", {x}, {{"to", int64_t{TypeCode(dtype)}}});
+}
+
+absl::StatusOr<std::string> OnnxWriter::Serialize() const {
+  if (file_->model.ByteSizeLong() > INT32_MAX)
+    return Unsupported("the quantized model is larger than the 2 GiB that one ONNX file holds");
+  return file_->model.SerializeAsString();
+}
+
+}  // namespace hone::quantize

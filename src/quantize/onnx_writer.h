@@ -1,0 +1,50 @@
+// Builds an ONNX file node by node. ONNX's own headers stay behind this one.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <variant>
+
+#include "src/graph/array.h"
+
+namespace hone::quantize {
+
+// Tensors go by name.
+class OnnxWriter {
+ public:
+  using Attributes = std::map<std::string, std::variant<int64_t, Shape, std::string>>;
+
+  OnnxWriter();
+  OnnxWriter(const OnnxWriter&) = delete;
+  OnnxWriter& operator=(const OnnxWriter&) = delete;
+  ~OnnxWriter();
+
+  // Ports keep their names where those are free, so they are all named first.
+  std::string NamePort(const std::string& wanted);
+  void AddInput(const std::string& port, const TensorType& type);
+  void AddOutput(const std::string& port, const TensorType& type, const std::string& tensor);
+
+  // The user's node that new nodes stand for. Its name goes to the first with `leads` set, and the others derive
+  // theirs.
+  void set_origin(std::string name) { origin_ = std::move(name); }
+  std::string Add(const std::string& type, const std::vector<std::string>& inputs, const Attributes& attributes = {},
+                  bool leads = true) {
+    return AddWithOutputs(type, inputs, attributes, 1, leads).front();
+  }
+  std::vector<std::string> AddWithOutputs(const std::string& type, const std::vector<std::string>& inputs,
+                                          const Attributes& attributes, int outputs, bool leads = true);
+  std::string Constant(const Array& value);
+  std::string Ints(const Shape& values) {
+    return Constant(Array::FromInts(DType::kInt64, {std::ssize(values)}, values));
+  }
+  std::string Cast(const std::string& x, DType dtype);
+
+  absl::StatusOr<std::string> Serialize() const;
+
+ private:
+  struct File;
+  std::unique_ptr<File> file_;
+  std::string origin_;
+};
+
+}  // namespace hone::quantize

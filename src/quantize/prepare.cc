@@ -1,0 +1,106 @@
+#include "src/quantize/prepare.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/passes/passes.h"
+#include "src/passes/rewriter.h"
+#include "src/quantize/detections.h"
+
+namespace hone::quantize {
+namespace {
+
+absl::Status CheckIsFloat(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const auto* conv = node.As<op::Conv>();
+    const bool integer_layer =
+        conv != nullptr && (conv->integer || (graph.producer(node.inputs[0]) != nullptr &&
+                                              graph.producer(node.inputs[0])->As<op::Dequantize>()));
+    if (integer_layer)
+      return Invalid("the model is quantized already, at ", graph.origins[node.origin].Describe(),
+                     ". `hone tune` takes it as it is");
+  }
+  return absl::OkStatus();
+}
+
+// Infinity has its uses elsewhere, as in masks.
+absl::Status CheckConstants(const Graph& graph, const char* when) {
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Array* constant = graph.constant(node.inputs[i]);
+      if (constant == nullptr || !IsFloat(constant->dtype())) continue;
+      const bool of_layer = node.As<op::Conv>() != nullptr;
+      const std::span<const float> values = constant->As<float>();
+      const auto bad = std::ranges::find_if(
+          values, [&](float value) { return of_layer ? !std::isfinite(value) : std::isnan(value); });
+      if (bad == values.end()) continue;
+      return Invalid(graph.origins[node.origin].Describe(), ": there is ", std::isnan(*bad) ? "a NaN" : "an infinity",
+                     " in its ",
+                     !of_layer ? "constants"
+                     : i == 1  ? "weights"
+                               : "bias",
+                     when, ". Train or export the model again");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// x - c as x + -c, and x / c as x * (1 / c), which are the forms that fold into a layer.
+std::optional<TensorId> AsSumOrProduct(GraphBuilder& b, const Node& node, const TensorIds& inputs) {
+  const auto* map = node.As<op::Map>();
+  if (map == nullptr || inputs.size() != 2 || !b.IsKnown(inputs[1]) || !IsFloat(b.dtype(inputs[1])))
+    return std::nullopt;
+  if (IsBinary(map->formula, StepOp::kSub))
+    return b.Binary(StepOp::kAdd, inputs[0], b.Map(inputs[1], [](Expr c) { return 0 - c; }));
+  if (IsBinary(map->formula, StepOp::kDiv))
+    return b.Binary(StepOp::kMul, inputs[0], b.Map(inputs[1], [](Expr c) { return 1 / c; }));
+  return std::nullopt;
+}
+
+// A 1-D convolution ends in a reshape, which would keep its normalization and its clamp away from it.
+std::optional<TensorId> BeforeReshape(GraphBuilder& b, const Node& node, TensorIds inputs) {
+  const auto reshape = b.MadeBy<op::Reshape>(inputs[0]);
+  if (!reshape || (!node.As<op::Clamp>() && !node.As<op::Map>()) || b.rank(inputs[0]) == 0 ||
+      b.rank(reshape->inputs[0]) == 0)
+    return std::nullopt;
+  const int64_t channels = reshape->op.shape.back();
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    const TensorType type = b.type(inputs[i]);
+    const bool by_channel = type.elements() == channels && type.rank() > 0 && type.shape.back() == channels &&
+                            b.shape(reshape->inputs[0]).back() == channels;
+    if (!b.IsKnown(inputs[i]) || type.rank() > b.rank(inputs[0]) || (type.elements() != 1 && !by_channel))
+      return std::nullopt;
+    inputs[i] = b.Reshape(inputs[i], {type.elements()});
+  }
+  inputs[0] = reshape->inputs[0];
+  return b.Add(reshape->op, {b.Add(node.op, inputs)});
+}
+
+using Rule = std::optional<TensorId> (*)(Rewriter&, const Node&, const TensorIds&);
+
+absl::StatusOr<Graph> Rewrite(const Graph& graph, Rule rule) {
+  Rewriter rewriter(graph, /*fold_dequantize=*/true);
+  return rewriter.Run([&](const Node& node, const TensorIds& inputs) { return rule(rewriter, node, inputs); });
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> PrepareFloatGraph(const Graph& imported) {
+  HONE_RETURN_IF_ERROR(CheckAllSupported(imported));
+  HONE_RETURN_IF_ERROR(CheckIsFloat(imported));
+  HONE_RETURN_IF_ERROR(CheckConstants(imported, ""));
+  HONE_ASSIGN_OR_RETURN(Graph graph, ExpandDetections(imported));
+  HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
+                          return AsSumOrProduct(rewriter.builder(), node, inputs);
+                        }));
+  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
+  HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
+                          return rewriter.HasOneUse(node.inputs[0]) ? BeforeReshape(rewriter.builder(), node, inputs)
+                                                                    : std::nullopt;
+                        }));
+  HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
+  HONE_RETURN_IF_ERROR(CheckConstants(graph, " once the scales after it are folded in"));
+  return graph;
+}
+
+}  // namespace hone::quantize

@@ -1,0 +1,24 @@
+// A model compiled for this machine, with some of its inner tensors as further outputs.
+#pragma once
+
+#include "src/build/loaded_model.h"
+
+namespace hone::quantize {
+
+class Probe {
+ public:
+  static absl::StatusOr<Probe> Compile(Graph graph, const TensorIds& inner, int threads);
+
+  absl::Status Run(const std::vector<Array>& inputs);
+  // Of the last run: the model's outputs, then the distinct inner tensors.
+  const std::vector<Array>& results() const { return results_; }
+  // REQUIRES: it is one of the inner tensors.
+  const Array& ValueOf(TensorId id) const { return results_[places_.at(id)]; }
+
+ private:
+  LoadedModel model_;
+  std::vector<Array> results_;
+  std::map<TensorId, size_t> places_;
+};
+
+}  // namespace hone::quantize

@@ -1,0 +1,202 @@
+#include "src/quantize/samples.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
+
+namespace hone::quantize {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsArrayFile(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  return extension == ".npy" || extension == ".npz";
+}
+
+// Axes of size 1 do not matter, and any before those of one sample count samples.
+std::optional<int64_t> SamplesIn(Shape stack, Shape sample) {
+  std::erase(stack, 1);
+  std::erase(sample, 1);
+  if (stack.size() < sample.size() || !std::equal(sample.rbegin(), sample.rend(), stack.rbegin())) return std::nullopt;
+  const int64_t leading = std::ssize(stack) - std::ssize(sample);
+  return leading > 2 ? std::nullopt : std::optional(Product(stack, 0, leading));
+}
+
+}  // namespace
+
+void Samples::DescribeInputs(const Graph& model) {
+  const auto first_size = [&](const Port& port) {
+    return model.type(port.tensor).rank() < 2 ? 0 : model.type(port.tensor).shape[0];
+  };
+  const bool batched = first_size(model.inputs[0]) > 0 && std::ranges::all_of(model.inputs, [&](const Port& port) {
+                         return first_size(port) == first_size(model.inputs[0]);
+                       });
+  batch_size_ = batched ? first_size(model.inputs[0]) : 1;
+  for (const Port& port : model.inputs) {
+    const TensorType& type = model.type(port.tensor);
+    inputs_.push_back({port.name, type, {type.shape.begin() + (batched ? 1 : 0), type.shape.end()}});
+  }
+}
+
+absl::StatusOr<ImageLayout> Samples::Layout() const {
+  const std::optional<ImageLayout> layout = inputs_.size() == 1 ? ImageLayout::Of(inputs_[0].sample) : std::nullopt;
+  if (layout) return *layout;
+  return Invalid(
+      "pictures, and --mean or --std by channel, need a model whose one input has 1, 3 or 4 channels. Prepare the "
+      "samples as arrays");
+}
+
+absl::Status Samples::CheckNormalizing() const {
+  if (options_.mean == std::vector<float>{0} && options_.deviation == std::vector<float>{1}) return absl::OkStatus();
+  if (inputs_.size() != 1 || !IsFloat(inputs_[0].type.dtype))
+    return Invalid("--mean and --std are for a model with one input, which is float");
+  if (std::ranges::count(options_.deviation, 0) > 0) return Invalid("--std cannot be 0");
+  for (const std::vector<float>& values : {options_.mean, options_.deviation}) {
+    if (values.size() == 1) continue;
+    HONE_ASSIGN_OR_RETURN(const ImageLayout layout, Layout());
+    if (std::ssize(values) != layout.channels)
+      return Invalid("--mean and --std take one value, or one for each of the input's ",
+                     Count(layout.channels, "channel"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Samples::ListFiles(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) {
+    files_ = {path};
+    return fs::is_regular_file(path, error) ? absl::OkStatus() : Invalid("there is no such file or folder");
+  }
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    std::error_code dangling;
+    const bool hidden = entry->path().filename().string().starts_with('.');
+    if (hidden) entry.disable_recursion_pending();
+    if (entry->is_directory(dangling)) continue;
+    const bool usable =
+        !hidden && entry->is_regular_file(dangling) && (IsArrayFile(entry->path()) || IsImageFile(entry->path()));
+    if (usable) files_.push_back(entry->path());
+    skipped_ += usable ? 0 : 1;
+  }
+  std::ranges::sort(files_);
+  return error ? Invalid("the folder cannot be read: ", error.message()) : absl::OkStatus();
+}
+
+absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
+  HONE_ASSIGN_OR_RETURN(std::vector<ArrayStream> streams, ArrayStream::OpenAll(path));
+  OpenFile file;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Input& input = inputs_[i];
+    auto stream = std::ranges::find(streams, input.name, &ArrayStream::name);
+    if (stream == streams.end()) stream = std::ranges::find(streams, absl::StrCat("arr_", i), &ArrayStream::name);
+    if (streams.size() == 1 && inputs_.size() == 1) stream = streams.begin();
+    if (stream == streams.end()) {
+      return Invalid("it has no array for input '", input.name,
+                     "'. Write an .npz file with numpy.savez, whose arrays are named or ordered as the inputs: '",
+                     absl::StrJoin(inputs_, "', '", [](std::string* out, const Input& each) { *out += each.name; }),
+                     "'");
+    }
+    const std::optional<int64_t> count = SamplesIn(stream->shape(), input.sample);
+    if (!count) {
+      return Invalid("its shape ", ToString(stream->shape()), " is no stack of samples for input '", input.name,
+                     "', which are ", ToString(input.sample),
+                     ". Transpose or resize them, or give the model another size with --shape");
+    }
+    if (i > 0 && *count != file.count)
+      return Invalid("it has ", Count(file.count, "sample"), " for input '", inputs_[0].name, "', and ", *count,
+                     " for '", input.name, "'");
+    file.count = *count;
+    file.streams.push_back(*stream);
+  }
+  return file;
+}
+
+absl::StatusOr<Samples> Samples::Find(const fs::path& path, const Graph& model, SampleOptions options) {
+  if (model.inputs.empty() ||
+      std::ranges::any_of(model.inputs, [&](const Port& port) { return model.type(port.tensor).elements() == 0; }))
+    return Invalid("the model has no input that samples could fill");
+  Samples samples;
+  samples.options_ = std::move(options);
+  samples.DescribeInputs(model);
+  HONE_RETURN_IF_ERROR(samples.CheckNormalizing());
+  HONE_RETURN_IF_ERROR(WithContext(samples.ListFiles(path), path.string()));
+  for (size_t i = 0; i < samples.files_.size() && samples.count_ < samples.options_.most; ++i) {
+    const fs::path& file = samples.files_[i];
+    const absl::StatusOr<OpenFile> open = IsImageFile(file) ? OpenFile{.count = 1} : samples.Open(file);
+    HONE_RETURN_IF_ERROR(
+        WithContext(IsImageFile(file) ? samples.Layout().status() : open.status(), Printable(file.string())));
+    samples.count_ += std::min(open->count, samples.options_.most - samples.count_);
+  }
+  if (samples.count_ == 0)
+    return Invalid(path.string(), ": there are no samples. Give .npy or .npz files, or JPEG, PNG or BMP pictures");
+  return samples;
+}
+
+absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& visit) const {
+  const std::string name = Printable(path.string());
+  if (IsImageFile(path)) {
+    HONE_ASSIGN_OR_RETURN(const ImageLayout layout, Layout());
+    const absl::StatusOr<Array> pixels = ReadImage(path, layout, options_.images);
+    return pixels.ok() ? visit({*pixels}, name) : WithContext(pixels.status(), name);
+  }
+  absl::StatusOr<OpenFile> file = Open(path);
+  HONE_RETURN_IF_ERROR(WithContext(file.status(), name));
+  for (int64_t index = 0; index < std::min(file->count, most); ++index) {
+    const std::string place = file->count == 1 ? name : absl::StrCat(name, ", sample ", index);
+    std::vector<Array> sample;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const absl::StatusOr<Array> values = file->streams[i].Read(Product(inputs_[i].sample));
+      HONE_RETURN_IF_ERROR(WithContext(values.status(), place));
+      sample.push_back(*values);
+    }
+    HONE_RETURN_IF_ERROR(visit(sample, place));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Samples::Store(const Array& values, size_t input, int64_t row, Array& batch) const {
+  const ImageLayout layout = ImageLayout::Of(inputs_[input].sample).value_or(ImageLayout{1, 1, 1});
+  const int64_t run = layout.channels_first ? layout.height * layout.width : 1;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const auto channel = static_cast<size_t>(i / run);
+    const float value = (values.FloatAt(i) - options_.mean[channel % options_.mean.size()]) /
+                        options_.deviation[channel % options_.deviation.size()];
+    if (!std::isfinite(value))
+      return Invalid("there is ", std::isnan(value) ? "a NaN" : "an infinity", " for input '", inputs_[input].name,
+                     "'. Mend the sample, or take it out");
+    if (IsFloat(batch.dtype())) {
+      batch.As<float>()[row * values.size() + i] = value;
+      continue;
+    }
+    batch.SetInt(row * values.size() + i, values.IntAt(i));
+    if (batch.FloatAt(row * values.size() + i) != value)
+      return Invalid("input '", inputs_[input].name, "' is ", Name(batch.dtype()), ", which cannot hold ", value);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Samples::ForEach(const std::function<absl::Status(const Batch&)>& visit) const {
+  Batch batch;
+  for (const Input& input : inputs_) batch.inputs.emplace_back(input.type);
+  const Visit add = [&](const std::vector<Array>& sample, const std::string& place) -> absl::Status {
+    const bool last = batch.first + ++batch.count == count_;
+    for (int64_t row = batch.count - 1; row < (last ? batch_size_ : batch.count); ++row) {
+      for (size_t i = 0; i < sample.size(); ++i)
+        HONE_RETURN_IF_ERROR(WithContext(Store(sample[i], i, row, batch.inputs[i]), place));
+    }
+    if (!last && batch.count < batch_size_) return absl::OkStatus();
+    batch.place = place;
+    HONE_RETURN_IF_ERROR(visit(batch));
+    batch.first += std::exchange(batch.count, 0);
+    return absl::OkStatus();
+  };
+  for (const fs::path& file : files_) {
+    if (batch.first < count_) HONE_RETURN_IF_ERROR(ReadFrom(file, count_ - batch.first - batch.count, add));
+  }
+  return batch.first == count_ ? absl::OkStatus() : Invalid("the samples changed while they were being read");
+}
+
+}  // namespace hone::quantize

@@ -1,0 +1,28 @@
+// Scales and zero points, and weights rounded to them. Each scale is a normal float, and so is the product of two.
+#pragma once
+
+#include "src/graph/array.h"
+#include "src/graph/quantization.h"
+#include "src/quantize/ranges.h"
+
+namespace hone::quantize {
+
+Quantization ActivationScale(const Range& range, DType dtype);
+
+struct WeightOptions {
+  bool per_channel = true;
+  bool power_of_two = false;
+};
+
+// Both are symmetric, with one scale or one for each output channel.
+struct IntegerWeights {
+  Array weights;  // int8, of the same shape.
+  std::vector<float> scales;
+  Array bias;  // int32, in units of the input's scale times the weights'.
+  std::vector<float> bias_scales;
+};
+
+// `weights` have the output channels first. REQUIRES: all values are finite.
+IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input_scale, const WeightOptions& options);
+
+}  // namespace hone::quantize
