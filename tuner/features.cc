@@ -18,14 +18,19 @@ struct Loops {
   int64_t block_channels;
   ChannelTiling channels;
   double repeated_work;  // Overlapping blocks do some twice.
+  int64_t unrolled_steps;
 };
 
 double Repeats(const Blocking& blocks) { return Ratio(blocks.count * blocks.size, blocks.total); }
 
 Loops LoopsOf(const Task&, const GemmPlan& plan) {
-  return {plan.steps(),        plan.run_pixels(),
-          plan.block_pixels(), plan.tiles_per_block * plan.channels.tile,
-          plan.channels,       plan.short_last_block() ? 1 : Repeats(plan.blocks)};
+  return {plan.steps(),
+          plan.run_pixels(),
+          plan.block_pixels(),
+          plan.tiles_per_block * plan.channels.tile,
+          plan.channels,
+          plan.short_last_block() ? 1 : Repeats(plan.blocks),
+          plan.schedule.unroll() + plan.segment_steps % plan.schedule.unroll()};
 }
 
 Loops LoopsOf(const Task& task, const DepthwisePlan& plan) {
@@ -36,7 +41,8 @@ Loops LoopsOf(const Task& task, const DepthwisePlan& plan) {
           plan.block_channels,
           plan.channels,
           Repeats(plan.bands) * Repeats(plan.columns) * Repeats(plan.chunks) *
-              Ratio(RoundUp(plan.bands.size, rows), plan.bands.size)};
+              Ratio(RoundUp(plan.bands.size, rows), plan.bands.size),
+          2 * task.width().kernel()};
 }
 
 }  // namespace
@@ -50,6 +56,11 @@ Featurizer::Featurizer(Task task, const Isa& isa, int threads, v1::Machine machi
       identity_(std::hash<std::string>()(absl::StrCat(Key(task_), " ", isa.name, " ", threads, " ", machine_.cpu()))) {}
 
 double Featurizer::EstimatedRelative(const Features& features) { return std::exp2(features[0]); }
+
+double Featurizer::TrialCost(const Features& features) {
+  constexpr double kOperationsThatDoubleIt = 150;
+  return 1 + features.back() / kOperationsThatDoubleIt;
+}
 
 Features Featurizer::Describe(const Schedule& s) const {
   const Plan plan = *MakePlan(task_, *isa_, s);
@@ -87,6 +98,10 @@ Features Featurizer::Describe(const Schedule& s) const {
   add(Log(cost.tile_bytes / l1), Log(cost.block_bytes / l1), Log(cost.block_bytes / l2), Log(loops.block_pixels),
       Ratio(loops.block_channels, task_.output_channels()), Log(static_cast<double>(weight_bytes) / l2),
       Log(static_cast<double>(input_bytes + pixels * task_.output_channels()) / l2), Log(UnitsOf(plan)));
+  // The size of the code, in vector operations. Each kind of edge has a tile of its own.
+  const int64_t tiles = int64_t{loops.run_pixels % s.tile_pixels() > 0 ? 2 : 1} * (loops.channels.rest > 0 ? 2 : 1);
+  add(cost.accumulators *
+      static_cast<double>((loops.unrolled_steps + (task_.residual_type() == Task::NONE ? 3 : 10)) * (1 + tiles)) / 2);
   return features;
 }
 

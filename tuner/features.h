@@ -11,7 +11,7 @@ namespace hone {
 // Goes up when a feature is added, moved or changed. The model is trained from the log in each run and never stored, so
 // no stored vector goes out of date.
 inline constexpr int kFeatureVersion = 2;
-using Features = std::array<float, 51>;
+using Features = std::array<float, 52>;
 
 class Featurizer {
  public:
@@ -24,7 +24,9 @@ class Featurizer {
   size_t identity() const { return identity_; }
   // The analytic estimate of the schedule's time over the baseline's, from what Describe gave.
   static double EstimatedRelative(const Features& features);
-  // Its terms for multiplying, the tail, staging and overhead.
+  // About how long a trial takes, as a multiple of the quickest. Most of it is compiling, which grows with the code.
+  static double TrialCost(const Features& features);
+  // The estimate's terms for multiplying, the tail, staging and overhead.
   static constexpr int kEstimateParts = 4;
   static double EstimatePart(const Features& features, int part) { return features[1 + part]; }
 

@@ -82,6 +82,7 @@ struct Surrogate::State {
   std::vector<Location> candidates;
   std::vector<double> means;
   std::vector<double> variances;
+  std::vector<double> costs;  // No logarithms.
   Eigen::MatrixXd explained;  // A column for each candidate; their products are the covariance that trials account for.
   double best = INFINITY;     // The lowest mean among those tried, since the lowest time is partly luck.
 };
@@ -103,6 +104,7 @@ Surrogate::Surrogate(const std::vector<Point>& tried, const std::vector<double>&
   const Eigen::MatrixXd across = Covariances(known, state_->candidates);
   state_->explained = factors.matrixL().solve(across);
   for (Eigen::Index i = 0; i < across.cols(); ++i) {
+    state_->costs.push_back(Featurizer::TrialCost(candidates[i].features));
     state_->means.push_back(std::log(candidates[i].predicted) + across.col(i).dot(weights.col(0)));
     state_->variances.push_back(Covariance(state_->candidates[i], state_->candidates[i]) -
                                 state_->explained.col(i).squaredNorm());
@@ -113,11 +115,12 @@ Surrogate::~Surrogate() = default;
 
 double Surrogate::Time(size_t candidate) const { return std::exp(state_->means[candidate]); }
 
-double Surrogate::ExpectedGain(size_t candidate) const {
+double Surrogate::Worth(size_t candidate) const {
   const double deviation = std::sqrt(std::max(state_->variances[candidate], 1e-8));
   const double z = (state_->best - state_->means[candidate]) / deviation;
-  return deviation * (z * std::erfc(-z / std::numbers::sqrt2) / 2 +
-                      std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  return deviation / state_->costs[candidate] *
+         (z * std::erfc(-z / std::numbers::sqrt2) / 2 +
+          std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
 void Surrogate::Take(size_t candidate) {

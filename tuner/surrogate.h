@@ -25,8 +25,8 @@ class Surrogate {
   ~Surrogate();
 
   double Time(size_t candidate) const;
-  // As a share of the best time so far.
-  double ExpectedGain(size_t candidate) const;
+  // The gain to expect, as a share of the best time so far, for what the trial costs.
+  double Worth(size_t candidate) const;
   // It is about to be timed, so those like it have less to teach.
   void Take(size_t candidate);
 

@@ -142,7 +142,7 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
     const size_t among = left.front() < borrowed ? borrowed : descend ? near_centre : pool.size();
     const auto pick = explore ? left.begin() + static_cast<int64_t>(random() % left.size())
                               : std::ranges::max_element(left.begin(), std::ranges::lower_bound(left, among), {},
-                                                         [&](size_t i) { return surrogate->ExpectedGain(i); });
+                                                         [&](size_t i) { return surrogate->Worth(i); });
     proposals.push_back(
         {pool.schedules()[*pick], model.trained() && !explore ? std::optional(surrogate->Time(*pick)) : std::nullopt});
     surrogate->Take(*pick);

@@ -45,9 +45,9 @@ absl::StatusOr<Page> PageOf(const Query& query, int64_t usual = kUsualLimit, int
 }
 
 struct Subject {
- int64_t id;  // A model's or a task's.
- std::string cpu;
- int64_t threads;
+  int64_t id;  // A model's or a task's.
+  std::string cpu;
+  int64_t threads;
 };
 
 absl::StatusOr<Subject> SubjectOf(const Query& query) {
@@ -90,7 +90,7 @@ absl::StatusOr<Document> AnswerModel(const Records& records, const std::string& 
 
 absl::StatusOr<Document> AnswerTask(const Records& records, const std::string& route, const Query& query) {
   HONE_ASSIGN_OR_RETURN(const Subject wanted, SubjectOf(query));
- const SlotId slot = {wanted.id, wanted.cpu, wanted.threads};
+  const SlotId slot = {wanted.id, wanted.cpu, wanted.threads};
   if (route == "task") return AsJson(TaskView(records, slot));
   if (route == "assembly") {
     HONE_ASSIGN_OR_RETURN(std::string text, AssemblyOf(records, slot));
