@@ -61,9 +61,10 @@ Json ReportJson(const TuningReport& report, double seconds) {
 
 std::string Describe(const ModelReport& model) {
   const ModelTime& time = model.time;
+  const auto with_unit = [](double us) { return us < 1000 ? Fixed(us, 2) + " µs" : Fixed(us / 1000, 3) + " ms"; };
   std::string text = absl::StrCat(
       model.name, " as built", time.slot.measured_on == time.slot.target ? "" : ", timed on " + time.slot.measured_on,
-      ": ", Fixed(time.default_us / 1000, 3), " ms by default, ", Fixed(time.tuned_us / 1000, 3), " ms tuned (",
+      ": ", with_unit(time.default_us), " by default, ", with_unit(time.tuned_us), " tuned (",
       Fixed(time.default_us / time.tuned_us, 2), "x).");
   if (!model.demotions.empty())
     absl::StrAppend(&text, " ", Count(std::ssize(model.demotions), "schedule"),

@@ -100,6 +100,11 @@ class FormulaWriter {
     for (size_t i = 0; i < step.args.size() && step.args[i] >= 0; ++i) {
       HONE_ASSIGN_OR_RETURN(arguments.emplace_back(), NameOf(step.args[i]));
     }
+    if (step.op == StepOp::kSelect && SizeOf(step.dtype) < 4) {  // onnxruntime selects only among wider types.
+      return writer_.Cast(writer_.Add("Where", {arguments[0], writer_.Cast(arguments[1], DType::kInt32),
+                                                writer_.Cast(arguments[2], DType::kInt32)}),
+                          step.dtype);
+    }
     return step.op == StepOp::kConvert ? writer_.Cast(arguments[0], step.dtype)
                                        : writer_.Add(OperatorOf(step), arguments);
   }

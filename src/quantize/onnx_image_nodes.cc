@@ -1,5 +1,6 @@
 // The operators that ONNX has only for NCHW.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "src/quantize/onnx_nodes.h"
@@ -107,8 +108,18 @@ OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeig
 }
 
 absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool) {
-  const std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
+  std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
   OnnxWriter::Attributes attributes = AttributesOf(pool.window);
+  const auto& [h, w] = pool.window;
+  // A dilated window can have more padding than taps, which onnxruntime refuses.
+  if (pool.kind == op::Pool::kMax &&
+      (std::max(h.pad_before, h.pad_after) >= h.kernel || std::max(w.pad_before, w.pad_after) >= w.kernel)) {
+    x = n.writer.Add("Pad",
+                     {x, n.writer.Ints({0, 0, h.pad_before, w.pad_before, 0, 0, h.pad_after, w.pad_after}),
+                      n.writer.Constant(Array::FromFloats({}, {-FLT_MAX}))},
+                     {}, /*leads=*/false);
+    attributes.erase("pads");
+  }
   if (pool.kind == op::Pool::kMax) return OnnxValue{n.writer.Add("MaxPool", {x}, attributes), ChannelsFirst()};
   if (attributes.contains("dilations")) return Unsupported("the ONNX that hone writes has no dilated average");
 

@@ -100,6 +100,7 @@ class Planner {
     bool needed = false;     // An integer node reads it, or rounds it.
     bool quantized = false;  // It is stored in 8 bits.
     bool unasked = false;    // It is, though no integer node reads it.
+    bool rescales = false;   // It joins parts, and not all have its scale.
     TensorId root = 0;       // The tensor that it is a function of, element by element.
     TensorId leader = 0;     // Leads to the first of its scale group.
     TensorId end = 0;        // The result of the clamp that alone reads it.
@@ -115,6 +116,17 @@ class Planner {
     return data;
   }
 
+  // As a normalization does that is spelt out in several nodes. A small variance would be rounded to 0.
+  bool InvertsAStatistic(const Node& node, TensorId root) const {
+    const Node* maker = graph_.producer(root);
+    while (maker != nullptr && (maker->As<op::Reshape>() || maker->As<op::Transpose>()))
+      maker = graph_.producer(maker->inputs[0]);
+    const auto* map = node.As<op::Map>();
+    return maker != nullptr && maker->As<op::Reduce>() && map != nullptr &&
+           std::ranges::any_of(map->formula,
+                               [](const Step& step) { return step.op == StepOp::kDiv || step.op == StepOp::kSqrt; });
+  }
+
   Form ElementwiseForm(const Node& node, const TensorIds& data) {
     const int producer = graph_.tensors[data[0]].producer;
     if (tensors_[data[0]].end == node.outputs[0] && producer >= 0 &&
@@ -125,6 +137,7 @@ class Planner {
                                                : tensors_[input].root == tensors_[data[0]].root;
     };
     if (std::ranges::all_of(node.inputs, follows_root)) {
+      if (InvertsAStatistic(node, tensors_[data[0]].root)) return Form::kNone;
       tensors_[node.outputs[0]].root = tensors_[data[0]].root;
       return Form::kTable;
     }
@@ -179,7 +192,11 @@ class Planner {
     for (const TensorId input : ComputedData(node)) {
       tensors_[input].needed = true;
       if (form != Form::kTail) Quantize(form == Form::kTable ? tensors_[input].root : input);
-      if (form == Form::kPicks) tensors_[LeaderOf(input)].leader = LeaderOf(node.outputs[0]);
+      if (form != Form::kPicks) continue;
+      // Its other readers must not suffer from the range of the other parts.
+      const bool keeps_its_scale = node.As<op::Concat>() && uses_[input] > 1;
+      tensors_[node.outputs[0]].rescales |= keeps_its_scale;
+      if (!keeps_its_scale) tensors_[LeaderOf(input)].leader = LeaderOf(node.outputs[0]);
     }
   }
 
@@ -197,7 +214,7 @@ class Planner {
       ScaleGroup& group = by_leader[LeaderOf(id)];
       const int producer = graph_.tensors[id].producer;
       group.members.push_back(id);
-      if (producer < 0 || forms_[producer] != Form::kPicks) group.sources.push_back(id);
+      if (producer < 0 || forms_[producer] != Form::kPicks || tensors_[id].rescales) group.sources.push_back(id);
       group.leaves_integers |= tensors_[id].unasked || outputs.contains(id);
     }
     std::vector<ScaleGroup> groups;

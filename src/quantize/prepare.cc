@@ -13,9 +13,10 @@ namespace {
 absl::Status CheckIsFloat(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const auto* conv = node.As<op::Conv>();
-    const bool integer_layer =
-        conv != nullptr && (conv->integer || (graph.producer(node.inputs[0]) != nullptr &&
-                                              graph.producer(node.inputs[0])->As<op::Dequantize>()));
+    const auto is_dequantized = [&](size_t input) {
+      return graph.producer(node.inputs[input]) != nullptr && graph.producer(node.inputs[input])->As<op::Dequantize>();
+    };
+    const bool integer_layer = conv != nullptr && (conv->integer || (is_dequantized(0) && is_dequantized(1)));
     if (integer_layer)
       return Invalid("the model is quantized already, at ", graph.origins[node.origin].Describe(),
                      ". `hone tune` takes it as it is");
@@ -45,13 +46,18 @@ absl::Status CheckConstants(const Graph& graph, const char* when) {
   return absl::OkStatus();
 }
 
-// x - c as x + -c, and x / c as x * (1 / c), which are the forms that fold into a layer.
-std::optional<TensorId> AsSumOrProduct(GraphBuilder& b, const Node& node, const TensorIds& inputs) {
+// x - c as x + -c, and x / c as x * (1 / c), which are the forms that fold into a layer. A mask goes the other way,
+// because in a bias it would take up the layer's whole range.
+std::optional<TensorId> AsSumOrProduct(GraphBuilder& b, const Node& node, TensorIds inputs) {
+  constexpr float kSmallestMask = 1e4;
   const auto* map = node.As<op::Map>();
+  if (map != nullptr && IsBinary(map->formula, StepOp::kAdd) && b.IsKnown(inputs[0])) std::swap(inputs[0], inputs[1]);
   if (map == nullptr || inputs.size() != 2 || !b.IsKnown(inputs[1]) || !IsFloat(b.dtype(inputs[1])))
     return std::nullopt;
-  if (IsBinary(map->formula, StepOp::kSub))
-    return b.Binary(StepOp::kAdd, inputs[0], b.Map(inputs[1], [](Expr c) { return 0 - c; }));
+  const std::vector<float> values = b.Value(inputs[1]).value_or(Array()).Floats();
+  const bool is_mask = std::ranges::any_of(values, [](float value) { return std::abs(value) >= kSmallestMask; });
+  if (IsBinary(map->formula, is_mask ? StepOp::kAdd : StepOp::kSub))
+    return b.Binary(is_mask ? StepOp::kSub : StepOp::kAdd, inputs[0], b.Map(inputs[1], [](Expr c) { return 0 - c; }));
   if (IsBinary(map->formula, StepOp::kDiv))
     return b.Binary(StepOp::kMul, inputs[0], b.Map(inputs[1], [](Expr c) { return 1 / c; }));
   return std::nullopt;

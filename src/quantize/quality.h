@@ -1,6 +1,8 @@
 // How near the quantized model stays to the float one.
 #pragma once
 
+#include <cmath>
+
 #include "src/quantize/calibration.h"
 
 namespace hone::quantize {
@@ -11,6 +13,7 @@ class SignalToNoise {
   void Add(const Array& exact, const Array& rounded, int64_t count);
   // Infinite if there is no noise.
   double decibels() const;
+  bool is_finite() const { return std::isfinite(noise_); }
 
  private:
   double signal_ = 0;

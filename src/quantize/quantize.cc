@@ -43,6 +43,7 @@ class Job {
     HONE_ASSIGN_OR_RETURN(Probe rounded, Probe::Compile(read_back.graph, {}, options_.threads));
     HONE_ASSIGN_OR_RETURN(result_.quality, MeasureQuality(graph_, layer_results_, *exact_, rounded, *test_, labels_,
                                                           Counting("comparing")));
+    NoteOutputsThatAreNoNumbers(result_.quality.value_or(Quality()));
     return std::move(result_);
   }
 
@@ -119,6 +120,15 @@ class Job {
                      maker == nullptr ? "an input" : "after " + graph_.origins[maker->origin].Describe(),
                      ". Other values will be clipped there; check that the samples are typical"));
     return activations;
+  }
+
+  void NoteOutputsThatAreNoNumbers(const Quality& quality) {
+    for (size_t i = 0; i < quality.outputs.size(); ++i) {
+      if (quality.outputs[i].is_finite()) continue;
+      result_.notices.push_back(absl::StrCat("output '", graph_.outputs[i].name,
+                                             "' has a NaN or an infinity where the float model has none, as when a "
+                                             "divisor is rounded to 0. Give --keep-float the layer before it"));
+    }
   }
 
   OnSamples Counting(const char* stage) {

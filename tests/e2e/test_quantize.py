@@ -253,4 +253,14 @@ def test_another_frameworks_file_gets_the_documented_recipe(hone, contents, kind
     hone.save(contents or b"", "model" if contents else "model/saved_model.pb")
     first, *lines, _ = hone.refusal("quantize", "model", "-o", "x").splitlines()
     assert kind in first and any(recipe in line for line in lines)
-    assert "\n".join(line.strip() for line in lines) in (ROOT / "docs/models.md").read_text()
+    assert "\n".join(line.strip() for line in lines) in (ROOT / "docs/models.md").read_text().replace("\n\n", "\n")
+
+
+def test_a_divisor_that_is_rounded_to_zero_is_reported(hone):
+    model = Onnx()
+    model.op("Reciprocal", conv(model, model.input(values(F32, 1, 3, 32, 32)), 3, 8))
+    np.save(hone.folder / "x.npy", model.inputs["x0"])
+    assert (
+        "output 'y1_0' has a NaN or an infinity"
+        in hone("quantize", hone.save(model.bytes()), "--data", "x.npy", "-o", "x").stderr
+    )

@@ -51,6 +51,18 @@ BETWEEN = {
     "padded average": (lambda m, x: m.op("AveragePool", x, count_include_pad=1, **WINDOW), True),
     "ceiled average": (lambda m, x: m.op("AveragePool", x, count_include_pad=1, ceil_mode=1, **WINDOW), True),
     "ceiled maximum": (lambda m, x: m.op("MaxPool", x, ceil_mode=1, **WINDOW), True),
+    "dilated maximum": (
+        lambda m, x: m.op("MaxPool", x, kernel_shape=[2, 2], dilations=[3, 3], strides=[3, 3], ceil_mode=1),
+        True,
+    ),
+    "spelt-out norm": (
+        lambda m, x: m.op("Mul", x, m.op("Reciprocal", m.op("Sqrt", m.op("ReduceMean", m.op("Mul", x, x), ints(1))))),
+        False,
+    ),
+    "mask": (
+        lambda m, x: m.op("Sigmoid", m.op("Add", x, np.array([0] * 6 + [-1e4, -np.inf], F32).reshape(8, 1, 1))),
+        False,
+    ),
     "nearest": (lambda m, x: m.op("Resize", x, "", np.array([1, 1, 2, 2], F32)), True),
     "bilinear": (lambda m, x: m.op("Resize", x, "", np.array([1, 1, 2, 2], F32), mode="linear"), True),
     "odd bilinear": (lambda m, x: m.op("Resize", x, "", np.array([1, 1, 1.3, 0.7], F32), mode="linear"), True),
@@ -103,3 +115,20 @@ def test_float16_weights(hone):
         "FULLY_CONNECTED", [model.input(values(F32, 3, 12)), weights, -1], [model.tensor(F32)], ("FullyConnected", {})
     )
     assert decibels(model.answer()[0], quantize(hone, model.bytes(), model.inputs)["results"][0]) > 35
+
+
+def test_a_part_of_a_concatenation_keeps_its_scale_for_other_readers(hone):
+    model = Onnx()
+    x = model.op("Conv", model.input(values(F32, 1, 3, 6, 8)), values(F32, 4, 3, 1, 1))
+    small = model.op("Sigmoid", model.op("Mul", x, F32(0.1)))
+    joined = model.op("Conv", model.op("Concat", small, model.op("Mul", x, F32(50)), axis=1), values(F32, 4, 8, 1, 1))
+    model.op("Add", model.op("Mul", joined, F32(1e-9)), small)
+    assert decibels(model.answer()[0], quantize(hone, model.bytes(), list(model.inputs.values()))["results"][0]) > 35
+
+
+def test_inputs_of_integer_types(hone):
+    model = Onnx()
+    image = model.op("DequantizeLinear", model.input(values(np.uint8, 1, 3, 6, 8)), F32(0.01), np.uint8(128))
+    offsets = model.op("Cast", model.op("Abs", model.input(values(np.int16, 1, 4, 1, 1))), to=1)
+    model.op("Add", model.op("Conv", image, values(F32, 4, 3, 1, 1)), offsets)
+    assert decibels(model.answer()[0], quantize(hone, model.bytes(), list(model.inputs.values()))["results"][0]) > 35

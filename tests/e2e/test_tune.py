@@ -121,7 +121,9 @@ def test_a_job_ends_by_timing_the_built_model_and_only_once(hone):
     assert model["name"] == hone.example.name and model["cpu"] == model["measured_on"]
     assert query(hone, "SELECT default_us, tuned_us FROM model_times") == [(model["default_us"], model["tuned_us"])]
     assert hone.json("tune", hone.example, "--trials", 0)["models"] == [{**model, "demoted": []}]
-    assert f"{model['tuned_us'] / 1000:.3f} ms tuned" in hone("tune", hone.example, "--trials", 0).stdout
+    assert (
+        f" tuned ({model['default_us'] / model['tuned_us']:.2f}x)" in hone("tune", hone.example, "--trials", 0).stdout
+    )
 
     hone("log", "merge", "hone.db", "--db", "merged.db")
     assert hone.json("tune", hone.example, "--trials", 0, "--db", "merged.db")["models"] == [{**model, "demoted": []}]

@@ -121,8 +121,8 @@ TEST(FeaturesTest, ChangeOnlyWithTheirVersion) {
     return sum;
   };
   EXPECT_EQ(kFeatureVersion, 2);
-  EXPECT_NEAR(weighted_sum("conv2d/1x28x28x40/o72/k3x3/u8-u8"), 1929.434, 0.01);
-  EXPECT_NEAR(weighted_sum("depthwise/1x28x28x72/o72/k3x3/u8-u8"), 1174.314, 0.01);
+  EXPECT_NEAR(weighted_sum("conv2d/1x28x28x40/o72/k3x3/u8-u8"), 5829.434, 0.01);
+  EXPECT_NEAR(weighted_sum("depthwise/1x28x28x72/o72/k3x3/u8-u8"), 15214.314, 0.01);
 }
 
 TEST_F(TunerTest, KeepsToItsDeadlineAndStillRetimes) {

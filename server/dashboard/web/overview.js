@@ -51,7 +51,8 @@ function noModels() {
       element('p', {}, snapshot ? 'Tune one, and write the report again:' : 'Start a worker, and submit one:'),
       command(
           snapshot ? 'hone tune model.tflite' :
-                     'hone worker --server HOST:PORT &\nhone tune model.tflite --server HOST:PORT'));
+                     'hone worker --server HOST:PORT &\nhone tune model.tflite --server HOST:PORT'),
+      remark('Schedules from `hone log import` name no model. They appear once it has been tuned with --trials 0.'));
 }
 
 /** @type {(query: Query) => Promise<View>} */
