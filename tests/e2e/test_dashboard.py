@@ -41,9 +41,10 @@ def tuned(tmp_path_factory):
     model = onnx.load(hone.example)
     next(node for node in model.graph.node if "Conv" in node.op_type).name = LAYER
     hone.save(model, MODEL)
-    report = hone.json("tune", MODEL, "--cpu", "native,generic", "--trials", 150, "--db", "farm.db")
-    cpus = [model["cpu"] for model in sorted(report["models"], key=lambda m: m["cpu"] != m["measured_on"])]
-    if len(cpus) < 2:
+    # A job for each, because one job would give nearly all trials to the slower CPU.
+    flags = ("--trials", 90, "--db", "farm.db")
+    cpus = [hone.json("tune", MODEL, "--cpu", cpu, *flags)["models"][0]["cpu"] for cpu in ("native", "generic")]
+    if cpus[0] == cpus[1]:
         pytest.skip("this CPU runs only one target")
     farm = Farm(hone)
     busiest = "SELECT task_id, key FROM trials JOIN tasks ON tasks.id = task_id WHERE target = ? GROUP BY key"
