@@ -27,9 +27,21 @@ void SetStatus(httplib::Response& response, const absl::Status& status) {
   if (response.status == 401) response.set_header("WWW-Authenticate", "Bearer");
 }
 
+// httplib would compress text with Brotli at its slowest, which takes half a second for the page. It leaves a
+// provider's alone.
+void SetBody(httplib::Response& response, std::string body, const char* type) {
+  if (body.empty()) return response.set_content(body, type);
+  const size_t size = body.size();
+  response.set_content_provider(
+      size, type, [body = std::move(body)](size_t offset, size_t length, httplib::DataSink& sink) {
+        const absl::string_view part = absl::ClippedSubstr(body, offset, length);  // A client may ask for any range.
+        return !part.empty() && sink.write(part.data(), part.size());
+      });
+}
+
 void Reply(httplib::Response& response, const absl::StatusOr<std::string>& body, const char* type = kText) {
   SetStatus(response, body.status());
-  response.set_content(body.value_or(absl::StrCat(body.status().message(), "\n")), body.ok() ? type : kText);
+  SetBody(response, body.value_or(absl::StrCat(body.status().message(), "\n")), body.ok() ? type : kText);
 }
 
 absl::StatusOr<dashboard::Document> AskDashboard(Farm& farm, const Address& address, const httplib::Request& request) {
@@ -73,7 +85,7 @@ class Server final : public HttpServer {
       const absl::StatusOr<dashboard::Document> answer = AskDashboard(farm, address, request);
       const dashboard::Document document = answer.ok() ? *answer : dashboard::Refusal(answer.status());
       SetStatus(response, answer.status());
-      response.set_content(document.body, document.type.c_str());
+      SetBody(response, document.body, document.type.c_str());
     });
     server_->Get("/healthz", [&farm](const httplib::Request&, httplib::Response& response) {
       const absl::Status status = farm.draining ? absl::UnavailableError("draining") : absl::OkStatus();

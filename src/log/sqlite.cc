@@ -40,7 +40,7 @@ absl::Status Database::LastError() const {
 
 absl::StatusOr<Database> Database::Open(const std::string& uri, int flags, const std::string& name) {
   sqlite3* handle = nullptr;
-  const int code = sqlite3_open_v2(uri.c_str(), &handle, flags | SQLITE_OPEN_URI, nullptr);
+  const int code = sqlite3_open_v2(uri.c_str(), &handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
   Database database;
   database.handle_.reset(handle);
   database.name_ = name;

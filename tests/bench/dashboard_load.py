@@ -15,8 +15,8 @@ from logs import editing
 
 TRIALS = 1_000_000
 LOADS = 5
-TURNS = 6
-TURN_SECONDS = 10
+TURNS = 12
+TURN_SECONDS = 4
 
 
 def grow(log: Path) -> None:

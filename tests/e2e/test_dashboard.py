@@ -315,6 +315,10 @@ def test_the_api_only_reads_and_only_for_its_own_name(tuned):
     assert json.loads(get(url + "?offset=1")[1]) == {"total": 1, "offset": 1, "limit": 50, "models": []}
 
 
+def test_the_page_is_sent_as_it_is(tuned):
+    assert get(tuned.farm.http, headers={"Accept-Encoding": "br, gzip"})[1].startswith(b"<!doctype html>")
+
+
 def test_a_report_needs_a_log_and_spares_it(tuned, hone):
     assert "hone tune" in hone.refusal("report", "--output", "report.html")
     assert not (hone.folder / "report.html").exists()
