@@ -7,7 +7,7 @@ namespace {
 
 // Candidates for one task at a time. Proposing costs the same for few as for many, so many workers get more.
 constexpr size_t kSmallestBatch = 2;
-constexpr size_t kLargestBatch = 16;
+constexpr size_t kLargestBatch = 64;
 
 // Shares of the time.
 constexpr double kMostForRetiming = 0.15;
