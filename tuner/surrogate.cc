@@ -84,7 +84,8 @@ struct Surrogate::State {
   std::vector<double> variances;
   std::vector<double> costs;  // No logarithms.
   Eigen::MatrixXd explained;  // A column for each candidate; their products are the covariance that trials account for.
-  double best = INFINITY;     // The lowest mean among those tried, since the lowest time is partly luck.
+  std::vector<Eigen::VectorXd> taken;  // Further rows of it.
+  double best = INFINITY;              // The lowest mean among those tried, since the lowest time is partly luck.
 };
 
 Surrogate::Surrogate(const std::vector<Point>& tried, const std::vector<double>& times,
@@ -124,17 +125,16 @@ double Surrogate::Worth(size_t candidate) const {
 }
 
 void Surrogate::Take(size_t candidate) {
-  Eigen::MatrixXd& explained = state_->explained;
-  const double deviation = std::sqrt(state_->variances[candidate] + kNoise * kNoise);
-  const Eigen::VectorXd own = explained.col(static_cast<Eigen::Index>(candidate));
-  explained.conservativeResize(own.size() + 1, Eigen::NoChange);
-  for (Eigen::Index i = 0; i < explained.cols(); ++i) {
-    const double shared = (Covariance(state_->candidates[i], state_->candidates[candidate]) -
-                           explained.col(i).head(own.size()).dot(own)) /
-                          deviation;
-    explained(own.size(), i) = shared;
-    state_->variances[i] -= shared * shared;
+  const auto own = static_cast<Eigen::Index>(candidate);
+  Eigen::VectorXd shared(state_->explained.cols());
+  for (Eigen::Index i = 0; i < shared.size(); ++i) {
+    shared(i) = Covariance(state_->candidates[i], state_->candidates[candidate]) -
+                state_->explained.col(i).dot(state_->explained.col(own));
   }
+  for (const Eigen::VectorXd& earlier : state_->taken) shared -= earlier * earlier(own);
+  shared /= std::sqrt(state_->variances[candidate] + kNoise * kNoise);
+  for (Eigen::Index i = 0; i < shared.size(); ++i) state_->variances[i] -= shared(i) * shared(i);
+  state_->taken.push_back(std::move(shared));
 }
 
 }  // namespace hone
