@@ -74,7 +74,9 @@ def test_two_kinds_of_worker_tune_a_model_for_a_strict_build(hone, farm, cpus, f
     farm.worker("first")
     victim = farm.worker("second", "--cpu", BASELINE)
     wait_for(lambda: len(farm.workers()) == 2)
-    client = farm.start("client", *farm.connect("tune", hone.example, "--trials", TRIALS))
+    # After a restart a worker may back off for over two of these short leases, and only a named CPU is waited for.
+    named = ["--cpu", ",".join(cpus)] if fault in (kill_server, drain_server) else []
+    client = farm.start("client", *farm.connect("tune", hone.example, "--trials", TRIALS, *named))
     if fault:
         wait_for(lambda: len(farm.acknowledged("second")) > 15)
         fault(farm, victim)
