@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/farm_client.h"
 #include "cli/loading.h"
+#include "cli/task_json.h"
 #include "cli/values.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
@@ -17,10 +18,10 @@ int64_t CountTasks(const Program& program, Choice::Source source) {
 }
 
 std::string TuneCommand(const Flags& flags, const Target& target) {
-  std::string command = absl::StrCat("hone tune ", ShellWord(flags.models.front()), " --cpu ", target.name);
+  std::string command = absl::StrCat("hone tune ", ShellPath(flags.models.front()), " --cpu ", target.name);
   if (flags.threads != 1) absl::StrAppend(&command, " --threads ", flags.threads);
   for (const auto& [name, shape] : flags.shapes)
-    absl::StrAppend(&command, " --shape ", ShellWord(name + "=" + ToString(shape)));
+    absl::StrAppend(&command, " --shape ", ShellWord((name.empty() ? "" : name + "=") + ToString(shape)));
   if (flags.db) absl::StrAppend(&command, " --db ", ShellWord(*flags.db));
   return command + ServerFlags(flags);
 }
@@ -111,12 +112,11 @@ absl::Status Build(const Flags& flags) {
   if (flags.strict) HONE_RETURN_IF_ERROR(CheckStrict(plan, options.targets, flags));
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options.object));
 
-  std::vector<std::string> files;
-  for (const auto& [name, contents] : {std::pair("lib" + flags.name + ".a", &library.static_library),
-                                       std::pair("lib" + flags.name + ".so", &library.shared_library),
-                                       std::pair(flags.name + ".h", &library.header)}) {
-    HONE_RETURN_IF_ERROR(WriteFile(files.emplace_back(std::filesystem::path(flags.output_dir) / name), *contents));
-  }
+  const std::filesystem::path folder = flags.output_dir;
+  const std::vector<std::string> files = {folder / ("lib" + flags.name + ".a"), folder / ("lib" + flags.name + ".so"),
+                                          folder / (flags.name + ".h")};
+  HONE_RETURN_IF_ERROR(
+      WriteFiles({{files[0], library.static_library}, {files[1], library.shared_library}, {files[2], library.header}}));
   PrintBuild(plan, files, flags.json);
   return absl::OkStatus();
 }

@@ -61,9 +61,10 @@ struct Flags {
   bool reference = false;
   bool profile = false;
 
-  // Of `hone log`, where --cpu and --threads select only if they are given.
+  // For `hone log` and a farm, a missing --cpu or --threads means all.
   bool cpus_given = false;
   bool threads_given = false;
+
   std::vector<std::string> files;
   std::optional<std::string> output;
   int64_t keep = 20;

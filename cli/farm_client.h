@@ -11,10 +11,10 @@ absl::StatusOr<std::unique_ptr<FarmConnection>> Connect(const Flags& flags);
 
 absl::StatusOr<std::vector<BestRecord>> FetchBestRecords(const Flags& flags);
 
-// Uploads the models of `hone tune`, and follows the job unless --detach is given.
+// In farm_submit.cc. Uploads the models of `hone tune`, and follows the job unless --detach is given.
 absl::Status TuneOnFarm(const Flags& flags);
 
-// Shows the job's progress until it ends, through restarts of the server, and then its results.
+// In farm_follow.cc. Shows the job's progress until it ends, through restarts of the server, and then its results.
 absl::Status FollowJob(FarmConnection& connection, int64_t job, const Flags& flags);
 
 // " --server HOST:PORT" with the flags that go with it, for commands that are suggested to the user.

@@ -1,4 +1,5 @@
 #include "cli/loading.h"
+#include "cli/task_json.h"
 #include "nlohmann/json.hpp"
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"

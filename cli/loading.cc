@@ -1,14 +1,11 @@
 #include "cli/loading.h"
 
-#include <sched.h>
-
 #include "cli/farm_client.h"
-#include "nlohmann/json.hpp"
 #include "src/base/text.h"
 #include "src/build/lock_file.h"
 #include "src/import/npy.h"
-#include "src/log/log.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 
 namespace hone::cli {
 
@@ -29,6 +26,12 @@ absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path) {
   return records;
 }
 
+absl::StatusOr<std::vector<BestRecord>> ReadBestRecords(Log& log) {
+  absl::StatusOr<std::vector<BestRecord>> records = log.AllBest();
+  if (const std::optional<std::string> notice = log.DescribeUnusable()) Notice(*notice);
+  return records;
+}
+
 absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags) {
   if (flags.lock || flags.server) {
     HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records,
@@ -41,7 +44,7 @@ absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags) {
     return ScheduleBook();
   }
   HONE_RETURN_IF_ERROR(log.status());
-  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, log->AllBest());
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, ReadBestRecords(*log));
   return ScheduleBook(records);
 }
 
@@ -78,36 +81,6 @@ absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const Flags& f
     arrays.push_back(*array);
   }
   return arrays;
-}
-
-absl::Status CheckHostRuns(const Target& target) {
-  if (HostRuns(target)) return absl::OkStatus();
-  return Invalid("this machine (", NativeTarget().name, ") cannot run code for ", target.name, ", which needs ",
-                 target.isa->name, ". Run this command on a machine that has it; `hone build` works for any CPU");
-}
-
-absl::Status CheckThreadsFit(int threads) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || threads <= CPU_COUNT(&allowed)) return absl::OkStatus();
-  return Invalid("--threads ", threads, " cannot be timed on the ", Count(CPU_COUNT(&allowed), "CPU"),
-                 " that this process may use");
-}
-
-Json TaskJson(const Task& task, int64_t count) {
-  return {{"key", Key(task)}, {"op", OpName(task)}, {"count", count}, {"macs", Macs(task)}};
-}
-
-Json ChoiceJson(const TaskChoice& task, const Target& target) {
-  Json entry = TaskJson(task.task, task.count);
-  entry.update(
-      {{"cpu", target.name}, {"source", task.choice.source_name()}, {"schedule", ToString(task.choice.schedule)}});
-  if (const std::optional<BestRecord>& record = task.choice.record) {
-    entry.update({{"measured_on", record->measured_on},
-                  {"best_us", record->best_us},
-                  {"default_us", record->default_us},
-                  {"stale", task.choice.stale()}});
-  }
-  return entry;
 }
 
 }  // namespace hone::cli

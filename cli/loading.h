@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "src/build/loaded_model.h"
 #include "src/import/import.h"
+#include "src/log/log.h"
 
 namespace hone::cli {
 
@@ -15,18 +16,13 @@ absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const Flags& fl
 // From --lock, or --server, or else the log. Without any, the book is empty.
 absl::StatusOr<ScheduleBook> LoadSchedules(const Flags& flags);
 absl::StatusOr<std::vector<BestRecord>> ReadLockFile(const std::string& path);
+// Says so if it passes over some.
+absl::StatusOr<std::vector<BestRecord>> ReadBestRecords(Log& log);
 
 // Builds the model as `hone build` would, and loads it.
 absl::StatusOr<LoadedModel> BuildAndLoad(const Graph& imported, const Flags& flags);
 
 // The files of --input, checked against the model's inputs.
 absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const Flags& flags);
-
-absl::Status CheckHostRuns(const Target& target);
-absl::Status CheckThreadsFit(int threads);
-
-// The keys that every listing of tasks has.
-Json TaskJson(const Task& task, int64_t count);
-Json ChoiceJson(const TaskChoice& task, const Target& target);
 
 }  // namespace hone::cli

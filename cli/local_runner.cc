@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "worker/trial_child.h"
 
 namespace hone::cli {

@@ -4,6 +4,7 @@
 
 #include "cli/farm_client.h"
 #include "cli/loading.h"
+#include "cli/task_json.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
 #include "src/build/lock_file.h"
@@ -16,7 +17,7 @@ namespace {
 absl::StatusOr<std::vector<BestRecord>> AllRecords(const Flags& flags) {
   if (flags.server) return FetchBestRecords(flags);
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
-  return log.AllBest();
+  return ReadBestRecords(log);
 }
 
 // Keeps the records that the models, --cpu and --threads select.
@@ -39,15 +40,10 @@ absl::StatusOr<std::vector<BestRecord>> Selected(std::vector<BestRecord> records
 }
 
 Json RecordJson(const BestRecord& record) {
-  return {{"key", record.slot.task},
-          {"cpu", record.slot.target},
-          {"threads", record.slot.threads},
-          {"source", record.stand_in() ? "stand-in" : "tuned"},
-          {"measured_on", record.measured_on},
-          {"schedule", ToString(record.schedule)},
-          {"best_us", record.best_us},
-          {"default_us", record.default_us},
-          {"stale", record.generator != kGeneratorVersion}};
+  return {
+      {"key", record.slot.task},        {"cpu", record.slot.target},         {"threads", record.slot.threads},
+      {"source", record.source_name()}, {"measured_on", record.measured_on}, {"schedule", ToString(record.schedule)},
+      {"best_us", record.best_us},      {"default_us", record.default_us},   {"stale", record.stale()}};
 }
 
 // A slip of the hand must not cost a log, a model or a whole lock file.
@@ -77,7 +73,7 @@ absl::Status ReportChanges(const char* verb, const Log::Changes& changes, const 
 
 absl::Status LogList(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kRead));
-  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, log.AllBest());
+  HONE_ASSIGN_OR_RETURN(std::vector<BestRecord> records, ReadBestRecords(log));
   HONE_ASSIGN_OR_RETURN(records, Selected(std::move(records), flags));
   HONE_ASSIGN_OR_RETURN(auto trials, log.CountSearchTrials());
   std::ranges::stable_sort(records, {}, &BestRecord::slot);
@@ -88,7 +84,7 @@ absl::Status LogList(const Flags& flags) {
     list.back()["trials"] = trials[record.slot];
     table.AddRow({Printable(record.slot.task), Printable(record.slot.target), absl::StrCat(record.slot.threads),
                   absl::StrCat(trials[record.slot]), Fixed(record.default_us, 2), Fixed(record.best_us, 2),
-                  absl::StrCat(record.generator == kGeneratorVersion ? "" : "stale ",
+                  absl::StrCat(record.stale() ? "stale " : "",
                                record.stand_in() ? "stand-in from " + Printable(record.measured_on) : "")});
   }
   flags.json ? PrintJson({{"tasks", list}})
@@ -143,7 +139,10 @@ absl::Status LogImport(const Flags& flags) {
 }
 
 absl::Status LogMerge(const Flags& flags) {
-  for (const std::string& path : flags.files) HONE_RETURN_IF_ERROR(Log::Open(path, LogAccess::kRead).status());
+  for (const std::string& path : flags.files) {
+    HONE_ASSIGN_OR_RETURN(Log other, Log::Open(path, LogAccess::kRead));
+    HONE_RETURN_IF_ERROR(ReadBestRecords(other).status());
+  }
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(flags.log_path(), LogAccess::kCreate));
   Log::Changes total;
   for (const std::string& path : flags.files) {

@@ -5,15 +5,17 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/last_resort.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "src/runtime/pool.h"
 
 namespace hone::cli {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
-constexpr int kMaxThreads = 256;
 
 // CLI11 takes a bad value as an exception.
 template <typename T>
@@ -22,10 +24,18 @@ T OrUsageError(const char* flag, const absl::StatusOr<T>& parsed) {
   return *parsed;
 }
 
+std::string DescribeUsageError(const CLI::App* command, const CLI::Error& error) {
+  while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  if (command->get_require_subcommand_min() == 0) return CLI::FailureMessage::simple(command, error);
+  const std::vector<std::string> unknown = command->remaining();
+  return (unknown.empty() ? "" : "There is no command '" + unknown.front() + "'.\n\n") + command->help();
+}
+
 class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(1);
+    app_.failure_message(DescribeUsageError);
     app_.set_version_flag("--version", "hone " HONE_VERSION);
     AddInspect();
     AddQuantize();
@@ -41,6 +51,10 @@ class CommandLine {
   }
 
   int Main(int argc, char** argv) {
+    if (argc > 1 && std::string(argv[1]) == kCompletionCommand) {
+      for (const std::string& word : Complete(app_, {argv + 2, argv + argc})) Print(word + "\n");
+      return 0;
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -59,7 +73,7 @@ class CommandLine {
     try {
       return chosen_(flags_);
     } catch (const std::bad_alloc&) {
-      return absl::ResourceExhaustedError("out of memory: the model is too large for this machine");
+      return absl::ResourceExhaustedError(kOutOfMemory);
     }
   }
 
@@ -88,7 +102,7 @@ class CommandLine {
     command
         .add_option_function<std::vector<std::string>>("--shape", add_shapes,
                                                        "The shape of an input whose size the file leaves open")
-        ->type_name("NAME=1x224x224x3")
+        ->type_name("[NAME=]1x224x224x3")
         ->allow_extra_args(false);
     return *command.add_option("model", flags_.models, "A TFLite or ONNX file")->type_name("FILE");
   }
@@ -106,7 +120,7 @@ class CommandLine {
 
   void AddThreads(CLI::App& command) {
     command.add_option("--threads", flags_.threads, "Threads that run the model (default 1)")
-        ->check(CLI::Range(1, kMaxThreads));
+        ->check(CLI::Range(1, runtime::kMaxThreads));
   }
 
   void AddDb(CLI::App& command) {
@@ -270,7 +284,7 @@ class CommandLine {
         ->type_name("N[,N]")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->check(CLI::Range(1, kMaxThreads));
+        ->check(CLI::Range(1, runtime::kMaxThreads));
     AddDb(command);
     CLI::Option& server = AddServer(command, "Tune on this farm; without --cpu, for every kind of CPU that it has");
     command.add_flag("--no-model-timing", flags_.no_model_timing, "Do not end by building the model and timing it");
@@ -355,8 +369,9 @@ class CommandLine {
 }  // namespace
 }  // namespace hone::cli
 
-int main(int argc,
-         char** argv) {  // NOLINT(bugprone-exception-escape): only a mistake in declaring the flags would throw.
+// NOLINTNEXTLINE(bugprone-exception-escape): the last resort reports it.
+int main(int argc, char** argv) {
+  hone::cli::InstallLastResort();
   if (argc == 2 && std::string(argv[1]) == hone::cli::kTrialChildCommand) return hone::cli::TrialChild();
   if (argc == 3 && std::string(argv[1]) == hone::cli::kExtractionChildCommand)
     return hone::cli::ExtractionChild(argv[2]);

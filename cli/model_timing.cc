@@ -4,6 +4,7 @@
 #include "cli/loading.h"
 #include "src/build/comparison.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 
 namespace hone::cli {
 namespace {

@@ -5,6 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Unicode.h"
 #include "nlohmann/json.hpp"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
@@ -21,9 +23,10 @@ spdlog::logger& Messages() {
   return *logger;
 }
 
-// In characters, not bytes.
+// In a terminal's columns.
 size_t Width(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  const int columns = llvm::sys::unicode::columnWidthUTF8(text);
+  return columns < 0 ? text.size() : columns;
 }
 
 }  // namespace

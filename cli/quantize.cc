@@ -137,7 +137,7 @@ std::string ReportText(const QuantizedModel& model, const Graph& graph, const st
                       model.quality ? QualityText(model, *model.quality, graph)
                                     : "There were no samples to check the result on; --data gives some.\n",
                       "Wrote ", path, " (", WithPrefix(static_cast<double>(model.file.size())), "B). Next: hone tune ",
-                      ShellWord(path), "\n");
+                      ShellPath(path), "\n");
 }
 
 }  // namespace

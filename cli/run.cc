@@ -1,3 +1,5 @@
+#include <list>
+
 #include "cli/loading.h"
 #include "nlohmann/json.hpp"
 #include "src/import/npy.h"
@@ -25,17 +27,20 @@ absl::Status Run(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Array> inputs, ReadInputs(model.graph, flags));
   HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, Compute(model.graph, inputs, flags));
 
+  std::list<std::string> contents;
+  std::vector<OutputFile> files;
   Json list = Json::array();
   Table table({"File", "Output", "Type"});
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string file = std::filesystem::path(flags.output_dir) / absl::StrCat("output_", i, ".npy");
-    HONE_RETURN_IF_ERROR(WriteFile(file, WriteNpy(outputs[i])));
+    files.push_back({file, contents.emplace_back(WriteNpy(outputs[i]))});
     list.push_back({{"file", file},
                     {"name", model.graph.outputs[i].name},
                     {"type", Name(outputs[i].dtype())},
                     {"shape", outputs[i].shape()}});
     table.AddRow({file, model.graph.outputs[i].name, ToString(outputs[i].type())});
   }
+  HONE_RETURN_IF_ERROR(WriteFiles(files));
   flags.json ? PrintJson({{"outputs", list}}) : Print(table.ToString());
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "cli/tuning_report.h"
 
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "tuner/tuner.h"
 
 namespace hone::cli {

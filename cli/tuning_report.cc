@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cli/loading.h"
+#include "cli/task_json.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
 #include "tuner/features.h"
@@ -31,7 +32,7 @@ Json ReportJson(const TuningReport& report, double seconds) {
       entry.update({{"default_us", task.best->default_us},
                     {"best_us", task.best->best_us},
                     {"schedule", ToString(task.best->schedule)},
-                    {"source", task.best->stand_in() ? "stand-in" : "tuned"},
+                    {"source", task.best->source_name()},
                     {"measured_on", task.best->measured_on}});
     }
     if (const std::optional<double> share = ShareOfPeak(report, task)) entry["peak_share"] = *share;

@@ -10,13 +10,15 @@ namespace hone::cli {
 absl::StatusOr<std::pair<std::string, Shape>> ParseShapeFlag(const std::string& text) {
   const absl::Status failure = Invalid("'", text, "' is not NAME=SIZES, as in input=1x224x224x3");
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos || equals == 0) return failure;
-  const std::string sizes = absl::StrReplaceAll(text.substr(equals + 1), {{"[", ""}, {"]", ""}, {"(", ""}, {")", ""}});
+  if (equals == 0) return failure;
+  const bool named = equals != std::string::npos;
+  const std::string sizes = absl::StrReplaceAll(named ? text.substr(equals + 1) : text,
+                                                {{"[", ""}, {"]", ""}, {"(", ""}, {",)", ""}, {")", ""}, {"×", "x"}});
   Shape shape;
   for (const absl::string_view size : absl::StrSplit(sizes, absl::ByAnyChar("xX,"))) {
     if (!absl::SimpleAtoi(size, &shape.emplace_back()) || shape.back() < 1) return failure;
   }
-  return std::pair(text.substr(0, equals), shape);
+  return std::pair(named ? text.substr(0, equals) : "", shape);
 }
 
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text) {

@@ -9,7 +9,7 @@
 
 namespace hone::cli {
 
-// "NAME=1x224x224x3" or "NAME=1,224,224,3".
+// "NAME=1x224x224x3" or "NAME=1,224,224,3". The name may be left out, with its "=", and is then empty.
 absl::StatusOr<std::pair<std::string, Shape>> ParseShapeFlag(const std::string& text);
 
 // "90", "90s", "1.5m" or "1h30m".

@@ -1,3 +1,5 @@
+#include <fstream>
+
 #include <unistd.h>
 
 #include "absl/strings/str_join.h"
@@ -7,6 +9,7 @@
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "worker/cores.h"
 #include "worker/farm_worker.h"
 #include "worker/host.h"
@@ -26,7 +29,9 @@ absl::Status Work(const Flags& flags) {
   const auto touch = [&] {
     if (!flags.alive_file || absl::Now() - touched < absl::Seconds(5)) return absl::OkStatus();
     touched = absl::Now();
-    return WriteFile(*flags.alive_file, "");
+    // WriteFile would wait for the disk, in the middle of a trial.
+    return std::ofstream(*flags.alive_file).good() ? absl::OkStatus()
+                                                   : ErrnoError("cannot write '" + *flags.alive_file + "'");
   };
   HONE_RETURN_IF_ERROR(touch());
   // A trial is never broken off: after a signal the worker finishes the one that it has begun.

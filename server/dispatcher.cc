@@ -4,6 +4,7 @@
 
 #include "server/worker_messages.h"
 #include "src/base/text.h"
+#include "src/task/blame.h"
 
 namespace hone {
 namespace {
@@ -21,15 +22,6 @@ std::string KindOf(const v1::Worker& worker) {
   std::string kind = absl::StrCat(worker.machine().cpu(), " ", worker.threads());
   for (const v1::Worker::Target& target : worker.targets()) absl::StrAppend(&kind, " ", target.cpu());
   return kind;
-}
-
-// Stands for a request that no worker would run, so that its job learns why.
-v1::TrialResult BlameFirst(const v1::TrialRequest& request, const std::string& message) {
-  v1::TrialResult result;
-  for (int i = 0; i < request.schedules_size(); ++i)
-    result.add_measurements()->set_outcome(i == 0 ? v1::Measurement::CRASH : v1::Measurement::NOT_RUN);
-  result.mutable_measurements(0)->set_message(message);
-  return result;
 }
 
 }  // namespace
@@ -100,7 +92,8 @@ bool Dispatcher::Accept(Session& session, const v1::AssignmentResult& sent) {
     session.has_succeeded = true;
     session.failures_in_a_row = 0;
   }
-  answers_.push_back({item.queue, item.ticket, sent.id(), result.ok() ? *result : BlameFirst(item.request, *failure),
+  answers_.push_back({item.queue, item.ticket, sent.id(),
+                      result.ok() ? *result : Blame(item.request, 0, v1::Measurement::CRASH, *failure),
                       absl::Seconds(seconds), session.worker});
   answers_arrived_.Signal();
   return true;
@@ -193,10 +186,10 @@ void Dispatcher::Expire(Session& session) {
     Item& item = lease->second;
     const bool deadly = std::cmp_equal(++item.workers_lost, kWitnesses);
     if (deadly) {
-      answers_.push_back(
-          {item.queue, item.ticket, lease->first,
-           BlameFirst(item.request, absl::StrCat(kWitnesses, " workers in a row went silent while they held it")),
-           options_.lease, session.worker});
+      answers_.push_back({item.queue, item.ticket, lease->first,
+                          Blame(item.request, 0, v1::Measurement::CRASH,
+                                absl::StrCat(kWitnesses, " workers in a row went silent while they held it")),
+                          options_.lease, session.worker});
     }
     lease = deadly ? session.leases.erase(lease) : std::next(lease);
   }
@@ -218,7 +211,12 @@ absl::StatusOr<v1::WorkResponse> Dispatcher::Exchange(const v1::WorkRequest& req
   Settle(*session, request, response);
   if (request.leaving()) End(*session, "left");
 
-  while (request.wants_work() && sessions_.contains(request.worker().id()) && !(gone && gone())) {
+  // While this call waits, the worker may leave and come back as another session.
+  const auto is_current = [&, id = request.worker().id()] {
+    mutex_.AssertHeld();
+    return sessions_.contains(id) && sessions_.at(id) == session;
+  };
+  while (request.wants_work() && is_current() && !(gone && gone())) {
     Lease(*session, response);
     if (!response.assignments().empty() || work_arrived_.WaitWithDeadline(&mutex_, deadline)) break;
   }

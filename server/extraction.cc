@@ -2,9 +2,6 @@
 // standard output.
 #include "server/extraction.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,10 +9,12 @@
 #include <csignal>
 #include <cstring>
 
+#include "absl/base/config.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "src/base/files.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/import/tunable.h"
 #include "src/target/target.h"
@@ -51,26 +50,6 @@ absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpe
   return tasks;
 }
 
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::filesystem::path& folder, int input,
-                            int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  pid_t child = 0;
-  errno = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  const absl::Status status = errno == 0 ? absl::OkStatus() : ErrnoError("the server cannot start a process");
-  posix_spawn_file_actions_destroy(&actions);
-  HONE_RETURN_IF_ERROR(status);
-  return child;
-}
-
 }  // namespace
 
 absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, const Upload::Model& model,
@@ -83,7 +62,7 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
   HONE_ASSIGN_OR_RETURN(const FileDescriptor output, MakeMemoryFile(""));
   lseek(input.get(), 0, SEEK_SET);
   command.push_back(model.name);
-  HONE_ASSIGN_OR_RETURN(const pid_t child, Spawn(std::move(command), model.folder, input.get(), output.get()));
+  HONE_ASSIGN_OR_RETURN(const pid_t child, Spawn(std::move(command), {input.get(), output.get(), -1}, model.folder));
 
   const absl::Time deadline = absl::Now() + kTimeLimit;
   int status = 0;
@@ -108,11 +87,9 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
 }
 
 int ExtractAsChild(const std::string& name) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  BehaveAsChild();
   std::ofstream("/proc/self/oom_score_adj") << 1000;  // If memory runs out, this goes before the server does.
-  const rlimit no_core_files = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
-#ifndef __SANITIZE_ADDRESS__  // Its shadow memory would count.
+#ifndef ABSL_HAVE_ADDRESS_SANITIZER                   // Its shadow memory would count.
   const rlimit memory = {kMemoryLimit, kMemoryLimit};
   setrlimit(RLIMIT_DATA, &memory);
 #endif

@@ -30,7 +30,6 @@ class Gate {
   // Without a token, any web page could reach a server on loopback by pointing its own name there. `host` is the
   // header.
   absl::Status CheckHost(const Address& listening, const std::string& host) const;
-  const AccessOptions& options() const { return options_; }
 
  private:
   AccessOptions options_;

@@ -53,8 +53,8 @@ absl::StatusOr<dashboard::Document> AskDashboard(Farm& farm, const Address& addr
   return std::async(std::launch::async,
                     [&] {
                       setpriority(PRIO_PROCESS, gettid(), kReadersNiceness);
-                      return dashboard::Answer(source, request.matches[1],
-                                               {request.params.begin(), request.params.end()});
+                      return dashboard::Api(source).Answer(request.matches[1],
+                                                           {request.params.begin(), request.params.end()});
                     })
       .get();
 }

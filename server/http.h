@@ -1,4 +1,5 @@
-// The HTTP side of a server: /metrics and /healthz, under the same TLS and tokens as the gRPC side.
+// The HTTP side of a server: the dashboard, its API, /metrics and /healthz, under the same TLS and tokens as the gRPC
+// side.
 #pragma once
 
 #include "server/farm.h"

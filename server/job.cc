@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "server/job_records.h"
+#include "src/base/text.h"
 
 namespace hone {
 namespace {
@@ -73,7 +74,7 @@ void Job::End(v1::Job::State state, const std::string& message, Turn& turn) {
   if (ended()) return;
   for (Lane& lane : lanes_) lane.Release(turn.dispatcher);
   state_.set_state(state);
-  state_.set_message(message);
+  state_.set_message(Printable(message));
 }
 
 // For a job that names no CPU.

@@ -3,23 +3,30 @@
 #include <set>
 
 #include "absl/time/clock.h"
+#include "src/runtime/pool.h"
 #include "src/target/cpus.h"
 #include "tuner/tuner.h"
 
 namespace hone {
 namespace {
 
-constexpr int kMaxThreads = 256;
 constexpr int kMaxLanes = 64;
 
 }  // namespace
 
 JobRow ToRow(const v1::Job& job) { return {job.id(), HasEnded(job), job.SerializeAsString()}; }
 
-absl::StatusOr<v1::Job> FromRow(const JobRow& row) {
+v1::Job DamagedJob(int64_t id) {
   v1::Job job;
-  if (!job.ParseFromString(row.status))
-    return absl::DataLossError(absl::StrCat("job ", row.id, " is damaged in the log"));
+  job.set_id(id);
+  job.set_state(v1::Job::FAILED);
+  job.set_message("its record in the log is damaged. Its trials are kept; submit it again");
+  return job;
+}
+
+v1::Job FromRow(const JobRow& row) {
+  v1::Job job;
+  if (!job.ParseFromString(row.status)) return DamagedJob(row.id);
   job.set_id(row.id);
   return job;
 }
@@ -32,8 +39,8 @@ absl::StatusOr<v1::JobOptions> CompleteOptions(v1::JobOptions options) {
   }
   std::set<int32_t> threads(options.threads().begin(), options.threads().end());
   if (threads.empty()) threads = {1};
-  if (*threads.begin() < 1 || *threads.rbegin() > kMaxThreads)
-    return Invalid("threads must be from 1 to ", kMaxThreads);
+  if (*threads.begin() < 1 || *threads.rbegin() > runtime::kMaxThreads)
+    return Invalid("threads must be from 1 to ", runtime::kMaxThreads);
   if (std::max<size_t>(cpus.size(), 1) * threads.size() > kMaxLanes)
     return Invalid("a job takes at most ", kMaxLanes, " pairs of a CPU and a thread count");
   if (!(options.budget_seconds() >= 0) || options.trials() < 0)

@@ -10,7 +10,9 @@ namespace hone {
 inline bool HasEnded(const v1::Job& job) { return job.state() != v1::Job::WAITING && job.state() != v1::Job::RUNNING; }
 
 JobRow ToRow(const v1::Job& job);
-absl::StatusOr<v1::Job> FromRow(const JobRow& row);
+// A failed job, which says that its row cannot be read.
+v1::Job DamagedJob(int64_t id);
+v1::Job FromRow(const JobRow& row);
 
 // Checks the options, and fills in their defaults.
 absl::StatusOr<v1::JobOptions> CompleteOptions(v1::JobOptions options);

@@ -10,6 +10,7 @@ absl::StatusOr<std::vector<TaskUses>> TasksFor(const v1::ModelTasks& model, cons
   std::vector<TaskUses> tasks;
   for (const v1::ModelTasks::Uses& uses : target.architecture() == Architecture::kX86 ? model.x86() : model.arm()) {
     HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(uses.key()));
+    if (uses.layers_size() != uses.positions_size()) return absl::DataLossError("its record in the log is damaged");
     tasks.push_back({task,
                      uses.key(),
                      {uses.layers().begin(), uses.layers().end()},

@@ -1,14 +1,15 @@
 #include "server/listing.h"
 
 #include "server/job_records.h"
+#include "src/base/text.h"
 
 namespace hone {
 
-absl::StatusOr<v1::Job> PresentJob(const JobRow& row, const absl::Status& writing) {
-  HONE_ASSIGN_OR_RETURN(v1::Job job, FromRow(row));
+v1::Job PresentJob(const JobRow& row, const absl::Status& writing) {
+  v1::Job job = FromRow(row);
   if (!writing.ok() && !HasEnded(job)) {
     job.set_state(v1::Job::WAITING);
-    job.set_message(absl::StrCat("waiting for the server's disk: ", writing.message()));
+    job.set_message(absl::StrCat("waiting for the server's disk: ", Printable(writing.message())));
     job.clear_seconds_left();
   }
   return job;
@@ -19,7 +20,7 @@ absl::StatusOr<v1::ListResponse> ListJobs(const std::filesystem::path& path, int
   HONE_ASSIGN_OR_RETURN(const std::vector<JobRow> rows, log.Jobs(ended));
   v1::ListResponse list;
   for (const JobRow& row : rows) {
-    HONE_ASSIGN_OR_RETURN(v1::Job job, PresentJob(row, writing));
+    v1::Job job = PresentJob(row, writing);
     for (v1::Job::Lane& lane : *job.mutable_lanes()) lane.clear_tasks();
     *list.add_jobs() = std::move(job);
   }

@@ -51,7 +51,7 @@ absl::StatusOr<std::string> RenderMetrics(Farm& farm) {
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm.options.log, LogAccess::kRead));
   HONE_ASSIGN_OR_RETURN(const std::vector<JobRow> rows, log.Jobs(/*ended=*/0));
   for (const JobRow& row : rows) {
-    HONE_ASSIGN_OR_RETURN(const v1::Job job, FromRow(row));
+    const v1::Job job = FromRow(row);
     ++jobs[{{"state", job.state() == v1::Job::RUNNING && farm.writer.status().ok() ? "running" : "waiting"}}];
   }
   Series results;

@@ -21,11 +21,14 @@ Planner::Planner(Log log, Dispatcher& dispatcher, LogWriter& writer, std::functi
 absl::Status Planner::Start() {
   HONE_ASSIGN_OR_RETURN(const std::vector<JobRow> rows, log_.Jobs(/*ended=*/0));
   for (const JobRow& row : rows) {
-    HONE_ASSIGN_OR_RETURN(v1::Job job, FromRow(row));
+    v1::Job job = FromRow(row);
     HONE_ASSIGN_OR_RETURN(const std::string bytes, log_.JobSpec(row.id));
     v1::JobSpec spec;
-    if (!spec.ParseFromString(bytes))
-      return absl::DataLossError(absl::StrCat("job ", row.id, " is damaged in the log"));
+    if (HasEnded(job) || !spec.ParseFromString(bytes) || spec.models().empty()) {
+      notice_(absl::StrCat("job ", row.id, " is damaged in the log, and has failed"));
+      HONE_RETURN_IF_ERROR(log_.UpdateJob(ToRow(DamagedJob(row.id))));
+      continue;
+    }
     notice_(absl::StrCat("job ", row.id, " goes on"));
     Add(std::move(spec), std::move(job));
   }

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "server/http.h"
-#include "server/service.h"
+#include "server/rpc_server.h"
 #include "src/base/files.h"
 
 namespace hone {
@@ -46,8 +46,7 @@ void Drain(Farm& farm) {
 absl::Status RunServer(const ServerOptions& options,
                        const std::function<void(const Address&, const std::optional<Address>&)>& on_listening,
                        const std::function<bool()>& stop) {
-  // A client that hangs up, and a file that may grow no more, are errors to handle.
-  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // A client that hangs up is an error to handle.
   HONE_ASSIGN_OR_RETURN(const Gate gate, Gate::Open(options.access));
   HONE_RETURN_IF_ERROR(gate.CheckAddress(options.listen));
   if (options.http) HONE_RETURN_IF_ERROR(gate.CheckAddress(*options.http));

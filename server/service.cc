@@ -2,10 +2,9 @@
 
 #include <semaphore>
 
-#include "grpc/health/v1/health.pb.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "hone/v1/farm.grpc.pb.h"
+#include "server/dashboard/api.h"
 #include "server/extraction.h"
 #include "server/job_records.h"
 #include "server/listing.h"
@@ -20,8 +19,6 @@ constexpr absl::Duration kWaitForWork = absl::Seconds(1);
 constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
 constexpr absl::Duration kWaitForCancelling = absl::Seconds(10);
 constexpr int kMaxUploadsAtOnce = 16;
-constexpr int kUsualEndedJobs = 20;
-constexpr int kMaxMessageBytes = 5 << 20;
 
 // Reads an upload, and cancels the call if it stalls, because it holds one of the few places.
 class PatientReader {
@@ -74,8 +71,8 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status List(grpc::ServerContext* context, const v1::ListRequest* request, v1::ListResponse* response) override {
     return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(*response,
-                            ListFarm(farm_, request->ended_jobs() > 0 ? request->ended_jobs() : kUsualEndedJobs));
+      HONE_ASSIGN_OR_RETURN(
+          *response, ListFarm(farm_, request->ended_jobs() > 0 ? request->ended_jobs() : dashboard::kUsualEndedJobs));
       return absl::OkStatus();
     });
   }
@@ -174,7 +171,7 @@ class FarmService final : public v1::Farm::Service {
     HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
     for (std::string shown;; absl::SleepFor(kBetweenLooks)) {
       HONE_ASSIGN_OR_RETURN(const JobRow row, log.Job(id));
-      HONE_ASSIGN_OR_RETURN(const v1::Job job, PresentJob(row, farm_.writer.status()));
+      const v1::Job job = PresentJob(row, farm_.writer.status());
       if (std::string now = row.status + job.message(); now != shown) {
         show(job);
         shown = std::move(now);
@@ -193,69 +190,8 @@ class FarmService final : public v1::Farm::Service {
   std::atomic<int64_t> last_upload_ = 0;
 };
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const AccessOptions& access) {
-  if (!access.certificate || !access.key) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions tls(access.client_authority
-                                            ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                                            : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
-  auto& own = tls.pem_key_cert_pairs.emplace_back();
-  HONE_ASSIGN_OR_RETURN(own.private_key, ReadPem(*access.key));
-  HONE_ASSIGN_OR_RETURN(own.cert_chain, ReadPem(*access.certificate));
-  if (access.client_authority) {
-    HONE_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadPem(*access.client_authority));
-  }
-  return grpc::SslServerCredentials(tls);
-}
-
-class Server final : public RpcServer {
- public:
-  explicit Server(Farm& farm) : service_(farm) {}
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  ~Server() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(300));
-  }
-
-  absl::Status Listen(const ServerOptions& options) {
-    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::ServerCredentials> credentials, Credentials(options.access));
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::health::v1::HealthCheckRequest::descriptor();  // Links its descriptors in.
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    grpc::ServerBuilder builder;
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // A second server would share the port in silence.
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 2'000);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-    // Without spare pollers, gRPC starts and ends a thread for nearly every call.
-    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-    builder.AddListeningPort(options.listen.ToString(), credentials, &port_);
-    builder.RegisterService(&service_);
-    server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return absl::UnavailableError(absl::StrCat(
-          "cannot listen on ", options.listen.ToString(), ": the port is taken, or the address is not this machine's",
-          options.access.key ? ", or the TLS key does not fit the certificate" : ""));
-    }
-    server_->GetHealthCheckService()->SetServingStatus(v1::Farm::service_full_name(), true);
-    return absl::OkStatus();
-  }
-
-  int port() const override { return port_; }
-  void ReportNotServing() override { server_->GetHealthCheckService()->SetServingStatus(false); }
-
- private:
-  FarmService service_;
-  int port_ = 0;
-  std::unique_ptr<grpc::Server> server_;
-};
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Farm& farm) {
-  auto server = std::make_unique<Server>(farm);
-  HONE_RETURN_IF_ERROR(server->Listen(farm.options));
-  return server;
-}
+std::unique_ptr<grpc::Service> MakeFarmService(Farm& farm) { return std::make_unique<FarmService>(farm); }
 
 }  // namespace hone

@@ -1,18 +1,16 @@
-// The gRPC side of a server, with the standard health and reflection services.
+// The calls of hone.v1.Farm.
 #pragma once
+
+#include <memory>
 
 #include "server/farm.h"
 
+namespace grpc {
+class Service;
+}
+
 namespace hone {
 
-class RpcServer {
- public:
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Farm& farm);
-  // Breaks off the calls that are left.
-  virtual ~RpcServer() = default;
-
-  virtual int port() const = 0;
-  virtual void ReportNotServing() = 0;
-};
+std::unique_ptr<grpc::Service> MakeFarmService(Farm& farm);
 
 }  // namespace hone

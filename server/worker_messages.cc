@@ -32,9 +32,12 @@ absl::StatusOr<v1::Worker> CheckedWorker(v1::Worker worker) {
   }
   if (worker.targets().empty() || worker.threads() < 1 || worker.ByteSizeLong() > kMaxWorkerBytes)
     return Invalid("a worker needs a CPU to measure for, a thread, and a description of at most 16 KB");
-  HONE_RETURN_IF_ERROR(TargetNamed(machine.cpu()).status());
-  for (const v1::Worker::Target& target : worker.targets()) {
-    HONE_RETURN_IF_ERROR(TargetNamed(target.cpu()).status());
+  // A CPU may have several names, and lanes go by one.
+  HONE_ASSIGN_OR_RETURN(const Target own, TargetNamed(machine.cpu()));
+  machine.set_cpu(own.name);
+  for (v1::Worker::Target& target : *worker.mutable_targets()) {
+    HONE_ASSIGN_OR_RETURN(const Target known, TargetNamed(target.cpu()));
+    target.set_cpu(known.name);
     if (!IsPlausible(target.peak_macs_per_second())) return Invalid("its peak for ", target.cpu(), " is missing");
   }
   return worker;

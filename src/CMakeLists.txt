@@ -1,4 +1,4 @@
-hone_library(base SOURCES base/access.cc base/files.cc base/text.cc
+hone_library(base SOURCES base/access.cc base/files.cc base/process.cc base/text.cc
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::time
   PRIVATE PkgConfig::Crypto protobuf::libprotobuf)
 
@@ -18,18 +18,20 @@ hone_library(reference SOURCES
 set_source_files_properties(reference/products.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 hone_library(passes SOURCES
-  passes/builder.cc passes/channel_constants.cc passes/elementwise.cc passes/fold_into_convs.cc passes/fuse_quantized.cc
-  passes/hoist_quantize.cc passes/layout.cc passes/passes.cc passes/rewriter.cc passes/signedness.cc passes/simplify.cc
+  passes/builder.cc passes/channel_constants.cc passes/deep_sums.cc passes/elementwise.cc passes/fold_into_convs.cc
+  passes/fuse_quantized.cc passes/hoist_quantize.cc passes/layout.cc passes/passes.cc passes/rewriter.cc
+  passes/signedness.cc passes/simplify.cc passes/slow_nodes.cc
   PUBLIC hone_reference)
 
 set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
   COMMAND ${HONE_FLATC} --cpp --scoped-enums -o ${PROJECT_BINARY_DIR}/generated ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs)
 hone_library(import SOURCES
-  import/elementwise.cc import/import.cc import/layers.cc import/npy.cc import/session.cc import/shaping.cc
-  import/onnx.cc import/onnx_arithmetic.cc import/onnx_layers.cc import/onnx_quantized.cc import/onnx_resize.cc
-  import/onnx_shaping.cc import/onnx_tensor.cc import/other_formats.cc import/tunable.cc
-  import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc import/tflite_names.cc import/tflite_shaping.cc
+  import/elementwise.cc import/encodings.cc import/external_data.cc import/import.cc import/layers.cc import/npy.cc
+  import/onnx.cc import/onnx_arithmetic.cc import/onnx_file.cc import/onnx_layers.cc import/onnx_quantized.cc
+  import/onnx_resize.cc import/onnx_shaping.cc import/onnx_tensor.cc import/operands.cc import/other_formats.cc
+  import/session.cc import/shaping.cc import/tflite.cc import/tflite_arithmetic.cc import/tflite_layers.cc
+  import/tflite_names.cc import/tflite_shaping.cc import/tunable.cc
   ${TFLITE_HEADER}
   PUBLIC hone_passes hone_task
   PRIVATE onnx_proto flatbuffers::flatbuffers)
@@ -37,18 +39,19 @@ hone_library(import SOURCES
 hone_library(task SOURCES task/extract.cc task/key.cc task/sample_layer.cc task/task.cc PUBLIC hone_graph hone_proto)
 
 hone_library(target SOURCES target/target.cc PUBLIC hone_graph hone_runtime)
-hone_library(cpus SOURCES target/cpus.cc PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
+hone_library(cpus SOURCES target/cpus.cc target/machine.cc PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
 
 hone_library(schedule SOURCES
-  schedule/bands.cc schedule/default.cc schedule/estimate.cc schedule/plan.cc schedule/schedule.cc schedule/space.cc
+  schedule/bands.cc schedule/default.cc schedule/depthwise_plan.cc schedule/estimate.cc schedule/gemm_plan.cc
+  schedule/plan.cc schedule/schedule.cc schedule/space.cc
   PUBLIC hone_task hone_target)
 
 hone_library(codegen SOURCES
   codegen/conv_emitters.cc codegen/conv_kernel.cc codegen/copies.cc codegen/depthwise.cc
-  codegen/depthwise_in_registers.cc codegen/elementwise_kernels.cc codegen/fused_kernel.cc codegen/tail.cc
-  codegen/gemm.cc codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc
-  codegen/module.cc codegen/movement_kernels.cc codegen/packing.cc codegen/product_kernels.cc
-  codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/vector_builder.cc
+  codegen/depthwise_in_registers.cc codegen/elementwise_kernels.cc codegen/fused_kernel.cc codegen/gemm.cc
+  codegen/image_kernels.cc codegen/ir.cc codegen/linker.cc codegen/loop_nest.cc codegen/lowerings.cc codegen/module.cc
+  codegen/movement_kernels.cc codegen/packing.cc codegen/peak_probe.cc codegen/product_kernels.cc
+  codegen/reduction_kernels.cc codegen/selection_kernels.cc codegen/tail.cc codegen/vector_builder.cc
   PUBLIC hone_schedule hone_reference
   PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
 
@@ -78,8 +81,8 @@ set_source_files_properties(build/runtime_bitcode.cc PROPERTIES
   OBJECT_DEPENDS "${RUNTIME_BITCODE}" COMPILE_DEFINITIONS HONE_BITCODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 hone_library(build SOURCES
-  build/comparison.cc build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc build/object.cc
-  build/placement.cc build/program.cc build/task_calls.cc build/runtime_bitcode.cc build/stopwatch.cc
+  build/comparison.cc build/header.cc build/library.cc build/loaded_model.cc build/lock_file.cc build/lookup.cc
+  build/object.cc build/placement.cc build/program.cc build/runtime_bitcode.cc build/stopwatch.cc build/task_calls.cc
   build/workspace.cc
   PUBLIC hone_codegen hone_cpus hone_passes
   PRIVATE llvm_api)
@@ -87,7 +90,7 @@ hone_library(build SOURCES
 hone_library(quantize SOURCES
   quantize/array_stream.cc quantize/calibration.cc quantize/detections.cc quantize/images.cc quantize/labels.cc
   quantize/onnx_export.cc quantize/onnx_formula.cc quantize/onnx_image_nodes.cc quantize/onnx_values.cc
-  quantize/onnx_writer.cc quantize/plan.cc quantize/prepare.cc quantize/probe.cc quantize/quality.cc quantize/quantize.cc
-  quantize/ranges.cc quantize/samples.cc quantize/scales.cc
+  quantize/onnx_writer.cc quantize/plan.cc quantize/prepare.cc quantize/probe.cc quantize/quality.cc
+  quantize/quantize.cc quantize/ranges.cc quantize/samples.cc quantize/scales.cc
   PUBLIC hone_build hone_import
   PRIVATE onnx_proto PkgConfig::Stb PkgConfig::Zip)

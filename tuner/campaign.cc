@@ -12,6 +12,8 @@ constexpr size_t kLargestBatch = 64;
 // Shares of the time.
 constexpr double kMostForRetiming = 0.15;
 constexpr double kMostForLearning = 0.2;
+// From the log and the job together. Each is planned and scored for every proposal.
+constexpr size_t kMostHints = 120;
 
 }  // namespace
 
@@ -64,6 +66,7 @@ absl::Status Campaign::Propose(Entry& entry, size_t count, const Allowance& allo
     HONE_RETURN_IF_ERROR(bench_.LearnFromLog(task.target, task.threads, allowance.budget * kMostForLearning));
   Hints hints = bench_.HintsFor(task);
   for (const Entry& other : entries_) {
+    if (hints.other_tasks.size() >= kMostHints) break;
     const bool alike = UsesDepthwisePlan(other.report->task.task) == UsesDepthwisePlan(task.task);
     if (other.tuner->best() != nullptr && alike && other.report->task.target.isa == task.target.isa)
       hints.other_tasks.push_back(other.tuner->best()->schedule);

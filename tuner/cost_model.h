@@ -39,8 +39,7 @@ class CostModel {
   bool trained() const { return booster_ != nullptr; }
 
   // Times as multiples of the default schedule's, which is the first row. The trees learn how the analytic estimate
-  // errs, so before any training this gives that
-  // estimate.
+  // errs, so before any training this gives that estimate.
   absl::StatusOr<std::vector<double>> Predict(const std::vector<Features>& rows) const;
 
  private:

@@ -50,7 +50,10 @@ class TaskTuner {
 
   const TaskSearch& search() const { return search_; }
   const Slot& slot() const { return slot_; }
-  const BestRecord* best() const { return stored_ && stored_->generator == kGeneratorVersion ? &*stored_ : nullptr; }
+  // A record from another generator, or without times, must be timed again.
+  const BestRecord* best() const {
+    return stored_ && !stored_->stale() && std::min(stored_->best_us, stored_->default_us) > 0 ? &*stored_ : nullptr;
+  }
   const std::string& failure() const { return failure_; }
   double seconds_per_trial() const { return seconds_per_trial_; }
   bool needs_final_retiming() const { return needs_final_retiming_ && failure_.empty(); }

@@ -68,9 +68,10 @@ absl::StatusOr<std::vector<CostModel::Example>> Workbench::ReadExamples(const So
   for (const TrialRecord& trial : trials) {
     if (!searches.contains(trial.slot.task)) {
       if (isa == nullptr || absl::Now() > deadline) continue;
-      HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(trial.slot.task));
-      HONE_ASSIGN_OR_RETURN(const Schedule baseline, DefaultSchedule(task, *isa, threads));
-      searches.try_emplace(trial.slot.task, task, *isa, threads, machines[source.measured_on], baseline);
+      const absl::StatusOr<Task> task = ParseKey(trial.slot.task);
+      const absl::StatusOr<Schedule> baseline = task.ok() ? DefaultSchedule(*task, *isa, threads) : task.status();
+      if (!baseline.ok()) continue;
+      searches.try_emplace(trial.slot.task, *task, *isa, threads, machines[source.measured_on], *baseline);
     }
     const TaskSearch& search = searches.at(trial.slot.task);
     if (const auto legal = search.space().Normalize(trial.schedule))

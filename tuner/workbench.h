@@ -23,8 +23,8 @@ class Workbench {
   absl::Status RefreshBest(TaskTuner& tuner);
 
   // Earlier trials teach the cost model, whichever network they were for: those for this target and thread count, and
-  // while they are few, those for the most similar others with its ISA. Only the first call does anything, and it gives
-  // up after `limit`.
+  // while they are few, those for the most similar others with its ISA. Only the first call for them does anything, and
+  // it gives up after `limit`.
   absl::Status LearnFromLog(const Target& target, int threads, absl::Duration limit);
   CostModel& model() { return model_; }
   // What LearnFromLog found to have won on this task elsewhere, and on other tasks of its kind.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "src/codegen/peak_probe.h"
 #include "src/reference/reference.h"
 #include "src/schedule/estimate.h"
 

@@ -5,12 +5,31 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "src/base/text.h"
-#include "src/target/cpus.h"
 
 namespace hone {
 namespace {
+
+struct Core {
+  int id;   // The same for every process on the host.
+  int cpu;  // One of its logical CPUs that this process may use.
+};
+
+std::vector<Core> UsableCores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
+  std::vector<Core> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    // hwloc would hide the siblings that lie outside this process's cgroup.
+    Core core = {cpu, cpu};
+    std::ifstream(absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list")) >> core.id;
+    if (std::ranges::count(cores, core.id, &Core::id) == 0) cores.push_back(core);
+  }
+  return cores;
+}
 
 // A name in the abstract socket namespace is a lock that all users share, needs no folder, and dies with its process.
 // Nothing listens on it.

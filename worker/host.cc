@@ -6,6 +6,7 @@
 #include "src/codegen/module.h"
 #include "src/schedule/space.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 
 namespace hone {
 namespace {

@@ -1,15 +1,14 @@
 #include "worker/trial_child.h"
 
 #include <malloc.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <csignal>
 #include <list>
 
+#include "src/base/process.h"
 #include "src/base/statistics.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "worker/channel.h"
 
 namespace hone {
@@ -163,9 +162,7 @@ class TrialServer {
 }  // namespace
 
 int ServeTrials(const KernelMaker& make_kernel) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // A hanging kernel must not outlive a parent that was killed.
-  const rlimit no_core_files = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
+  BehaveAsChild();
   // Giving memory back after each compilation, to fault it in again for the next, costs more than the timing does.
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_MMAP_THRESHOLD, 16 << 20);

@@ -1,7 +1,5 @@
 #include "worker/trial_process.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,7 +10,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
+#include "src/task/blame.h"
 #include "src/task/task.h"
 #include "worker/channel.h"
 
@@ -26,17 +26,6 @@ using ChildStep = v1::ChildEvent::Step;
 constexpr double kSlowestMacsPerSecond = 5e7;
 constexpr size_t kMaxMessageLength = 500;
 
-v1::TrialResult Blame(const v1::TrialRequest& request, const ChildStep& step, Measurement::Outcome outcome,
-                      const std::string& message) {
-  v1::TrialResult result;
-  for (int index = 0; index < request.schedules_size(); ++index) {
-    Measurement& measurement = *result.add_measurements();
-    measurement.set_outcome(index == step.schedule() ? outcome : Measurement::NOT_RUN);
-    if (index == step.schedule()) measurement.set_message(message);
-  }
-  return result;
-}
-
 }  // namespace
 
 absl::Status TrialProcess::Start() {
@@ -46,25 +35,9 @@ absl::Status TrialProcess::Start() {
   const FileDescriptor child_end(ends[1]);
   HONE_ASSIGN_OR_RETURN(messages_, MakeMemoryFile(""));
 
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, messages_.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, messages_.get(), STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, child_end.get(), kChildSocket);
-  // In a group of its own the child misses the terminal's Ctrl-C, which would pass for a crash.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  std::vector<char*> arguments;
-  for (std::string& word : options_.command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  const int error = posix_spawn(&child_, arguments[0], &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return absl::OkStatus();
-  child_ = -1;
-  errno = error;
-  return ErrnoError("cannot start the measuring process");
+  static_assert(kChildSocket == 3);
+  HONE_ASSIGN_OR_RETURN(child_, Spawn(options_.command, {-1, messages_.get(), messages_.get(), child_end.get()}));
+  return absl::OkStatus();
 }
 
 std::string TrialProcess::Stop() {
@@ -112,10 +85,11 @@ absl::StatusOr<v1::TrialResult> TrialProcess::Run(const v1::TrialRequest& reques
     const char* doing = running ? "running" : step.kind() == ChildStep::COMPILE ? "compiling" : "preparing its data";
     if (absl::IsDeadlineExceeded(status)) {
       return Blame(
-          request, step, Measurement::TIMEOUT,
+          request, step.schedule(), Measurement::TIMEOUT,
           absl::StrCat("still ", doing, " after ", absl::FormatDuration(absl::Trunc(limit, absl::Milliseconds(1)))));
     }
-    return Blame(request, step, step.kind() == ChildStep::COMPILE ? Measurement::COMPILE_ERROR : Measurement::CRASH,
+    return Blame(request, step.schedule(),
+                 step.kind() == ChildStep::COMPILE ? Measurement::COMPILE_ERROR : Measurement::CRASH,
                  absl::StrCat("died while ", doing, ": ", ending));
   }
 }

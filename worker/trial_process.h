@@ -45,7 +45,7 @@ class TrialProcess {
   Options options_;
   pid_t child_ = -1;
   FileDescriptor socket_;
-  FileDescriptor messages_;  // The child's stderr.
+  FileDescriptor messages_;  // What the child prints.
 };
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include "server/dashboard/csv.h"
 #include "server/dashboard/views.h"
 #include "src/base/text.h"
+#include "src/runtime/pool.h"
 
 namespace hone::dashboard {
 namespace {
@@ -12,8 +13,6 @@ namespace {
 constexpr int64_t kUsualLimit = 50;
 constexpr int64_t kLargestLimit = 1000;
 constexpr int64_t kLargestCsv = 100'000;
-constexpr int64_t kUsualEndedJobs = 20;
-constexpr int64_t kMaxThreads = 256;
 
 absl::StatusOr<Document> AsJson(const absl::StatusOr<Json>& json) {
   HONE_RETURN_IF_ERROR(json.status());
@@ -53,7 +52,7 @@ struct Subject {
 absl::StatusOr<Subject> SubjectOf(const Query& query) {
   HONE_ASSIGN_OR_RETURN(const int64_t id, Number(query, "id", 1, INT32_MAX));
   HONE_ASSIGN_OR_RETURN(const std::string cpu, Text(query, "cpu"));
-  HONE_ASSIGN_OR_RETURN(const int64_t threads, Number(query, "threads", 1, kMaxThreads, 1));
+  HONE_ASSIGN_OR_RETURN(const int64_t threads, Number(query, "threads", 1, runtime::kMaxThreads, 1));
   return Subject{id, cpu, threads};
 }
 
@@ -115,20 +114,23 @@ absl::StatusOr<Document> AnswerFarm(const Source& source, const Query& query) {
 
 Document Refusal(const absl::Status& status) { return *AsJson(Json{{"error", std::string(status.message())}}); }
 
-absl::StatusOr<Document> Answer(const Source& source, const std::string& route, const Query& query) {
+absl::StatusOr<Document> Api::Answer(const std::string& route, const Query& query) {
   static const std::map<std::string, decltype(&AnswerTask)> routes = {
       {"overview", AnswerOverview}, {"overview.csv", AnswerOverview},
       {"model", AnswerModel},       {"layers.csv", AnswerModel},
       {"lock", AnswerModel},        {"task", AnswerTask},
       {"trials", AnswerTask},       {"trials.csv", AnswerTask},
       {"assembly", AnswerTask}};
-  if (route == "farm") return AnswerFarm(source, query);
+  if (route == "farm") return AnswerFarm(source_, query);
   if (!routes.contains(route)) return absl::NotFoundError(absl::StrCat("there is no route /api/", Printable(route)));
-  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(source.log, LogAccess::kRead));
-  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> best, log.AllBest());
-  LogBrowser browser(log);
-  const ScheduleBook book(best);
-  return routes.at(route)({browser, book}, route, query);
+  if (!log_) {
+    HONE_ASSIGN_OR_RETURN(Log log, Log::Open(source_.log, LogAccess::kRead));
+    HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> best, log.AllBest());
+    book_ = ScheduleBook(best);
+    log_ = std::move(log);
+  }
+  LogBrowser browser(*log_);
+  return routes.at(route)({browser, book_}, route, query);
 }
 
 }  // namespace hone::dashboard

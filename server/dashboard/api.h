@@ -7,9 +7,12 @@
 #include <map>
 
 #include "hone/v1/farm.pb.h"
-#include "src/base/status.h"
+#include "src/build/lookup.h"
+#include "src/log/log.h"
 
 namespace hone::dashboard {
+
+inline constexpr int kUsualEndedJobs = 20;
 
 using Query = std::map<std::string, std::string>;
 
@@ -26,8 +29,19 @@ struct Source {
   bool live = false;
 };
 
-// Thread-safe, and only reads. NotFound for an unknown route or subject, and InvalidArgument for a bad parameter.
-absl::StatusOr<Document> Answer(const Source& source, const std::string& route, const Query& query);
+// Only reads. It takes the best schedules from the log once, so a server makes one for each request.
+class Api {
+ public:
+  explicit Api(const Source& source) : source_(source) {}
+
+  // NotFound for an unknown route or subject, and InvalidArgument for a bad parameter.
+  absl::StatusOr<Document> Answer(const std::string& route, const Query& query);
+
+ private:
+  const Source& source_;
+  std::optional<Log> log_;
+  ScheduleBook book_;
+};
 
 // What a client is sent in place of an answer.
 Document Refusal(const absl::Status& status);

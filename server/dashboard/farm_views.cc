@@ -57,8 +57,7 @@ Json WorkerJson(const v1::WorkerStatus& status) {
 }
 
 Json FarmView(const v1::ListResponse& farm, bool live, const Page& workers) {
-  std::vector<v1::WorkerStatus> all(farm.workers().begin(), farm.workers().end());
-  std::ranges::stable_sort(all, {}, [](const v1::WorkerStatus& status) { return status.worker().name(); });
+  const std::vector<v1::WorkerStatus> all(farm.workers().begin(), farm.workers().end());
   Json view = workers.Describe(all.size());
   view.update({{"live", live}, {"jobs", Json::array()}, {"workers", Json::array()}});
   for (const v1::Job& job : farm.jobs()) view["jobs"].push_back(JobJson(job));

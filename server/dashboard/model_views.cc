@@ -56,7 +56,7 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
     const BestRecord* best = records.Best(layer.task.key, subject.target, subject.threads);
     if (best == nullptr) continue;
     tuned.insert(layer.task.key);
-    if (best->generator != kGeneratorVersion) stale.insert(layer.task.key);
+    if (best->stale()) stale.insert(layer.task.key);
     if (best->stand_in()) stand_ins.insert(layer.task.key);
     measured_on.insert(best->measured_on);
     default_us += best->default_us;
@@ -149,9 +149,7 @@ std::string LockFileName(const ModelOnCpu& subject) {
 }
 
 std::string Command(const char* verb, const ModelOnCpu& subject) {
-  const std::string& name = subject.model.name;
-  return absl::StrCat("hone ", verb, " ", ShellWord(name.starts_with('-') ? "./" + name : name), " --cpu ",
-                      ShellWord(subject.target),
+  return absl::StrCat("hone ", verb, " ", ShellPath(subject.model.name), " --cpu ", ShellWord(subject.target),
                       subject.threads == 1 ? "" : absl::StrCat(" --threads ", subject.threads));
 }
 

@@ -29,7 +29,7 @@ absl::StatusOr<std::string> Deflate(const std::string& text) {
 
 class Collector {
  public:
-  explicit Collector(const Source& source) : source_(source) {}
+  explicit Collector(const Source& source) : api_(source) {}
 
   absl::StatusOr<Json> Run() {
     HONE_RETURN_IF_ERROR(Add("farm", {{"offset", "0"}}).status());
@@ -59,7 +59,7 @@ class Collector {
   }
 
   absl::StatusOr<std::string> Add(const std::string& route, const Query& query) {
-    HONE_ASSIGN_OR_RETURN(Document document, Answer(source_, route, query));
+    HONE_ASSIGN_OR_RETURN(Document document, api_.Answer(route, query));
     HONE_RETURN_IF_ERROR(Keep(route, query, document.body));
     return std::move(document.body);
   }
@@ -90,11 +90,11 @@ class Collector {
       HONE_RETURN_IF_ERROR(Add("trials", with("offset", offset)).status());
     HONE_RETURN_IF_ERROR(Add("trials.csv", with("limit", kMostTrials)).status());
     // A CPU that this hone does not know has no code, and the rest of the report is still of use.
-    const absl::StatusOr<Document> assembly = Answer(source_, "assembly", subject);
+    const absl::StatusOr<Document> assembly = api_.Answer("assembly", subject);
     return Keep("assembly", subject, assembly.ok() ? assembly->body : std::string(assembly.status().message()));
   }
 
-  const Source& source_;
+  Api api_;
   Json answers_ = Json::object();
 };
 

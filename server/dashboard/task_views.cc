@@ -91,8 +91,8 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, con
   HONE_ASSIGN_OR_RETURN(double peak, records.log.Peak(target, best->measured_on));
   peak *= static_cast<double>(threads);
   figures.update(
-      {{"source", best->stand_in() ? "stand-in" : "tuned"},
-       {"stale", best->generator != kGeneratorVersion},
+      {{"source", best->source_name()},
+       {"stale", best->stale()},
        {"default_us", OrNull(best->default_us)},
        {"best_us", OrNull(best->best_us)},
        {"peak_macs_per_second", OrNull(peak)},

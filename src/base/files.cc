@@ -6,11 +6,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <list>
+#include <optional>
 #include <system_error>
 
 namespace hone {
 namespace {
+
+namespace fs = std::filesystem;
 
 bool WriteAll(int fd, absl::string_view contents) {
   while (!contents.empty()) {
@@ -26,7 +31,7 @@ bool ReadUpTo(int fd, int64_t limit, std::string& contents) {
   constexpr int64_t kChunk = 1 << 16;
   while (limit > 0) {
     const size_t filled = contents.size();
-    const int64_t room = std::min(limit, std::max(kChunk, static_cast<int64_t>(contents.capacity() - filled)));
+    const int64_t room = std::min(limit, kChunk);
     contents.resize(filled + room);
     const ssize_t got = read(fd, contents.data() + filled, room);
     contents.resize(filled + std::max<ssize_t>(got, 0));
@@ -36,6 +41,67 @@ bool ReadUpTo(int fd, int64_t limit, std::string& contents) {
   }
   return true;
 }
+
+// Where writing to `path` ends up. A symbolic link counts even if it points at nothing yet. Nothing for what
+// must not be replaced: a device, a pipe, or a descriptor such as /dev/stdout.
+std::optional<fs::path> Destination(fs::path path) {
+  constexpr int kMaxLinks = 40;
+  std::error_code ignored;
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, ignored); ++links) {
+    if (fs::equivalent(path.parent_path(), "/proc/self/fd", ignored)) return std::nullopt;
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return fs::is_other(path, ignored) ? std::nullopt : std::optional(path);
+}
+
+// The next contents of a file, under another name in its folder. They go with this object unless they were put in
+// place.
+class Draft {
+ public:
+  explicit Draft(const OutputFile& file)
+      : contents_(file.contents), action_(absl::StrCat("cannot write '", file.path.string(), "'")) {
+    const std::optional<fs::path> destination = Destination(file.path);
+    is_stream_ = !destination;
+    target_ = destination.value_or(file.path);
+  }
+  Draft(const Draft&) = delete;
+  ~Draft() {
+    if (!name_.empty()) unlink(name_.c_str());
+  }
+
+  absl::Status Write() {
+    static std::atomic<int> drafts = 0;
+    if (is_stream_) return absl::OkStatus();
+    std::error_code ignored;
+    if (fs::is_directory(target_, ignored)) return Invalid(action_, ": it is a folder");
+    fs::create_directories(target_.parent_path(), ignored);
+    name_ = target_.parent_path() / absl::StrCat(".hone-", getpid(), "-", drafts++, ".partial");
+    unlink(name_.c_str());  // A process with the same id may have been killed here.
+    const FileDescriptor file(open(name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (struct stat old = {}; file.valid() && stat(target_.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 0777);
+    // Without the sync, a power cut could leave the new name on an empty file.
+    const bool written =
+        file.valid() && WriteAll(file.get(), contents_) && (fdatasync(file.get()) == 0 || errno == EINVAL);
+    return written ? absl::OkStatus() : ErrnoError(action_);
+  }
+
+  absl::Status PutInPlace() {
+    if (is_stream_) {
+      const FileDescriptor stream(open(target_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+      return stream.valid() && WriteAll(stream.get(), contents_) ? absl::OkStatus() : ErrnoError(action_);
+    }
+    if (rename(name_.c_str(), target_.c_str()) != 0) return ErrnoError(action_);
+    name_.clear();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::string_view contents_;
+  std::string action_;
+  bool is_stream_;
+  fs::path target_;
+  fs::path name_;
+};
 
 }  // namespace
 
@@ -92,24 +158,14 @@ absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_
 }
 
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {
-  const std::string action = absl::StrCat("cannot write '", path.string(), "'");
-  std::error_code error;
-  if (std::filesystem::is_other(path, error)) {  // A device or a pipe must not be replaced.
-    const FileDescriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    return stream.valid() && WriteAll(stream.get(), contents) ? absl::OkStatus() : ErrnoError(action);
-  }
-  std::filesystem::path target = std::filesystem::weakly_canonical(path, error);  // Writes through a symbolic link.
-  if (error) target = path;
-  if (target.has_parent_path()) std::filesystem::create_directories(target.parent_path(), error);
+  return WriteFiles({{path, contents}});
+}
 
-  const std::string draft = absl::StrCat(target.string(), ".", getpid(), ".partial");
-  const FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (file.valid() && WriteAll(file.get(), contents) && rename(draft.c_str(), target.c_str()) == 0) {
-    return absl::OkStatus();
-  }
-  absl::Status failure = ErrnoError(action);
-  unlink(draft.c_str());
-  return failure;
+absl::Status WriteFiles(const std::vector<OutputFile>& files) {
+  std::list<Draft> drafts;
+  for (const OutputFile& file : files) HONE_RETURN_IF_ERROR(drafts.emplace_back(file).Write());
+  for (Draft& draft : drafts) HONE_RETURN_IF_ERROR(draft.PutInPlace());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<FileDescriptor> MakeMemoryFile(absl::string_view contents) {

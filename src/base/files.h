@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "src/base/status.h"
 
@@ -15,7 +16,15 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
 absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
 
 // Writes under another name and renames, so that `path` appears whole or not at all. Makes missing folders.
+// A device or a pipe is written as it is.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);
+
+// For files that belong together: none is put in place until all have been written.
+struct OutputFile {
+  std::filesystem::path path;
+  absl::string_view contents;
+};
+absl::Status WriteFiles(const std::vector<OutputFile>& files);
 
 // For a text file that is about to be written: a slip of the hand must not cost a log or a model. `kind` names it.
 absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_view kind);

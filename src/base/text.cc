@@ -39,6 +39,8 @@ std::string ShellWord(const std::string& word) {
   return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
+std::string ShellPath(const std::string& path) { return ShellWord(path.starts_with('-') ? "./" + path : path); }
+
 std::string Sha256(absl::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());

@@ -17,6 +17,9 @@ std::string Count(int64_t n, absl::string_view noun);
 // The word as a shell needs it.
 std::string ShellWord(const std::string& word);
 
+// The same for a file, whose name must not pass for a flag.
+std::string ShellPath(const std::string& path);
+
 // A SHA-256 digest in hexadecimal.
 std::string Sha256(absl::string_view bytes);
 

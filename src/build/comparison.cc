@@ -53,29 +53,33 @@ absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& optio
   });
 }
 
-// The samples of the kernels that hold the task, alone or fused, and that both sides have.
-std::vector<double> TimesOf(const std::string& task, const Side& side, const Side& other) {
-  std::set<std::string> kernels;
+// For each task, the samples of the kernels that hold it, alone or fused, and that both sides have.
+std::map<std::string, std::vector<double>> TimesByTask(const Side& side, const Side& other) {
+  std::map<std::string, std::vector<double>> times;
+  std::set<std::pair<std::string, std::string>> counted;
   for (const StepInfo& step : side.model.program().steps) {
-    if (std::ranges::count(step.tasks, task) > 0 && other.kernels.contains(step.kernel)) kernels.insert(step.kernel);
+    for (const std::string& task : step.tasks) {
+      if (!other.kernels.contains(step.kernel) || !counted.emplace(task, step.kernel).second) continue;
+      std::vector<double>& sums = times.try_emplace(task, side.runs.size()).first->second;
+      std::ranges::transform(sums, side.kernels.at(step.kernel), sums.begin(), std::plus());
+    }
   }
-  std::vector<double> sums(kernels.empty() ? 0 : side.runs.size());
-  for (const std::string& kernel : kernels)
-    std::ranges::transform(sums, side.kernels.at(kernel), sums.begin(), std::plus());
-  return sums;
+  return times;
 }
 
 // With `all`, the whole model has lost, and so has each of its schedules.
 absl::StatusOr<std::vector<Demotion>> FindLosers(const Side& plain, const Side& tuned, bool all,
                                                  const ComparisonOptions& options) {
+  auto tuned_times = TimesByTask(tuned, plain);
+  auto plain_times = TimesByTask(plain, tuned);
   std::vector<Demotion> losers;
   for (const TaskChoice& task : tuned.model.program().tasks) {
     const std::optional<BestRecord>& record = task.choice.record;
     if (!record || record->measured_on != options.cpu) continue;
     HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task.task, *options.target.isa, options.threads));
     if (ToString(task.choice.schedule) == ToString(fallback)) continue;
-    const std::vector<double> own = all ? tuned.runs : TimesOf(record->slot.task, tuned, plain);
-    const std::vector<double> usual = all ? plain.runs : TimesOf(record->slot.task, plain, tuned);
+    const std::vector<double> own = all ? tuned.runs : tuned_times[record->slot.task];
+    const std::vector<double> usual = all ? plain.runs : plain_times[record->slot.task];
     if (all ? Median(PairedRatios(usual, own)) < kClearWin : Beats(usual, own))
       losers.push_back({record->slot, record->schedule, fallback, Median(PairedRatios(own, usual))});
   }

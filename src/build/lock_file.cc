@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "src/base/text.h"
+#include "src/runtime/pool.h"
 #include "src/schedule/plan.h"
 #include "src/target/cpus.h"
 
@@ -70,6 +71,8 @@ absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
   BestRecord record = {.slot = {Key(task), target.name}, .measured_on = Printable(absl::AsciiStrToLower(measured_on))};
   HONE_ASSIGN_OR_RETURN(record.schedule, ParseSchedule(schedule));
   HONE_RETURN_IF_ERROR(fields.Read("threads", record.slot.threads));
+  if (record.slot.threads > runtime::kMaxThreads)
+    return Invalid("threads is above the limit of ", runtime::kMaxThreads);
   HONE_RETURN_IF_ERROR(fields.Read("best_us", record.best_us));
   HONE_RETURN_IF_ERROR(fields.Read("default_us", record.default_us));
   HONE_RETURN_IF_ERROR(fields.Read("generator", record.generator));

@@ -19,7 +19,7 @@ struct Choice {
 
   // "tuned", "stand-in" or "default".
   const char* source_name() const;
-  bool stale() const { return record && record->generator != kGeneratorVersion; }
+  bool stale() const { return record && record->stale(); }
 };
 
 // The best records of a log or a lock file. Another target's or thread count's record is never borrowed.

@@ -1,6 +1,7 @@
 #include "src/build/program.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "src/build/placement.h"
 #include "src/build/workspace.h"
@@ -16,6 +17,7 @@ using runtime::Operand;
 
 // Below this many elements for each thread, waking one costs more than it saves.
 constexpr int64_t kElementsWorthAThread = 48'000;
+constexpr size_t kMostCompared = 16;
 
 // The tasks of one call, so far. `places` are the operands of a fused kernel.
 struct Chain {
@@ -69,6 +71,21 @@ class ProgramWriter {
     return static_cast<int>(program_.kernels.size() - 1);
   }
 
+  // Repeated blocks share their code. Only the last few kernels of a signature are compared, which keeps this linear.
+  template <typename Kind, typename Make>
+  int SharedKernel(const Kind& kind, const std::string& signature, size_t operand_count, Make make) {
+    if constexpr (std::equality_comparable<Kind>) {
+      std::deque<std::pair<Op, int>>& recent = op_kernels_[signature];
+      for (const auto& [op, kernel] : recent) {
+        if (std::get<Kind>(op) == kind) return kernel;
+      }
+      if (recent.size() == kMostCompared) recent.pop_back();
+      return recent.emplace_front(kind, AddKernel(make(), operand_count)).second;
+    } else {
+      return AddKernel(make(), operand_count);
+    }
+  }
+
   // Until the workspace is planned, `port` and `scratch_offset` hold the numbers of buffers.
   void AddCall(int kernel, const std::vector<Place>& places, int64_t useful_threads, StepInfo info) {
     const KernelCode& code = program_.kernels[kernel];
@@ -94,8 +111,10 @@ class ProgramWriter {
   void CopyUnlessThere(TensorId tensor, const Place& place, const Shape& strides, const std::string& layer) {
     const TensorType& type = graph_.type(tensor);
     if (placement_.places[tensor] == place || type.elements() == 0) return;
-    AddCall(AddKernel(MakeCopyKernel(type, strides), 2), {PlaceOf(tensor), place},
-            type.elements() / kElementsWorthAThread, {layer, "copy"});
+    const auto [kernel, is_new] =
+        kernel_numbers_.emplace(absl::StrCat("copy ", ToString(type), " ", ToString(strides)), 0);
+    if (is_new) kernel->second = AddKernel(MakeCopyKernel(type, strides), 2);
+    AddCall(kernel->second, {PlaceOf(tensor), place}, type.elements() / kElementsWorthAThread, {layer, "copy"});
   }
 
   absl::Status AddTask(const Node& node, const Layer& layer) {
@@ -136,21 +155,25 @@ class ProgramWriter {
       return absl::OkStatus();
     }
     const OpTypes types = {graph_.types(node.inputs), graph_.types(node.outputs)};
-    const std::optional<KernelCode> code = std::visit(
-        [&](const auto& kind) -> std::optional<KernelCode> {
-          if constexpr (requires { MakeOpKernel(kind, types); }) return MakeOpKernel(kind, types);
-          return std::nullopt;
-        },
-        node.op);
-    const auto* conv = node.As<op::Conv>();
-    if (!code || (conv != nullptr && conv->integer))
-      return Unsupported("its weights are too large to be worked out when the model is built");
+    std::string signature = Name(node.op);
     std::vector<Place> places;
     for (const TensorIds* tensors : {&node.inputs, &node.outputs}) {
-      for (const TensorId tensor : *tensors) places.push_back(PlaceOf(tensor));
+      for (const TensorId tensor : *tensors) {
+        places.push_back(PlaceOf(tensor));
+        absl::StrAppend(&signature, " ", ToString(graph_.type(tensor)));
+      }
     }
+    const auto find_kernel = [&](const auto& kind) -> std::optional<int> {
+      if constexpr (requires { MakeOpKernel(kind, types); })
+        return SharedKernel(kind, signature, places.size(), [&] { return MakeOpKernel(kind, types); });
+      return std::nullopt;
+    };
+    const auto* conv = node.As<op::Conv>();
+    const std::optional<int> kernel =
+        conv != nullptr && conv->integer ? std::nullopt : std::visit(find_kernel, node.op);
+    if (!kernel) return Unsupported("its weights are too large to be worked out when the model is built");
     const int64_t elements = std::max(types.in[0].elements(), types.out[0].elements());
-    AddCall(AddKernel(*code, places.size()), places, elements / kElementsWorthAThread, {name, Name(node.op)});
+    AddCall(*kernel, places, elements / kElementsWorthAThread, {name, Name(node.op)});
     return absl::OkStatus();
   }
 
@@ -164,6 +187,7 @@ class ProgramWriter {
   TaskCalls task_calls_;
   Chain chain_;
   std::map<std::string, int> kernel_numbers_;
+  std::map<std::string, std::deque<std::pair<Op, int>>> op_kernels_;
 };
 
 }  // namespace

@@ -8,6 +8,9 @@
 
 namespace hone {
 
+// A buffer with more neighbours goes on top of all, so that a very wide graph does not cost the square of its size.
+constexpr int kMaxNeighbours = 512;
+
 WorkspacePlan PlanWorkspace(const std::vector<Lifetime>& buffers) {
   Shape order = Iota(std::ssize(buffers));
   std::ranges::stable_sort(order, std::greater(), [&](int64_t index) { return buffers[index].bytes; });
@@ -20,14 +23,16 @@ WorkspacePlan PlanWorkspace(const std::vector<Lifetime>& buffers) {
     const Lifetime& buffer = buffers[index];
     if (buffer.last < buffer.first || buffer.bytes == 0) continue;
     std::vector<std::pair<int64_t, int64_t>> taken;
+    int neighbours = 0;
     for (const auto& [longest, by_start] : placed) {
       for (auto other = by_start.lower_bound(buffer.first - longest);
-           other != by_start.end() && other->first <= buffer.last; ++other) {
+           other != by_start.end() && other->first <= buffer.last && ++neighbours <= kMaxNeighbours; ++other) {
         const int64_t start = plan.offsets[other->second];
         if (buffers[other->second].last >= buffer.first)
           taken.emplace_back(start, start + RoundUp(buffers[other->second].bytes, kAlignment));
       }
     }
+    if (neighbours > kMaxNeighbours) taken = {{0, plan.bytes}};
     std::ranges::sort(taken);
     int64_t& offset = plan.offsets[index];
     for (const auto& [start, end] : taken) {
@@ -35,9 +40,7 @@ WorkspacePlan PlanWorkspace(const std::vector<Lifetime>& buffers) {
       offset = std::max(offset, end);
     }
     plan.bytes = std::max(plan.bytes, offset + RoundUp(buffer.bytes, kAlignment));
-    int64_t longest = 1;
-    while (longest < buffer.last - buffer.first) longest *= 2;
-    placed[longest].emplace(buffer.first, index);
+    placed[PowerOfTwoFrom(buffer.last - buffer.first)].emplace(buffer.first, index);
   }
   return plan;
 }

@@ -48,7 +48,4 @@ KernelCode MakeKernel(const KernelSpec& spec);
 // The layer's weights, biases, multipliers and zero points, in the order in which the kernel reads them.
 std::string PackWeights(const Layer& layer, const KernelSpec& spec);
 
-// A kernel without operands that does nothing but dot steps, `macs` multiply-adds for each unit.
-KernelCode MakePeakProbe(const Isa& isa, int64_t& macs);
-
 }  // namespace hone

@@ -1,14 +1,12 @@
 #include "src/codegen/copies.h"
 
-#include <bit>
+#include "src/base/arithmetic.h"
 
 namespace hone {
 namespace {
 
 // Up to this many rows or columns, one shuffle weaves or unweaves them all.
 constexpr int64_t kFew = 4;
-
-int64_t PowerOfTwoUpTo(int64_t limit) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(limit))); }
 
 Pointer At(const Matrix& matrix, Index row, Index column) {
   return matrix.start + (row * matrix.stride + column) * SizeOf(matrix.dtype);

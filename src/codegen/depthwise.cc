@@ -3,11 +3,13 @@
 //   for each unit (a band of rows by a block of channels), block of columns, and strip of `tile_rows` output rows:
 //     interleave the strip's input rows into bundles, padding included
 //     for each channel tile, for each tile of pixels:
-//       sums = bias;  for each kernel column, bundle: sums[row][pixel] += dot(bundle[pixel + column], weights[row,
-//       bundle, column]) requantize and store
-#include <bit>
+//       sums = bias
+//       for each kernel column, for each bundle:
+//         sums[row][pixel] += dot(bundle[pixel + column], weights[row, bundle, column])
+//       requantize and store
 #include <map>
 
+#include "src/base/arithmetic.h"
 #include "src/codegen/conv_emitters.h"
 #include "src/codegen/copies.h"
 #include "src/codegen/packing.h"
@@ -32,7 +34,7 @@ struct DepthwiseScratch {
     // The last vector of a channel tile may be partly empty, and then reads past its column.
     bundle_bytes = RoundUp(plan.span * plan.block_channels * cell_bytes, kAlignment) + kAlignment;
     bundles = layout.Reserve(std::ssize(plan.bundles) * bundle_bytes);
-    padding_bytes = task.height().pad_before() + task.height().pad_after() > 0 ? plan.span * pixel_bytes : 0;
+    padding_bytes = IsPadded(task.height()) ? plan.span * pixel_bytes : 0;
     padding_row = layout.Reserve(padding_bytes);
     staged = layout.Reserve(plan.staged ? plan.staged_rows * task.width().size() * pixel_bytes : 0);
     output = layout.Reserve(Tail::BufferBytes(task, plan.bands.size * OutputWidth(task)));
@@ -115,8 +117,7 @@ class DepthwiseEmitter {
 
   void InterleaveRun(const std::vector<Pointer>& rows, Index from, int64_t count, Pointer to) {
     const int64_t widest = std::max<int64_t>(v_.lanes() * dot_.depth, 16 / SizeOf(stored_));
-    const int64_t chunk = std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))),
-                                              16 / SizeOf(stored_), widest);
+    const int64_t chunk = std::clamp<int64_t>(PowerOfTwoUpTo(count), 16 / SizeOf(stored_), widest);
     v_.ForOverlappingTiles(count, chunk, [&](Index start, int64_t size) {
       const Index offset = from + start * SizeOf(stored_);
       Vecs loaded;

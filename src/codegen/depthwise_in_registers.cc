@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kVectors = 4;
 
 int64_t PaddingRowBytes(const Task& task) {
-  const bool padded = task.height().pad_before() + task.height().pad_after() > 0;
+  const bool padded = IsPadded(task.height());
   return padded ? task.width().size() * task.input_channels() : 0;
 }
 

@@ -1,14 +1,9 @@
-#include <bit>
 
+#include "src/base/arithmetic.h"
 #include "src/codegen/loop_nest.h"
 #include "src/codegen/op_kernels.h"
 
 namespace hone {
-
-Formula UnaryFormula(DType input, const std::function<Expr(Expr)>& write) {
-  Formula formula;
-  return write(Expr::Input(formula, 0, input)).Finish();
-}
 
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   const TensorType& result = types.out[0];
@@ -20,7 +15,7 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       v.ForTiles(inner.size, v.lanes(), [&](Index start, int64_t count) {
-        const auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+        const int64_t lanes = PowerOfTwoFrom(count);
         const auto address = [&](size_t i, DType dtype) {
           return arguments.operands[i] + (offsets[i] + start * inner.strides[i]) * SizeOf(dtype);
         };

@@ -3,10 +3,11 @@
 //   for each unit (a block of pixels by a block of channels):
 //     stage the block's input rows, and sum each pixel's inputs if the weights have a zero point
 //     for each group, pixel tile and channel tile (the last two in either order):
-//       sums = bias;  for each segment, for each step: sums[pixel][vector] += dot(input[pixel][step],
-//       panel[step][vector]) requantize and store
-#include <bit>
+//       sums = bias
+//       for each segment, for each step: sums[pixel][vector] += dot(input[pixel][step], panel[step][vector])
+//       requantize and store
 
+#include "src/base/arithmetic.h"
 #include "src/codegen/conv_emitters.h"
 #include "src/codegen/copies.h"
 #include "src/codegen/loop_nest.h"
@@ -215,8 +216,7 @@ class GemmEmitter {
   Vec SumWindow(const PixelTile& pixel) {
     const int64_t length = plan_.segment_length;
     const int64_t depth = dot_.depth / dot_.pixels / dot_.spread;
-    const int64_t lanes =
-        std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))) / depth, 4, v_.lanes());
+    const int64_t lanes = std::clamp<int64_t>(PowerOfTwoUpTo(length) / depth, 4, v_.lanes());
     const int64_t chunk = lanes * depth;
     const auto add = [&](Vec sum, Vec values, int64_t first, int64_t end) {
       Shape ones(chunk);

@@ -1,5 +1,4 @@
 // Pooling and bilinear resizing, vectorized over channels. A unit is an output row.
-#include <bit>
 #include <cmath>
 
 #include "src/base/arithmetic.h"
@@ -27,7 +26,7 @@ void EmitPoolPixel(VectorBuilder& v, const op::Pool& pool, const TensorType& ima
   const TapRange rows = TapsInside(pool.window[0], top, shape[1]);
   const TapRange columns = TapsInside(pool.window[1], left, shape[2]);
   const DType total_type = pool.rescale ? DType::kInt32 : image.dtype;
-  const auto tile = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(shape[3])));
+  const int64_t tile = PowerOfTwoUpTo(shape[3]);
   v.ForOverlappingTiles(
       shape[3], std::min(tile, 4 * v.vector_bytes() / SizeOf(total_type)), [&](Index channel, int64_t lanes) {
         Vec total = v.ForCarrying(
@@ -84,7 +83,7 @@ void EmitColumnSums(VectorBuilder& v, const op::Pool& pool, const op::Rescale& r
 void EmitAverageOfColumnSums(VectorBuilder& v, const WindowAxis& window, int64_t channels, Pointer sums, Vec multiplier,
                              const OutputRange& range, const std::function<void(Index channel, Vec)>& store) {
   v.ForOverlappingTiles(channels, v.vector_bytes(), [&](Index channel, int64_t count) {
-    const auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+    const int64_t lanes = PowerOfTwoFrom(count);
     Vec total = v.Splat(DType::kInt16, 0, lanes);
     for (int64_t kx = 0; kx < window.kernel; ++kx)
       total =
@@ -172,7 +171,7 @@ KernelCode MakeOpKernel(const op::Resize& resize, const OpTypes& types) {
       v.For(result.shape[2], [&](Index x) {
         const Pointer tap = column_taps + x * kTapBytes;
         const std::array<Index, 2> columns = EndsOf(v, tap);
-        const auto tile = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(channels)));
+        const int64_t tile = PowerOfTwoUpTo(channels);
         v.ForOverlappingTiles(channels, std::min(tile, v.lanes()), [&](Index channel, int64_t lanes) {
           const auto load = [&](Index column) {
             return v.Load(arguments.scratch + (column * channels + channel) * 4, DType::kFloat32, lanes);

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "absl/strings/str_split.h"
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
 
@@ -13,8 +14,7 @@ LLD_HAS_DRIVER(elf)
 
 namespace hone {
 
-absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname,
-                                              bool allow_undefined) {
+absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname) {
   // lld puts its output in place by renaming, so it needs a real folder.
   std::error_code error;
   std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
@@ -24,19 +24,10 @@ absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_vie
     return ErrnoError("cannot make a folder in '" + temporary.string() + "'; set TMPDIR");
   const std::string output = folder + "/library.so";
 
-  std::vector<std::string> words = {"ld.lld",
-                                    "-shared",
-                                    "--threads=1",
-                                    "--as-needed",
-                                    "--eh-frame-hdr",
-                                    "-z",
-                                    allow_undefined ? "undefs" : "defs",
-                                    "-z",
-                                    "now",
-                                    "-soname",
-                                    soname,
-                                    "-o",
-                                    output};
+  // Writing to a mapped file on a full disk would end in SIGBUS.
+  std::vector<std::string> words =
+      absl::StrSplit("ld.lld -shared --threads=1 --as-needed --eh-frame-hdr --no-mmap-output-file -z defs -z now", ' ');
+  words.insert(words.end(), {"-soname", soname, "-o", output});
   std::vector<FileDescriptor> files;
   absl::Status status;
   for (const absl::string_view input : inputs) {

@@ -9,9 +9,8 @@
 
 namespace hone {
 
-// `inputs` are object files and shared libraries. A symbol that none defines is an error, unless `allow_undefined`.
-absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname,
-                                              bool allow_undefined = false);
+// `inputs` are object files and shared libraries. A symbol that none defines is an error.
+absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname);
 
 absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name);
 

@@ -37,7 +37,4 @@ KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types);
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types);
 KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types);
 
-// A formula of one input, for emitters to evaluate.
-Formula UnaryFormula(DType input, const std::function<Expr(Expr)>& write);
-
 }  // namespace hone

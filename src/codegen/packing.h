@@ -1,8 +1,7 @@
 // The layout of packed weights, which the packer writes and the emitters read.
 //
 //   header | table, if any | for each group (depthwise: channel block), for each channel tile:
-//              biases | multipliers and offsets, if needed | weight zero points, if per channel | for each step: a
-//              panel
+//     biases | multipliers and offsets, if needed | weight zero points, if per channel | for each step: a panel
 //
 // Each part has one entry for each lane of the tile's vectors, with zeros beyond the last channel. An entry of a panel
 // is the `dot.depth` weights that the lane multiplies in that step. Where a channel takes several lanes, its scalars

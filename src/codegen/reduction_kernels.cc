@@ -1,7 +1,7 @@
 // The input is seen as [outer, count, inner], and a unit is one index of `outer`.
-#include <bit>
 #include <cmath>
 
+#include "src/base/arithmetic.h"
 #include "src/codegen/op_kernels.h"
 
 namespace hone {
@@ -10,8 +10,7 @@ namespace {
 constexpr int64_t kLanes = op::Reduce::kSumLanes;
 
 int64_t InnerTile(const VectorBuilder& v, int64_t inner, DType dtype) {
-  return std::min(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(inner))),
-                  4 * v.vector_bytes() / SizeOf(dtype));
+  return std::min(PowerOfTwoUpTo(inner), 4 * v.vector_bytes() / SizeOf(dtype));
 }
 
 // Combines `count` values into one lane. `load` gives `lanes` of them from `start` on.
@@ -40,7 +39,7 @@ Vec ArgOfRun(VectorBuilder& v, const op::ArgExtreme& arg, Pointer input, DType d
     return v.Add(value, arg.last ? position : v.Sub(v.Splat(kKey, kPositions - 1, lanes), position));
   };
   // Values that are seen twice do no harm here, so the last vector overlaps the one before it.
-  const int64_t lanes = std::min(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))), v.lanes());
+  const int64_t lanes = std::min(PowerOfTwoUpTo(count), v.lanes());
   const Vec best = v.ForCarrying(0, (count - 1) / lanes, {key(count - lanes, lanes)}, [&](Index i, Vecs so_far) {
     return Vecs{v.Max(key(i * lanes, lanes), so_far[0])};
   })[0];

@@ -104,9 +104,7 @@ Vec VectorBuilder::Splat(DType dtype, double value, int64_t lanes) {
 }
 
 Vec VectorBuilder::SplatIndex(Index value, DType dtype, int64_t lanes) {
-  llvm::Value* scalar = ToLlvm(ir(), value);
-  scalar = IsFloat(dtype) ? ir().CreateSIToFP(scalar, ir().getFloatTy())
-                          : ir().CreateTrunc(scalar, TypeOf(dtype, 1)->getScalarType());
+  llvm::Value* scalar = ir().CreateTrunc(ToLlvm(ir(), value), TypeOf(dtype, 1)->getScalarType());
   return {ir().CreateVectorSplat(static_cast<unsigned>(lanes), scalar), dtype, lanes};
 }
 

@@ -55,6 +55,18 @@ Formula Expr::Finish() const {
   return kept;
 }
 
+Formula MakeFormula(const std::vector<DType>& inputs, const std::function<Expr(const std::vector<Expr>&)>& write) {
+  Formula formula;
+  std::vector<Expr> values;
+  values.reserve(inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) values.push_back(Expr::Input(formula, i, inputs[i]));
+  return write(values).Finish();
+}
+
+Formula UnaryFormula(DType input, const std::function<Expr(Expr)>& write) {
+  return MakeFormula({input}, [&](const std::vector<Expr>& in) { return write(in[0]); });
+}
+
 absl::Status CheckFormula(const Formula& formula, const std::vector<DType>& inputs) {
   for (const Step& step : formula) {
     const auto arg = [&](int i) { return formula[step.args[i]].dtype; };

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "src/graph/tensor_type.h"
@@ -83,6 +84,10 @@ HONE_BINARY_EXPR(Equal, StepOp::kEqual, DType::kBool)
 inline Expr Select(Expr condition, Expr a, Expr b) { return condition.Then(StepOp::kSelect, a.dtype(), {a, b}); }
 inline Expr Not(Expr x) { return Equal(x, 0); }
 inline Expr Clamped(Expr x, double low, double high) { return Min(Max(x, low), high); }
+
+// What `write` makes of inputs of these types.
+Formula MakeFormula(const std::vector<DType>& inputs, const std::function<Expr(const std::vector<Expr>&)>& write);
+Formula UnaryFormula(DType input, const std::function<Expr(Expr)>& write);
 
 // Whether each step's arguments have the types that it needs.
 absl::Status CheckFormula(const Formula& formula, const std::vector<DType>& inputs);

@@ -9,6 +9,7 @@ using Types = std::vector<TensorType>;
 using Inferred = absl::StatusOr<Types>;
 
 constexpr int64_t kMaxWindow = 1 << 20;
+constexpr int64_t kMaxDepth = 1 << 24;
 
 absl::Status CheckRank(const TensorType& type, int64_t rank) {
   if (type.rank() == rank) return absl::OkStatus();
@@ -122,6 +123,10 @@ Inferred Infer(const op::Conv& conv, const Types& in) {
   }
   if (filter[1] != conv.window[0].kernel || filter[2] != conv.window[1].kernel) {
     return Invalid("its kernel size does not match its weights");
+  }
+  if (const int64_t depth = Product(filter, 1); depth > kMaxDepth) {
+    return Invalid("each of its outputs is a sum of ", depth, " products, which is too deep; the limit is ", kMaxDepth,
+                   ". Pool its input first, or split the layer");
   }
   if (in[2].shape != Shape{filter[0]}) {
     return Invalid("its bias has shape ", ToString(in[2].shape), " for ", filter[0], " output channels");
@@ -331,6 +336,18 @@ absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vect
   HONE_ASSIGN_OR_RETURN(Types outputs, std::visit([&](const auto& kind) { return Infer(kind, inputs); }, op));
   for (const TensorType& type : outputs) HONE_RETURN_IF_ERROR(CheckLimits(type));
   return outputs;
+}
+
+FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point) {
+  const int64_t depth = Product(weights.shape(), 1);
+  const uint8_t flip = IsSigned(weights.dtype()) ? 128 : 0;  // Reads either type as uint8.
+  FilterSums sums;
+  for (const uint8_t bits : weights.As<uint8_t>().subspan(channel * depth, depth)) {
+    const int64_t weight = (bits ^ flip) - flip - zero_point;
+    sums.positive += std::max<int64_t>(weight, 0);
+    sums.negative += std::max<int64_t>(-weight, 0);
+  }
+  return sums;
 }
 
 Shape ImageShape(const op::Conv& conv, const Shape& input) {

@@ -4,6 +4,7 @@
 // are marked "fused". Images are NHWC.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 #include <string>
@@ -27,6 +28,10 @@ struct WindowAxis {
   int64_t extent() const { return (kernel - 1) * dilation + 1; }
   int64_t Outputs(int64_t size) const { return (size + pad_before + pad_after - extent()) / stride + 1; }
   int64_t InputAt(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad_before; }
+  // How many of an output's taps lie before the input cell `limit`.
+  int64_t TapsBelow(int64_t output, int64_t limit) const {
+    return std::min((std::max<int64_t>(limit - InputAt(output, 0), 0) + dilation - 1) / dilation, kernel);
+  }
 };
 using Window = std::array<WindowAxis, 2>;  // Height, width.
 
@@ -38,6 +43,7 @@ namespace op {
 // A formula over inputs that broadcast as in numpy.
 struct Map {
   Formula formula;
+  bool operator==(const Map&) const = default;
 };
 
 // table[x] for an 8-bit x, indexed by its bits.
@@ -96,7 +102,9 @@ struct Conv {
 };
 
 // [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
-struct MatMul {};
+struct MatMul {
+  bool operator==(const MatMul&) const = default;
+};
 
 // Maps 8-bit values that were combined as they are stored to the output: (value - input_zero_point) * ratio.
 struct Rescale {
@@ -120,6 +128,7 @@ struct Reduce {
   enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct } kind = kSum;
   int64_t first_axis = 0;
   int64_t end_axis = 0;
+  bool operator==(const Reduce&) const = default;
 };
 
 // The int64 position of the extreme along `axis`, which stays with size 1.
@@ -147,6 +156,7 @@ struct Reshape {
 // Output axis i is input axis permutation[i].
 struct Transpose {
   Shape permutation;
+  bool operator==(const Transpose&) const = default;
 };
 
 // output[i] = input[starts + i * steps]. A step of 0 repeats, and a negative one reverses.
@@ -154,12 +164,14 @@ struct Slice {
   Shape starts;
   Shape steps;
   Shape shape;
+  bool operator==(const Slice&) const = default;
 };
 
 // The second input is the scalar to pad with.
 struct Pad {
   Shape before;
   Shape after;
+  bool operator==(const Pad&) const = default;
 };
 
 struct Concat {
@@ -169,6 +181,7 @@ struct Concat {
 // Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range is clamped.
 struct Gather {
   int64_t axis = 0;
+  bool operator==(const Gather&) const = default;
 };
 
 // The last axis of the indices addresses the axes of the data that follow its first `batch_axes`.
@@ -216,6 +229,16 @@ const char* Name(const Op& op);
 
 // The types of the outputs. Fails if the inputs do not suit the operator; once it passes, no index goes out of range.
 absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vector<TensorType>& inputs);
+
+// The magnitudes of one output channel's 8-bit weights, less their zero point, summed by sign.
+struct FilterSums {
+  int64_t positive = 0;
+  int64_t negative = 0;
+
+  // No sum of their products with bytes is larger.
+  int64_t reach() const { return UINT8_MAX * (positive + negative); }
+};
+FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point);
 
 // The input of a convolution as [N,H,W,C], whatever its layout or rank.
 Shape ImageShape(const op::Conv& conv, const Shape& input);

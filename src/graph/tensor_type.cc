@@ -97,12 +97,14 @@ std::string ToString(const Shape& shape) {
 std::string ToString(const TensorType& type) { return absl::StrCat(Name(type.dtype), " ", ToString(type.shape)); }
 
 absl::Status CheckLimits(const TensorType& type) {
-  if (type.rank() > kMaxRank) return Invalid("a rank of ", type.rank(), " is too large; the limit is ", kMaxRank);
+  if (type.rank() > kMaxRank)
+    return Invalid("a rank of ", type.rank(), " is too large; the limit is ", kMaxRank,
+                   ". Merge some axes with a reshape");
   int64_t bytes = SizeOf(type.dtype);
   for (const int64_t size : type.shape) {
     if (size < 0) return Invalid("shape ", ToString(type.shape), " has a negative size");
     if (size > kMaxTensorBytes || (bytes *= std::max<int64_t>(size, 1)) > kMaxTensorBytes) {
-      return Invalid("a tensor of ", ToString(type), " is too large; the limit is 2 GiB");
+      return Invalid("a tensor of ", ToString(type), " is too large; the limit is 2 GiB. Use a smaller batch or input");
     }
   }
   return absl::OkStatus();

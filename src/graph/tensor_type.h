@@ -16,7 +16,7 @@ int64_t SizeOf(DType dtype);
 const char* Name(DType dtype);
 inline bool IsFloat(DType dtype) { return dtype == DType::kFloat32; }
 inline bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
-// REQUIRES: `dtype` is not float.
+// For float32, those of int64.
 int64_t Lowest(DType dtype);
 int64_t Highest(DType dtype);
 inline bool IsSigned(DType dtype) { return Lowest(dtype) < 0; }

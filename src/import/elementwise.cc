@@ -20,10 +20,7 @@ Converter Folding(StepOp op) {
 }
 
 Converter Clamping(op::Clamp clamp) {
-  return [clamp](const Operands& n) {
-    if (IsFloat(n.b.dtype(n.in(0)))) return n.b.Add(clamp, {n.in(0)});
-    return n.b.Map(n.in(0), [&](Expr x) { return Clamped(x, clamp.min, clamp.max); });
-  };
+  return [clamp](const Operands& n) { return n.b.Clamp(n.in(0), clamp); };
 }
 
 TensorId Power(const Operands& n) {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "src/import/session.h"
+#include "src/import/operands.h"
 
 namespace hone {
 

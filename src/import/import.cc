@@ -7,12 +7,12 @@
 
 namespace hone {
 
-absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& folder,
+absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
                                           const ImportOptions& options) {
   const bool tflite = bytes.size() >= 8 && bytes.compare(4, 4, "TFL3") == 0;
   if (!tflite) HONE_RETURN_IF_ERROR(CheckForOtherFormats(bytes));
   ImportSession session(options);
-  const absl::Status read = tflite ? ImportTflite(bytes, session) : ImportOnnx(bytes, folder, session);
+  const absl::Status read = tflite ? ImportTflite(bytes, session) : ImportOnnx(bytes, path, session);
   if (!read.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));
   HONE_RETURN_IF_ERROR(read);
   HONE_ASSIGN_OR_RETURN(ImportedModel model, session.Finish());
@@ -21,12 +21,18 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
   return model;
 }
 
-absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options) {
+absl::StatusOr<std::string> ReadModelFile(const std::filesystem::path& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     return WithContext(RefuseFolder(std::filesystem::exists(path / "saved_model.pb", ignored)), path.string());
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  absl::StatusOr<ImportedModel> model = ImportModel(bytes, path.has_parent_path() ? path.parent_path() : ".", options);
+  absl::StatusOr<std::string> bytes = ReadFile(path);
+  if (!absl::IsInvalidArgument(bytes.status())) return bytes;
+  return Invalid(bytes.status().message(), ". Quantize the model, or split it into several");
+}
+
+absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options) {
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(path));
+  absl::StatusOr<ImportedModel> model = ImportModel(bytes, path, options);
   if (!model.ok()) return WithContext(model.status(), path.string());
   return model;
 }

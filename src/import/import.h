@@ -11,7 +11,8 @@
 namespace hone {
 
 struct ImportOptions {
-  // Shapes for inputs, by name. Needed where the file leaves any size but the batch unknown.
+  // Shapes for inputs, by name. Needed where the file leaves any size but the batch unknown. The empty name stands
+  // for a model's only input.
   std::map<std::string, Shape> shapes;
   // Whether `shapes` may also name inputs of other models.
   bool allow_other_shapes = false;
@@ -24,17 +25,14 @@ struct ImportedModel {
   std::vector<std::string> notices;  // Choices made for the user, such as a batch of 1.
 };
 
+absl::StatusOr<std::string> ReadModelFile(const std::filesystem::path& path);
+
 // A node that hone cannot run does not fail the import: it is marked in Graph::origins, and what follows it is imported
 // as far as shapes are known.
 absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options);
 
-// The files that an ONNX model keeps weights in, relative to its folder. None for a file that cannot be read as one.
-std::vector<std::filesystem::path> ExternalDataFiles(const std::string& bytes);
-// Whether a path leads nowhere but down from the folder that it starts in.
-bool StaysInFolder(const std::filesystem::path& path);
-
-// ONNX external data is looked for in `folder`, and nowhere else.
-absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& folder,
+// `path` is where the bytes came from, for ONNX external data.
+absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
                                           const ImportOptions& options);
 
 }  // namespace hone

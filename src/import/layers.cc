@@ -82,6 +82,7 @@ void PadSame(WindowAxis& window, int64_t size, bool odd_cell_first) {
 TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weights, std::optional<TensorId> bias) {
   if (!HasRank(b, weights, 4)) return kNoTensor;
   const TensorType bias_type = {conv.integer ? DType::kInt32 : b.dtype(x), {b.shape(weights)[0]}};
+  if (!IsListable(b, bias_type.elements())) return kNoTensor;
   return b.Add(conv, {x, weights, bias ? ReshapeInferring(b, *bias, {-1}) : b.Constant(Array(bias_type))});
 }
 
@@ -150,11 +151,10 @@ TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, Tensor
   for (int axis = 0; axis < 2 && kind == op::Pool::kAverage; ++axis) {
     const WindowAxis& w = window[axis];
     const int64_t end = b.shape(x)[axis + 1] + counted[axis].pad_after;
+    if (!IsListable(b, types->front().shape[axis + 1])) return kNoTensor;
     for (int64_t output = 0; output < types->front().shape[axis + 1]; ++output) {
-      const auto taps_below = [&](int64_t limit) {
-        return std::min(CeilDiv(std::max<int64_t>(limit - w.InputAt(output, 0), 0), w.dilation), w.kernel);
-      };
-      pool.divisors[axis].push_back(std::max<int64_t>(taps_below(end) - taps_below(-counted[axis].pad_before), 1));
+      const int64_t cells = w.TapsBelow(output, end) - w.TapsBelow(output, -counted[axis].pad_before);
+      pool.divisors[axis].push_back(std::max<int64_t>(cells, 1));
     }
   }
   return b.Add(pool, {x});

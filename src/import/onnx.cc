@@ -1,11 +1,12 @@
 // Reads the structure of an ONNX file. Its operators are in the onnx_*.cc files beside this one.
-#include <set>
 #include <unordered_map>
 
-#include "onnx/onnx_pb.h"
+#include "absl/strings/match.h"
 #include "src/base/text.h"
+#include "src/import/onnx_file.h"
 #include "src/import/onnx_node.h"
 #include "src/import/onnx_tensor.h"
+#include "src/import/session.h"
 
 namespace hone {
 namespace {
@@ -25,37 +26,18 @@ const OnnxConverters& Converters() {
 
 // Operators that hone cannot run, but can see past in a file that declares no inner shapes.
 bool KeepsType(const std::string& type) {
-  static const auto& kTypes = *new std::set<std::string>{"Acos",
-                                                         "Acosh",
-                                                         "Asin",
-                                                         "Asinh",
-                                                         "Atan",
-                                                         "Atanh",
-                                                         "BitShift",
-                                                         "Celu",
-                                                         "Cos",
-                                                         "Cosh",
-                                                         "CumSum",
-                                                         "Hardmax",
-                                                         "LRN",
-                                                         "MeanVarianceNormalization",
-                                                         "ReverseSequence",
-                                                         "ScatterElements",
-                                                         "ScatterND",
-                                                         "Shrink",
-                                                         "Sin",
-                                                         "Sinh",
-                                                         "Tan",
-                                                         "Trilu"};
-  return kTypes.contains(type);
+  return absl::StrContains(
+      " Acos Acosh Asin Asinh Atan Atanh BitShift Celu Cos Cosh CumSum Hardmax LRN MeanVarianceNormalization"
+      " ReverseSequence ScatterElements ScatterND Shrink Sin Sinh Tan Trilu ",
+      " " + type + " ");
 }
 
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 class OnnxImporter {
  public:
-  OnnxImporter(const onnx::ModelProto& model, std::filesystem::path folder, ImportSession& session)
-      : graph_(model.graph()), folder_(std::move(folder)), session_(session), b_(session.builder()) {
+  OnnxImporter(const onnx::ModelProto& model, std::filesystem::path path, ImportSession& session)
+      : graph_(model.graph()), path_(std::move(path)), session_(session), b_(session.builder()) {
     for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
       if (IsDefaultDomain(opset.domain())) opset_ = opset.version();
     }
@@ -124,7 +106,7 @@ class OnnxImporter {
   absl::StatusOr<TensorId> AddConstant(int value) {
     const auto initializer = initializers_.find(value);
     if (initializer == initializers_.end()) return kNoTensor;
-    HONE_ASSIGN_OR_RETURN(Array array, ReadOnnxTensor(*initializer->second, folder_));
+    HONE_ASSIGN_OR_RETURN(Array array, ReadOnnxTensor(*initializer->second, path_));
     return b_.Constant(std::move(array));
   }
 
@@ -147,7 +129,7 @@ class OnnxImporter {
     if (attribute.has_s()) {
       node.texts[name] = Printable(attribute.s());
     } else if (attribute.has_t()) {
-      absl::StatusOr<Array> tensor = ReadOnnxTensor(attribute.t(), folder_);
+      absl::StatusOr<Array> tensor = ReadOnnxTensor(attribute.t(), path_);
       if (!tensor.ok()) b_.Fail(tensor.status());
       node.numbers[name] = tensor.value_or(Array());
     } else if (attribute.has_f() || attribute.type() == onnx::AttributeProto::FLOAT) {
@@ -185,7 +167,7 @@ class OnnxImporter {
   }
 
   const onnx::GraphProto& graph_;
-  std::filesystem::path folder_;
+  std::filesystem::path path_;
   ImportSession& session_;
   GraphBuilder& b_;
   int64_t opset_ = 1;
@@ -208,16 +190,10 @@ float OnnxNode::Float(const std::string& name, float absent) const {
   return Has(name) && numbers.at(name).size() > 0 ? numbers.at(name).FloatAt(0) : absent;
 }
 
-absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& folder, ImportSession& session) {
+absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& path, ImportSession& session) {
   onnx::ModelProto model;
-  // Writers put the opsets after the graph, so a file that lacks them was cut between two fields.
-  if (model.ParseFromString(bytes) && model.has_graph() && (model.ir_version() < 3 || !model.opset_import().empty())) {
-    return OnnxImporter(model, folder, session).Run();
-  }
-  if (model.has_ir_version())
-    return Invalid("this ONNX file is truncated or damaged. Download or export the model again");
-  return Invalid(
-      "this is neither a TFLite nor an ONNX model, or it is truncated. Convert the model to one of those formats");
+  HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, model));
+  return OnnxImporter(model, path, session).Run();
 }
 
 }  // namespace hone

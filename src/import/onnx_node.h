@@ -1,11 +1,11 @@
-// One ONNX node, as its converter sees it. Protobuf's heavy headers stay in onnx.cc.
+// One ONNX node, as its converter sees it. Converters are spared protobuf's heavy headers.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <string>
 
-#include "src/import/session.h"
+#include "src/import/operands.h"
 
 namespace hone {
 

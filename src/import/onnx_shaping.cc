@@ -102,6 +102,7 @@ TensorId GatherElements(Call n) {
   if (!axis || !HasRank(b, n.in(0), std::ssize(shape))) return kNoTensor;
   TensorIds coordinates;
   for (int64_t along = 0; along < std::ssize(shape); ++along) {
+    if (along != *axis && !IsListable(b, shape[along])) return kNoTensor;
     Shape column(shape.size() - along, 1);
     column[0] = shape[along];
     const TensorId index = along == *axis ? b.Convert(n.in(1), DType::kInt64)

@@ -11,7 +11,7 @@ class TensorProto;
 
 namespace hone {
 
-// 16-bit and 64-bit floats become float32, and 4-bit integers become 8-bit ones. External data must lie in `folder`.
-absl::StatusOr<Array> ReadOnnxTensor(const onnx::TensorProto& tensor, const std::filesystem::path& folder);
+// 16-bit and 64-bit floats become float32, and 4-bit integers become 8-bit ones. `model` is the file that it is in.
+absl::StatusOr<Array> ReadOnnxTensor(const onnx::TensorProto& tensor, const std::filesystem::path& model);
 
 }  // namespace hone

@@ -1,8 +1,5 @@
 #include "src/import/session.h"
 
-#include <bit>
-#include <cmath>
-#include <cstring>
 #include <queue>
 
 #include "absl/strings/str_join.h"
@@ -48,11 +45,18 @@ absl::StatusOr<std::vector<int>> SortNodes(const std::vector<FileNode>& nodes, c
 
 }  // namespace
 
+absl::Status CheckNodeCount(int64_t nodes) {
+  if (nodes <= kMaxNodes) return absl::OkStatus();
+  return Invalid("the graph is too large; the limit is ", kMaxNodes, " nodes. Split the model into several");
+}
+
 absl::StatusOr<Shape> ImportSession::AddInput(int value, const std::string& name, const TensorType& declared,
                                               bool has_rank) {
   const std::string what = absl::StrCat("input '", Printable(name), "'");
   TensorType type = declared;
-  if (const auto given = options_.shapes.find(name); given != options_.shapes.end()) {
+  auto given = options_.shapes.find(name);
+  if (given == options_.shapes.end() && builder_.graph().inputs.empty()) given = options_.shapes.find("");
+  if (given != options_.shapes.end()) {
     if (has_rank && given->second.size() != type.shape.size()) {
       return Invalid(what, " has shape ", ToString(type.shape), ", and --shape gives ", ToString(given->second),
                      ", with another number of axes");
@@ -143,12 +147,13 @@ absl::Status ImportSession::AddNodes(const std::vector<FileNode>& nodes, const F
   std::vector<std::string> names;
   for (const Port& input : builder_.graph().inputs) names.push_back(input.name);
   for (const auto& [name, shape] : options_.shapes) {
-    if (std::ranges::count(names, Printable(name)) == 0 && !options_.allow_other_shapes) {
+    if (name.empty() && names.size() != 1)
+      return Invalid("--shape needs NAME= before the sizes, since the inputs are '", absl::StrJoin(names, "', '"), "'");
+    if (!name.empty() && std::ranges::count(names, Printable(name)) == 0 && !options_.allow_other_shapes) {
       return Invalid("--shape names '", name, "', but the inputs are '", absl::StrJoin(names, "', '"), "'");
     }
   }
-  if (std::ssize(nodes) > kMaxNodes)
-    return Invalid("a graph of ", nodes.size(), " nodes is too large; the limit is ", kMaxNodes);
+
   for (const FileNode& node : nodes) builder_.graph().origins.push_back(node.origin);
   HONE_ASSIGN_OR_RETURN(const std::vector<int> order, SortNodes(nodes, reader));
   for (const int index : order) HONE_RETURN_IF_ERROR(AddNode(index, nodes[index], reader));
@@ -165,53 +170,6 @@ absl::Status ImportSession::AddOutput(int value, const FileReader& reader) {
 absl::StatusOr<ImportedModel> ImportSession::Finish() {
   if (builder_.graph().outputs.empty()) return Invalid("the model has no outputs");
   return ImportedModel{.graph = builder_.Finish(), .notices = std::move(notices_)};
-}
-
-TensorId Operands::in(size_t index) const {
-  return has(index) ? inputs[index] : b.Fail(Invalid("its input number ", index + 1, " is missing"));
-}
-
-Array Operands::Known(size_t index) const {
-  if (std::optional<Array> value = b.Value(in(index))) return *value;
-  b.Fail(Unsupported("its input number ", index + 1, " must be a constant, and is known only when the model runs"));
-  return {};
-}
-
-int64_t Operands::Int(size_t index) const {
-  const Array value = Known(index);
-  if (value.size() == 1) return value.IntAt(0);
-  b.Fail(Invalid("its input number ", index + 1, " must be one number, and has shape ", ToString(value.shape())));
-  return 0;
-}
-
-Array WidenFloat16(const Shape& shape, absl::string_view bytes) {
-  const Array halves = Array::FromBytes({DType::kUInt16, shape}, bytes);
-  Array result({DType::kFloat32, shape});
-  std::ranges::transform(halves.As<uint16_t>(), result.As<float>().begin(), [](uint16_t half) {
-    // Moving the bits into place and scaling corrects the exponent's bias, for subnormal numbers too.
-    const uint32_t magnitude = (half & 0x7FFFU) << 13;
-    const float value = (half & 0x7C00) == 0x7C00 ? std::bit_cast<float>(magnitude | 0x7F800000U)
-                                                  : std::bit_cast<float>(magnitude) * 0x1p112F;
-    return (half & 0x8000) != 0 ? -value : value;
-  });
-  return result;
-}
-
-Array NarrowFloat64(const Shape& shape, absl::string_view bytes) {
-  const Array doubles = Array::FromBytes({DType::kInt64, shape}, bytes);
-  Array result({DType::kFloat32, shape});
-  std::ranges::transform(doubles.As<int64_t>(), result.As<float>().begin(),
-                         [](int64_t bits) { return static_cast<float>(std::bit_cast<double>(bits)); });
-  return result;
-}
-
-Array WidenInt4(const TensorType& type, absl::string_view bytes) {
-  Array result(type);
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const int nibble = static_cast<uint8_t>(bytes[i / 2]) >> (i % 2 * 4) & 15;
-    result.SetInt(i, IsSigned(type.dtype) && nibble > 7 ? nibble - 16 : nibble);
-  }
-  return result;
 }
 
 }  // namespace hone

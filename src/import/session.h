@@ -10,6 +10,8 @@
 namespace hone {
 
 inline constexpr int64_t kMaxNodes = 1'000'000;
+// For importers to call before they spend memory on the nodes.
+absl::Status CheckNodeCount(int64_t nodes);
 
 // A node as the file has it. Values are numbered by the importer; -1 is an absent one.
 struct FileNode {
@@ -60,28 +62,6 @@ class ImportSession {
 };
 
 absl::Status ImportTflite(const std::string& bytes, ImportSession& session);
-absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& folder, ImportSession& session);
-
-// A node's inputs, as the converters of both formats read them. Failures go to the builder.
-struct Operands {
-  GraphBuilder& b;
-  TensorIds inputs;
-
-  bool has(size_t index) const { return index < inputs.size() && inputs[index] != kNoTensor; }
-  TensorId in(size_t index) const;
-  std::optional<TensorId> optional(size_t index) const {
-    return has(index) ? std::optional(inputs[index]) : std::nullopt;
-  }
-  // For inputs that decide shapes.
-  Array Known(size_t index) const;
-  Shape Ints(size_t index) const { return Known(index).Ints(); }
-  int64_t Int(size_t index) const;
-};
-
-// Constants of types that hone does not compute in.
-Array WidenFloat16(const Shape& shape, absl::string_view bytes);
-Array NarrowFloat64(const Shape& shape, absl::string_view bytes);
-// Two values a byte, the low half first.
-Array WidenInt4(const TensorType& type, absl::string_view bytes);
+absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& path, ImportSession& session);
 
 }  // namespace hone

@@ -8,6 +8,8 @@
 namespace hone {
 namespace {
 
+constexpr int64_t kMaxListed = 1 << 24;
+
 // Bounds a count from a file before it is multiplied by a size.
 bool IsCount(GraphBuilder& b, int64_t count, int64_t least, const char* what) {
   if (count >= least && count <= kMaxTensorBytes) return true;
@@ -189,6 +191,7 @@ TensorId Pad(GraphBuilder& b, TensorId x, const Shape& before, const Shape& afte
   if (border == Border::kConstant || !b.ok() || b.type(x).elements() == 0) return padded;
   for (int64_t axis = 0; axis < std::ssize(before) && b.ok(); ++axis) {
     if (pad.before[axis] + pad.after[axis] == 0) continue;
+    if (!IsListable(b, b.shape(padded)[axis])) break;
     Shape sources = Iota(b.shape(padded)[axis]);
     const int64_t size = b.shape(x)[axis];
     for (int64_t& source : sources) source = BorderSource(source - pad.before[axis], size, border);
@@ -247,9 +250,14 @@ TensorId Range(GraphBuilder& b, const Array& start, const Array& limit, const Ar
     return IsFloat(x.dtype()) ? x.FloatAt(0) : static_cast<double>(x.IntAt(0));
   };
   const double count = std::max(std::ceil((number(limit) - number(start)) / number(step)), 0.0);
-  if (!(count <= 1 << 24)) return b.Fail(Invalid("a range of ", count, " values is too large"));
+  if (!(count <= kMaxListed)) return b.Fail(Invalid("a range of ", count, " values is too large"));
   const TensorId counter = b.Convert(b.Ints(Iota(static_cast<int64_t>(count))), start.dtype());
   return b.Binary(StepOp::kAdd, b.Binary(StepOp::kMul, counter, b.Constant(step)), b.Constant(start));
+}
+
+bool IsListable(GraphBuilder& b, int64_t cells) {
+  if (cells > kMaxListed) b.Fail(Invalid("an axis of ", cells, " is too long for it; the limit is ", kMaxListed));
+  return b.ok();
 }
 
 }  // namespace hone

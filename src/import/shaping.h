@@ -44,4 +44,7 @@ TensorId BatchToSpace(GraphBuilder& b, TensorId x, const Shape& blocks, const Sh
 // start, start + step, ... up to `limit`. All three are constant scalars.
 TensorId Range(GraphBuilder& b, const Array& start, const Array& limit, const Array& step);
 
+// Fails if a table with an entry for each of so many cells along an axis would be too large.
+bool IsListable(GraphBuilder& b, int64_t cells);
+
 }  // namespace hone

@@ -1,7 +1,8 @@
 // Reads the structure of a TFLite file. Its operators are in the tflite_*.cc files beside this one.
-#include "src/base/arithmetic.h"
 #include "src/base/text.h"
 #include "src/graph/functions.h"
+#include "src/import/encodings.h"
+#include "src/import/session.h"
 #include "src/import/tflite_node.h"
 
 namespace hone {
@@ -18,7 +19,12 @@ absl::StatusOr<DType> ToDType(int type) {
   return Unsupported("its element type (number ", type, " in the TFLite schema) is not supported");
 }
 
-bool IsStoredAsComputed(int type) { return type != kFloat16 && type != kFloat64 && type != kInt4; }
+Encoding EncodingOf(int type) {
+  return type == kFloat16   ? Encoding::kFloat16
+         : type == kFloat64 ? Encoding::kFloat64
+         : type == kInt4    ? Encoding::kNibbles
+                            : Encoding::kPlain;
+}
 
 const TfliteConverters& Converters() {
   static const TfliteConverters& converters = *[] {
@@ -46,6 +52,7 @@ class TfliteImporter {
         b_(session.builder()) {}
 
   absl::Status Run() {
+    HONE_RETURN_IF_ERROR(CheckNodeCount(Size(graph_.operators())));
     HONE_RETURN_IF_ERROR(ListNodes());
     HONE_ASSIGN_OR_RETURN(const std::vector<int> inputs, Values(graph_.inputs(), 0));
     HONE_ASSIGN_OR_RETURN(const std::vector<int> outputs, Values(graph_.outputs(), 0));
@@ -82,6 +89,8 @@ class TfliteImporter {
   }
 
   absl::Status ListNodes() {
+    // Operators may all point at one long list or name, which each would copy.
+    int64_t allowance = 16 * std::ssize(bytes_);
     for (int index = 0; index < Size(graph_.operators()); ++index) {
       const tfl::Operator& file = *graph_.operators()->Get(index);
       if (file.code_index() >= Size(model_.codes()))
@@ -94,6 +103,9 @@ class TfliteImporter {
       node.origin.type = TfliteOperatorName(std::max<int>(code.small_code(), code.code()));
       if (node.origin.type == "CUSTOM" && code.custom_name() != nullptr)
         node.origin.type = Printable(code.custom_name()->str());
+      allowance -= std::ssize(node.inputs) + std::ssize(node.outputs) + std::ssize(node.origin.name) +
+                   std::ssize(node.origin.type);
+      if (allowance < 0) return Invalid("the file is damaged: its operators list more than it can hold");
     }
     return absl::OkStatus();
   }
@@ -101,7 +113,7 @@ class TfliteImporter {
   absl::Status AddInput(int value) {
     const tfl::Tensor& tensor = TensorAt(value);
     const absl::StatusOr<DType> dtype = ToDType(tensor.type());
-    if (!dtype.ok() || !IsStoredAsComputed(tensor.type())) {
+    if (!dtype.ok() || EncodingOf(tensor.type()) != Encoding::kPlain) {
       return Unsupported("input '", Printable(RawName(value)), "' has an element type that hone does not compute in. ",
                          "Convert the model with float32 or integer inputs");
     }
@@ -141,20 +153,12 @@ class TfliteImporter {
     HONE_RETURN_IF_ERROR(CheckLimits(type));
     HONE_ASSIGN_OR_RETURN(const absl::string_view data, BufferOf(tensor));
     if (data.empty() && type.elements() > 0) return kNoTensor;
-    const int64_t bits = tensor.type() == kFloat16   ? 16
-                         : tensor.type() == kFloat64 ? 64
-                         : tensor.type() == kInt4    ? 4
-                                                     : 8 * SizeOf(dtype);
-    const int64_t needed = CeilDiv(type.elements() * bits, 8);
+    const int64_t needed = StoredBytes(type, EncodingOf(tensor.type()));
     if (std::ssize(data) < needed)
       return Invalid("it is truncated: ", ToString(type), " needs ", needed, " bytes, and it has ", data.size());
-    const absl::string_view used = data.substr(0, needed);
-    switch (tensor.type()) {
-      case kFloat16: return b_.Constant(WidenFloat16(type.shape, used));
-      case kFloat64: return b_.Constant(NarrowFloat64(type.shape, used));
-      case kInt4: return b_.Constant(WidenInt4(type, used));
-      default: return b_.Constant(Array::FromBytes(type, used));
-    }
+    const auto [shared, is_new] = decoded_.try_emplace({tensor.buffer(), tensor.type(), type.elements()});
+    if (is_new) shared->second = Decode(type, EncodingOf(tensor.type()), data.substr(0, needed));
+    return b_.Constant(shared->second.Reshaped(type.shape));
   }
 
   std::optional<Quantization> QuantizationOf(int value, const TensorType& type) {
@@ -211,6 +215,8 @@ class TfliteImporter {
   ImportSession& session_;
   GraphBuilder& b_;
   std::vector<FileNode> nodes_;
+  // By buffer, type and count, since tensors may share a buffer.
+  std::map<std::tuple<uint32_t, int, int64_t>, Array> decoded_;
   bool resized_ = false;  // The file's shapes for inner tensors do not hold.
 };
 
@@ -221,9 +227,7 @@ TensorId TfliteNode::Activate(TensorId x, int activation) const {
   if (activation == 4) return b.Map(x, Tanh);
   if (activation < 0 || activation > 4)
     return b.Fail(Unsupported("fused activation ", activation, " is not supported"));
-  const op::Clamp clamp = kClamps[activation];
-  if (IsFloat(b.dtype(x)) || activation == 0) return activation == 0 ? x : b.Add(clamp, {x});
-  return b.Map(x, [&](Expr value) { return Clamped(value, clamp.min, clamp.max); });
+  return activation == 0 ? x : b.Clamp(x, kClamps[activation]);
 }
 
 absl::Status ImportTflite(const std::string& bytes, ImportSession& session) {

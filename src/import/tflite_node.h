@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "src/import/session.h"
+#include "src/import/operands.h"
 #include "tflite_generated.h"
 
 namespace hone {

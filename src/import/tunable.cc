@@ -18,8 +18,8 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
     return Invalid(path, ": there is no quantized conv, depthwise or dense layer to tune. ",
                    !supported.ok() ? std::string(supported.message())
                    : has_float     ? absl::StrCat("The model is float, so quantize it first:\n  hone quantize ",
-                                                  ShellWord(path), " --data SAMPLES --output ",
-                                                  ShellWord(std::filesystem::path(path).stem().string() + "_int8.onnx"))
+                                                  ShellPath(path), " --data SAMPLES --output ",
+                                                  ShellPath(std::filesystem::path(path).stem().string() + "_int8.onnx"))
                                    : "`hone build` works without tuning");
   }
   if (!supported.ok())

@@ -2,15 +2,32 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "src/base/statistics.h"
+#include "src/base/text.h"
+#include "src/runtime/pool.h"
 
 namespace hone {
 namespace {
 
 constexpr std::array<const char*, 4> kPurposes = {"default", "search", "retime", "demotion"};
+
+// Whether a lock file could hold it.
+absl::Status CheckSound(const BestRecord& record) {
+  HONE_RETURN_IF_ERROR(ParseKey(record.slot.task).status());
+  const auto is_name = [](const std::string& text) {
+    return !text.empty() && std::ranges::all_of(text, absl::ascii_isgraph);
+  };
+  const auto is_time = [](double us) { return std::isfinite(us) && us >= 0; };
+  if (!is_name(record.slot.target) || !is_name(record.measured_on)) return Invalid("a CPU's name is damaged");
+  if (record.slot.threads < 1 || record.slot.threads > runtime::kMaxThreads || record.generator < 1 ||
+      !is_time(record.best_us) || !is_time(record.default_us))
+    return Invalid("a number is out of range");
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -111,8 +128,9 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
           " AND target = ?2 AND threads = ?3 AND cpu = ?4 AND generator = ?5 ORDER BY trials.id DESC LIMIT ?6"),
       {slot.task, slot.target, slot.threads, measured_on, int64_t{kGeneratorVersion}, limit},
       [&](const sqlite::Row& row) -> absl::Status {
-        TrialRecord trial = {.slot = {row.Text(0), slot.target, slot.threads}};
-        HONE_ASSIGN_OR_RETURN(trial.schedule, ParseSchedule(row.Text(1)));
+        const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(1));
+        if (!schedule.ok()) return absl::OkStatus();  // The search can do without it.
+        TrialRecord trial = {{row.Text(0), slot.target, slot.threads}, *schedule};
         const auto* purpose = std::ranges::find(kPurposes, row.Text(2));
         trial.purpose = purpose == kPurposes.end() ? TrialRecord::kDefault
                                                    : static_cast<TrialRecord::Purpose>(purpose - kPurposes.begin());
@@ -130,17 +148,24 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
 
 absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condition, const sqlite::Values& parameters) {
   std::vector<BestRecord> records;
-  HONE_RETURN_IF_ERROR(database_.Query(
-      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator FROM best JOIN tasks ON "
-      "tasks.id = task_id WHERE " +
-          condition + " ORDER BY best.id",
-      parameters, [&](const sqlite::Row& row) -> absl::Status {
-        const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
-        if (!schedule.ok()) return WithContext(schedule.status(), "the log's best schedule for " + row.Text(0));
-        records.push_back(
-            {{row.Text(0), row.Text(1), row.Int(2)}, row.Text(3), *schedule, row.Real(5), row.Real(6), row.Int(7)});
-        return absl::OkStatus();
-      }));
+  HONE_RETURN_IF_ERROR(
+      database_.Query("SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id "
+                      "FROM best JOIN tasks ON "
+                      "tasks.id = task_id WHERE " +
+                          condition + " ORDER BY best.id",
+                      parameters, [&](const sqlite::Row& row) -> absl::Status {
+                        const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
+                        BestRecord record = {{row.Text(0), row.Text(1), row.Int(2)},
+                                             row.Text(3),
+                                             schedule.value_or(Schedule()),
+                                             row.Real(5),
+                                             row.Real(6),
+                                             row.Int(7)};
+                        const absl::Status sound = schedule.ok() ? CheckSound(record) : schedule.status();
+                        if (sound.ok()) records.push_back(std::move(record));
+                        if (!sound.ok()) unusable_.emplace(row.Int(8), sound.message());
+                        return absl::OkStatus();
+                      }));
   return records;
 }
 
@@ -153,6 +178,12 @@ absl::StatusOr<std::optional<BestRecord>> Log::Best(const Slot& slot, const std:
 
 absl::StatusOr<std::vector<BestRecord>> Log::AllBest() { return QueryBest("true", {}); }
 
+std::optional<std::string> Log::DescribeUnusable() const {
+  if (unusable_.empty()) return std::nullopt;
+  return absl::StrCat("passing over ", Count(std::ssize(unusable_), "best schedule"), " in the log, such as row ",
+                      unusable_.begin()->first, ": ", unusable_.begin()->second, ". Tuning finds new ones");
+}
+
 absl::StatusOr<std::string> Log::FirstToMeasure(const std::string& target, int64_t threads) {
   HONE_ASSIGN_OR_RETURN(
       const std::vector<BestRecord> records,
@@ -162,14 +193,13 @@ absl::StatusOr<std::string> Log::FirstToMeasure(const std::string& target, int64
 
 absl::StatusOr<std::map<std::string, v1::Machine>> Log::Machines() {
   std::map<std::string, v1::Machine> machines;
-  HONE_RETURN_IF_ERROR(database_.Query("SELECT cpu, brand, l1_bytes, l2_bytes, l3_bytes FROM machines ORDER BY id", {},
+  HONE_RETURN_IF_ERROR(database_.Query("SELECT cpu, l1_bytes, l2_bytes, l3_bytes FROM machines ORDER BY id", {},
                                        [&](const sqlite::Row& row) {
                                          v1::Machine& machine = machines[row.Text(0)];
                                          machine.set_cpu(row.Text(0));
-                                         machine.set_brand(row.Text(1));
-                                         machine.set_l1_bytes(row.Int(2));
-                                         machine.set_l2_bytes(row.Int(3));
-                                         machine.set_l3_bytes(row.Int(4));
+                                         machine.set_l1_bytes(row.Int(1));
+                                         machine.set_l2_bytes(row.Int(2));
+                                         machine.set_l3_bytes(row.Int(3));
                                          return absl::OkStatus();
                                        }));
   return machines;

@@ -30,12 +30,14 @@ class Log {
   absl::StatusOr<std::vector<TrialRecord>> Trials(const Slot& slot, const std::string& measured_on, int64_t limit = -1);
 
   absl::StatusOr<std::optional<BestRecord>> Best(const Slot& slot, const std::string& measured_on);
-  // Oldest first.
+  // Oldest first. Rows that are damaged, or from a newer hone, are left out here and in Best, and stay in the file.
   absl::StatusOr<std::vector<BestRecord>> AllBest();
+  // A notice, if any have been.
+  std::optional<std::string> DescribeUnusable() const;
   // The CPU behind the oldest best record for these, which among stand-ins is the one that builds take; or "".
   absl::StatusOr<std::string> FirstToMeasure(const std::string& target, int64_t threads);
   absl::StatusOr<std::map<Slot, int64_t>> CountSearchTrials();
-  // One machine of each kind of CPU, by that CPU's name.
+  // The caches of the newest machine with each kind of CPU, by that CPU's name.
   absl::StatusOr<std::map<std::string, v1::Machine>> Machines();
 
   // Makes one transaction of several writes.
@@ -89,6 +91,7 @@ class Log {
   absl::StatusOr<int64_t> OfferBest(const std::vector<BestRecord>& records);
 
   sqlite::Database database_;
+  std::map<int64_t, std::string> unusable_;  // Why, by row.
 };
 
 }  // namespace hone

@@ -44,6 +44,8 @@ struct BestRecord {
   int64_t generator = kGeneratorVersion;
 
   bool stand_in() const { return measured_on != slot.target; }
+  bool stale() const { return generator != kGeneratorVersion; }
+  const char* source_name() const { return stand_in() ? "stand-in" : "tuned"; }
 };
 
 // A best schedule that was slower than the default in a built model.

@@ -13,6 +13,19 @@ namespace {
 // gets more room, because a transposed convolution pads its weights.
 constexpr int64_t kMaxFoldingGrowth = 1 << 16;
 constexpr int64_t kMaxPaddingGrowth = 1 << 26;
+// These keep a small file from taking much memory or time.
+constexpr int64_t kMaxTotalGrowth = 1 << 27;
+constexpr double kMaxFoldingSteps = 1e9;
+
+// At most, for each output.
+int64_t StepsFor(const Op& op, const std::vector<Array>& inputs) {
+  if (std::holds_alternative<op::Conv>(op)) return Product(inputs[1].shape(), 1);
+  if (std::holds_alternative<op::MatMul>(op)) return inputs[0].shape().back();
+  if (std::holds_alternative<op::NonMaxSuppression>(op) || std::holds_alternative<op::SelectDetections>(op))
+    return inputs[1].size();
+  const auto* pool = std::get_if<op::Pool>(&op);
+  return pool == nullptr ? 0 : std::min(pool->window[0].kernel * pool->window[1].kernel, inputs[0].size());
+}
 
 }  // namespace
 
@@ -36,6 +49,12 @@ std::optional<Array> GraphBuilder::Value(TensorId id) const {
   if (!IsKnown(id)) return std::nullopt;
   const Node* node = graph_.producer(id);
   return node == nullptr ? *graph_.constant(id) : Evaluate(node->op, {*graph_.constant(node->inputs[0])})->front();
+}
+
+std::vector<DType> GraphBuilder::dtypes(const TensorIds& ids) const {
+  std::vector<DType> all(ids.size());
+  std::ranges::transform(ids, all.begin(), [&](TensorId id) { return dtype(id); });
+  return all;
 }
 
 TensorId GraphBuilder::Input(const TensorType& type) {
@@ -62,6 +81,10 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
     int64_t growth = types[0].elements();
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
     if (growth > (std::holds_alternative<op::Pad>(op) ? kMaxPaddingGrowth : kMaxFoldingGrowth)) return std::nullopt;
+    if (growth_ + growth > kMaxTotalGrowth ||
+        static_cast<double>(StepsFor(op, values)) * static_cast<double>(types[0].elements()) > kMaxFoldingSteps)
+      return std::nullopt;
+    growth_ += std::max<int64_t>(growth, 0);
     results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
                                                       : *Evaluate(op, values);
   }
@@ -75,16 +98,18 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
   if (!ok()) return TensorIds(output_count, kNoTensor);
   const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs));
   if (!types.ok()) return TensorIds(output_count, Fail(types.status()));
-  if (std::optional<TensorIds> folded = Fold(op, inputs, *types)) return *folded;
-  if (std::optional<TensorId> simpler = Simplify(*this, op, inputs, *types)) return {*simpler};
+  const auto* transpose = std::get_if<op::Transpose>(&op);
+  if (transpose == nullptr) return AddChecked(op, inputs, *types);
+  const std::pair key(inputs[0], transpose->permutation);
+  if (!transposes_.contains(key)) transposes_.emplace(key, AddChecked(op, inputs, *types).front());
+  return {transposes_.at(key)};
+}
 
-  if (const auto* transpose = std::get_if<op::Transpose>(&op)) {
-    const auto next = static_cast<TensorId>(graph_.tensors.size());
-    const auto [known, added] = transposes_.emplace(std::pair(inputs[0], transpose->permutation), next);
-    if (!added) return {known->second};
-  }
+TensorIds GraphBuilder::AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types) {
+  if (std::optional<TensorIds> folded = Fold(op, inputs, types)) return *folded;
+  if (std::optional<TensorId> simpler = Simplify(*this, op, inputs, types)) return {*simpler};
   Node node = {.op = op, .inputs = inputs, .origin = origin_};
-  for (const TensorType& type : *types) {
+  for (const TensorType& type : types) {
     node.outputs.push_back(Input(type));
     graph_.tensors.back().producer = static_cast<int>(graph_.nodes.size());
   }
@@ -92,11 +117,7 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
 }
 
 TensorId GraphBuilder::MapAll(const TensorIds& inputs, const std::function<Expr(const std::vector<Expr>&)>& write) {
-  Formula formula;
-  std::vector<Expr> values;
-  values.reserve(inputs.size());
-  for (int i = 0; i < std::ssize(inputs); ++i) values.push_back(Expr::Input(formula, i, dtype(inputs[i])));
-  return Add(op::Map{write(values).Finish()}, inputs);
+  return Add(op::Map{MakeFormula(dtypes(inputs), write)}, inputs);
 }
 
 TensorId GraphBuilder::Map(TensorId x, const std::function<Expr(Expr)>& write) {
@@ -113,6 +134,10 @@ TensorId GraphBuilder::Binary(StepOp op, TensorId a, TensorId b) {
 
 TensorId GraphBuilder::Convert(TensorId x, DType dtype) {
   return Map(x, [&](Expr value) { return Cast(value, dtype); });
+}
+
+TensorId GraphBuilder::Clamp(TensorId x, op::Clamp clamp) {
+  return IsFloat(dtype(x)) ? Add(clamp, {x}) : Map(x, [&](Expr value) { return Clamped(value, clamp.min, clamp.max); });
 }
 
 TensorId GraphBuilder::Quantize(TensorId x, const Quantization& quantization, DType dtype) {

@@ -36,6 +36,7 @@ class GraphBuilder {
   TensorType type(TensorId id) const { return id < 0 ? TensorType{} : graph_.type(id); }
   Shape shape(TensorId id) const { return type(id).shape; }
   DType dtype(TensorId id) const { return type(id).dtype; }
+  std::vector<DType> dtypes(const TensorIds& ids) const;
   int64_t rank(TensorId id) const { return type(id).rank(); }
 
   // The node that makes a tensor, if it is of this kind.
@@ -68,18 +69,21 @@ class GraphBuilder {
   TensorId Map(TensorId a, TensorId b, const std::function<Expr(Expr, Expr)>& write);
   TensorId Binary(StepOp op, TensorId a, TensorId b);
   TensorId Convert(TensorId x, DType dtype);
+  TensorId Clamp(TensorId x, op::Clamp clamp);
   TensorId Reshape(TensorId x, Shape shape) { return Add(op::Reshape{std::move(shape)}, {x}); }
   TensorId Transpose(TensorId x, Shape permutation) { return Add(op::Transpose{std::move(permutation)}, {x}); }
   TensorId Quantize(TensorId x, const Quantization& quantization, DType dtype);
   TensorId Dequantize(TensorId x, const Quantization& quantization) { return Add(op::Dequantize{quantization}, {x}); }
 
  private:
+  TensorIds AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
   std::optional<TensorIds> Fold(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
 
   Graph graph_;
   absl::Status status_;
   int origin_ = 0;
   bool fold_dequantize_;
+  int64_t growth_ = 0;  // Elements that folding has added.
   // Equal transposes of a tensor are made once.
   std::map<std::pair<TensorId, Shape>, TensorId> transposes_;
 };

@@ -20,14 +20,14 @@ std::optional<TensorId> Fold(GraphBuilder& b, StepOp step, TensorId output, Tens
   if (!conv || !IsFloat(b.dtype(output))) return std::nullopt;
   const std::optional<Array> bias = b.Value(conv->inputs[2]);
   const std::optional<TensorId> vector = AsChannelVector(b, constant, b.shape(output));
-  if (!bias || !vector) return std::nullopt;
+  if (!bias || !vector || !b.IsKnown(*vector)) return std::nullopt;
 
   b.set_origin(conv->origin);
   if (step == StepOp::kAdd && std::ranges::all_of(bias->Floats(), [](float value) { return value == 0; })) {
     conv->inputs[2] = *vector;  // A quantized bias stays one.
     return b.Add(conv->op, conv->inputs);
   }
-  const TensorId values = b.Constant(b.Value(*vector).value_or(Array()));
+  const TensorId values = b.Constant(*b.Value(*vector));
   if (step == StepOp::kMul) {
     if (b.graph().constant(conv->inputs[1]) == nullptr) return std::nullopt;
     conv->inputs[1] = b.Binary(step, conv->inputs[1], b.Reshape(values, {bias->size(), 1, 1, 1}));

@@ -37,17 +37,15 @@ std::optional<Elementwise> AsFormula(GraphBuilder& b, const Node& node, TensorId
   const auto* dequantize = node.As<op::Dequantize>();
   if (quantize != nullptr) AddParameters(b, quantize->quantization, inputs);
   if (dequantize != nullptr) AddParameters(b, dequantize->quantization, inputs);
-  Formula formula;
-  std::vector<Expr> in;
-  in.reserve(inputs.size());
-  for (int i = 0; i < std::ssize(inputs); ++i) in.push_back(Expr::Input(formula, i, b.dtype(inputs[i])));
-
-  std::optional<Expr> result;
-  if (quantize != nullptr) result = QuantizeFormula(*quantize, in);
-  if (dequantize != nullptr) result = Cast(Cast(in[0], DType::kInt32) - in[2], DType::kFloat32) * in[1];
-  if (const auto* clamp = node.As<op::Clamp>()) result = Clamped(in[0], clamp->min, clamp->max);
-  if (const auto* add = node.As<op::QuantizedAdd>()) result = add->add.Apply(in[0], in[1]);
-  return result ? std::optional(Elementwise{result->Finish(), inputs}) : std::nullopt;
+  const auto* clamp = node.As<op::Clamp>();
+  const auto* add = node.As<op::QuantizedAdd>();
+  if (quantize == nullptr && dequantize == nullptr && clamp == nullptr && add == nullptr) return std::nullopt;
+  const auto write = [&](const std::vector<Expr>& in) {
+    if (quantize != nullptr) return QuantizeFormula(*quantize, in);
+    if (dequantize != nullptr) return Cast(Cast(in[0], DType::kInt32) - in[2], DType::kFloat32) * in[1];
+    return clamp != nullptr ? Clamped(in[0], clamp->min, clamp->max) : add->add.Apply(in[0], in[1]);
+  };
+  return Elementwise{MakeFormula(b.dtypes(inputs), write), inputs};
 }
 
 // Collects a joined formula. Each tensor is read once, and a scalar constant becomes part of the formula.

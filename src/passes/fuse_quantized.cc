@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "src/graph/functions.h"
+#include "src/passes/deep_sums.h"
 #include "src/passes/passes.h"
 #include "src/passes/rewriter.h"
 
@@ -80,6 +81,8 @@ class Fuser {
 
   std::optional<TensorId> FusePair(const Stored& x, const Stored& y) {
     const float multiplier = x.scale() * y.scale() / output_scale();
+    if (node_.As<op::MatMul>() && b_.shape(x.tensor).back() > kSafeDepth)
+      return StayFloat("its sums could exceed int32");
     if (node_.As<op::MatMul>()) return Requantized(b_.Add(op::MatMul{}, {Centered(x), Centered(y)}), {multiplier});
     const auto* map = node_.As<op::Map>();
     if (map == nullptr) return std::nullopt;
@@ -119,15 +122,13 @@ class Fuser {
   // Such a bias is pulled in, if the output cannot show it.
   std::optional<TensorId> WithHeadroom(TensorId bias_tensor, const Stored& w, const std::vector<float>& units) {
     const std::optional<Array> bias = b_.Value(bias_tensor);
-    const int64_t depth = Product(b_.shape(w.tensor), 1);
+
     if (!bias || !b_.IsKnown(w.tensor)) return bias_tensor;
     const Array weights = *b_.graph().constant(w.tensor);
     Shape values = bias->Ints();
     for (int64_t o = 0; o < bias->size(); ++o) {
       if (std::abs(values[o]) < 1 << 30) continue;
-      int64_t room = INT32_MAX;
-      for (int64_t k = 0; k < depth; ++k)
-        room -= UINT8_MAX * std::abs(weights.IntAt(o * depth + k) - w.quantization.zero_point(o));
+      const int64_t room = INT32_MAX - SumFilter(weights, o, w.quantization.zero_point(o)).reach();
       const int64_t excess = std::abs(values[o]) - room;
       if (excess <= 0) continue;
       if (output_ == nullptr || room < 0 || static_cast<float>(excess) * units[o] > output_scale() / 32)
@@ -160,20 +161,31 @@ class Fuser {
           output_ == nullptr ? 0 : std::min(units.back() / output_scale(), std::numeric_limits<float>::max()));
     }
     std::optional<TensorId> exact_bias = IntegerBias(units);
-    if (exact_bias) exact_bias = WithHeadroom(*exact_bias, *w, units);
-    const TensorId bias = exact_bias ? *exact_bias : b_.Constant(Array({DType::kInt32, {outputs}}));
+    const bool deep = CanOutgrowAccumulator(b_.graph(), x->tensor, w->tensor, integer);
+    if (deep && conv.window[0].kernel * conv.window[1].kernel > kSafeDepth)
+      return StayFloat("the sums over its window could exceed int32");
+    if (exact_bias && !deep) exact_bias = WithHeadroom(*exact_bias, *w, units);
+    const TensorId zeros = b_.Constant(Array({DType::kInt32, {outputs}}));
+    const TensorId bias = exact_bias && !deep ? *exact_bias : zeros;
     const bool on_kernels = b_.IsKnown(w->tensor) && b_.IsKnown(bias);
-    if (on_kernels && exact_bias && output_ != nullptr) {
+    if (on_kernels && exact_bias && output_ != nullptr && !deep) {
       integer.multipliers = multipliers;
       integer.output = output_->range();
     }
     if (on_kernels) conv.integer = integer;
-    const TensorId sums =
-        on_kernels ? b_.Add(conv, {x->tensor, w->tensor, bias}) : b_.Add(conv, {Centered(*x), Centered(*w), bias});
+    const auto sum = [&](TensorId input, TensorId weights) {
+      return on_kernels
+                 ? b_.Add(conv, {input, weights, bias})
+                 : b_.Add(conv, {Centered({input, x->quantization}), Centered({weights, w->quantization}), bias});
+    };
+    TensorId sums = deep ? SumInParts(b_, x->tensor, w->tensor, conv.groups, sum) : sum(x->tensor, w->tensor);
     if (!integer.multipliers.empty()) return sums;
+    if (deep && exact_bias) sums = b_.Binary(StepOp::kAdd, sums, b_.Convert(*exact_bias, DType::kInt64));
     if (exact_bias && output_ != nullptr) return Requantized(sums, multipliers);
 
-    TensorId real = b_.Dequantize(sums, {units, Shape(outputs), outputs == 1 ? 0 : b_.rank(sums) - 1});
+    TensorId real = deep ? b_.Binary(StepOp::kMul, b_.Convert(sums, DType::kFloat32),
+                                     b_.Constant(Array::FromFloats({outputs}, units)))
+                         : b_.Dequantize(sums, {units, Shape(outputs), outputs == 1 ? 0 : b_.rank(sums) - 1});
     if (!exact_bias) real = b_.Binary(StepOp::kAdd, real, inputs_[2]);
     return output_ == nullptr ? real : b_.Add(*output_, {real});
   }
@@ -201,37 +213,6 @@ absl::StatusOr<Graph> FuseQuantized(const Graph& graph) {
     if (node.As<op::Quantize>() && !IsFloat(b.dtype(inputs[0]))) return inputs[0];  // Its producer has taken it in.
     return Fuser(b, node, inputs, quantized_by[node.outputs[0]]).Fuse();
   });
-}
-
-void MarkSlowNodes(Graph& graph) {
-  const auto mark = [&](const Node* node) {
-    if (node == nullptr || node->As<op::Quantize>() || node->As<op::Dequantize>() || node->As<op::Opaque>()) return;
-    std::string& reason = graph.origins[node->origin].float_reason;
-    if (reason.empty()) reason = "the model does not quantize its input or its output";
-  };
-  for (const Node& node : graph.nodes) {
-    if ((node.As<op::MatMul>() || node.As<op::Conv>()) && graph.type(node.inputs[0]).dtype == DType::kInt32) {
-      graph.origins[node.origin].untuned_reason =
-          "its weights or their zero points are not one constant set of filters";
-    }
-  }
-  const auto is_computed_float = [&](TensorId id) {
-    return id != kNoTensor && IsFloat(graph.type(id).dtype) && graph.constant(id) == nullptr;
-  };
-  for (const Node& node : graph.nodes) {
-    for (const TensorId input : node.inputs) {
-      const Node* producer = graph.producer(input);
-      const bool inside_quantized_node =
-          node.As<op::Quantize>() ||
-          (producer != nullptr && (producer->origin == node.origin || producer->As<op::Dequantize>()));
-      if (!is_computed_float(input) || inside_quantized_node) continue;
-      mark(producer);
-      mark(&node);
-    }
-  }
-  for (const Port& output : graph.outputs) {
-    if (is_computed_float(output.tensor)) mark(graph.producer(output.tensor));
-  }
 }
 
 }  // namespace hone::passes

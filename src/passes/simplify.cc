@@ -7,6 +7,8 @@
 namespace hone {
 namespace {
 
+constexpr int64_t kMaxNewScales = 1 << 20;
+
 bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out) {
   if (in != out) return false;
   if (const auto* transpose = std::get_if<op::Transpose>(&op)) return std::ranges::is_sorted(transpose->permutation);
@@ -57,6 +59,7 @@ std::optional<Quantization> Follow(const Op& op, const Quantization& q, const Sh
   for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
     const int64_t new_inner = Product(to, axis + 1);
     if (inner % new_inner != 0 || Product(to, axis) % (period * inner) != 0) continue;
+    if (to[axis] > std::max<int64_t>(std::ssize(q.scales), kMaxNewScales)) continue;
     return Remapped(q, axis, to[axis], [&](int64_t i) { return i * new_inner / inner % period; });
   }
   return std::nullopt;
@@ -80,6 +83,7 @@ TensorId GatherThenDequantize(GraphBuilder& b, const op::Gather& gather, TensorI
 }
 
 std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds inputs, const Shape& shape) {
+  if (!OnlyPicksValues(op) && !std::holds_alternative<op::ArgExtreme>(op)) return std::nullopt;
   const auto source = b.MadeBy<op::Dequantize>(inputs[0]);
   if (!source) return std::nullopt;
   const Quantization& q = source->op.quantization;

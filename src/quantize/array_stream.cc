@@ -7,7 +7,7 @@
 #include "absl/strings/strip.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/import/session.h"
+#include "src/import/encodings.h"
 
 namespace hone::quantize {
 
@@ -78,9 +78,9 @@ absl::StatusOr<Array> ArrayStream::Read(int64_t count) {
   Array values = Array::FromBytes(type, absl::string_view(unread_).substr(0, type.bytes()));
   unread_.erase(0, type.bytes());
   if (header_.big_endian) SwapByteOrder(values);
-  return header_.type_name == "float16"   ? WidenFloat16(type.shape, values.bytes())
-         : header_.type_name == "float64" ? NarrowFloat64(type.shape, values.bytes())
-                                          : values;
+  if (NpyType(header_)) return values;
+  return Decode({DType::kFloat32, {count}}, stored_ == DType::kUInt16 ? Encoding::kFloat16 : Encoding::kFloat64,
+                values.bytes());
 }
 
 }  // namespace hone::quantize

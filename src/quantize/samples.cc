@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -71,11 +72,16 @@ absl::Status Samples::ListFiles(const fs::path& path) {
     files_ = {path};
     return fs::is_regular_file(path, error) ? absl::OkStatus() : Invalid("there is no such file or folder");
   }
-  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+  std::set<fs::path> entered = {fs::canonical(path, error)};  // A link may lead back up.
+  for (fs::recursive_directory_iterator entry(path, fs::directory_options::follow_directory_symlink, error), end;
+       !error && entry != end; entry.increment(error)) {
     std::error_code dangling;
     const bool hidden = entry->path().filename().string().starts_with('.');
     if (hidden) entry.disable_recursion_pending();
-    if (entry->is_directory(dangling)) continue;
+    if (entry->is_directory(dangling)) {
+      if (!hidden && !entered.insert(fs::canonical(*entry, dangling)).second) entry.disable_recursion_pending();
+      continue;
+    }
     const bool usable =
         !hidden && entry->is_regular_file(dangling) && (IsArrayFile(entry->path()) || IsImageFile(entry->path()));
     if (usable) files_.push_back(entry->path());

@@ -40,13 +40,10 @@ float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, in
 // The offsets of the first channel of each cell that a window covers.
 Shape CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y, int64_t x) {
   Shape cells;
-  for (int64_t ky = 0; ky < window[0].kernel; ++ky) {
-    for (int64_t kx = 0; kx < window[1].kernel; ++kx) {
-      const int64_t row = window[0].InputAt(y, ky);
-      const int64_t column = window[1].InputAt(x, kx);
-      if (row < 0 || row >= image[1] || column < 0 || column >= image[2]) continue;
-      cells.push_back(((n * image[1] + row) * image[2] + column) * image[3]);
-    }
+  const auto& [rows, columns] = window;
+  for (int64_t ky = rows.TapsBelow(y, 0); ky < rows.TapsBelow(y, image[1]); ++ky) {
+    for (int64_t kx = columns.TapsBelow(x, 0); kx < columns.TapsBelow(x, image[2]); ++kx)
+      cells.push_back(((n * image[1] + rows.InputAt(y, ky)) * image[2] + columns.InputAt(x, kx)) * image[3]);
   }
   return cells;
 }

@@ -5,7 +5,6 @@
 namespace hone::runtime {
 namespace {
 
-constexpr int kMaxThreads = 256;
 // Long enough to bridge the gap between two layers; a fraction of a millisecond.
 constexpr int kSpinsBeforeSleep = 1 << 12;
 

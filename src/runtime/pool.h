@@ -5,6 +5,8 @@
 
 namespace hone::runtime {
 
+inline constexpr int kMaxThreads = 256;
+
 using Job = void (*)(void* argument, int index);
 // Calls job(argument, i) once for each i in [0, count), in any order or at once, and returns when all have returned.
 using ParallelFor = void (*)(void* context, Job job, void* argument, int count);

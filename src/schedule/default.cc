@@ -21,7 +21,7 @@ void AddGemmCandidates(const Task& task, const Isa& isa, int threads, Schedule s
   const int64_t depth = h.kernel() * w.kernel() * task.input_channels() / task.groups();
   const int64_t weight_bytes = depth * task.output_channels() * element;
   const bool small_weights = weight_bytes <= kNominalL1Bytes * 3 / 4;
-  s.set_stage_input(h.pad_before() + h.pad_after() + w.pad_before() + w.pad_after() > 0);
+  s.set_stage_input(IsPadded(h) || IsPadded(w));
   s.set_channel_tiles_outer(!small_weights);
   s.set_unroll(depth <= 36 && isa.dot_depth == 4 ? 9 : 2);
   // With few pixels there is no later pass to hide the weights' first fetch behind.

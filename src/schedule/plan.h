@@ -148,8 +148,4 @@ int64_t UnitsOf(const Plan& plan);
 // Whether no output is computed twice, so that a residual may be overwritten by its sum.
 bool WritesOnce(const Plan& plan);
 
-// Limits on knobs that keep compile time in bounds.
-inline constexpr int64_t kMaxUnroll = 16;
-inline constexpr int64_t kMaxCrossingPixels = 12;  // Each takes a general register.
-
 }  // namespace hone

@@ -1,11 +1,5 @@
 #include "src/target/cpus.h"
 
-#include <hwloc.h>
-#include <sched.h>
-#include <unistd.h>
-
-#include <fstream>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -113,6 +107,12 @@ absl::StatusOr<Target> TargetNamed(const std::string& name) {
                  "Give native, generic, or one of LLVM's names, such as haswell, cascadelake, znver4 or neoverse-n1");
 }
 
+std::vector<std::string> CpuNames() {
+  std::vector<std::string> names = {"native"};
+  for (const auto& [name, target] : KnownCpus()) names.push_back(name);
+  return names;
+}
+
 const Isa* IsaOfTarget(const std::string& name) {
   const absl::StatusOr<Target> target = TargetNamed(name);
   return target.ok() ? target->isa : nullptr;
@@ -126,46 +126,6 @@ absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names) {
     if (std::ranges::count(targets, target.name, &Target::name) == 0) targets.push_back(target);
   }
   return targets;
-}
-
-std::vector<Core> UsableCores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
-  std::vector<Core> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    // hwloc would hide the siblings that lie outside this process's cgroup.
-    Core core = {cpu, cpu};
-    std::ifstream(absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list")) >> core.id;
-    if (std::ranges::count(cores, core.id, &Core::id) == 0) cores.push_back(core);
-  }
-  return cores;
-}
-
-v1::Machine DescribeThisMachine() {
-  v1::Machine machine;
-  machine.set_cpu(NativeTarget().name);
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  machine.set_host(Printable(host.data()));
-
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) return machine;
-  if (hwloc_topology_load(topology) == 0) {
-    const auto cache_bytes = [&](hwloc_obj_type_t level) {
-      const hwloc_obj* cache = hwloc_get_obj_by_type(topology, level, 0);
-      return cache == nullptr ? 0 : static_cast<int64_t>(cache->attr->cache.size);
-    };
-    machine.set_cores(hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE));
-    machine.set_l1_bytes(cache_bytes(HWLOC_OBJ_L1CACHE));
-    machine.set_l2_bytes(cache_bytes(HWLOC_OBJ_L2CACHE));
-    machine.set_l3_bytes(cache_bytes(HWLOC_OBJ_L3CACHE));
-    hwloc_obj* package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
-    const char* brand = package == nullptr ? nullptr : hwloc_obj_get_info_by_name(package, "CPUModel");
-    if (brand != nullptr) machine.set_brand(Printable(absl::StripAsciiWhitespace(brand)));
-  }
-  hwloc_topology_destroy(topology);
-  return machine;
 }
 
 }  // namespace hone

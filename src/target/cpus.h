@@ -1,9 +1,8 @@
-// CPU names, and this machine.
+// CPU names.
 #pragma once
 
 #include <vector>
 
-#include "hone/v1/trial.pb.h"
 #include "src/target/target.h"
 
 namespace hone {
@@ -15,6 +14,9 @@ absl::StatusOr<Target> ResolveCpu(absl::string_view name);
 // The target whose Target::name this is, on any host: for names in logs, lock files and requests.
 absl::StatusOr<Target> TargetNamed(const std::string& name);
 
+// All that ResolveCpu takes, but for TVM's spelling.
+std::vector<std::string> CpuNames();
+
 // Of TargetNamed, or null.
 const Isa* IsaOfTarget(const std::string& name);
 
@@ -23,13 +25,5 @@ absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names);
 
 // Goes by features where a virtual machine's CPU name promises more or less than it has.
 Target NativeTarget();
-
-v1::Machine DescribeThisMachine();
-
-struct Core {
-  int id;   // The same for every process on the host.
-  int cpu;  // One of its logical CPUs that this process may use.
-};
-std::vector<Core> UsableCores();
 
 }  // namespace hone

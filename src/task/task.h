@@ -25,6 +25,7 @@ inline bool IsFloat(const Task& task) { return task.input_type() == Task::F32; }
 
 DType ToDType(Task::Type type);
 WindowAxis ToWindow(const Task::Axis& axis);
+inline bool IsPadded(const Task::Axis& axis) { return axis.pad_before() + axis.pad_after() > 0; }
 inline int64_t OutputHeight(const Task& task) { return ToWindow(task.height()).Outputs(task.height().size()); }
 inline int64_t OutputWidth(const Task& task) { return ToWindow(task.width()).Outputs(task.width().size()); }
 
