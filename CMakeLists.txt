@@ -3,6 +3,7 @@ project(hone VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HONE_WERROR "Treat compiler warnings as errors" OFF)
 option(HONE_TESTS "Build the tests" ON)
+option(HONE_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,7 +1,8 @@
-# The CMake package, which works from the build folder as well as installed.
+# What `cmake --install` puts in place. The Debian package holds the same files.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+# The CMake package works from the build folder as well.
 set(PACKAGE_FOLDER ${CMAKE_INSTALL_DATADIR}/cmake/hone)
 set(PACKAGE_FILES honeConfig.cmake honeAddModel.cmake)
 foreach(file ${PACKAGE_FILES})
@@ -14,3 +15,29 @@ list(TRANSFORM PACKAGE_FILES PREPEND cmake/)
 install(TARGETS hone EXPORT honeTargets)
 install(EXPORT honeTargets NAMESPACE hone:: DESTINATION ${PACKAGE_FOLDER})
 install(FILES ${PACKAGE_FILES} ${PROJECT_BINARY_DIR}/honeConfigVersion.cmake DESTINATION ${PACKAGE_FOLDER})
+
+# job_spec.proto is how the server stores a job, and no part of the protocol.
+install(DIRECTORY ../proto/hone TYPE INCLUDE PATTERN job_spec.proto EXCLUDE)
+install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
+install(FILES completion/hone.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME hone)
+install(FILES completion/hone.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+# Debian's zsh looks in another folder under /usr than under /usr/local.
+install(CODE "set(ZSH site-functions)
+  if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
+    set(ZSH vendor-completions)
+  endif()")
+install(FILES completion/_hone DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/\${ZSH})
+
+install(PROGRAMS make-secrets.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/hone)
+install(PROGRAMS slurm/hone-workers.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/slurm)
+install(DIRECTORY kubernetes DESTINATION ${CMAKE_INSTALL_DATADIR}/hone PATTERN secrets EXCLUDE)
+install(FILES ../README.md ../LICENSE debian/copyright TYPE DOC)
+foreach(part grpc-proto libcli11-dev libeigen3-dev libflatbuffers-dev libjs-chart.js liblld-19-dev nlohmann-json3-dev)
+  install(FILES /usr/share/doc/${part}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party RENAME ${part} OPTIONAL)
+endforeach()
+install(DIRECTORY ../docs TYPE DOC)
+install(FILES ../examples/tiny_mobilenet.onnx DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(FILES ../examples/consumer/CMakeLists.txt ../examples/consumer/classify.c
+  DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples/consumer)
+
+include(debian/Package.cmake)
