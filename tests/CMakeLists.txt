@@ -37,3 +37,5 @@ target_compile_definitions(hone_tests PRIVATE
   HONE_NATIVE_RUNNER="$<TARGET_FILE:run_library>" HONE_ARM_RUNNER="${ARM_RUNNER}" HONE_FAULTY_CHILD="$<TARGET_FILE:faulty_child>")
 add_dependencies(hone_tests run_library faulty_child)
 gtest_discover_tests(hone_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+add_subdirectory(fuzz)

@@ -11,25 +11,12 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 from browser import Browser
 from conftest import Hone
 from farm import Farm, wait_for
-from logs import editing
+from logs import repeat_trials
 
 TRIALS = 1_000_000
 LOADS = 5
 TURNS = 12
 TURN_SECONDS = 4
-
-
-def grow(log: Path) -> None:
-    """Repeats the real trials, so all belong to one model: the worst case for its views."""
-    with editing(log) as database:
-        ((real,),) = database.execute("SELECT count(*) FROM trials")
-        database.execute(
-            """WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
-            INSERT INTO trials SELECT NULL, random(), task_id, machine_id, target, threads, schedule, purpose, outcome,
-              message, samples_us, median_us, relative, predicted, generator, llvm, created + n
-            FROM copies CROSS JOIN (SELECT * FROM trials WHERE id <= ?)""",
-            [TRIALS // real, real],
-        )
 
 
 def load_milliseconds(browser: Any, url: str) -> float:
@@ -46,7 +33,7 @@ def results_a_second(farm: Any) -> float:
 
 def measure(hone: Any, farm: Any, browser: Any) -> None:
     hone("tune", hone.example, "--cpu", "native,generic", "--trials", 300, "--db", "farm.db")
-    grow(hone.folder / "farm.db")
+    repeat_trials(hone.folder / "farm.db", TRIALS)
     busiest = "SELECT task_id, target, count(*) FROM trials GROUP BY 1, 2 ORDER BY 3 DESC"
     task, cpu, count = farm.query(busiest)[0]
     print(f"{farm.query('SELECT count(*) FROM trials')[0][0]:,} trials, {count:,} of them of the task shown.\n")

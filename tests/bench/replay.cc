@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "src/base/statistics.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "tests/bench/recording.h"
 #include "tuner/task_search.h"
 

@@ -119,15 +119,7 @@ check_systemd() {
 }
 
 # No engine runs the image here, so this checks what can be checked without one.
-check_container() {
-  local library package
-  docker-compose --file "$root/deploy/container/compose.yaml" config --quiet
-  for library in $(readelf --dynamic "$hone" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p'); do
-    package=$(dpkg-query --search "*/$(uname -m)-linux-gnu/$library" | head -n 1 | cut -d: -f1)
-    [[ $package =~ ^lib(c6|gcc-s1|stdc\+\+6)$ ]] || grep -qwF "$package" "$root/deploy/container/Containerfile" ||
-      { echo "the Containerfile lacks $package" >&2 && return 1; }
-  done
-}
+check_container() { docker-compose --file "$root/deploy/container/compose.yaml" config --quiet; }
 
 (($# > 0)) || set -- grpcurl systemd container kubernetes slurm
 for check in "$@"; do

@@ -1,5 +1,7 @@
 import json
 import os
+import resource
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,11 +12,20 @@ from farm import Farm
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 class Hone:
     """The binary, run in a folder of its own."""
 
     binary = Path(os.environ.get("HONE", ROOT / "build/hone")).resolve()
     example = ROOT / "examples/tiny_mobilenet.onnx"
+    sanitized = binary.exists() and b"__asan_init" in binary.read_bytes()
 
     def __init__(self, folder):
         self.folder = folder
@@ -32,8 +43,21 @@ class Hone:
     def json(self, *args):
         return json.loads(self(*args, "--json").stdout)
 
-    def refusal(self, *args):
-        return self(*args, status=1).stderr
+    def refusal(self, *args, **options):
+        return self(*args, status=1, **options).stderr
+
+    def capped(self, limit, size):
+        """Options that set a resource limit. ASan's shadow memory fits under no cap on addresses."""
+        if self.sanitized and limit == resource.RLIMIT_AS:
+            return {}
+        return {"preexec_fn": lambda: resource.setrlimit(limit, (size, size))}
+
+    def shell(self, *command, check=True, **options):
+        """Another program, in the same folder."""
+        options = {"cwd": self.folder, "capture_output": True, "text": True, **options}
+        done = subprocess.run(list(map(str, command)), check=False, **options)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
 
     def save(self, model, name="model"):
         (self.folder / name).write_bytes(model if isinstance(model, bytes) else model.SerializeToString())

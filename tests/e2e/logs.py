@@ -17,3 +17,16 @@ def plant_a_slow_best(path):
         task, key = log.execute("SELECT id, key FROM tasks WHERE op = 'conv2d' ORDER BY macs DESC").fetchone()
         log.execute("UPDATE best SET schedule = ?, best_us = default_us / 2 WHERE task_id = ?", [slow, task])
     return key
+
+
+def repeat_trials(path, total):
+    """All then belong to the same models, which is the worst case for their views."""
+    with editing(path) as log:
+        ((real,),) = log.execute("SELECT count(*) FROM trials")
+        log.execute(
+            """WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)
+            INSERT INTO trials SELECT NULL, random(), task_id, machine_id, target, threads, schedule, purpose, outcome,
+              message, samples_us, median_us, relative, predicted, generator, llvm, created + n
+            FROM copies CROSS JOIN (SELECT * FROM trials WHERE id <= ?)""",
+            [total // real, real],
+        )

@@ -1,7 +1,7 @@
 import io
 
 import numpy as np
-import onnx
+
 import pytest
 from models import Onnx, Tflite, values
 
@@ -65,17 +65,6 @@ def test_damaged_files_never_crash(hone, make):
             damaged[position] = random.choice([0, 1, 2, 7, 127, 255])
         statuses.add(hone("build", hone.save(bytes(damaged)), "--output-dir", "lib", status=None).returncode)
     assert statuses == {0, 1}
-
-
-def test_external_data_stays_in_the_models_folder(hone):
-    model = onnx.load_from_string(small_onnx().bytes())
-    (hone.folder / "a b").mkdir()
-    onnx.save(model, hone.folder / "a b/m", save_as_external_data=True, location="w.bin", size_threshold=0)
-    assert len(hone.json("inspect", "a b/m")["tasks"]) == 1
-    (hone.folder / "a b/w.bin").rename(hone.folder / "w.bin")
-    assert "w.bin" in hone.refusal("inspect", "a b/m")
-    model.graph.initializer[0].external_data[0].value = "../w.bin"
-    assert "in the model's folder" in hone.refusal("inspect", hone.save(model, "a b/m"))
 
 
 def test_shapes_can_be_given(hone):

@@ -7,27 +7,13 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from conftest import ROOT
+from conftest import ROOT, files, needs
 from make_model import make_model
 from models import Onnx, Tflite, onnxruntime_answer, values
 
 IMAGE = values(np.float32, 1, 3, 96, 96)
 CONSUMER = ROOT / "examples/consumer/classify.c"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-
-
-def shell(hone, *command, check=True):
-    done = subprocess.run(list(map(str, command)), cwd=hone.folder, capture_output=True, text=True, check=False)
-    assert not check or done.returncode == 0, done.stdout + done.stderr
-    return done
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
-
-
-def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def sources(report):
@@ -95,15 +81,15 @@ def test_strict_prints_the_commands_that_mend_it(hone, lock):
 @needs("qemu-x86_64")
 def test_a_fleet_library_chooses_by_features(hone):
     def run_on(cpu):
-        return shell(hone, "qemu-x86_64", "-cpu", cpu, "./classify", check=False)
+        return hone.shell("qemu-x86_64", "-cpu", cpu, "./classify", check=False)
 
     def link(cpus):
         report = hone.json("build", hone.example, "--name", "net", "--output-dir", ".", "--cpu", cpus)
-        shell(hone, "gcc", "-I.", CONSUMER, "libnet.a", "-o", "classify")
+        hone.shell("gcc", "-I.", CONSUMER, "libnet.a", "-o", "classify")
         return report["cpus"]
 
     assert link("haswell,cascadelake,znver2") == ["cascadelake", "znver2", "haswell", "generic"]
-    answer = shell(hone, "./classify").stdout.split(" on ")[0]
+    answer = hone.shell("./classify").stdout.split(" on ")[0]
     for cpu, variant in ("Haswell", "haswell"), ("EPYC-Rome", "znver2"), ("qemu64", "generic"):
         assert run_on(cpu).stdout == f"{answer} on {variant}\n"
     link("cascadelake")
@@ -126,11 +112,11 @@ def test_variants_with_equal_layouts_share_their_weights(hone):
 def test_cross_building(hone):
     flags = ["--name", "net", "--output-dir", ".", "--cpu"]
     hone("build", hone.example, *flags, "neoverse-n1,cortex-a72", "--threads", 2, env={"PATH": ""})
-    shell(hone, "aarch64-linux-gnu-gcc", "-I.", CONSUMER, "libnet.a", "-o", "classify")
+    hone.shell("aarch64-linux-gnu-gcc", "-I.", CONSUMER, "libnet.a", "-o", "classify")
     image = (np.arange(IMAGE.size, dtype=np.float32) % 97 / 48 - 1).reshape(IMAGE.shape)
     expected = hone.run(hone.example, [image])[0][0]
     for cpu, variant in ("neoverse-n1", "neoverse-n1"), ("cortex-a53", "cortex-a72"):
-        answer = shell(hone, "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu, "./classify").stdout
+        answer = hone.shell("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu, "./classify").stdout
         assert answer == f"probabilities[{expected.argmax()}] = {expected.max():.3f} on {variant}\n"
     assert "build once for" in hone.refusal("build", hone.example, *flags, "haswell,neoverse-n1")
 
@@ -143,12 +129,12 @@ def test_the_c_interface(hone, libraries):
     hone("build", hone.example, "--name", "first", "--output-dir", ".", "--threads", 2)
     hone("build", hone.save(model.bytes()), "--name", "second", "--output-dir", ".")
     strict = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
-    shell(hone, "gcc", "-std=c11", *strict, ROOT / "tests/e2e/two_models.c", *libraries, "-o", "program")
-    shell(hone, "./program")
-    shell(hone, "g++", *strict, "-fsyntax-only", "-x", "c++", "second.h")
-    imports = shell(hone, "nm", "--undefined-only", "--format=just-symbols", "libsecond.a").stdout.split()
+    hone.shell("gcc", "-std=c11", *strict, ROOT / "tests/e2e/two_models.c", *libraries, "-o", "program")
+    hone.shell("./program")
+    hone.shell("g++", *strict, "-fsyntax-only", "-x", "c++", "second.h")
+    imports = hone.shell("nm", "--undefined-only", "--format=just-symbols", "libsecond.a").stdout.split()
     assert set(imports) <= {"getauxval", "memcpy", "memset"}
-    exports = shell(hone, "nm", "-D", "--defined-only", "--format=just-symbols", "libfirst.so").stdout.split()
+    exports = hone.shell("nm", "-D", "--defined-only", "--format=just-symbols", "libfirst.so").stdout.split()
     names = "cpu pool_create pool_destroy pool_parallel_for run run_parallel workspace_size"
     assert " ".join(exports).replace("first_", "") == names
 
@@ -156,7 +142,7 @@ def test_the_c_interface(hone, libraries):
 @pytest.mark.parametrize("name", ["hone", "hone_pool"])
 def test_a_name_may_be_that_of_hones_runtime(hone, name):
     hone("build", hone.example, "--name", name, "--output-dir", ".", "--threads", 2)
-    assert f" T {name}_run\n" in shell(hone, "nm", "-D", f"lib{name}.so").stdout
+    assert f" T {name}_run\n" in hone.shell("nm", "-D", f"lib{name}.so").stdout
     assert "C identifier" in hone.refusal("build", hone.example, "--name", "my-net", "--output-dir", ".")
 
 
@@ -168,8 +154,7 @@ def test_a_deep_chain_builds_with_a_small_stack(hone):
         x = model.op(
             "CONV_2D", [x, *constants], [model.tensor(np.int8, q=(0.1, 0))], ("Conv2D", {"strideH": 1, "strideW": 1})
         )
-    small_stack = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))}
-    hone("build", hone.save(model.bytes()), "--output-dir", ".", **small_stack)
+    hone("build", hone.save(model.bytes()), "--output-dir", ".", **hone.capped(resource.RLIMIT_STACK, 1 << 20))
     assert "#define MODEL_WORKSPACE_SIZE" in (hone.folder / "model.h").read_text()
 
 
@@ -178,31 +163,6 @@ def test_bench_profiles_each_layer(hone):
     assert 0 < report["min_ms"] <= report["median_ms"]
     assert sum(layer["macs"] for layer in report["layers"]) == hone.json("inspect", hone.example)["macs"]
     assert all(layer["us"] > 0 for layer in report["layers"])
-
-
-def test_the_cmake_package(hone):
-    shell(hone, "cmake", "--install", hone.binary.parent, "--prefix", "installed")
-    shutil.copytree(ROOT / "examples", project := hone.folder / "my project")
-    configure = ["cmake", "-S", project / "consumer", "-G", "Ninja"]
-    shell(hone, *configure, "-B", "plain", f"-Dhone_DIR={hone.binary.parent}")
-    shell(hone, "cmake", "--build", "plain")
-    answer = shell(hone, "plain/classify").stdout.split(" on ")[0]
-
-    lists = project / "consumer/CMakeLists.txt"
-    lists.write_text(lists.read_text().replace(".onnx)", ".onnx LOCK net.lock CPUS generic STRICT)"))
-    (lock := project / "consumer/net.lock").write_text("")
-    shell(hone, *configure, "-B", "strict", f"-DCMAKE_PREFIX_PATH={hone.folder / 'installed'}")
-    assert "hone tune" in shell(hone, "cmake", "--build", "strict", check=False).stdout
-    hone("tune", hone.example, "--cpu", "generic", "--trials", 0)
-    hone("log", "export", "--output", lock)
-    shell(hone, "cmake", "--build", "strict")
-    assert shell(hone, "strict/classify").stdout.startswith(f"{answer} on generic")
-    assert "no work to do" in shell(hone, "cmake", "--build", "strict").stdout
-    lock.write_text(lock.read_text() + "\n")
-    assert "Building model" in shell(hone, "cmake", "--build", "strict").stdout
-    onnx.save(make_model(seed=1), project / "tiny_mobilenet.onnx")
-    shell(hone, "cmake", "--build", "strict")
-    assert not shell(hone, "strict/classify").stdout.startswith(answer)
 
 
 def test_export_overwrites_neither_a_log_nor_a_lock_with_nothing(hone):

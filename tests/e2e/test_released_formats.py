@@ -1,13 +1,21 @@
-"""What earlier releases stored still opens whole."""
+"""What was stored with a release still opens whole, and what was written against one still works."""
 
 import platform
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
+import surface
+from conftest import ROOT
+from farm import wait_for
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the log's records are for x86-64")
+TABLES = {1: ["tasks", "machines", "peaks", "trials", "best", "models", "layers"]}
+TABLES[2] = [*TABLES[1], "model_times"]
 
 
 def rows(path, table):
@@ -15,25 +23,80 @@ def rows(path, table):
         return log.execute(f"SELECT * FROM {table}").fetchall()
 
 
-@pytest.fixture
-def old(hone):
-    with closing(sqlite3.connect(hone.folder / "old.db")) as log:
-        log.executescript((FIXTURES / "log_v1.sql").read_text())
-    return hone.folder / "old.db"
+def old_log(hone, version):
+    with closing(sqlite3.connect(hone.folder / "farm.db")) as log:
+        log.executescript((FIXTURES / f"log_v{version}.sql").read_text())
+    return hone.folder / "farm.db"
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the log's records are for x86-64")
-def test_a_log_of_version_1_serves_a_build_unchanged(hone, old):
-    before = old.read_bytes()
+@on_x86
+@pytest.mark.parametrize("version", TABLES)
+def test_an_old_log_serves_a_build_unchanged(hone, version):
+    before = (old := old_log(hone, version)).read_bytes()
     built = hone.json("build", hone.example, "--db", old, "--cpu", "generic", "--strict", "--output-dir", "out")
-    assert {(task["source"], task["stale"]) for task in built["tasks"]} == {("stand-in", True)}
+    assert {task["source"] for task in built["tasks"]} == {"stand-in"}
+    assert version > 1 or all(task["stale"] for task in built["tasks"])
     assert hone.json("log", "merge", old) == {"trials": len(rows(old, "trials")), "best": len(rows(old, "best"))}
+    hone("report", "--db", old, "--output", "report.html")
     assert old.read_bytes() == before
 
 
-def test_a_server_upgrades_a_log_of_version_1_and_keeps_every_row(hone, farm, old):
-    tables = ["tasks", "machines", "peaks", "trials", "best", "models", "layers"]
-    before = [rows(old, table) for table in tables]
-    new = old.rename(hone.folder / "farm.db")
-    assert farm.serve().submit(hone.example) == 1
-    assert all(before) and [rows(new, table) for table in tables] == before
+@pytest.mark.parametrize("version", TABLES)
+def test_a_server_upgrades_an_old_log_and_keeps_every_row(hone, farm, version):
+    old = old_log(hone, version)
+    before = [rows(old, table) for table in TABLES[version]]
+    assert farm.serve().job(farm.submit(hone.example))["state"] == "waiting"
+    assert all(before) and [rows(old, table) for table in TABLES[version]] == before
+
+
+@on_x86
+def test_a_job_that_an_old_server_left_open_is_finished(hone, farm):
+    old_log(hone, 2)
+    farm.serve()
+    assert [farm.job(number)["state"] for number in (1, 2)] == ["done", "waiting"]
+    farm.worker("worker", "--cpu", "generic")
+    wait_for(lambda: farm.job(2)["state"] == "done")
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "haswell", "cascadelake"])
+def test_an_old_lock_file_serves_a_strict_build_with_its_own_schedules(hone, cpu):
+    lock = FIXTURES / "0.1.lock"
+    built = hone.json("build", hone.example, "--lock", lock, "--cpu", cpu, "--strict", "--output-dir", "out")
+    for task in built["tasks"]:
+        assert f"{task['key']} cpu={task['cpu']} threads=1 schedule={task['schedule']} " in lock.read_text()
+    hone("log", "import", lock)
+    assert hone("log", "export").stdout.splitlines()[1:] == lock.read_text().splitlines()[1:]
+
+
+@pytest.mark.parametrize("library", ["libnet.a", "./libnet.so"])
+def test_an_old_program_links_and_runs(hone, library):
+    hone("build", hone.example, "--name", "net", "--lock", FIXTURES / "0.1.lock", "--threads", 2, "--output-dir", ".")
+    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
+    hone.shell("cc", *strict, FIXTURES / "program_0.1.c", library, "-pthread", "-o", "program")
+    image = (np.arange(3 * 96 * 96) % 64 / 32 - 1).astype(np.float32).reshape(1, 3, 96, 96)
+    answer = np.float32([float.fromhex(word) for word in hone.shell("./program").stdout.split()])
+    np.testing.assert_array_equal(answer, hone.run(hone.example, [image], "--reference")[0][0])
+
+
+def missing(kind, present):
+    released = {line for line in (FIXTURES / "surface.txt").read_text().splitlines() if line.startswith(kind)}
+    assert released
+    return released - set(present)
+
+
+@pytest.mark.parametrize("kind", ["proto", "symbol", "flag", "json"])
+def test_nothing_released_has_disappeared(hone, kind):
+    find = {"proto": surface.protocol, "symbol": surface.symbols, "flag": surface.flags, "json": surface.json_keys}
+    assert not missing(kind, find[kind](hone))
+
+
+def test_no_answer_of_a_farm_has_disappeared(farm):
+    assert not missing("farm", surface.farm_answers(farm))
+
+
+def test_a_renumbered_field_would_be_noticed(hone):
+    task = (folder := shutil.copytree(ROOT / "proto", hone.folder / "proto")) / "hone/v1/task.proto"
+    task.write_text(task.read_text().replace("groups = 7", "groups = 70"))
+    assert missing("proto", surface.protocol(hone, folder)) == {
+        "proto hone.v1.Task.groups = 7: LABEL_OPTIONAL TYPE_INT64"
+    }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "server/worker_messages.h"
 #include "src/schedule/schedule.h"
 #include "src/task/task.h"
 #include "tests/support/status_matchers.h"
@@ -77,6 +78,12 @@ class DispatcherTest : public testing::Test {
   absl::Time now_ = absl::UnixEpoch();
   Dispatcher dispatcher_{{.lease = absl::Seconds(10), .now = [this] { return now_; }}};
 };
+
+TEST(CheckedWorkerTest, GivesACpuItsUsualName) {
+  const v1::Worker worker = Must(CheckedWorker(WorkerFor(1, "skx")));
+  EXPECT_EQ(worker.machine().cpu(), "skylake-avx512");
+  EXPECT_EQ(worker.targets(0).cpu(), "skylake-avx512");
+}
 
 TEST_F(DispatcherTest, AResultSentTwiceCountsOnceAndIsAcknowledgedOnlyWhenStored) {
   Fill(1, 1);

@@ -1,5 +1,6 @@
 #include "src/schedule/space.h"
 #include "src/target/cpus.h"
+#include "src/target/machine.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
 #include "tuner/tuner.h"

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "src/codegen/op_kernels.h"
 #include "src/reference/reference.h"
 #include "tests/support/status_matchers.h"
 

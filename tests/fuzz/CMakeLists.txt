@@ -1,0 +1,24 @@
+if(HONE_FUZZ)
+  # Coverage slows code down, so only what reads input has it.
+  foreach(library base graph import passes task schedule)
+    target_compile_options(hone_${library} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  set(SOURCES build/lock_file.cc quantize/array_stream.cc quantize/labels.cc)
+  list(TRANSFORM SOURCES PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  set_property(SOURCE ${SOURCES} TARGET_DIRECTORY hone_build APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+endif()
+
+hone_library(fuzzing SOURCES fuzzing.cc message_mutator.cc
+  PUBLIC hone_build hone_farm_worker hone_import hone_quantize onnx_proto)
+add_executable(write_seeds write_seeds.cc ../support/random.cc)
+target_link_libraries(write_seeds PRIVATE hone_build)
+
+foreach(name lock npy onnx request tflite)
+  if(HONE_FUZZ)
+    add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cc)  # So that the compiler and the linter keep it up to date.
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE hone_fuzzing)
+endforeach()
