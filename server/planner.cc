@@ -26,7 +26,7 @@ absl::Status Planner::Start() {
     v1::JobSpec spec;
     if (HasEnded(job) || !spec.ParseFromString(bytes) || spec.models().empty()) {
       notice_(absl::StrCat("job ", row.id, " is damaged in the log, and has failed"));
-      HONE_RETURN_IF_ERROR(log_.UpdateJob(ToRow(DamagedJob(row.id))));
+      writer_.Post({.jobs = {{row.id, DamagedJob(row.id)}}});
       continue;
     }
     notice_(absl::StrCat("job ", row.id, " goes on"));

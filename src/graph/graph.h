@@ -55,6 +55,7 @@ struct Graph {
   std::vector<Origin> origins;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  int64_t folding_growth = 0;  // Elements that folding constants has added, in all passes so far.
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   // Null unless the tensor is a constant.

@@ -148,24 +148,21 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
 
 absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condition, const sqlite::Values& parameters) {
   std::vector<BestRecord> records;
-  HONE_RETURN_IF_ERROR(
-      database_.Query("SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id "
-                      "FROM best JOIN tasks ON "
-                      "tasks.id = task_id WHERE " +
-                          condition + " ORDER BY best.id",
-                      parameters, [&](const sqlite::Row& row) -> absl::Status {
-                        const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
-                        BestRecord record = {{row.Text(0), row.Text(1), row.Int(2)},
-                                             row.Text(3),
-                                             schedule.value_or(Schedule()),
-                                             row.Real(5),
-                                             row.Real(6),
-                                             row.Int(7)};
-                        const absl::Status sound = schedule.ok() ? CheckSound(record) : schedule.status();
-                        if (sound.ok()) records.push_back(std::move(record));
-                        if (!sound.ok()) unusable_.emplace(row.Int(8), sound.message());
-                        return absl::OkStatus();
-                      }));
+  const auto read = [&](const sqlite::Row& row) {
+    const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
+    const Slot slot = {row.Text(0), row.Text(1), row.Int(2)};
+    BestRecord record = {slot, row.Text(3), schedule.value_or(Schedule()), row.Real(5), row.Real(6), row.Int(7)};
+    if (const absl::Status sound = schedule.ok() ? CheckSound(record) : schedule.status(); sound.ok()) {
+      records.push_back(std::move(record));
+    } else {
+      unusable_.emplace(row.Int(8), sound.message());
+    }
+    return absl::OkStatus();
+  };
+  const std::string query =
+      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id FROM best "
+      "JOIN tasks ON tasks.id = task_id WHERE ";
+  HONE_RETURN_IF_ERROR(database_.Query(query + condition + " ORDER BY best.id", parameters, read));
   return records;
 }
 

@@ -81,10 +81,10 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
     int64_t growth = types[0].elements();
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
     if (growth > (std::holds_alternative<op::Pad>(op) ? kMaxPaddingGrowth : kMaxFoldingGrowth)) return std::nullopt;
-    if (growth_ + growth > kMaxTotalGrowth ||
+    if (graph_.folding_growth + growth > kMaxTotalGrowth ||
         static_cast<double>(StepsFor(op, values)) * static_cast<double>(types[0].elements()) > kMaxFoldingSteps)
       return std::nullopt;
-    growth_ += std::max<int64_t>(growth, 0);
+    graph_.folding_growth += std::max<int64_t>(growth, 0);
     results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
                                                       : *Evaluate(op, values);
   }

@@ -83,7 +83,6 @@ class GraphBuilder {
   absl::Status status_;
   int origin_ = 0;
   bool fold_dequantize_;
-  int64_t growth_ = 0;  // Elements that folding has added.
   // Equal transposes of a tensor are made once.
   std::map<std::pair<TensorId, Shape>, TensorId> transposes_;
 };

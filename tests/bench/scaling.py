@@ -1,12 +1,11 @@
 """Times inspect, build and lookup at ten times the nodes, weights and log rows, and refusals; see docs/limits.md."""
 
 import os
-import resource
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from subprocess import DEVNULL
 from typing import Any
@@ -83,11 +82,11 @@ SERIES: dict[str, tuple[Callable[[Any, int], None], int]] = {
 }
 
 
-def measure(hone: Any, words: list[str], status: int = 0, **options: Any) -> tuple[float, float]:
+def measure(hone: Any, words: list[str], status: int = 0, under: Sequence[str] = ()) -> tuple[float, float]:
     """Seconds, and peak memory in MB. GNU time stands between, since a child starts with its parent's peak."""
     began = time.perf_counter()
-    command = ["/usr/bin/time", "-q", "-f", "%M", "-o", "peak", hone.binary, *words, "model"]
-    done = hone.shell(*command, check=False, capture_output=False, stdout=DEVNULL, stderr=DEVNULL, **options)
+    command = ["/usr/bin/time", "-q", "-f", "%M", "-o", "peak", *under, hone.binary, *words, "model"]
+    done = hone.shell(*command, check=False, capture_output=False, stdout=DEVNULL, stderr=DEVNULL)
     if done.returncode != status:
         sys.exit(f"hone {' '.join(words)} ended with {done.returncode}")
     return time.perf_counter() - began, int((hone.folder / "peak").read_text()) / 1000
@@ -120,7 +119,7 @@ def main() -> None:
         hone = Hone(Path(folder))
         for name, (write, _) in OVERSIZED.items():
             write(hone.folder / "model")
-            cap = hone.capped(resource.RLIMIT_AS, 2_000_000_000)
+            cap = hone.capped("as", 2_000_000_000)
             seconds, peak = max(measure(hone, COMMANDS["build"], 1, **cap) for _ in range(ROUNDS))
             print(f"| {name} | {seconds:.2f} | {peak:.0f} |", flush=True)
 

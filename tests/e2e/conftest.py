@@ -1,6 +1,5 @@
 import json
 import os
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -30,9 +29,10 @@ class Hone:
     def __init__(self, folder):
         self.folder = folder
 
-    def start(self, *args, **options):
+    def start(self, *args, under=(), **options):
+        """`under` is a command such as taskset. A preexec_fn would run gRPC's fork handlers, which can abort."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        return subprocess.Popen([self.binary, *map(str, args)], cwd=self.folder, text=True, **options)
+        return subprocess.Popen([*under, self.binary, *map(str, args)], cwd=self.folder, text=True, **options)
 
     def __call__(self, *args, status=0, **options):
         process = self.start(*args, **options)
@@ -47,10 +47,10 @@ class Hone:
         return self(*args, status=1, **options).stderr
 
     def capped(self, limit, size):
-        """Options that set a resource limit. ASan's shadow memory fits under no cap on addresses."""
-        if self.sanitized and limit == resource.RLIMIT_AS:
+        """Options that set one of prlimit's limits. ASan's shadow memory fits under no cap on addresses."""
+        if self.sanitized and limit == "as":
             return {}
-        return {"preexec_fn": lambda: resource.setrlimit(limit, (size, size))}
+        return {"under": ["prlimit", f"--{limit}={size}"]}
 
     def shell(self, *command, check=True, **options):
         """Another program, in the same folder."""

@@ -95,7 +95,7 @@ def json_keys(hone):
 def farm_answers(farm):
     def get(route):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{farm.http}/{route}") as answer:
+        with opener.open(f"{farm.http}/{route}") as answer:
             return answer.read().decode()
 
     farm.serve().worker("worker")

@@ -1,5 +1,4 @@
 import platform
-import resource
 import shlex
 import shutil
 import subprocess
@@ -154,7 +153,7 @@ def test_a_deep_chain_builds_with_a_small_stack(hone):
         x = model.op(
             "CONV_2D", [x, *constants], [model.tensor(np.int8, q=(0.1, 0))], ("Conv2D", {"strideH": 1, "strideW": 1})
         )
-    hone("build", hone.save(model.bytes()), "--output-dir", ".", **hone.capped(resource.RLIMIT_STACK, 1 << 20))
+    hone("build", hone.save(model.bytes()), "--output-dir", ".", **hone.capped("stack", 1 << 20))
     assert "#define MODEL_WORKSPACE_SIZE" in (hone.folder / "model.h").read_text()
 
 

@@ -1,6 +1,7 @@
 """One bad row costs that row, and no more."""
 
 import pytest
+from farm import wait_for
 from logs import editing
 
 DAMAGE = [
@@ -43,4 +44,5 @@ def test_a_damaged_job_fails_alone(hone, farm, column):
     with editing(hone.folder / "farm.db") as log:
         log.execute(f"UPDATE jobs SET {column} = x'ff' WHERE id = ?", [damaged])
     farm.serve()
-    assert [farm.job(number)["state"] for number in (damaged, sound)] == ["failed", "waiting"]
+    wait_for(lambda: farm.job(damaged)["state"] == "failed")
+    assert farm.job(sound)["state"] == "waiting"

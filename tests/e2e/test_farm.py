@@ -189,7 +189,7 @@ def test_workers_take_cores_of_their_own(hone, farm):
     siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     cores = {Path(siblings.format(cpu)).read_text(): cpu for cpu in os.sched_getaffinity(0)}
     two = set(list(cores.values())[:2])
-    confined = {"preexec_fn": lambda: os.sched_setaffinity(0, two)}
+    confined = {"under": ["taskset", "--cpu-list", ",".join(map(str, two))]}
     farm.serve()
     workers = [farm.start("worker", *farm.connect("worker"), **confined) for _ in two]
     wait_for(lambda: len(farm.workers()) == len(two))

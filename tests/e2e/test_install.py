@@ -18,8 +18,8 @@ def installed(hone):
 
 def test_the_installed_hone_names_nothing_of_the_checkout(hone, installed):
     assert re.fullmatch(r"hone \d+\.\d+\.\d+\n", hone.shell(installed / "bin/hone", "--version").stdout)
-    search_path = re.search(r"runpath: \[(.*)\]", hone.shell("readelf", "-d", installed / "bin/hone").stdout)[1]
-    assert all(folder.startswith("/usr/") for folder in search_path.split(":"))
+    search_paths = re.findall(r"r(?:un)?path: \[(.*)\]", hone.shell("readelf", "-d", installed / "bin/hone").stdout)
+    assert all(folder.startswith("/usr/") for path in search_paths for folder in path.split(":"))
     for file in (installed / "share/cmake/hone").iterdir():
         assert str(ROOT) not in file.read_text()
     hone.shell("protoc", "-I", installed / "include", "-o", "farm.pb", "hone/v1/farm.proto")

@@ -1,7 +1,5 @@
 """The limits of docs/limits.md, from both sides."""
 
-import resource
-
 import numpy as np
 import pytest
 from models import Onnx, Tflite, values
@@ -12,7 +10,7 @@ from oversized import OVERSIZED
 def test_beyond_a_limit_the_message_gives_it(hone, kind):
     write, limit = OVERSIZED[kind]
     write(hone.folder / "model")
-    assert f"the limit is {limit}" in hone.refusal("inspect", "model", **hone.capped(resource.RLIMIT_AS, 2 << 30))
+    assert f"the limit is {limit}" in hone.refusal("inspect", "model", **hone.capped("as", 2 << 30))
 
 
 def test_the_highest_rank_runs(hone):
@@ -28,7 +26,7 @@ def test_running_out_of_memory_is_a_message(hone):
     model = Onnx()
     model.op("Expand", model.input(np.float32([1])), np.array([500_000_000]))
     flags = [*hone.input_flags([np.float32([1])]), "--output-dir", "out"]
-    refusal = hone("run", hone.save(model.bytes()), *flags, status=1, **hone.capped(resource.RLIMIT_AS, 2 << 30))
+    refusal = hone("run", hone.save(model.bytes()), *flags, status=1, **hone.capped("as", 2 << 30))
     assert "memory" in refusal.stderr
 
 
@@ -97,5 +95,5 @@ GREEDY = {
 @pytest.mark.parametrize("kind", GREEDY)
 def test_a_small_file_is_read_in_little_memory(hone, kind):
     GREEDY[kind](model := Onnx())
-    done = hone("inspect", hone.save(model.bytes()), status=None, **hone.capped(resource.RLIMIT_AS, 2 << 30))
+    done = hone("inspect", hone.save(model.bytes()), status=None, **hone.capped("as", 2 << 30))
     assert done.returncode == 0 or "the limit is" in done.stderr

@@ -72,7 +72,7 @@ def test_an_old_lock_file_serves_a_strict_build_with_its_own_schedules(hone, cpu
 def test_an_old_program_links_and_runs(hone, library):
     hone("build", hone.example, "--name", "net", "--lock", FIXTURES / "0.1.lock", "--threads", 2, "--output-dir", ".")
     strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
-    hone.shell("cc", *strict, FIXTURES / "program_0.1.c", library, "-pthread", "-o", "program")
+    hone.shell("cc", *strict, FIXTURES / "program_0.1.c", library, "-pthread", "-Wl,-rpath,.", "-o", "program")
     image = (np.arange(3 * 96 * 96) % 64 / 32 - 1).astype(np.float32).reshape(1, 3, 96, 96)
     answer = np.float32([float.fromhex(word) for word in hone.shell("./program").stdout.split()])
     np.testing.assert_array_equal(answer, hone.run(hone.example, [image], "--reference")[0][0])

@@ -109,7 +109,7 @@ def test_a_float_model_is_called_that(hone):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--budget", "soon"], ["--budget", "-1"], ["--threads", "0"], ["--shape", "1x3"], ["--fast"]]
+    "flags", [["--budget", "soon"], ["--budget", "-1"], ["--threads", "0"], ["--shape", "1x"], ["--fast"]]
 )
 def test_wrong_usage_is_status_2(hone, flags):
     assert flags[0] in hone("tune", hone.example, *flags, status=2).stderr

@@ -1,8 +1,6 @@
 """Paths, links, permissions, locales and flag values as users have them."""
 
-import ctypes
 import os
-import resource
 import shutil
 
 import numpy as np
@@ -13,12 +11,8 @@ from farm import Rpc
 from models import Onnx, values
 
 ODD = "モデル é 'a' \"b\" 100% #1?"
-
-
-def without_privileges():
-    """Root, too, then has to obey permissions."""
-    drop_from_bounding_set, override_permissions = 24, 1
-    ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions)
+# Root, too, then has to obey permissions.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
 
 @pytest.mark.parametrize("name", [ODD, os.fsdecode(b"latin-1 \xe9")])
@@ -94,8 +88,8 @@ def test_a_read_only_log_serves_a_build(hone):
     (logs / "hone.db").chmod(0o444)
     logs.chmod(0o555)
     flags = [hone.example, "--db", logs / "hone.db"]
-    hone("build", *flags, "--strict", "--output-dir", "out", preexec_fn=without_privileges)
-    assert "hone.db" in hone.refusal("tune", *flags, "--trials", 1, preexec_fn=without_privileges)
+    hone("build", *flags, "--strict", "--output-dir", "out", under=UNPRIVILEGED)
+    assert "hone.db" in hone.refusal("tune", *flags, "--trials", 1, under=UNPRIVILEGED)
     assert files(logs) == before
     logs.chmod(0o755)
 
@@ -109,7 +103,7 @@ def test_a_failed_build_leaves_the_last_one_whole(hone, obstacle):
         (out / "model.h").unlink()
         (out / "model.h").mkdir()
     else:
-        options = hone.capped(resource.RLIMIT_FSIZE, 4096)
+        options = hone.capped("fsize", 4096)
     assert "error" in hone.refusal("build", hone.example, "--output-dir", "out", "--threads", 2, **options)
     assert sorted(os.listdir(out)) == sorted(before)
     assert all(path.is_dir() or path.read_bytes() == before[path.name] for path in out.iterdir())

@@ -19,7 +19,7 @@ class FakeRunner : public Runner {
                          (s.block_rows() == 0 ? 0 : 0.1) + (s.vector_bits() == 512 ? 0 : 0.3);
     return static_cast<double>(Macs(task)) * 1e-5 * (1 + flaws);
   };
-  std::string cpu;
+  std::string cpu = "older";
   double noise = 0;
   int requests_until_cancelled = INT32_MAX;
 
@@ -58,7 +58,7 @@ class TunerTest : public testing::Test {
     return {Must(ParseKey(key)), MakeTarget("fake", Architecture::kX86, AllIsas()[0].features), count};
   }
   TuningReport Run(const TuningOptions& options) { return Must(Tune(tasks_, options, runner_, log_)); }
-  std::vector<TrialRecord> SearchTrials() { return Must(log_.Trials({"", "fake", 1}, "")); }
+  std::vector<TrialRecord> SearchTrials() { return Must(log_.Trials({"", "fake", 1}, runner_.cpu)); }
   std::string DefaultText() const { return ToString(Must(DefaultSchedule(tasks_[0].task, *tasks_[0].target.isa, 1))); }
   static BestRecord BestOf(const TuningReport& report) { return report.tasks[0].best.value_or(BestRecord()); }
 
@@ -102,7 +102,7 @@ TEST_F(TunerTest, ADemotedScheduleDoesNotComeBack) {
   const BestRecord best = BestOf(Run({.trials = 100}));
   const TaskUses uses = {tasks_[0].task, best.slot.task, {"layer"}, {0}};
   ASSERT_OK(log_.AddModel("hash", "1", "model", "fake", {uses}));
-  ASSERT_OK(log_.AddModelTime({}, "fake", {{"hash", "1", "fake"}, "", 1, 1},
+  ASSERT_OK(log_.AddModelTime(runner_.Machine(), "fake", {{"hash", "1", "fake", 1, runner_.cpu}, "", 1, 1},
                               {{best.slot, best.schedule, Must(ParseSchedule(DefaultText())), 1.2}}));
   EXPECT_EQ(ToString(BestOf(Run({.trials = 0})).schedule), DefaultText());
   EXPECT_NE(ToString(BestOf(Run({.trials = 30})).schedule), ToString(best.schedule));
@@ -133,7 +133,7 @@ TEST_F(TunerTest, KeepsToItsDeadlineAndStillRetimes) {
   EXPECT_LT(runner_.Now(), deadline);
   EXPECT_GT(runner_.Now(), deadline - absl::Seconds(1));
   for (const TuningTask& task : tasks_)
-    EXPECT_EQ(Must(log_.Trials({Key(task.task), "fake", 1}, "")).back().purpose, TrialRecord::kRetime);
+    EXPECT_EQ(Must(log_.Trials({Key(task.task), "fake", 1}, runner_.cpu)).back().purpose, TrialRecord::kRetime);
 }
 
 TEST_F(TunerTest, TimeGoesWhereTheModelGainsMost) {
