@@ -1,7 +1,6 @@
 import io
 
 import numpy as np
-
 import pytest
 from models import Onnx, Tflite, values
 

@@ -1,7 +1,6 @@
 import platform
 import shlex
 import shutil
-import subprocess
 
 import numpy as np
 import onnx

@@ -36,8 +36,15 @@ def test_the_debian_package(hone):
     assert {"libllvm19", "libxgboost0"} <= set(depends)
     assert not [name for name in depends if name.endswith("-dev")]
     listing = hone.shell("dpkg-deb", "--contents", package).stdout
-    for path in """bin/hone include/hone/v1/farm.proto lib/systemd/system/hone-worker@.service share/doc/hone/copyright
-        share/cmake/hone/honeConfig.cmake share/bash-completion/completions/hone share/zsh/vendor-completions/_hone""".split():
+    for path in [
+        "bin/hone",
+        "include/hone/v1/farm.proto",
+        "lib/systemd/system/hone-worker@.service",
+        "share/doc/hone/copyright",
+        "share/cmake/hone/honeConfig.cmake",
+        "share/bash-completion/completions/hone",
+        "share/zsh/vendor-completions/_hone",
+    ]:
         assert f" ./usr/{path}\n" in listing
 
 
