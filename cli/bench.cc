@@ -50,9 +50,7 @@ absl::Status Bench(const Flags& flags) {
   Stopwatch stopwatch(model, inputs);
   HONE_ASSIGN_OR_RETURN(const std::vector<double> times, SortedMilliseconds(stopwatch));
   HONE_ASSIGN_OR_RETURN(const double peak, MeasurePeak(program.target));
-  const auto share_of_peak = [&](int64_t macs, double us) {
-    return static_cast<double>(macs) / (us * 1e-6) / peak / flags.threads;
-  };
+  const auto share_of_peak = [&](int64_t macs, double us) { return ShareOfPeak(macs, us, peak * flags.threads); };
 
   int64_t macs = 0;
   for (const StepInfo& step : program.steps) macs += step.macs;

@@ -14,8 +14,8 @@ namespace {
 std::optional<double> ShareOfPeak(const TuningReport& report, const TaskReport& task) {
   const auto peak = report.peaks.find(task.task.target.name);
   if (!task.best || peak == report.peaks.end()) return std::nullopt;
-  return static_cast<double>(Macs(task.task.task)) / (task.best->best_us * 1e-6) / peak->second /
-         static_cast<double>(task.best->slot.threads);
+  return hone::ShareOfPeak(Macs(task.task.task), task.best->best_us,
+                           peak->second * static_cast<double>(task.best->slot.threads));
 }
 
 Json ReportJson(const TuningReport& report, double seconds) {

@@ -96,8 +96,7 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, con
        {"default_us", OrNull(best->default_us)},
        {"best_us", OrNull(best->best_us)},
        {"peak_macs_per_second", OrNull(peak)},
-       {"peak_share",
-        peak * best->best_us > 0 ? Json(static_cast<double>(Macs(task)) / (best->best_us * 1e-6) / peak) : Json()},
+       {"peak_share", peak * best->best_us > 0 ? Json(ShareOfPeak(Macs(task), best->best_us, peak)) : Json()},
        {"measured_on", best->measured_on},
        {"schedule", ToString(best->schedule)}});
   return figures;

@@ -21,6 +21,10 @@ absl::Status Validate(const Task& task);
 // "conv2d", "depthwise" or "dense".
 std::string OpName(const Task& task);
 int64_t Macs(const Task& task);
+// `peak` is in multiply-adds a second, for all threads together.
+inline double ShareOfPeak(int64_t macs, double us, double peak) {
+  return static_cast<double>(macs) / (us * 1e-6) / peak;
+}
 inline bool IsFloat(const Task& task) { return task.input_type() == Task::F32; }
 
 DType ToDType(Task::Type type);
