@@ -18,7 +18,7 @@ class Surrogate {
     double predicted = 1;  // By the cost model.
   };
 
-  // `times` has one for each of `tried`, whose first is the default schedule.
+  // `times` has one for each of `tried`, whose first is the default schedule. REQUIRES a candidate.
   Surrogate(const std::vector<Point>& tried, const std::vector<double>& times, const std::vector<Point>& candidates);
   Surrogate(const Surrogate&) = delete;
   Surrogate& operator=(const Surrogate&) = delete;

@@ -131,6 +131,7 @@ absl::StatusOr<std::vector<Proposal>> TaskSearch::Propose(size_t count, Strategy
   for (const Schedule& hint : hints.other_tasks) pool.Offer(space_.Normalize(hint));
   for (int i = 0; i < kRandomPoints; ++i) pool.Offer(space_.Random(random));
   pool.FillAtRandom(count, random);
+  if (pool.size() == 0) return proposals;
 
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Surrogate> surrogate, Fit(pool.schedules(), model));
   std::vector<size_t> left(pool.size());
