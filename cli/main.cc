@@ -274,7 +274,7 @@ class CommandLine {
     command.add_option("--trials", flags_.trials, "Candidates to try over the whole job")
         ->check(CLI::Range(0, INT32_MAX));
     command.add_option("--search", flags_.search, "What picks candidates (default model)")
-        ->check(CLI::IsMember({"model", "random"}));
+        ->transform(CLI::IsMember({"model", "random"}, CLI::ignore_case));
     command.add_option("--seed", flags_.seed, "Seeds the search (default 0)");
     AddCpu(command);
     const auto set_threads = [this](const std::vector<int>& counts) {

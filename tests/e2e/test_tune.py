@@ -46,7 +46,7 @@ def test_reports_and_logs_every_task(hone):
 
 def test_several_models_and_cpus_share_one_job(hone):
     report = hone.json(
-        "tune", hone.example, hone.example, "--cpu", "native,generic", "--trials", 4, "--search", "random"
+        "tune", hone.example, hone.example, "--cpu", "native,generic", "--trials", 4, "--search", "Random"
     )
     assert report["trials"] == 4
     assert sum(task["count"] for task in report["tasks"]) == 4 * 17
