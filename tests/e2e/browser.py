@@ -8,6 +8,18 @@ from urllib.parse import urlsplit
 from farm import wait_for
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.utils import is_url_connectable
+
+
+class LoopbackService(webdriver.ChromeService):
+    """Selenium looks for its driver at "localhost", which a system without /etc/hosts does not resolve."""
+
+    @property
+    def service_url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def is_connectable(self):
+        return is_url_connectable(self.port, "127.0.0.1")
 
 
 class Browser:
@@ -24,7 +36,7 @@ class Browser:
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
 
-        self.driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+        self.driver = webdriver.Chrome(options, LoopbackService(shutil.which("chromedriver")))
         self.resize(1280, 900)
 
     def resize(self, width, height):
