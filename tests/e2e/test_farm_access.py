@@ -151,7 +151,8 @@ def test_external_data_are_uploaded_and_name_no_file_of_the_servers(hone, farm):
         assert "must be a file in the model's folder" in hone.refusal(
             *farm.connect("tune", with_external_data(hone, location))
         )
-    assert list((hone.folder / "farm.db-uploads").iterdir()) == []
+    # The client refuses these itself, and may be gone before the server learns that the upload was cancelled.
+    wait_for(lambda: not any((hone.folder / "farm.db-uploads").iterdir()), seconds=20)
 
 
 def test_bad_uploads_are_refused_and_the_server_goes_on(hone, farm):
