@@ -36,6 +36,8 @@ absl::StatusOr<Schedule> ParseSchedule(absl::string_view text) {
     if (GetKnob(schedule, field->number()) != 0) return Invalid("knob '", parts.first, "' is set twice");
     SetKnob(schedule, field->number(), value);
   }
+  // It would be written as nothing, which does not read back.
+  if (schedule.ByteSizeLong() == 0) return Invalid("every knob of the schedule is 0");
   return schedule;
 }
 

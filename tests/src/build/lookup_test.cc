@@ -77,6 +77,13 @@ TEST(LockFileTest, NamesTheDamagedLine) {
     EXPECT_THAT(MessageOf(ParseLockFile(text.substr(0, end))), StartsWith("line 2"));
 }
 
+TEST(LockFileTest, RefusesAScheduleThatCouldNotBeWrittenBack) {
+  // Another generator's schedules are not checked against this one's rules.
+  EXPECT_THAT(MessageOf(ParseLockFile("dense/1x48/o10/u8-u8 cpu=haswell threads=1 schedule=vector_bits=0 best_us=1 "
+                                      "default_us=2 measured_on=haswell generator=1")),
+              AllOf(StartsWith("line 1"), HasSubstr("every knob")));
+}
+
 TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
   Random random(3);
   std::vector<Lifetime> buffers(400);
