@@ -25,7 +25,7 @@ target_link_libraries(replay PRIVATE hone_tuner hone_worker)
 
 add_executable(hone_tests
   src/build/comparison_test.cc src/build/lookup_test.cc src/build/random_graph_test.cc src/codegen/conv_kernel_test.cc
-  src/graph/functions_test.cc
+  src/graph/functions_test.cc src/passes/builder_test.cc
   src/log/log_test.cc src/runtime/pool_test.cc src/schedule/space_test.cc src/task/key_test.cc
   server/dispatcher_test.cc server/job_test.cc support/random.cc support/targets.cc
   tuner/tuner_test.cc worker/faults_test.cc

@@ -77,6 +77,7 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
   } else {
     if (!std::ranges::all_of(inputs, [&](TensorId id) { return graph_.constant(id) != nullptr; })) return std::nullopt;
     if (std::holds_alternative<op::Dequantize>(op) && !fold_dequantize_) return std::nullopt;
+    if (!inputs.empty() && DoesNothing(op, type(inputs[0]), types[0])) return TensorIds{inputs[0]};
     std::vector<Array> values;
     int64_t growth = types[0].elements();
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();

@@ -9,17 +9,6 @@ namespace {
 
 constexpr int64_t kMaxNewScales = 1 << 20;
 
-bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out) {
-  if (in != out) return false;
-  if (const auto* transpose = std::get_if<op::Transpose>(&op)) return std::ranges::is_sorted(transpose->permutation);
-  if (const auto* slice = std::get_if<op::Slice>(&op)) return slice->steps == Shape(in.rank(), 1);
-  if (const auto* map = std::get_if<op::Map>(&op))
-    return map->formula == Formula{{.op = StepOp::kInput, .dtype = in.dtype}};
-  if (const auto* clamp = std::get_if<op::Clamp>(&op)) return *clamp == op::Clamp{};
-  return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Pad>(op) ||
-         std::holds_alternative<op::Concat>(op) || std::holds_alternative<op::Reduce>(op);
-}
-
 // The parameters along `axis`, where index i there has those of channel(i).
 template <typename Channel>
 Quantization Remapped(const Quantization& from, int64_t axis, int64_t size, Channel channel) {
@@ -113,6 +102,17 @@ std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds 
 }
 
 }  // namespace
+
+bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out) {
+  if (in != out) return false;
+  if (const auto* transpose = std::get_if<op::Transpose>(&op)) return std::ranges::is_sorted(transpose->permutation);
+  if (const auto* slice = std::get_if<op::Slice>(&op)) return slice->steps == Shape(in.rank(), 1);
+  if (const auto* map = std::get_if<op::Map>(&op))
+    return map->formula == Formula{{.op = StepOp::kInput, .dtype = in.dtype}};
+  if (const auto* clamp = std::get_if<op::Clamp>(&op)) return *clamp == op::Clamp{};
+  return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Pad>(op) ||
+         std::holds_alternative<op::Concat>(op) || std::holds_alternative<op::Reduce>(op);
+}
 
 bool OnlyPicksValues(const Op& op) {
   if (const auto* pool = std::get_if<op::Pool>(&op)) return pool->kind == op::Pool::kMax;

@@ -10,6 +10,9 @@ namespace hone {
 std::optional<TensorId> Simplify(GraphBuilder& b, const Op& op, const TensorIds& inputs,
                                  const std::vector<TensorType>& outputs);
 
+// Whether the operator's output is its first input.
+bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out);
+
 // Whether each output element is one of the elements of the operator's data inputs: the first input, all of a Concat's,
 // and a Pad's filling. Such an operator commutes with any map that keeps order.
 bool OnlyPicksValues(const Op& op);
