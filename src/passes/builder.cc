@@ -10,12 +10,18 @@ namespace hone {
 namespace {
 
 // In elements. A small constant that grows beyond this is cheaper to expand when the model runs than to store. Padding
-// gets more room, because a transposed convolution pads its weights.
+// gets more room, in proportion to the constant, because a transposed convolution pads its weights to its stride.
 constexpr int64_t kMaxFoldingGrowth = 1 << 16;
 constexpr int64_t kMaxPaddingGrowth = 1 << 26;
+constexpr int64_t kMaxPaddingFactor = 64;
 // These keep a small file from taking much memory or time.
 constexpr int64_t kMaxTotalGrowth = 1 << 27;
 constexpr double kMaxFoldingSteps = 1e9;
+
+int64_t AllowedGrowth(const Op& op, const std::vector<Array>& inputs) {
+  if (!std::holds_alternative<op::Pad>(op)) return kMaxFoldingGrowth;
+  return std::clamp(kMaxPaddingFactor * inputs[0].size(), kMaxFoldingGrowth, kMaxPaddingGrowth);
+}
 
 // At most, for each output.
 int64_t StepsFor(const Op& op, const std::vector<Array>& inputs) {
@@ -81,7 +87,7 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
     std::vector<Array> values;
     int64_t growth = types[0].elements();
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
-    if (growth > (std::holds_alternative<op::Pad>(op) ? kMaxPaddingGrowth : kMaxFoldingGrowth)) return std::nullopt;
+    if (growth > AllowedGrowth(op, values)) return std::nullopt;
     if (graph_.folding_growth + growth > kMaxTotalGrowth ||
         static_cast<double>(StepsFor(op, values)) * static_cast<double>(types[0].elements()) > kMaxFoldingSteps)
       return std::nullopt;

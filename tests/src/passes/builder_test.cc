@@ -13,5 +13,18 @@ TEST(GraphBuilderTest, ANodeThatDoesNothingMakesNoCopyOfAConstant) {
   EXPECT_EQ(builder.Value(builder.Transpose(weights, {1, 0})).value_or(Array()).IntAt(1), 3);
 }
 
+TEST(GraphBuilderTest, PaddingFoldsInProportionToTheConstant) {
+  GraphBuilder builder;
+  const auto folds = [&](int64_t size, int64_t padding) {
+    const TensorId constant = builder.Constant(Array(TensorType{DType::kInt8, {size}}));
+    return builder.IsKnown(builder.Add(op::Pad{{0}, {padding}}, {constant, builder.Scalar(DType::kInt8, 0)}));
+  };
+  EXPECT_TRUE(folds(100'000, 700'000));
+  EXPECT_TRUE(folds(1, 1000));
+  EXPECT_FALSE(folds(1, 700'000));
+  EXPECT_FALSE(folds(0, 26'000'000));
+  EXPECT_TRUE(builder.ok());
+}
+
 }  // namespace
 }  // namespace hone
