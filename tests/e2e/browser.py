@@ -33,6 +33,7 @@ class Browser:
         rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         for flag in ("--headless=new", "--no-sandbox", "--disable-dev-shm-usage", "--no-proxy-server", rules):
             options.add_argument(flag)
+        options.add_argument("--remote-debugging-pipe")  # With a port, the driver too would look up "localhost".
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
 
