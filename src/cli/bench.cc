@@ -17,7 +17,7 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
                {"cpu", result.cpu},
                {"isa", result.isa},
                {"threads", flags.threads},
-               {"task_count", result.integer_tasks},
+               {"task_count", result.tasks},
                {"tuned_task_count", result.tuned_tasks},
                {"macs", result.macs},
                {"peak_macs_per_second", result.peak_macs_per_second},
@@ -51,7 +51,7 @@ std::string Summary(const driver::Benchmark& result, int threads) {
   return absl::StrCat(Fixed(result.median_ms, 3), " ms (median of ", result.runs, " runs; fastest ",
                       Fixed(result.min_ms, 3), ") for ", result.cpu, " (", result.isa, ") on ",
                       Count(threads, "thread"), ", ", Percent(result.peak_share), " of the dot-product peak, ",
-                      result.tuned_tasks, " of ", result.integer_tasks, " tasks tuned\n");
+                      result.tuned_tasks, " of ", result.tasks, " tasks tuned\n");
 }
 
 }  // namespace

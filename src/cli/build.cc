@@ -54,7 +54,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
                              {"wanted_bytes", extra.wanted},
                              {"max_bytes", extra.room}});
     for (const TaskChoice& task : program.tasks) {
-      Json& list = IsTunable(task.task) ? tasks : float_tasks;
+      Json& list = HasFloatWeights(task.task) ? float_tasks : tasks;
       list.push_back(ChoiceJson(task, program.target));
     }
   }
@@ -71,6 +71,7 @@ std::string Bytes(int64_t bytes) { return WithPrefix(static_cast<double>(bytes))
 
 std::string DescribeAlgorithm(const TaskChoice& task) {
   std::string text = task.choice.plan->algorithm();
+  if (task.for_the_cache) absl::StrAppend(&text, "; would not stay in the cache: ", *task.for_the_cache);
   for (const auto& [algorithm, uses] : task.without_room)
     absl::StrAppend(&text, "; no room for ", uses, ": ", algorithm);
   if (task.without_view > 0) absl::StrAppend(&text, "; input copied for ", task.without_view);
@@ -101,7 +102,7 @@ std::string DescribeExtraWeights(const Program& program) {
 
 int64_t CountTasks(const Program& program, Choice::Source source) {
   return std::ranges::count_if(
-      program.tasks, [&](const TaskChoice& task) { return IsTunable(task.task) && task.choice.source == source; });
+      program.tasks, [&](const TaskChoice& task) { return task.choice.source == source; });
 }
 
 void PrintLibrary(const driver::BuiltLibrary& library) {

@@ -238,7 +238,7 @@ class CommandLine {
     command.add_option("--samples", q.samples, "Use only the first N of them")
         ->type_name("N")
         ->check(CLI::Range(1, INT32_MAX));
-    choice("--method", q.method, {"minmax", "percentile", "kl", "global"}, "How the ranges of activations are found");
+    choice("--method", q.method, {"minmax", "percentile", "kl", "global", "dynamic"}, "How the ranges of activations are found");
     command
         .add_option("--percentile", q.percentile, "The percentage of values that this method keeps (default 99.999)")
         ->check(CLI::Range(50.0, 100.0));
@@ -323,7 +323,7 @@ class CommandLine {
     AddOutputDir(command, "Where libNAME.a, libNAME.so and NAME.h go");
     command.add_option("--name", flags_.name, "Names the files and starts every symbol (default model)")
         ->type_name("NAME");
-    command.add_flag("--strict", flags_.strict, "Fail if an integer task has not been tuned for a CPU of --cpu");
+    command.add_flag("--strict", flags_.strict, "Fail if a task has not been tuned for a CPU of --cpu");
   }
 
   void AddRun() {

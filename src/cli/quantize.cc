@@ -20,14 +20,13 @@ using quantize::Method;
 using quantize::QuantizedModel;
 
 constexpr size_t kLayersShown = 10;
-// Below this at an output, a model seldom keeps its accuracy.
-constexpr double kPoorDecibels = 10;
 
 absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
   static const std::map<std::string, Method> methods = {{"minmax", Method::kMinMax},
                                                         {"percentile", Method::kPercentile},
                                                         {"kl", Method::kKl},
-                                                        {"global", Method::kGlobal}};
+                                                        {"global", Method::kGlobal},
+ {"dynamic", Method::kDynamic}};
   static const std::map<std::string, DType> types = {
       {"uint8", DType::kUInt8}, {"int8", DType::kInt8}, {"uint16", DType::kUInt16}, {"int16", DType::kInt16}};
   const QuantizeFlags& flags = all.quantize;
@@ -47,6 +46,9 @@ absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
   // Its histograms have fewer bins than such a type has steps, and nothing is gained by clipping.
   if (options.method == Method::kKl && !IsByte(options.activations))
     return Invalid("--method kl is for 8-bit activations; use minmax");
+  if (options.method == Method::kDynamic &&
+      (options.activations != DType::kUInt8 || options.weights.bits != 8 || options.weights.block != 0))
+    return Invalid("--method dynamic has uint8 activations, and 8-bit weights without blocks");
   if (flags.global_scale && options.method != Method::kGlobal) return Invalid("--global-scale needs --method global");
   options.percentile = flags.percentile.value_or(options.percentile);
   options.global_bound = flags.global_scale.value_or(options.global_bound);
@@ -168,11 +170,6 @@ absl::Status Quantize(const Flags& flags) {
   HONE_RETURN_IF_ERROR(WriteFile(path, model.file));
   flags.json ? PrintJson(ReportJson(model, imported.graph, flags)) : Print(ReportText(model, imported.graph, path));
   for (const std::string& notice : model.notices) Notice(notice);
-  if (model.quality &&
-      std::ranges::any_of(model.quality->outputs, [](const auto& ratio) { return ratio.decibels() < kPoorDecibels; }))
-    Notice(
-        "an output is far from the float model's. Check --mean and --std, try another --method, or --keep-float the "
-        "first layers whose ratio falls");
   return absl::OkStatus();
 }
 

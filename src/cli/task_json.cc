@@ -15,6 +15,7 @@ Json ChoiceJson(const TaskChoice& task, const Target& target) {
                 {"schedule", ToString(task.choice.schedule())},
                 {"algorithm", task.choice.plan->algorithm()},
                 {"without_room", task.without_room},
+                {"for_the_cache", task.for_the_cache ? Json(*task.for_the_cache) : Json()},
                 {"unlike_trial", task.unlike_trial},
                 {"without_view", task.without_view}});
   if (const std::optional<BestRecord>& record = task.choice.record) {

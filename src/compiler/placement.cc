@@ -2,40 +2,149 @@
 
 #include <numeric>
 
-#include "src/task/extract.h"
+#include "src/compiler/strided_tensors.h"
 
 namespace hone {
 namespace {
 
 using runtime::Operand;
 
-// Only a task can write rows with gaps, and nothing but the concat may read them.
-bool WritesStridedRows(const Graph& graph, TensorId tensor, int64_t axis, int uses) {
-  const Node* producer = graph.producer(tensor);
-  const std::optional<Layer> layer = producer == nullptr ? std::nullopt : LayerOf(graph, *producer);
-  return layer && !layer->products && layer->conv.output_layout == Layout::kNhwc && uses == 1 &&
-         axis == graph.type(tensor).rank() - 1;
-}
-
-// For each tensor, the last node that reads it, or null if its bytes may be needed later under another name.
-std::vector<const Node*> LastReaders(const Graph& graph) {
-  std::vector<const Node*> readers(graph.tensors.size());
-  for (const Node& node : graph.nodes) {
-    for (const TensorId input : node.inputs) readers[input] = graph.producer(input) == nullptr ? nullptr : &node;
-  }
-  for (const Node& node : graph.nodes) {
-    if (!SharesItsInput(graph, node) && !node.As<op::Concat>()) continue;
-    for (const TensorId input : node.inputs) readers[input] = nullptr;
-    readers[node.outputs[0]] = nullptr;
-  }
-  for (const Port& output : graph.outputs) readers[output.tensor] = nullptr;
-  return readers;
-}
-
 int64_t BytesBefore(const op::Slice& slice, const TensorType& input) {
   const Shape strides = Strides(input.shape);
   return std::inner_product(strides.begin(), strides.end(), slice.starts.begin(), int64_t{0}) * SizeOf(input.dtype);
 }
+
+class Placer {
+ public:
+  Placer(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
+         const std::map<const Node*, TaskCall>& calls)
+      : graph_(graph),
+        viewed_(viewed),
+        calls_(calls),
+        read_in_strides_(FindTensorsReadInStrides(graph, calls)),
+        placement_{std::vector<std::optional<Place>>(graph.tensors.size()), std::vector<View>(graph.tensors.size()),
+                   std::vector<bool>(graph.tensors.size())},
+        owner_(Iota(std::ssize(graph.tensors))),
+        part_starts_(graph.tensors.size()) {
+    for (const auto& [tensor, images] : viewed) placement_.views[tensor] = images.view;
+    for (const Node& node : graph.nodes) {
+      if (SharesItsInput(graph, node) || (SlicesChannels(graph, node) && read_in_strides_[node.outputs[0]]))
+        placement_.is_alias[node.outputs[0]] = true;
+    }
+  }
+
+  Placement Run() {
+    FindOwners();
+    for (int i = 0; i < std::ssize(graph_.inputs); ++i) Offer(graph_.inputs[i].tensor, {Operand::kInput, i});
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) Offer(graph_.outputs[i].tensor, {Operand::kOutput, i});
+    // Backwards, so that a concat has its place before its parts look for theirs.
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (IsAlias(*node) || node->As<op::WriteState>()) continue;
+      for (const TensorId output : node->outputs) {
+        if (Offer(output, {Operand::kWorkspace, static_cast<int>(placement_.buffer_bytes.size())}))
+          placement_.buffer_bytes.push_back(BytesOf(output));
+      }
+      if (node->As<op::Concat>()) OfferPlacesToParts(*node);
+    }
+    FollowOwners();
+    return std::move(placement_);
+  }
+
+ private:
+  bool IsAlias(const Node& node) const { return !node.outputs.empty() && placement_.is_alias[node.outputs[0]]; }
+
+  int64_t BytesOf(TensorId tensor) const {
+    const TensorType& type = graph_.type(tensor);
+    return viewed_.contains(tensor) ? viewed_.at(tensor).elements() * SizeOf(type.dtype) : type.bytes();
+  }
+
+  // For each tensor, the last node that reads it, or null if its bytes may be needed later under another name.
+  std::vector<const Node*> LastReaders() const {
+    std::vector<const Node*> readers(graph_.tensors.size());
+    for (const Node& node : graph_.nodes) {
+      for (const TensorId input : node.inputs) readers[input] = graph_.producer(input) == nullptr ? nullptr : &node;
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!IsAlias(node) && !node.As<op::Concat>()) continue;
+      for (const TensorId input : node.inputs) readers[input] = nullptr;
+      readers[node.outputs[0]] = nullptr;
+    }
+    for (const Port& output : graph_.outputs) readers[output.tensor] = nullptr;
+    return readers;
+  }
+
+  bool MayOverwriteResidual(const Node& node, const std::vector<const Node*>& last_readers) const {
+    const auto found = calls_.find(&node);
+    if (found == calls_.end()) return false;
+    const TaskCall& call = found->second;
+    if (call.task.residual_type() == Task::NONE || call.task.output_layout() != Task::NHWC) return false;
+    const TensorId residual = node.inputs[op::Conv::kResidualInput];
+    // A later band of a fused kernel may still read the residual as the chain's input.
+    return last_readers[residual] == &node && residual != node.inputs[0] && call.plan->WritesOnce() &&
+           placement_.views[residual] == placement_.views[node.outputs[0]] && !call.joins_previous && !call.joins_next;
+  }
+
+  void FindOwners() {
+    const std::vector<const Node*> last_readers = LastReaders();
+    for (const Node& node : graph_.nodes) {
+      if (MayOverwriteResidual(node, last_readers))
+        owner_[node.outputs[0]] = owner_[node.inputs[op::Conv::kResidualInput]];
+      if (!IsAlias(node)) continue;
+      owner_[node.outputs[0]] = owner_[node.inputs[0]];
+      std::optional<int64_t>& start = part_starts_[node.outputs[0]] = part_starts_[node.inputs[0]];
+      if (const auto* slice = node.As<op::Slice>())
+        start = start.value_or(0) + BytesBefore(*slice, graph_.type(node.inputs[0]));
+    }
+  }
+
+  // True if the tensor takes it.
+  bool Offer(TensorId tensor, const Place& place) {
+    std::optional<Place>& own = placement_.places[owner_[tensor]];
+    const bool free = !own && !part_starts_[tensor] && graph_.constant(tensor) == nullptr;
+    if (free) own = place;
+    return free;
+  }
+
+  void OfferPlacesToParts(const Node& concat) {
+    const int64_t axis = concat.As<op::Concat>()->axis;
+    const Shape& shape = graph_.type(concat.outputs[0]).shape;
+    const std::vector<Place> places =
+        PlacesOfParts(graph_, concat, placement_.places[concat.outputs[0]].value_or(Place()));
+    for (size_t i = 0; i < places.size(); ++i) {
+      const TensorId part = concat.inputs[i];
+      if (Product(shape, 0, axis) == 1) {
+        Offer(part, places[i]);
+        continue;
+      }
+      const Node* writer = graph_.producer(part);
+      const bool may_be_strided = axis == std::ssize(shape) - 1 && owner_[part] == part && read_in_strides_[part] &&
+                                  writer != nullptr && WritesInStrides(graph_, *writer, calls_);
+      if (may_be_strided && Offer(part, places[i])) placement_.views[part].pixel_stride = shape.back();
+    }
+  }
+
+  void FollowOwners() {
+    for (size_t tensor = 0; tensor < owner_.size(); ++tensor) {
+      std::optional<Place>& place = placement_.places[tensor] = placement_.places[owner_[tensor]];
+      if (place) place->offset += part_starts_[tensor].value_or(0);
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!IsAlias(node) || SharesItsInput(graph_, node)) continue;
+      const TensorId whole = node.inputs[0];
+      placement_.views[node.outputs[0]].pixel_stride =
+          std::max(placement_.views[whole].pixel_stride, graph_.type(whole).shape.back());
+    }
+  }
+
+  const Graph& graph_;
+  const std::map<TensorId, ViewedImages>& viewed_;
+  const std::map<const Node*, TaskCall>& calls_;
+  const std::vector<bool> read_in_strides_;
+  Placement placement_;
+  IntList owner_;  // The tensor whose bytes each one takes.
+  // Where in those bytes a tensor starts, if it is only a part of them.
+  std::vector<std::optional<int64_t>> part_starts_;
+};
 
 }  // namespace
 
@@ -60,69 +169,8 @@ std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place w
 }
 
 Placement PlaceTensors(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
-                       const std::function<bool(const Node&)>& writes_once) {
-  const std::vector<int> uses = CountUses(graph);
-  Placement placement = {std::vector<std::optional<Place>>(graph.tensors.size()),
-                         std::vector<View>(graph.tensors.size())};
-  for (const auto& [tensor, images] : viewed) placement.views[tensor] = images.view;
-  const auto bytes_of = [&](TensorId tensor) {
-    const TensorType& type = graph.type(tensor);
-    return viewed.contains(tensor) ? viewed.at(tensor).elements() * SizeOf(type.dtype) : type.bytes();
-  };
-  std::vector<std::optional<Place>>& places = placement.places;
-  const std::vector<const Node*> last_readers = LastReaders(graph);
-  // The tensor whose bytes each one takes.
-  Shape owner = Iota(std::ssize(graph.tensors));
-  // Where in those bytes a tensor starts, if it is only a part of them.
-  std::vector<std::optional<int64_t>> part_starts(graph.tensors.size());
-  for (const Node& node : graph.nodes) {
-    if (SharesItsInput(graph, node)) {
-      owner[node.outputs[0]] = owner[node.inputs[0]];
-      std::optional<int64_t>& start = part_starts[node.outputs[0]] = part_starts[node.inputs[0]];
-      if (const auto* slice = node.As<op::Slice>())
-        start = start.value_or(0) + BytesBefore(*slice, graph.type(node.inputs[0]));
-    }
-    const auto* conv = node.As<op::Conv>();
-    if (conv == nullptr || !conv->integer || !conv->integer->residual || conv->output_layout != Layout::kNhwc) continue;
-    const TensorId residual = node.inputs[3];
-    const bool lies_alike = placement.views[residual] == placement.views[node.outputs[0]];
-    if (last_readers[residual] == &node && residual != node.inputs[0] && lies_alike && writes_once(node))
-      owner[node.outputs[0]] = owner[residual];
-  }
-  const auto offer = [&](TensorId tensor, const Place& place) {
-    const bool free = !places[owner[tensor]] && !part_starts[tensor] && graph.constant(tensor) == nullptr;
-    if (free) places[owner[tensor]] = place;
-    return free;
-  };
-
-  for (int i = 0; i < std::ssize(graph.inputs); ++i) offer(graph.inputs[i].tensor, {Operand::kInput, i});
-  for (int i = 0; i < std::ssize(graph.outputs); ++i) offer(graph.outputs[i].tensor, {Operand::kOutput, i});
-  // Backwards, so that a concat has its place before its parts look for theirs.
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (SharesItsInput(graph, *node) || node->As<op::WriteState>()) continue;
-    for (const TensorId output : node->outputs) {
-      if (offer(output, {Operand::kWorkspace, static_cast<int>(placement.buffer_bytes.size())}))
-        placement.buffer_bytes.push_back(bytes_of(output));
-    }
-    const auto* concat = node->As<op::Concat>();
-    if (concat == nullptr) continue;
-    const Shape& shape = graph.type(node->outputs[0]).shape;
-    const std::vector<Place> parts = PlacesOfParts(graph, *node, places[node->outputs[0]].value_or(Place()));
-    for (size_t i = 0; i < parts.size(); ++i) {
-      const TensorId part = node->inputs[i];
-      if (Product(shape, 0, concat->axis) == 1) {
-        offer(part, parts[i]);
-      } else if (owner[part] == part && WritesStridedRows(graph, part, concat->axis, uses[part]) &&
-                 offer(part, parts[i])) {
-        placement.views[part].pixel_stride = shape.back();
-      }
-    }
-  }
-  for (size_t tensor = 0; tensor < places.size(); ++tensor) {
-    std::optional<Place>& place = places[tensor] = places[owner[tensor]];
-    if (place) place->offset += part_starts[tensor].value_or(0);
-  }
-  return placement;
+                       const std::map<const Node*, TaskCall>& calls) {
+  return Placer(graph, viewed, calls).Run();
 }
 
 }  // namespace hone

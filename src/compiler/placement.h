@@ -1,13 +1,12 @@
-// Where each computed tensor lives, chosen so that few bytes are copied: a reshape, or a slice that is one run, shares
-// its input's bytes, outputs are computed in the caller's buffers, the parts of a concat are computed inside it, and a
+// Where each computed tensor lives, chosen so that few bytes are copied: a reshape, or a slice that is one run or only
+// of channels, shares its input's bytes, outputs are computed in the caller's buffers, the parts of a concat are computed inside it, and a
 // sum replaces its residual.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 
-#include "src/graph/graph.h"
+#include "src/compiler/task_calls.h"
 #include "src/runtime/executor.h"
 #include "src/schedule/view.h"
 
@@ -25,15 +24,15 @@ struct Place {
 struct Placement {
   std::vector<std::optional<Place>> places;  // For each tensor; nothing for a constant.
   std::vector<View> views;                   // For each tensor.
+  std::vector<bool> is_alias;                // For each tensor: it is bytes of its node's input, and needs no kernel.
   Shape buffer_bytes;
 };
 
-// Beyond the tensors that are `viewed` already, a task's output inside a concat gets a view. `writes_once` says whether
-// a task with a residual may overwrite it.
+// Beyond the tensors that are `viewed` already, slices of channels and the parts of a concat may get a view.
 Placement PlaceTensors(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
-                       const std::function<bool(const Node&)>& writes_once);
+                       const std::map<const Node*, TaskCall>& calls);
 
-// Whether the node's output is bytes of its input, as they lie. It then needs no kernel.
+// Whether the node's output is one run of its input's bytes.
 bool SharesItsInput(const Graph& graph, const Node& node);
 
 // Where each input of a concat that lies at `whole` belongs.

@@ -61,12 +61,7 @@ class ProgramWriter {
     program_.first_state.resize(StateBytes(graph_));
     program_.tasks = task_calls_.tasks;
     program_.extra_weights = task_calls_.extra_weights;
-    placement_ = PlaceTensors(graph_, ChooseViews(graph_, task_calls_.of_node), [&](const Node& node) {
-      const auto found = task_calls_.of_node.find(&node);
-      // A later band of a fused kernel may still read the residual as the chain's input.
-      return found != task_calls_.of_node.end() && found->second.plan->WritesOnce() && !found->second.joins_previous &&
-             !found->second.joins_next;
-    });
+    placement_ = PlaceTensors(graph_, ChooseViews(graph_, task_calls_.of_node), task_calls_.of_node);
     for (const int64_t bytes : placement_.buffer_bytes) buffers_.push_back({bytes});
     for (const Node& node : graph_.nodes) {
       HONE_RETURN_IF_ERROR(WithContext(AddNode(node), graph_.origins[node.origin].Describe()));
@@ -135,17 +130,24 @@ class ProgramWriter {
     program_.call_infos.push_back(std::move(info));
   }
 
+  Shape StridesOf(TensorId tensor) const {
+    Shape shape = graph_.type(tensor).shape;
+    if (!shape.empty()) shape.back() = std::max(shape.back(), placement_.views[tensor].pixel_stride);
+    return Strides(shape);
+  }
+
   // `strides` are those at `to`.
-  void Copy(const TensorType& type, const Place& from, const Place& to, const Shape& strides,
-            const std::string& layer) {
+  void Copy(TensorId tensor, const Place& from, const Place& to, const Shape& strides, const std::string& layer) {
+    const TensorType& type = graph_.type(tensor);
     if (from == to || type.elements() == 0) return;
-    const auto [kernel, is_new] = copy_kernels_.emplace(absl::StrCat(ToString(type), " ", ToString(strides)), 0);
-    if (is_new) kernel->second = AddKernel(MakeCopyKernel(type, strides), 2);
+    const OpTypes types = {{type}, {type}, {StridesOf(tensor), strides}};
+    const auto [kernel, is_new] = copy_kernels_.emplace(ToString(types), 0);
+    if (is_new) kernel->second = AddKernel(MakeCopyKernel(types), 2);
     AddCall(kernel->second, {from, to}, type.elements() / kElementsWorthAThread, {layer, "copy"});
   }
 
   void CopyLike(TensorId tensor, const Place& from, const Place& to, const std::string& layer) {
-    Copy(graph_.type(tensor), from, to, Strides(graph_.type(tensor).shape), layer);
+    Copy(tensor, from, to, StridesOf(tensor), layer);
   }
 
   // Each turn has the next slice of the sequence.
@@ -194,7 +196,7 @@ class ProgramWriter {
     if (node.As<op::Concat>()) {
       const std::vector<Place> parts = PlacesOfParts(graph_, node, PlaceOf(output));
       for (size_t i = 0; i < parts.size(); ++i)
-        Copy(graph_.type(node.inputs[i]), PlaceOf(node.inputs[i]), parts[i], Strides(graph_.type(output).shape), layer);
+        Copy(node.inputs[i], PlaceOf(node.inputs[i]), parts[i], StridesOf(output), layer);
     } else if (node.As<op::LoopStart>()) {
       StartLoop(node, layer);
     } else if (node.As<op::LoopEnd>()) {
@@ -205,7 +207,7 @@ class ProgramWriter {
     } else if (const auto* write = node.As<op::WriteState>()) {
       CopyLike(output, PlaceOf(node.inputs[0]), {Operand::kState, 0, write->offset}, layer);
     } else {
-      return SharesItsInput(graph_, node);
+      return placement_.is_alias[output];
     }
     return true;
   }
@@ -268,15 +270,15 @@ class ProgramWriter {
     const std::string& name = graph_.origins[node.origin].name;
     if (const std::optional<Layer> layer = LayerOf(graph_, node)) return AddTask(node, *layer);
     if (AddAsCopies(node, name)) return absl::OkStatus();
-    const OpTypes types = {graph_.types(node.inputs), graph_.types(node.outputs)};
-    std::string signature = Name(node.op);
+    OpTypes types = {graph_.types(node.inputs), graph_.types(node.outputs)};
     std::vector<Place> places;
     for (const TensorIds* tensors : {&node.inputs, &node.outputs}) {
       for (const TensorId tensor : *tensors) {
         places.push_back(PlaceOf(tensor));
-        absl::StrAppend(&signature, " ", ToString(graph_.type(tensor)));
+        types.strides.push_back(StridesOf(tensor));
       }
     }
+    const std::string signature = absl::StrCat(Name(node.op), " ", ToString(types));
     const auto find_kernel = [&](const auto& kind) -> std::optional<int> {
       if constexpr (requires { MakeOpKernel(kind, types); })
         return SharedKernel(kind, signature, places.size(), [&] { return MakeOpKernel(kind, types); });

@@ -8,22 +8,29 @@
 namespace hone {
 namespace {
 
-// The chosen plan, then the default of each algorithm whose weights are smaller.
-std::vector<WeightOption> WeightOptionsOf(const TaskChoice& chosen, const VariantOptions& options) {
+// The plan that the model wants, then the default of each algorithm whose weights are smaller.
+std::vector<WeightOption> WeightOptionsOf(TaskChoice& chosen, int64_t model_bytes, const VariantOptions& options) {
   const Task& task = chosen.task;
   const auto option_for = [&](const PlanPtr& plan) {
     return WeightOption{plan, plan->ExtraWeightBytes(task), plan->EstimateCost(task, options.threads).cycles()};
   };
-  std::vector<WeightOption> result = {option_for(chosen.choice.plan)};
-  if (result[0].extra_bytes == 0) return result;
+  WeightOption wanted = option_for(chosen.choice.plan);
+  if (wanted.extra_bytes == 0) return {wanted};
   const std::vector<PlanPtr> defaults = DefaultOfEachAlgorithm(task, *options.target.isa, options.threads);
-  for (const PlanPtr& plan : defaults) {
-    if (plan->ExtraWeightBytes(task) < result[0].extra_bytes) result.push_back(option_for(plan));
-  }
-  // What was measured is better known than what is estimated.
   const std::optional<BestRecord>& record = chosen.choice.record;
-  if (record && !record->stale() && record->default_us > 0 && !defaults.empty())
-    result[0].cycles = option_for(defaults[0]).cycles * record->best_us / record->default_us;
+  if (record && !record->stale() && record->default_us > 0 && !defaults.empty()) {
+    // What was measured is better known than what is estimated.
+    const WeightOption usual = option_for(defaults[0]);
+    wanted.cycles = usual.cycles * record->best_us / record->default_us;
+    if (!PaysInModel(wanted, usual, model_bytes)) {
+      wanted = usual;
+      chosen.for_the_cache = usual.plan->algorithm();
+    }
+  }
+  std::vector<WeightOption> result = {wanted};
+  for (const PlanPtr& plan : defaults) {
+    if (plan->ExtraWeightBytes(task) < wanted.extra_bytes) result.push_back(option_for(plan));
+  }
   return result;
 }
 
@@ -40,10 +47,8 @@ bool MissesTiles(const Task& task, const Choice& choice, const VariantOptions& o
 absl::StatusOr<TaskCalls> PlanTaskCalls(const Graph& graph, const ScheduleBook& book, const VariantOptions& options) {
   TaskCalls calls = {.extra_weights = {.room = options.weight_room}};
   std::map<std::string, size_t> task_numbers;
-  std::vector<std::vector<WeightOption>> options_of_task;
-  // For each layer, in order.
-  std::vector<TaskCall*> layers;
-  std::vector<std::vector<WeightOption>> options_of_layer;
+  std::vector<TaskCall*> layers;  // In order.
+  int64_t model_bytes = 0;
   const std::vector<int64_t> turns = CountTurns(graph);
   for (const Node& node : graph.nodes) {
     const std::optional<Layer> layer = LayerOf(graph, node);
@@ -54,15 +59,18 @@ absl::StatusOr<TaskCalls> PlanTaskCalls(const Graph& graph, const ScheduleBook& 
       const absl::StatusOr<Choice> choice = book.Choose(call.task, options.target, options.threads);
       HONE_RETURN_IF_ERROR(WithContext(choice.status(), graph.origins[node.origin].Describe()));
       calls.tasks.push_back({call.task, 0, *choice, MissesTiles(call.task, *choice, options)});
-      options_of_task.push_back(WeightOptionsOf(calls.tasks.back(), options));
     }
     call.choice = known->second;
     calls.tasks[call.choice].count += turns[&node - graph.nodes.data()];
-    calls.tasks[call.choice].is_new_kind &= IsProducts(call.task) || graph.origins[node.origin].was_float_task;
+    calls.tasks[call.choice].is_new_kind &= IsFloat(call.task) || IsProducts(call.task) || graph.origins[node.origin].was_float_task;
     layers.push_back(&call);
-    options_of_layer.push_back(options_of_task[known->second]);
+    model_bytes += std::ssize(layer->weights.bytes()) + calls.tasks[call.choice].choice.plan->ExtraWeightBytes(call.task);
   }
 
+  std::vector<std::vector<WeightOption>> options_of_task;
+  std::vector<std::vector<WeightOption>> options_of_layer;
+  for (TaskChoice& chosen : calls.tasks) options_of_task.push_back(WeightOptionsOf(chosen, model_bytes, options));
+  for (const TaskCall* call : layers) options_of_layer.push_back(options_of_task[call->choice]);
   const std::vector<size_t> picks = ShareWeightRoom(options_of_layer, options.weight_room);
   for (size_t i = 0; i < layers.size(); ++i) {
     TaskCall* call = layers[i];

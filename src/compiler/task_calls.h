@@ -21,6 +21,8 @@ struct TaskChoice {
   int64_t without_view = 0;
   // Uses whose weights found no room for the chosen schedule, by the algorithm that they take instead.
   std::map<std::string, int64_t> without_room;
+  // The default's algorithm, if that replaces a tuned one whose larger weights would not stay in the cache.
+  std::optional<std::string> for_the_cache;
 };
 
 // Bytes that algorithms add to the layers' own weights.

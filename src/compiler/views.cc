@@ -3,8 +3,6 @@
 namespace hone {
 namespace {
 
-constexpr size_t kResidualInput = 3;
-
 struct Readers {
   std::vector<const TaskCall*> of_input;
   std::vector<const TaskCall*> of_residual;
@@ -53,7 +51,7 @@ std::map<TensorId, ViewedImages> ChooseViews(const Graph& graph, const std::map<
     if (call == calls.end()) continue;
     readers[node.inputs[0]].of_input.push_back(&call->second);
     if (call->second.task.residual_type() != Task::NONE)
-      readers[node.inputs[kResidualInput]].of_residual.push_back(&call->second);
+      readers[node.inputs[op::Conv::kResidualInput]].of_residual.push_back(&call->second);
   }
 
   const std::vector<int> uses = CountUses(graph);

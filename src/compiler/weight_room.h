@@ -17,6 +17,10 @@ struct WeightOption {
   double cycles = 0;
 };
 
+// A trial finds its layer's weights in the L3 cache, and a model with `model_bytes` of them in all may not. Whether the
+// `tuned` option still beats the `usual` one when it has to fetch its further bytes from memory.
+bool PaysInModel(const WeightOption& tuned, const WeightOption& usual, int64_t model_bytes);
+
 // Picks an option for each layer, and gives their indices. Each gets its first if all those fit in `room` bytes. Else
 // the room goes where it saves the most cycles for each byte. A layer takes its smallest option whether or not that
 // fits.

@@ -64,7 +64,7 @@ absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& ca
                       .min_ms = times.front(),
                       .p90_ms = times[times.size() * 9 / 10]};
   for (const TaskChoice& task : program.tasks) {
-    if (IsTunable(task.task)) ++result.integer_tasks;
+    ++result.tasks;
     if (task.choice.record) ++result.tuned_tasks;
   }
   for (const CallInfo& call : program.call_infos) result.macs += call.macs;

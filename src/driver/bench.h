@@ -27,7 +27,7 @@ struct Benchmark {
   double median_ms = 0;
   double min_ms = 0;
   double p90_ms = 0;
-  int64_t integer_tasks = 0;
+  int64_t tasks = 0;
   int64_t tuned_tasks = 0;
   int64_t macs = 0;
   double peak_macs_per_second = 0;  // Of one core.

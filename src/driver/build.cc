@@ -51,7 +51,7 @@ std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs,
     });
     int64_t excused = 0;
     for (const TaskChoice& task : program.tasks) {
-      if (!IsTunable(task.task) || task.choice.source != Choice::kDefault) continue;
+      if (task.choice.source != Choice::kDefault) continue;
       if (task.is_new_kind && !has_recent_records) {
         ++excused;
       } else {

@@ -91,7 +91,6 @@ absl::StatusOr<std::vector<TargetChoices>> LookUpSchedules(const ModelFile& file
     HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, target.activations()));
     HONE_ASSIGN_OR_RETURN(TaskCalls calls,
                           PlanTaskCalls(graph, book, {target, build.object.threads, build.weight_room}));
-    std::erase_if(calls.tasks, [](const TaskChoice& task) { return !IsTunable(task.task); });
     all.push_back({.target = target, .tasks = std::move(calls.tasks)});
   }
   return all;

@@ -117,8 +117,8 @@ absl::StatusOr<DType> ConvOutputType(const op::Conv& conv, const Types& in) {
     return Unsupported("it mixes ", Name(dtype), " input, ", Name(in[1].dtype), " weights and ", Name(in[2].dtype),
                        " bias");
   }
+  if (conv.tail) return conv.tail->formula.back().dtype;
   if (!conv.integer) return dtype;
-  if (conv.integer->tail) return conv.integer->tail->formula.back().dtype;
   if (conv.integer->residual) return conv.integer->residual->output.dtype;
   return conv.integer->own_type();
 }
@@ -375,9 +375,10 @@ Inferred Infer(const op::Opaque& opaque, const Types&) { return opaque.outputs; 
 
 // The other operators take any type but float32 for an integer.
 absl::Status CheckRareFloats(const Op& op, const Types& in) {
+  const auto* conv = std::get_if<op::Conv>(&op);
   if (IsOneOf<op::Map, op::Reshape, op::Transpose, op::Slice, op::Pad, op::Concat, op::Gather, op::GatherNd, op::Opaque,
               op::Rows, op::Products>(op) ||
-      (std::holds_alternative<op::Conv>(op) && std::get<op::Conv>(op).integer)) {
+      (conv != nullptr && conv->tail)) {
     return absl::OkStatus();
   }
   for (const TensorType& type : in) {

@@ -88,13 +88,14 @@ struct QuantizedAdd {
   FixedPointAdd add;
 };
 
-// What a dense task makes of each of its results, which is the formula's first input. The others are the node's inputs
-// after the bias.
+// What a layer makes of each of its results, which is the formula's first input. The others are the node's inputs after
+// the bias.
 struct Tail {
-  enum Extent : uint8_t { kScalar, kPerChannel, kWhole };
+  enum Extent : uint8_t { kScalar, kPerChannel, kPerPixels, kWhole };
   struct Input {
     DType dtype = DType::kFloat32;
     Extent extent = kScalar;
+    int64_t pixels = 1;  // That share a value of kPerPixels: one row of a dense layer, or a whole image.
     auto operator<=>(const Input&) const = default;
   };
 
@@ -111,7 +112,6 @@ struct IntegerConv {
   OutputRange output;
   std::optional<FixedPointAdd> residual;  // Adds the fourth input, as `b`, to the requantized result.
   std::optional<Array> table;             // Fused: a Lookup, last of all, that keeps the type.
-  std::optional<Tail> tail;               // Fused, in place of a residual and a table.
 
   // Before any residual or tail.
   DType own_type() const { return multipliers.empty() ? DType::kInt32 : output.dtype; }
@@ -135,6 +135,8 @@ struct BlockedWeights {
 // Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the
 // weights are [O,1,1,C]. Without `integer` or `blocked`, all inputs are float32 or all are int32.
 struct Conv {
+  static constexpr size_t kResidualInput = 3;
+
   Window window;
   int64_t groups = 1;
   bool dense = false;
@@ -143,6 +145,9 @@ struct Conv {
   Clamp clamp;                            // Fused, on float32.
   Layout input_layout = Layout::kNhwc;    // Fused.
   Layout output_layout = Layout::kNhwc;   // Fused.
+  std::optional<Tail> tail;               // Fused, in place of a residual and a table, for an NHWC output.
+
+  DType type_before_tail() const { return integer ? integer->own_type() : DType::kFloat32; }
 };
 
 // [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.

@@ -219,6 +219,8 @@ class TfliteImporter {
     }
     if (!b_.ok()) return {};
 
+    details.is_hybrid = stored.size() > 1 && !output_types.empty() && IsFloat(details.output_types[0]) &&
+                        IsFloat(b_.dtype(stored[0])) && IsByte(b_.dtype(stored[1]));
     const bool on_stored_values = WorksOnStoredValues(node, stored);
     TensorIds inputs = stored;
     for (size_t i = 0; i < stored.size() && b_.ok(); ++i) {

@@ -6,6 +6,7 @@
 #include "src/graph/functions.h"
 #include "src/import/layers.h"
 #include "src/import/shaping.h"
+#include "src/import/tflite_dynamic_range.h"
 #include "src/import/tflite_node.h"
 
 namespace hone {
@@ -13,7 +14,7 @@ namespace {
 
 using Call = const TfliteNode&;
 
-// These options say how the runtime sums, and whether it rounds float32 inputs, which hone does not.
+// These say how the runtime sums, and how its older kernels round float32 inputs. Its default ones ignore the second.
 constexpr const char* kBiasType = "bias_type";
 constexpr const char* kAsymmetricInputs = "asymmetric_inputs";
 
@@ -29,6 +30,13 @@ std::optional<Window> SlidingWindow(Call n, TfliteOptions& options, const Shape&
   return window;
 }
 
+TensorId Layer(Call n, const op::Conv& conv, TensorId x, TensorId weights) {
+  const std::optional<TensorId> bias = n.Bias(2, x, weights);
+  const std::optional<TensorId> rounded =
+      n.details.is_hybrid ? DynamicRangeLayer(n.b, conv, x, weights, bias) : std::nullopt;
+  return rounded ? *rounded : Conv(n.b, conv, x, weights, bias);
+}
+
 TensorIds Convolution(Call n, TfliteOptions& options, TensorId weights) {
   if (!HasRank(n.b, weights, 4) || !HasRank(n.b, n.in(0), 4)) return {};
   const Shape filter = n.b.shape(weights);
@@ -36,7 +44,7 @@ TensorIds Convolution(Call n, TfliteOptions& options, TensorId weights) {
   const std::optional<Window> window = SlidingWindow(n, options, image, {filter[1], filter[2]}, /*dilated=*/true);
   if (!window) return {};
   const op::Conv conv = {.window = *window, .groups = image[3] / std::max<int64_t>(filter[3], 1)};
-  return {n.Activate(Conv(n.b, conv, n.in(0), weights, n.Bias(2, n.in(0), weights)), options)};
+  return {n.Activate(Layer(n, conv, n.in(0), weights), options)};
 }
 
 TensorIds Conv2d(Call n) {
@@ -55,7 +63,7 @@ TensorIds FullyConnected(Call n) {
   if (options.Flag("weights_format")) n.b.Fail(Unsupported("shuffled weights are not supported"));
   if (!HasRank(n.b, n.in(1), 2)) return {};
   const TensorId x = options.Flag("keep_axes") ? n.in(0) : ReshapeInferring(n.b, n.in(0), {-1, n.b.shape(n.in(1))[1]});
-  return {n.Activate(Dense(n.b, x, n.in(1), n.Bias(2, x, n.in(1))), options)};
+  return {n.Activate(Layer(n, {.dense = true}, x, Unsqueeze(n.b, n.in(1), {1, 2})), options)};
 }
 
 TensorIds TransposeConv(Call n) {

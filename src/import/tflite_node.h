@@ -18,6 +18,8 @@ struct TfliteDetails {
   std::vector<std::optional<Quantization>> intermediates;
   // What a converter leaves in the variables among its inputs, as they store it.
   std::map<size_t, TensorId> updates;
+  // Its first input and its output are float32, and its second input is stored as integers.
+  bool is_hybrid = false;
 };
 
 // Quantized inputs arrive dequantized, but for a bias, and the importer quantizes the results as the file declares.

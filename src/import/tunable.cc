@@ -13,17 +13,18 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
   tunable.tasks = ExtractTasks(graph);
   const absl::Status supported = CheckAllSupported(graph);
   if (tunable.tasks.empty()) {
-    const bool has_float =
-        std::ranges::any_of(graph.origins, [](const Origin& origin) { return !origin.float_reason.empty(); });
-    return Invalid(path, ": there is no quantized conv, depthwise or dense layer to tune. ",
-                   !supported.ok() ? std::string(supported.message())
-                   : has_float     ? absl::StrCat("The model is float, so quantize it first:\n  hone quantize ",
-                                                  ShellPath(path), " --data SAMPLES --output ",
-                                                  ShellPath(std::filesystem::path(path).stem().string() + "_int8.onnx"))
-                                   : "`hone build` works without tuning");
+    return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
+                   supported.ok() ? "`hone build` works without tuning" : supported.message());
   }
-  if (!supported.ok())
+  const bool is_float = std::ranges::all_of(tunable.tasks, [](const TaskUses& uses) { return IsFloat(uses.task); }) &&
+                        std::ranges::any_of(tunable.tasks, HasFloatWeights, &TaskUses::task);
+  if (!supported.ok()) {
     tunable.notice = absl::StrCat(path, ": tuning the tasks whose shapes are known, but ", supported.message());
+  } else if (is_float) {
+    const std::string output = std::filesystem::path(path).stem().string() + "_int8.onnx";
+    tunable.notice = absl::StrCat(path, ": the model is float. It runs faster if you quantize it first:\n  hone quantize ",
+                                  ShellPath(path), " --data SAMPLES --output ", ShellPath(output));
+  }
   return tunable;
 }
 

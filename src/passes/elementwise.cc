@@ -48,6 +48,13 @@ std::optional<Elementwise> AsFormula(GraphBuilder& b, const Node& node, TensorId
   return Elementwise{MakeFormula(b.dtypes(inputs), write), inputs};
 }
 
+// Whether it only moves values, or repeats them as resizing to the nearest cell does.
+bool KeepsOrRepeats(const Graph& graph, const Node& node) {
+  if (!node.As<op::Gather>()) return IsOneOf<op::Reshape, op::Transpose>(node.op);
+  return graph.constant(node.inputs[1]) != nullptr &&
+         graph.type(node.outputs[0]).elements() >= graph.type(node.inputs[0]).elements();
+}
+
 // Collects a joined formula. Each tensor is read once, and a scalar constant becomes part of the formula.
 class Joiner {
  public:
@@ -119,8 +126,8 @@ absl::StatusOr<Graph> HoistMaps(const Graph& graph) {
     std::vector<const Node*> moves;
     TensorId source = node.inputs[0];
     const auto only_made_by = [&](TensorId id) { return rewriter.HasOneUse(id) ? graph.producer(id) : nullptr; };
-    for (const Node* producer = only_made_by(source);
-         producer != nullptr && IsOneOf<op::Reshape, op::Transpose>(producer->op); producer = only_made_by(source)) {
+    for (const Node* producer = only_made_by(source); producer != nullptr && KeepsOrRepeats(graph, *producer);
+         producer = only_made_by(source)) {
       moves.push_back(producer);
       source = producer->inputs[0];
     }
@@ -128,7 +135,9 @@ absl::StatusOr<Graph> HoistMaps(const Graph& graph) {
     TensorId x = b.Add(node.op, {rewriter.Translate(source)});
     for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
       b.set_origin((*move)->origin);
-      x = b.Add((*move)->op, {x});
+      TensorIds operands = {x};
+      if ((*move)->As<op::Gather>()) operands.push_back(rewriter.Translate((*move)->inputs[1]));
+      x = b.Add((*move)->op, operands);
     }
     return x;
   });

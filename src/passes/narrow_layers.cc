@@ -68,7 +68,6 @@ std::optional<StoredBlocks> BlocksBehind(GraphBuilder& b, const op::Conv& conv, 
     stored.zero_points.SetInt(o, source->op.quantization.zero_point(o));
   }
   if (FitsInFourBits(bytes) && FitsInFourBits(stored.zero_points)) stored.op.bits = 4;
-  b.graph().origins[b.origin()].was_float_task = true;
   return stored;
 }
 

@@ -35,13 +35,13 @@ void MarkSlowNodes(Graph& graph);
 absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);
 // Writes all elementwise nodes as formulas, and joins chains of them.
 absl::StatusOr<Graph> JoinElementwise(const Graph& graph);
-// Moves a formula of one input before the reshapes and transposes that keep it from the node which computes that input.
+// Moves a formula of one input before the moves and resizes that keep it from the node which computes that input.
 absl::StatusOr<Graph> HoistMaps(const Graph& graph);
 // Turns a formula from one byte to another into a table.
 absl::StatusOr<Graph> MakeTables(const Graph& graph);
 // Folds a table into the convolution that makes its input.
 absl::StatusOr<Graph> FoldTables(const Graph& graph);
-// Folds a formula of a dense task's results into the task.
+// Folds a formula of a layer's results into the task.
 absl::StatusOr<Graph> FoldTails(const Graph& graph);
 // Joins formulas and reductions along the last axis, as in a softmax or a layer norm, into op::Rows.
 absl::StatusOr<Graph> FuseRows(const Graph& graph);

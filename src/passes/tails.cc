@@ -9,16 +9,36 @@ constexpr size_t kMostOperations = 128;
 
 bool CanTakeATail(const Graph& graph, const Node* node) {
   const op::Conv* conv = node == nullptr ? nullptr : node->As<op::Conv>();
-  if (conv == nullptr || !conv->dense || !conv->integer) return false;
-  return !conv->integer->residual && !conv->integer->table && !conv->integer->tail &&
-         graph.constant(node->inputs[1]) != nullptr && graph.constant(node->inputs[2]) != nullptr;
+  if (conv == nullptr || conv->tail || conv->blocked || conv->output_layout != Layout::kNhwc) return false;
+  if (conv->integer ? conv->integer->residual || conv->integer->table : !IsFloat(graph.type(node->inputs[0]).dtype))
+    return false;
+  return graph.constant(node->inputs[1]) != nullptr && graph.constant(node->inputs[2]) != nullptr;
 }
 
-std::optional<op::Tail::Extent> ExtentOf(const TensorType& input, const TensorType& sums) {
-  if (input.elements() == 1) return op::Tail::kScalar;
-  if (input.shape.back() != sums.shape.back()) return std::nullopt;
-  if (input.elements() == sums.shape.back()) return op::Tail::kPerChannel;
-  return input.elements() == sums.elements() ? std::optional(op::Tail::kWhole) : std::nullopt;
+// How an input of a Map lies against its result, if that is a way which a tail can read.
+std::optional<op::Tail::Input> AsTailInput(const TensorType& input, const TensorType& result) {
+  if (input.elements() == 1) return op::Tail::Input{input.dtype, op::Tail::kScalar};
+  if (input.elements() == result.elements()) return op::Tail::Input{input.dtype, op::Tail::kWhole};
+  const int64_t channels = result.shape.back();
+  if (input.elements() == channels && input.shape.back() == channels)
+    return op::Tail::Input{input.dtype, op::Tail::kPerChannel};
+  Shape shape = input.shape;
+  shape.insert(shape.begin(), result.rank() - input.rank(), 1);
+  while (shape.back() == 1) shape.pop_back();
+  if (!std::equal(shape.begin(), shape.end(), result.shape.begin())) return std::nullopt;
+  return op::Tail::Input{input.dtype, op::Tail::kPerPixels, result.elements() / channels / input.elements()};
+}
+
+// The shape in which such an input broadcasts against the layer's own result, if there is one.
+std::optional<Shape> ShapeBeside(const op::Tail::Input& input, Shape sums) {
+  if (input.extent == op::Tail::kScalar) return Shape();
+  if (input.extent == op::Tail::kPerChannel) return Shape{sums.back()};
+  if (input.extent == op::Tail::kWhole) return sums;
+  sums.back() = 1;
+  int64_t pixels = 1;
+  for (auto size = sums.rbegin(); size != sums.rend() && pixels < input.pixels; ++size)
+    pixels *= std::exchange(*size, 1);
+  return pixels == input.pixels ? std::optional(sums) : std::nullopt;
 }
 
 Formula WithInputsSwapped(Formula formula, int64_t a, int64_t b) {
@@ -29,8 +49,8 @@ Formula WithInputsSwapped(Formula formula, int64_t a, int64_t b) {
   return formula;
 }
 
-// The dense node that alone feeds this input of a Map, if each of its sums gives one of the Map's results.
-const Node* DenseBehind(const Graph& graph, const Rewriter& rewriter, TensorId input, const TensorType& result) {
+// The layer that alone feeds this input of a Map, if each of its sums gives one of the Map's results.
+const Node* LayerBehind(const Graph& graph, const Rewriter& rewriter, TensorId input, const TensorType& result) {
   const Node* producer = rewriter.HasOneUse(input) ? graph.producer(input) : nullptr;
   if (producer != nullptr && producer->As<op::Reshape>())
     producer = rewriter.HasOneUse(producer->inputs[0]) ? graph.producer(producer->inputs[0]) : nullptr;
@@ -40,22 +60,22 @@ const Node* DenseBehind(const Graph& graph, const Rewriter& rewriter, TensorId i
 }
 
 // `inputs` are the Map's, with the sums first.
-std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& dense, const TensorType& sums, const Formula& formula,
-                                 const TensorIds& inputs) {
+std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const TensorType& sums, const Formula& formula,
+                                 const TensorIds& inputs, const TensorType& result) {
   GraphBuilder& b = rewriter.builder();
   op::Tail tail = {formula};
   TensorIds operands;
-  for (const TensorId input : dense.inputs) operands.push_back(rewriter.Translate(input));
+  for (const TensorId input : layer.inputs) operands.push_back(rewriter.Translate(input));
   for (const TensorId input : std::span(inputs).subspan(1)) {
-    const std::optional<op::Tail::Extent> extent = ExtentOf(b.type(input), sums);
-    if (!extent) return std::nullopt;
-    const std::array<Shape, 3> shape_of_extent = {Shape(), {sums.shape.back()}, sums.shape};
-    tail.inputs.push_back({b.dtype(input), *extent});
-    operands.push_back(b.Reshape(input, shape_of_extent[*extent]));
+    const std::optional<op::Tail::Input> read = AsTailInput(b.type(input), result);
+    const std::optional<Shape> shape = read ? ShapeBeside(*read, sums.shape) : std::nullopt;
+    if (!read || !shape) return std::nullopt;
+    tail.inputs.push_back(*read);
+    operands.push_back(b.Reshape(input, *shape));
   }
-  op::Conv conv = *dense.As<op::Conv>();
-  conv.integer.value().tail = tail;
-  b.set_origin(dense.origin);
+  op::Conv conv = *layer.As<op::Conv>();
+  conv.tail = tail;
+  b.set_origin(layer.origin);
   return b.Add(conv, operands);
 }
 
@@ -72,12 +92,12 @@ absl::StatusOr<Graph> FoldTails(const Graph& graph) {
     if (result.dtype == DType::kBool) return std::nullopt;
     // Of several, the last: the others' sums are there by then.
     for (int64_t i = std::ssize(inputs) - 1; i >= 0; --i) {
-      const Node* dense = DenseBehind(graph, rewriter, node.inputs[i], result);
-      if (dense == nullptr || turns_of(dense) != turns_of(&node)) continue;
+      const Node* layer = LayerBehind(graph, rewriter, node.inputs[i], result);
+      if (layer == nullptr || turns_of(layer) != turns_of(&node)) continue;
       TensorIds ordered = inputs;
       std::swap(ordered[0], ordered[i]);
       const std::optional<TensorId> fused =
-          WithTail(rewriter, *dense, graph.type(dense->outputs[0]), WithInputsSwapped(map->formula, 0, i), ordered);
+          WithTail(rewriter, *layer, graph.type(layer->outputs[0]), WithInputsSwapped(map->formula, 0, i), ordered, result);
       if (fused) return rewriter.builder().Reshape(*fused, result.shape);
     }
     return std::nullopt;

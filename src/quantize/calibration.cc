@@ -35,7 +35,7 @@ std::vector<Range> GlobalRanges(const Graph& graph, const std::vector<ScaleGroup
 absl::StatusOr<std::vector<Range>> Calibrate(const Graph& graph, const std::vector<ScaleGroup>& groups, Probe& probe,
                                              const Samples& samples, Method method, double percentile,
                                              const OnSamples& on_samples) {
-  HONE_CHECK(method != Method::kGlobal);
+  HONE_CHECK(PassesOf(method) > 0);
   std::vector<Range> ranges(groups.size());
   HONE_RETURN_IF_ERROR(
       MakePass(groups, probe, samples, on_samples, [&](size_t group, TensorId source, const Batch& batch) {

@@ -111,6 +111,7 @@ class NodeWriter {
   Result operator()(const op::Concat& concat) { return InOrder("Concat", All(), {{"axis", place_[concat.axis]}}); }
 
   Result operator()(const op::Gather& gather) {
+    if (layers_.contains(&n_.node)) return LookUpInBytes(layers_.at(&n_.node));
     return n_.input_shape(1).size() == 1 ? InOrder("Gather", {First(), Indices()}, {{"axis", place_[gather.axis]}})
                                          : Plain("Gather", {In(0), Indices()}, {{"axis", gather.axis}});
   }
@@ -148,6 +149,14 @@ class NodeWriter {
     std::vector<std::string> names;
     for (const TensorId input : n_.node.inputs) names.push_back(n_.values.Read(input, order_));
     return names;
+  }
+
+  // A DequantizeLinear before the Gather would have other runtimes expand the whole table.
+  OnnxValue LookUpInBytes(const IntegerWeights& table) const {
+    const std::string indices = Indices();
+    const std::string rows = writer_.Add("Gather", {writer_.Constant(table.weights), indices});
+    const Array scales = Array::FromFloats({std::ssize(table.scales), 1}, table.scales);
+    return Plain("Mul", {writer_.Cast(rows, DType::kFloat32), writer_.Add("Gather", {writer_.Constant(scales), indices})});
   }
 
   OnnxValue InOrder(const char* type, const std::vector<std::string>& inputs,

@@ -6,6 +6,7 @@
 
 namespace hone::quantize {
 
+// For layers, and for look-ups in tables.
 using RoundedLayers = std::map<const Node*, IntegerWeights>;
 
 // REQUIRES: the graph is from PrepareFloatGraph. `more_outputs` follow its own.

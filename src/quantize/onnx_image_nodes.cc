@@ -38,6 +38,21 @@ std::string Dequantized(OnnxWriter& writer, const Array& stored, const std::vect
       attributes, /*leads=*/false);
 }
 
+// In the pattern that onnxruntime's own quantizer writes, and so that it fuses.
+OnnxValue WriteDynamicDense(const NodeExport& n, const IntegerWeights& rounded) {
+  OnnxWriter& writer = n.writer;
+  const std::vector<std::string>& input = n.values.ReadRoundedDynamically(n.node.inputs[0]);
+  const Array filters = rounded.weights.Reshaped({n.input_shape(1)[0], n.input_shape(1)[3]});
+  const Shape scales_shape = rounded.scales.size() == 1 ? Shape() : Shape{std::ssize(rounded.scales)};
+  const std::string sums =
+      writer.Add("MatMulInteger", {input[0], writer.Constant(Evaluate(op::Transpose{{1, 0}}, {filters})->front()),
+                                   input[2], writer.Constant(Array({DType::kInt8, scales_shape}))});
+  const std::string units =
+      writer.Add("Mul", {input[1], writer.Constant(Array::FromFloats(scales_shape, rounded.scales))});
+  const std::string real = writer.Add("Mul", {writer.Cast(sums, DType::kFloat32), units});
+  return {writer.Add("Add", {real, n.values.Read(n.node.inputs[2])}), Iota(std::ssize(n.output_shape()))};
+}
+
 // As a Gemm, which unlike a MatMul has its bias inside, where it needs no rounding of its own.
 OnnxValue WriteDense(const NodeExport& n, const IntegerWeights* rounded) {
   const auto reshaped = [&](const std::string& x, const Shape& shape) {
@@ -103,6 +118,7 @@ std::string Blend(OnnxWriter& writer, const std::string& x, const std::vector<op
 }  // namespace
 
 OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeights* rounded) {
+  if (rounded != nullptr && n.values.rounds_dynamically()) return WriteDynamicDense(n, *rounded);
   if (conv.dense) return WriteDense(n, rounded);
   std::vector<std::string> inputs = {n.values.Read(n.node.inputs[0], ChannelsFirst())};
   if (rounded == nullptr) {

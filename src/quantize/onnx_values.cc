@@ -22,6 +22,12 @@ std::string OnnxValues::RoundLike(TensorId id, const std::string& name) {
   return writer_.Add("DequantizeLinear", {stored, scale, zero_point}, {}, /*leads=*/false);
 }
 
+const std::vector<std::string>& OnnxValues::ReadRoundedDynamically(TensorId id) {
+  std::vector<std::string>& names = rounded_dynamically_[id];
+  if (names.empty()) names = writer_.AddWithOutputs("DynamicQuantizeLinear", {Read(id)}, {}, 3, /*leads=*/false);
+  return names;
+}
+
 void OnnxValues::Define(TensorId id, OnnxValue value, bool already_rounded) {
   names_[{id, value.order}] = already_rounded ? value.name : RoundLike(id, value.name);
   made_in_[id] = std::move(value.order);

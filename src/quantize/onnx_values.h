@@ -10,6 +10,7 @@ namespace hone::quantize {
 struct Activations {
   DType dtype = DType::kUInt8;
   std::map<TensorId, Quantization> scales;  // Of the tensors that are rounded.
+  bool dynamic = false;                     // Integer layers round their own inputs when the model runs.
 };
 
 // Axis i of the file's tensor is axis order[i] of the graph's.
@@ -34,6 +35,9 @@ class OnnxValues {
   // For another form of the tensor's values, so that runtimes see that they are still 8-bit.
   std::string RoundLike(TensorId id, const std::string& name);
   const Quantization* ScaleOf(TensorId id) const;
+  bool rounds_dynamically() const { return activations_.dynamic; }
+  // The outputs of the one DynamicQuantizeLinear that all readers share: the bytes, the scale and the zero point.
+  const std::vector<std::string>& ReadRoundedDynamically(TensorId id);
 
  private:
   std::string Rearrange(TensorId id, const Shape& order);
@@ -44,6 +48,7 @@ class OnnxValues {
   std::map<TensorId, Shape> made_in_;
   std::map<std::pair<TensorId, Shape>, std::string> names_;
   std::map<TensorId, std::array<std::string, 2>> parameters_;  // The scale and the zero point.
+  std::map<TensorId, std::vector<std::string>> rounded_dynamically_;
 };
 
 }  // namespace hone::quantize

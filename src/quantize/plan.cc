@@ -1,10 +1,12 @@
 #include "src/quantize/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/numbers.h"
 #include "src/base/text.h"
 #include "src/graph_builder/simplify.h"
+#include "src/passes/deep_sums.h"
 
 namespace hone::quantize {
 namespace {
@@ -55,6 +57,22 @@ absl::StatusOr<std::set<int>> KeptOrigins(const Graph& graph, const std::vector<
   return kept;
 }
 
+std::vector<const Node*> FindTables(const Graph& graph, const std::set<int>& kept) {
+  // Smaller tables save little, and are more likely to hold numbers that must stay exact, such as anchors.
+  constexpr int64_t kShortestRow = 16;
+  constexpr int64_t kFewestElements = 1 << 14;
+  std::vector<const Node*> tables;
+  for (const Node& node : graph.nodes) {
+    const auto* gather = node.As<op::Gather>();
+    const Array* table = gather != nullptr && gather->axis == 0 ? graph.constant(node.inputs[0]) : nullptr;
+    if (table == nullptr || kept.contains(node.origin) || !IsFloat(table->dtype()) || table->shape().size() != 2) continue;
+    if (table->shape()[1] >= kShortestRow && table->size() >= kFewestElements &&
+        std::ranges::all_of(table->As<float>(), [](float value) { return std::isfinite(value); }))
+      tables.push_back(&node);
+  }
+  return tables;
+}
+
 class QuantizationPlanner {
  public:
   QuantizationPlanner(const Graph& graph, std::set<int> kept)
@@ -85,7 +103,7 @@ class QuantizationPlanner {
       if (forms_[i] == Form::kLayer || forms_[i] == Form::kTail) RoundIfConvolution(graph_.nodes[i]);
       if (IsInteger(i)) AskForInputs(graph_.nodes[i], forms_[i]);
     }
-    QuantizationPlan plan = {.groups = Groups(), .float_nodes = FloatNodes()};
+    QuantizationPlan plan = {.groups = Groups(), .float_nodes = FloatNodes(), .tables = FindTables(graph_, kept_)};
     for (size_t i = 0; i < forms_.size(); ++i) {
       const Node& node = graph_.nodes[i];
       if (IsLayer(graph_, node))
@@ -256,6 +274,23 @@ class QuantizationPlanner {
 absl::StatusOr<QuantizationPlan> PlanQuantization(const Graph& graph, const std::vector<std::string>& keep_float) {
   HONE_ASSIGN_OR_RETURN(std::set<int> kept, KeptOrigins(graph, keep_float));
   return QuantizationPlanner(graph, std::move(kept)).Run();
+}
+
+absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph,
+                                                         const std::vector<std::string>& keep_float) {
+  HONE_ASSIGN_OR_RETURN(const std::set<int> kept, KeptOrigins(graph, keep_float));
+  QuantizationPlan plan = {.tables = FindTables(graph, kept)};
+  for (const Node& node : graph.nodes) {
+    if (!IsLayer(graph, node)) continue;
+    const char* why_float = kept.contains(node.origin)                          ? "--keep-float names it"
+                            : !node.As<op::Conv>()->dense                       ? "--method dynamic is for dense layers"
+                            : graph.type(node.inputs[0]).shape.back() > passes::kSafeDepth ? "its sums could exceed int32"
+                                                                                : nullptr;
+    plan.layers.push_back({&node, node.outputs[0], why_float == nullptr});
+    if (why_float != nullptr) plan.float_nodes.push_back({graph.origins[node.origin], why_float});
+  }
+  if (std::ranges::any_of(plan.layers, &PlannedLayer::integer)) return plan;
+  return Invalid("--method dynamic quantizes dense layers, and finds none. Give --data, and leave --method out");
 }
 
 }  // namespace hone::quantize

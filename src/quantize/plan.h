@@ -32,9 +32,12 @@ struct QuantizationPlan {
   std::vector<PlannedLayer> layers;  // In the order in which they run.
   std::vector<ScaleGroup> groups;
   std::vector<FloatNode> float_nodes;
+  std::vector<const Node*> tables;  // Gathers of embeddings, which get 8 bits and a scale for each row.
 };
 
 // `keep_float` has names of nodes, and numbers of layers from 0, or from -1 backwards. The plan points into `graph`.
 absl::StatusOr<QuantizationPlan> PlanQuantization(const Graph& graph, const std::vector<std::string>& keep_float);
+// The same where only dense layers become integer, and each rounds its own input when the model runs.
+absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph, const std::vector<std::string>& keep_float);
 
 }  // namespace hone::quantize

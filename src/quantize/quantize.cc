@@ -3,6 +3,7 @@
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
 #include "src/import/import.h"
+#include "src/quantize/advice.h"
 #include "src/quantize/labels.h"
 #include "src/quantize/onnx_export.h"
 #include "src/quantize/prepare.h"
@@ -16,7 +17,7 @@ class Job {
       : graph_(graph), plan_(std::move(plan)), options_(options) {
     for (const PlannedLayer& layer : plan_.layers) {
       layer_results_.push_back(layer.result);
-      result_.layers.push_back({graph.origins[layer.node->origin], layer.integer});
+      result_.layers.push_back({graph.origins[layer.node->origin], layer.integer, layer.node->As<op::Conv>()->dense});
     }
     result_.float_nodes = plan_.float_nodes;
   }
@@ -28,16 +29,7 @@ class Job {
     HONE_RETURN_IF_ERROR(FindLabels());
     HONE_RETURN_IF_ERROR(CompileFloatModel());
     HONE_ASSIGN_OR_RETURN(const Activations activations, ScaleActivations());
-    RoundedLayers layers;
-    for (const auto& [node, result, integer] : plan_.layers) {
-      if (!integer) continue;
-      const Array& weights = *graph_.constant(node->inputs[1]);
-      const Array& bias = *graph_.constant(node->inputs[2]);
-      layers[node] =
-          options_.weights.block != 0 && node->As<op::Conv>()->dense
-              ? RoundBlocks(weights, bias, options_.weights)
-              : RoundWeights(weights, bias, activations.scales.at(node->inputs[0]).scale(), options_.weights);
-    }
+    const RoundedLayers layers = RoundLayers(activations);
     HONE_ASSIGN_OR_RETURN(result_.file, ExportOnnx(graph_, activations, layers));
     if (!test_ || !exact_) return std::move(result_);
 
@@ -48,10 +40,29 @@ class Job {
     HONE_ASSIGN_OR_RETURN(result_.quality, MeasureQuality(graph_, layer_results_, *exact_, rounded, *test_, labels_,
                                                           Counting("comparing")));
     NoteOutputsThatAreNoNumbers(result_.quality.value_or(Quality()));
+    if (std::optional<std::string> advice = AdviseOnNoise(result_, options_)) result_.notices.push_back(*advice);
     return std::move(result_);
   }
 
  private:
+  RoundedLayers RoundLayers(const Activations& activations) const {
+    RoundedLayers layers;
+    for (const auto& [node, result, integer] : plan_.layers) {
+      if (!integer) continue;
+      const Array& weights = *graph_.constant(node->inputs[1]);
+      const Array& bias = *graph_.constant(node->inputs[2]);
+      if (activations.dynamic) {
+        layers[node] = RoundWeightsAlone(weights, options_.weights);
+      } else if (options_.weights.block != 0 && node->As<op::Conv>()->dense) {
+        layers[node] = RoundBlocks(weights, bias, options_.weights);
+      } else {
+        layers[node] = RoundWeights(weights, bias, activations.scales.at(node->inputs[0]).scale(), options_.weights);
+      }
+    }
+    for (const Node* node : plan_.tables) layers[node] = RoundWeightsAlone(*graph_.constant(node->inputs[0]), {});
+    return layers;
+  }
+
   absl::StatusOr<Samples> Find(const std::filesystem::path& path, int64_t most) {
     SampleOptions options = options_.samples;
     options.most = most;
@@ -66,14 +77,16 @@ class Job {
   absl::Status FindSamples() {
     if (options_.data) {
       HONE_ASSIGN_OR_RETURN(data_, Find(*options_.data, options_.samples.most));
-    } else if (options_.method != Method::kGlobal) {
-      return Invalid("this method needs samples: give --data, or use --method global, which is less exact");
+    } else if (PassesOf(options_.method) > 0) {
+      return Invalid(
+          "this method needs samples: give --data, or use --method dynamic for a transformer, or --method global, "
+          "which is less exact");
     }
     test_ = data_;
     if (options_.test_data) {
       HONE_ASSIGN_OR_RETURN(test_, Find(*options_.test_data, INT64_MAX));
     }
-    result_.calibration_samples = data_ && options_.method != Method::kGlobal ? data_->count() : 0;
+    result_.calibration_samples = data_ && PassesOf(options_.method) > 0 ? data_->count() : 0;
     samples_in_all_ = PassesOf(options_.method) * result_.calibration_samples + (test_ ? test_->count() : 0);
     return absl::OkStatus();
   }
@@ -105,6 +118,7 @@ class Job {
   }
 
   absl::StatusOr<Activations> ScaleActivations() {
+    if (options_.method == Method::kDynamic) return Activations{.dynamic = true};
     const bool global = options_.method == Method::kGlobal || !data_ || !exact_;
     HONE_ASSIGN_OR_RETURN(const std::vector<Range> ranges,
                           global ? GlobalRanges(graph_, plan_.groups, options_.global_bound)
@@ -158,7 +172,9 @@ class Job {
 
 absl::StatusOr<QuantizedModel> Quantize(const Graph& imported, const Options& options) {
   HONE_ASSIGN_OR_RETURN(const Graph graph, PrepareFloatGraph(imported));
-  HONE_ASSIGN_OR_RETURN(QuantizationPlan plan, PlanQuantization(graph, options.keep_float));
+  HONE_ASSIGN_OR_RETURN(QuantizationPlan plan, options.method == Method::kDynamic
+                                                   ? PlanDynamicQuantization(graph, options.keep_float)
+                                                   : PlanQuantization(graph, options.keep_float));
   return Job(graph, std::move(plan), options).Run();
 }
 

@@ -15,7 +15,7 @@ struct Options {
   std::vector<std::string> keep_float;  // See PlanQuantization.
   int threads = 1;
 
-  // Only the global method does without `data`. The report is on `test_data`, or else on `data`.
+  // Only the global and the dynamic method do without `data`. The report is on `test_data`, or else on `data`.
   std::optional<std::filesystem::path> data;
   std::optional<std::filesystem::path> test_data;
   std::optional<std::filesystem::path> labels;
@@ -30,6 +30,7 @@ struct Options {
 struct LayerSummary {
   Origin origin;
   bool integer = true;
+  bool dense = false;
 };
 
 struct QuantizedModel {

@@ -87,6 +87,13 @@ IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input
   return rounded;
 }
 
+IntegerWeights RoundWeightsAlone(const Array& weights, const WeightOptions& options) {
+  const Array no_bias({DType::kFloat32, {weights.shape()[0]}});
+  IntegerWeights rounded = RoundWeights(weights, no_bias, /*input_scale=*/1, options);
+  rounded.bias_scales.clear();
+  return rounded;
+}
+
 IntegerWeights RoundBlocks(const Array& weights, const Array& bias, const WeightOptions& options) {
   HONE_CHECK(AllFinite(weights));
   const int64_t depth = weights.size() / bias.size();

@@ -28,6 +28,8 @@ struct IntegerWeights {
 
 // `weights` have the output channels first. REQUIRES: all values are finite.
 IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input_scale, const WeightOptions& options);
+// The same for a table, or for a dense layer whose input has no scale until it runs. It has no `bias_scales`.
+IntegerWeights RoundWeightsAlone(const Array& weights, const WeightOptions& options);
 // The same for a dense layer, with blocks.
 IntegerWeights RoundBlocks(const Array& weights, const Array& bias, const WeightOptions& options);
 

@@ -106,13 +106,13 @@ void Multiply(const Array& a, const Array& b, Array& out) {
 
 void Run(const op::Conv& conv, const Arrays& in, Arrays& out) {
   if (conv.blocked) return MultiplyByBlocks(conv, *conv.blocked, in, out[0]);
-  if (conv.integer && conv.integer->tail) {
+  if (conv.tail) {
     op::Conv bare = conv;
-    bare.integer.value().tail.reset();
-    Arrays values = {Array({conv.integer->own_type(), out[0].shape()})};
+    bare.tail.reset();
+    Arrays values = {Array({conv.type_before_tail(), out[0].shape()})};
     Run(bare, in, values);
     values.insert(values.end(), in.begin() + 3, in.end());
-    return Run(op::Map{conv.integer->tail->formula}, values, out);
+    return Run(op::Map{conv.tail->formula}, values, out);
   }
   const Shape to_nhwc = {0, 2, 3, 1};
   const bool nchw_output = conv.output_layout == Layout::kNchw;

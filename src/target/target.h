@@ -31,6 +31,8 @@ struct Isa {
   }
   bool has_tiles() const { return fastest_multiply().on_tiles; }
   const Multiply& int16_multiply() const { return *std::ranges::find(multiplies, DType::kInt16, &Multiply::operand); }
+  // A row of a softmax or a normalization keeps about 8 vectors of 512 bits alive.
+  int64_t rows_side_by_side() const { return std::max<int64_t>(registers * vector_bits / 4096, 1); }
   bool has_fused_multiply_add() const { return architecture == Architecture::kArm || (features & runtime::kAvx2) != 0; }
 };
 

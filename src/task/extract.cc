@@ -26,7 +26,6 @@ std::vector<TaskUses> ExtractTasks(const Graph& graph) {
     const std::optional<Layer> layer = LayerOf(graph, node);
     if (!layer) continue;
     const Task task = TaskOf(*layer);
-    if (!IsTunable(task)) continue;
     const auto [entry, added] = index_of.emplace(Key(task), tasks.size());
     if (added) tasks.push_back({task, entry->first});
     const size_t index = entry->second;

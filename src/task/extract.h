@@ -22,7 +22,7 @@ struct TaskUses {
   int64_t count() const { return std::ssize(layers); }
 };
 
-// The distinct tasks that are tuned, in order of first use.
+// The distinct tasks, in order of first use.
 std::vector<TaskUses> ExtractTasks(const Graph& graph);
 
 }  // namespace hone

@@ -111,7 +111,6 @@ void FitIntegerValues(Layer& layer, const ValueClass& values, std::mt19937_64& r
   }
   DrawOutputRanges(layer, values, random);
   if (values.table) integer.table = RandomArray({integer.output.dtype, {256}}, random);
-  integer.tail = UsualTail(values.tail, integer.own_type());
 }
 
 void KeepTopBits(Array& bytes, int64_t bits) {
@@ -148,6 +147,7 @@ SampleLayer DrawLayer(const Task& task, const ValueClass& values, uint64_t seed)
     layer.bias = RandomArray(layer.bias.type(), random);
     if (values.clamps) layer.conv.clamp = {-2, 3};
   }
+  layer.conv.tail = UsualTail(values.tail, layer.conv.type_before_tail());
   std::vector<Array> inputs = {RandomArray(layer.input_types[0], random), layer.weights, layer.bias};
   if (task.residual_type() != Task::NONE) inputs.push_back(RandomArray(layer.input_types[3], random));
   return {layer, inputs};

@@ -23,7 +23,7 @@ Layer Outline(const Task& task) {
                           .output_layout = layout(task.output_layout())}};
   const Shape image = {task.batch(), task.height().size(), task.width().size(), task.input_channels()};
   const DType integers = task.weight_zero_point() && !IsBlocked(task) ? DType::kUInt8 : DType::kInt8;
-  const DType weights = IsTunable(task) ? integers : DType::kFloat32;
+  const DType weights = HasFloatWeights(task) ? DType::kFloat32 : integers;
   layer.input_types = {
       {ToDType(task.input_type()), task.input_layout() == Task::NCHW ? Permuted(image, {0, 3, 1, 2}) : image},
       {weights,
@@ -137,8 +137,7 @@ Task TaskOf(const Layer& layer) {
   task.set_output_layout(conv.output_layout == Layout::kNchw ? Task::NCHW : Task::NHWC);
   task.set_input_type(ToTaskType(in[0].dtype));
   // A tail is no part of the key, as a table is none.
-  const bool has_tail = conv.integer && conv.integer->tail;
-  task.set_output_type(ToTaskType(has_tail ? conv.integer->own_type() : InferTypes(conv, in)->front().dtype));
+  task.set_output_type(ToTaskType(conv.tail ? conv.type_before_tail() : InferTypes(conv, in)->front().dtype));
   if (conv.blocked) {
     task.set_weight_bits(conv.blocked->bits);
     task.set_weight_block(conv.blocked->block);

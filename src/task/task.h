@@ -29,8 +29,7 @@ inline bool IsFloat(const Task& task) { return task.input_type() == Task::F32; }
 // Of two activations, so without weights.
 inline bool IsProducts(const Task& task) { return task.op() == Task::MATMUL || task.op() == Task::ATTENTION; }
 inline bool IsBlocked(const Task& task) { return task.weight_bits() != 0; }
-// Tasks with float32 weights always have their default schedule.
-inline bool IsTunable(const Task& task) { return !IsFloat(task) || IsBlocked(task) || IsProducts(task); }
+inline bool HasFloatWeights(const Task& task) { return IsFloat(task) && !IsBlocked(task) && !IsProducts(task); }
 
 DType ToDType(Task::Type type);
 Task::Type ToTaskType(DType dtype);

@@ -88,7 +88,7 @@ ValueClass::Tail ClassifyTail(const std::optional<op::Tail>& tail) {
 
 ValueClass ValuesOf(const Layer& layer) {
   if (layer.products) return {};
-  if (!layer.conv.integer) return {.clamps = layer.conv.clamp != op::Clamp()};
+  if (!layer.conv.integer) return {.clamps = layer.conv.clamp != op::Clamp(), .tail = ClassifyTail(layer.conv.tail)};
   const op::IntegerConv& integer = *layer.conv.integer;
   const OutputRange& output = integer.residual ? integer.residual->output : integer.output;
   ValueClass values = {.clamps = output.clamps(),
@@ -96,7 +96,7 @@ ValueClass ValuesOf(const Layer& layer) {
                        .may_overflow = MayOverflow(layer),
                        .small_sums = HasSmallSums(layer),
                        .table = integer.table.has_value(),
-                       .tail = ClassifyTail(integer.tail)};
+                       .tail = ClassifyTail(layer.conv.tail)};
   // Facts that no kernel of the task uses are left out, so that more layers share their code.
   const Task task = TaskOf(layer);
   if (HasShortDepthwiseKernel(task)) {
@@ -121,7 +121,7 @@ ValueClass UsualValues(const Task& task) {
 std::optional<op::Tail> UsualTail(ValueClass::Tail length, DType input) {
   if (length == ValueClass::kNoTail) return std::nullopt;
   return op::Tail{UnaryFormula(input, [&](Expr result) {
-    const Expr real = Cast(result, DType::kFloat32) * (IsByte(input) ? 0x1p-6 : 0x1p-17);
+    const Expr real = Cast(result, DType::kFloat32) * (IsFloat(input) ? 0.75 : IsByte(input) ? 0x1p-6 : 0x1p-17);
     const Expr activated = length == ValueClass::kShortTail ? real : Gelu(real, /*tanh_approximation=*/false);
     return IsByte(input) ? RoundInto(activated / 0.02, OutputRange::Whole(input, 0)) : activated;
   })};
@@ -134,9 +134,9 @@ absl::Status CheckFitsTask(const ValueClass& values, const Task& task) {
                                 ? !values.four_bit_weights
                                 : values.weight_zero_points == ValueClass::kNone && values.weight_terms == 1;
   const bool fits_output = IsByte(ToDType(task.output_type())) || !(values.small_sums || values.table);
-  const bool fits_input = !IsFloat(task) || values == ValueClass{.clamps = values.clamps};
+  const bool fits_input = !IsFloat(task) || values == ValueClass{.clamps = values.clamps, .tail = values.tail};
   const bool fits_tail = values.tail == ValueClass::kNoTail ||
-                         (task.op() == Task::DENSE && task.residual_type() == Task::NONE && !values.table);
+                         (!IsBlocked(task) && task.output_layout() == Task::NHWC && task.residual_type() == Task::NONE && !values.table);
   const bool fits_layer = fits_operator && fits_weights && fits_output && fits_input && fits_tail;
   if (IsProducts(task) ? values == ValueClass() : fits_layer) return absl::OkStatus();
   return Invalid("no layer of the task has the values '", ToString(values), "'");

@@ -33,7 +33,7 @@ class Window:
 
 
 class Graph(ABC):
-    """Activations are "", "relu", "relu6", "hard_swish", "hard_sigmoid" and "gelu"."""
+    """Activations are "", "relu", "relu6", "hard_swish", "hard_sigmoid" and "gelu", and for ONNX "silu"."""
 
     def __init__(self) -> None:
         self.random = np.random.RandomState(0)
@@ -96,7 +96,7 @@ class OnnxGraph(Graph):
         self.constants: list[TensorProto] = []
         self.input_shape: tuple[int, ...] = ()
 
-    def node(self, op: str, inputs: list[Tensor | Floats], shape: tuple[int, ...], **attributes: Any) -> Tensor:
+    def node(self, op: str, inputs: list[Tensor | NDArray[Any]], shape: tuple[int, ...], **attributes: Any) -> Tensor:
         names = []
         for value in inputs:
             names.append(f"t{value.index}" if isinstance(value, Tensor) else f"c{len(self.constants)}")
@@ -109,6 +109,8 @@ class OnnxGraph(Graph):
     def activate(self, x: Tensor, activation: str) -> Tensor:
         if activation == "relu6":
             return self.node("Clip", [x, np.array(0, np.float32), np.array(6, np.float32)], x.shape)
+        if activation == "silu":
+            return self.multiply(x, self.node("Sigmoid", [x], x.shape))
         if activation == "hard_sigmoid":
             return self.node("HardSigmoid", [x], x.shape, alpha=1 / 6)
         return self.node(activation.title().replace("_", ""), [x], x.shape) if activation else x

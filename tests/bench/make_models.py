@@ -3,17 +3,19 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import detector
 import networks
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import quantizer, recipe
 from encoders import ENCODERS, Samples, make_encoder
-from float_graph import Floats, Graph, OnnxGraph, Tensor, TfliteGraph, pack_tflite
+from float_graph import Floats, OnnxGraph, Tensor, TfliteGraph, pack_tflite
 from onnxruntime import quantization
 from single_layers import SINGLE_LAYERS
 
-MODELS: dict[str, Callable[[Graph], list[Tensor]]] = {
+MODELS: dict[str, Callable[[Any], list[Tensor]]] = {
     "mobilenet_v2.tflite": networks.mobilenet_v2,
     "mobilenet_v3_large.tflite": networks.mobilenet_v3_large,
     "inception_v3.onnx": networks.inception_v3,
@@ -23,6 +25,7 @@ MODELS: dict[str, Callable[[Graph], list[Tensor]]] = {
     "ssd_512_mobilenet.onnx": networks.ssd_512_mobilenet,
     "unet.onnx": networks.unet,
     "bert_feed_forward.onnx": networks.bert_feed_forward,
+    "yolo.onnx": detector.yolo,
 }
 NAMES = [*MODELS, *SINGLE_LAYERS, *ENCODERS]
 

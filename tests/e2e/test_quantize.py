@@ -287,3 +287,39 @@ def test_a_divisor_that_is_rounded_to_zero_is_reported(hone):
         "output 'y1_0' has a NaN or an infinity"
         in hone("quantize", hone.save(model.bytes()), "--data", "x.npy", "-o", "x").stderr
     )
+
+
+def text_encoder():
+    model = Onnx()
+    rows = values(F32, 600, 32) * np.geomspace(0.01, 1, 600, dtype=F32)[:, None]
+    x = model.op("LayerNormalization", model.op("Gather", rows, model.input(np.int64([[3, 599, 17]]))), values(F32, 32))
+    model.op("MatMul", model.op("Relu", model.op("MatMul", x, values(F32, 32, 48) / 9)), values(F32, 48, 8) / 9)
+    return model
+
+
+@pytest.mark.parametrize("method", ["minmax", "dynamic"])
+def test_embedding_tables_get_eight_bits_and_a_scale_for_each_row(hone, method):
+    model = text_encoder()
+    report = quantize_onnx(hone, model, "--method", method)
+    assert decibels(model.answer()[0], report["results"][0]) > 30
+    assert report["file"].ByteSize() < 0.35 * len(model.bytes())
+
+
+def test_dynamic_quantization_needs_no_samples(hone):
+    model = text_encoder()
+    hone("quantize", hone.save(model.bytes()), "--method", "dynamic", "--output", "int8.onnx")
+    assert [task["key"] for task in hone.json("inspect", "int8.onnx")["tasks"]] == [
+        "dense/3x32/o48/u8-s32",
+        "dense/3x48/o8/u8-s32",
+    ]
+    (got,) = hone.run("int8.onnx", list(model.inputs.values()))
+    assert decibels(model.answer()[0], got) > 30
+
+
+def test_poor_results_come_with_what_to_try(hone):
+    model = text_encoder()
+    np.savez(hone.folder / "samples.npz", *model.inputs.values())
+    command = ["quantize", hone.save(model.bytes()), "--data", "samples.npz", "--output", "int8.onnx"]
+    assert "far from" not in hone(*command).stderr
+    advice = hone(*command, "--method", "global", "--global-scale", 0.1).stderr
+    assert all(words in advice for words in ("far from the float model's", "--method dynamic", "--keep-float 0"))

@@ -99,3 +99,32 @@ def test_a_dynamically_quantized_layer_does_the_rest_in_its_tail(hone):
     model.op("Add", model.op("Gelu", model.op("Add", y, values(F32, WIDTH))), x)
     check(hone, model, 1e-5)
     assert kernels(hone)[-1] == f"dense/{2 * TOKENS}x{WIDTH}/o{WIDTH}/u8-s32"
+
+
+def test_a_float_model_is_tuned_and_older_lock_files_are_excused(hone):
+    model = Onnx()
+    x = model.op("Conv", model.input(values(F32, 1, 8, 12, 12)), values(F32, 24, 8, 3, 3) / 9, pads=[1] * 4)
+    model.op("MatMul", model.op("Flatten", model.op("GlobalMaxPool", x)), values(F32, 24, 10) / 9)
+    hone.save(model.bytes())
+    (hone.folder / "old.lock").write_text("")
+    assert "could not tune" in hone("build", "model", "--lock", "old.lock", "--strict", "--output-dir", "out").stderr
+    done = hone("tune", "model", "--trials", 12, "--json")
+    assert "hone quantize model" in done.stderr and not json.loads(done.stdout)["failures"]
+    built = hone.json("build", "model", "--strict", "--output-dir", "out")
+    assert [task["source"] for task in built["float_tasks"]] == ["tuned", "tuned"]
+    check(hone, model, 1e-4, float_kernels=True)
+
+
+def test_a_split_and_a_concat_of_channels_copy_nothing(hone):
+    model, q = Onnx(18), (0.05, np.uint8(100))
+
+    def layer(x, inputs, outputs):
+        weights = model.op("DequantizeLinear", values(I8, outputs, inputs, 1, 1), F32(0.002))
+        return model.qdq(model.op("Conv", x, weights), *q)
+
+    x = layer(model.qdq(model.input(values(F32, 1, 8, 6, 6)), *q), 8, 32)
+    first, second = (model.qdq(half, *q) for half in model.op("Split", x, outputs=2, num_outputs=2, axis=1))
+    gated = model.qdq(model.op("Mul", first, second), *q)
+    layer(model.qdq(model.op("Concat", gated, model.qdq(model.op("Sigmoid", second), *q), axis=1), *q), 32, 8)
+    check(hone, model, 0.051)
+    assert not {"copy", "slice"} & set(kernels(hone))

@@ -54,8 +54,8 @@ void VaryValues(Layer& layer, Random& random) {
   if (random.OneIn(2)) last = OutputRange::Whole(last.dtype, random.OneIn(2) ? 0 : last.zero_point);
   if (random.OneIn(3)) integer.output.min = integer.output.zero_point;  // A ReLU.
   if (!integer.multipliers.empty() && random.OneIn(5)) integer.table = random.Values({last.dtype, {256}});
-  if (layer.conv.dense && !integer.residual && !integer.table && random.OneIn(2))
-    integer.tail = UsualTail(random.Pick({ValueClass::kShortTail, ValueClass::kLongTail}), integer.own_type());
+  if (layer.conv.output_layout == Layout::kNhwc && !integer.residual && !integer.table && random.OneIn(3))
+    layer.conv.tail = UsualTail(random.Pick({ValueClass::kShortTail, ValueClass::kLongTail}), integer.own_type());
   const DType input = layer.input_types[0].dtype;
   if (random.OneIn(2)) integer.input_zero_point = random.Pick({Lowest(input), Lowest(input) + 128, Highest(input)});
   if (layer.weights.dtype() == DType::kUInt8 && random.OneIn(3)) {

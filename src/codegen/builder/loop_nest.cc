@@ -46,6 +46,11 @@ LoopNest::Axis LoopNest::TakeInnermost() {
   return inner;
 }
 
+LoopNest::Axis LoopNest::TakeRun() {
+  const bool has_gaps = !axes_.empty() && std::ranges::max(axes_.back().strides) > 1;
+  return has_gaps ? Axis{1, Shape(operands_, 1)} : TakeInnermost();
+}
+
 std::optional<LoopNest::Axis> LoopNest::TakeContiguousIn(size_t operand) {
   const auto found = std::ranges::find_if(axes_, [&](const Axis& axis) { return axis.strides[operand] == 1; });
   if (found == axes_.end()) return std::nullopt;

@@ -26,6 +26,8 @@ class LoopNest {
 
   // These remove an axis from the nest, for the body to handle.
   Axis TakeInnermost();
+  // The innermost if all operands are contiguous or constant along it, and else one of size 1.
+  Axis TakeRun();
   std::optional<Axis> TakeContiguousIn(size_t operand);
 
   // Threads share the outermost axis.

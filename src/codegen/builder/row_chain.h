@@ -36,8 +36,6 @@ class RowChain {
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
   DType output_type(int output) const { return values_[rows_.outputs[output]].dtype; }
-  // As many as the ISA has registers for.
-  static int64_t UsualRows(const Isa& isa) { return std::max<int64_t>(isa.registers * isa.vector_bits / 4096, 1); }
 
   void Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory) const;
 

@@ -8,10 +8,15 @@ namespace hone {
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   const TensorType& result = types.out[0];
   std::vector<Shape> strides;
-  for (const TensorType& input : types.in) strides.push_back(BroadcastStrides(input.shape, result.rank()));
-  strides.push_back(Strides(result.shape));
+  for (size_t i = 0; i < types.in.size(); ++i) {
+    Shape own = types.strides[i];
+    for (size_t axis = 0; axis < own.size(); ++axis) own[axis] *= types.in[i].shape[axis] == 1 ? 0 : 1;
+    own.insert(own.begin(), result.rank() - types.in[i].rank(), 0);
+    strides.push_back(own);
+  }
+  strides.push_back(types.strides.back());
   LoopNest nest(result.shape, strides);
-  const LoopNest::Axis inner = nest.TakeInnermost();
+  const LoopNest::Axis inner = nest.TakeRun();
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto address = [&](size_t i, DType dtype, Index element) {
@@ -43,21 +48,32 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
 }
 
 KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types) {
-  LoopNest nest({types.out[0].elements()}, {{1}});
-  const int64_t run = nest.TakeInnermost().size;
+  LoopNest nest(types.out[0].shape, types.strides);
+  const int64_t run = nest.TakeRun().size;
+  // Short runs, as of a few channels, fill a vector together.
+  const LoopNest::Axis pixels = run < kAlignment ? nest.TakeInnermost() : LoopNest::Axis{1, {0, 0}};
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Pointer table = v.Data(lookup.table.bytes());
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
-      const Pointer from = arguments.operands[0] + offsets[0];
-      const Pointer to = arguments.operands[1] + offsets[0];
+      const auto at = [&](int operand, Index pixel, Index i) {
+        return arguments.operands[operand] + (offsets[operand] + pixel * pixels.strides[operand] + i);
+      };
       if (!v.LookUpBeatsScalarLoads()) {
-        return v.For(run, [&](Index i) {
-          v.Store(to + i, v.Load(table + v.LoadIndex(from + i, DType::kUInt8), DType::kUInt8, 1));
+        return v.For(pixels.size, [&](Index pixel) {
+          v.For(run, [&](Index i) {
+            v.Store(at(1, pixel, i), v.Load(table + v.LoadIndex(at(0, pixel, i), DType::kUInt8), DType::kUInt8, 1));
+          });
         });
       }
-      v.ForOverlappingTiles(run, v.vector_bytes(), [&](Index start, int64_t count) {
-        v.Store(to + start,
-                v.Resize(v.LookUp(table, v.LoadFirst(from + start, DType::kUInt8, count, v.vector_bytes())), count));
+      const int64_t share = std::clamp(PowerOfTwoFrom(run), v.vector_bytes() / 4, v.vector_bytes());
+      v.ForTiles(pixels.size, v.vector_bytes() / share, [&](Index first, int64_t together) {
+        v.ForOverlappingTiles(run, share, [&](Index start, int64_t count) {
+          Vecs parts;
+          for (int64_t i = 0; i < together; ++i)
+            parts.push_back(v.LoadFirst(at(0, first + i, start), DType::kUInt8, count, share));
+          const Vec results = v.LookUp(table, v.Resize(v.Concat(parts), v.vector_bytes()));
+          for (int64_t i = 0; i < together; ++i) v.Store(at(1, first + i, start), v.Slice(results, i * share, count));
+        });
       });
     });
   };

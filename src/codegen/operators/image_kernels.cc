@@ -128,9 +128,8 @@ KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types) {
                                v.Convert(cells, DType::kFloat32));
         }
         const auto store = [&](Index channel, Vec value) {
-          v.Store(
-              arguments.operands[1] + ((row * result.shape[2] + x) * result.shape[3] + channel) * SizeOf(result.dtype),
-              value);
+          const Index element = (row * result.shape[2] + x) * types.PixelStride(1) + channel;
+          v.Store(arguments.operands[1] + element * SizeOf(result.dtype), value);
         };
         if (scratch_bytes == 0) return EmitPoolPixel(v, pool, image, input, y, x, multiplier, store);
         EmitAverageOfColumnSums(v, pool.window[1], image.shape[3],

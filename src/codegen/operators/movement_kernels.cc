@@ -65,10 +65,18 @@ Index LoadAddressedRun(VectorBuilder& v, const OpTypes& types, int64_t batch_axe
 KernelCode MakeRunGather(const OpTypes& types, int64_t run,
                          const std::function<Index(VectorBuilder&, Pointer indices, Index unit)>& source) {
   const DType dtype = types.out[0].dtype;
+  const int64_t channels = types.out[0].rank() == 0 ? 1 : types.out[0].shape.back();
+  // Gaps between the output's pixels cut a run into stretches.
+  const bool has_gaps = types.PixelStride(2) != channels;
+  const int64_t stretch = has_gaps ? channels : run;
+  const int64_t stride = has_gaps ? types.PixelStride(2) : run;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     v.For(arguments.begin, arguments.end, [&](Index unit) {
       const Pointer from = arguments.operands[0] + source(v, arguments.operands[1], unit) * (run * SizeOf(dtype));
-      EmitCopy(v, from, dtype, run, arguments.operands[2] + unit * (run * SizeOf(dtype)), dtype);
+      v.For(run / stretch, [&](Index i) {
+        const Pointer to = arguments.operands[2] + (unit * (run / stretch) + i) * (stride * SizeOf(dtype));
+        EmitCopy(v, from + i * (stretch * SizeOf(dtype)), dtype, stretch, to, dtype);
+      });
     });
   };
   return {.units = types.out[0].elements() / run, .emit = emit};
@@ -76,20 +84,19 @@ KernelCode MakeRunGather(const OpTypes& types, int64_t run,
 
 }  // namespace
 
-KernelCode MakeCopyKernel(const TensorType& type, const Shape& strides) {
-  return MakeStridedCopy(type, {0, Strides(type.shape)}, {1, strides});
+KernelCode MakeCopyKernel(const OpTypes& types) {
+  return MakeStridedCopy(types.out[0], {0, types.strides[0]}, {1, types.strides[1]});
 }
 
 KernelCode MakeOpKernel(const op::Transpose& transpose, const OpTypes& types) {
-  return MakeStridedCopy(types.out[0], {0, Permuted(Strides(types.in[0].shape), transpose.permutation)},
-                         {1, Strides(types.out[0].shape)});
+  return MakeStridedCopy(types.out[0], {0, Permuted(types.strides[0], transpose.permutation)}, {1, types.strides[1]});
 }
 
 KernelCode MakeOpKernel(const op::Slice& slice, const OpTypes& types) {
-  Placement from = {0, Strides(types.in[0].shape)};
+  Placement from = {0, types.strides[0]};
   from.start = OffsetOf(slice.starts, from.strides);
   for (size_t axis = 0; axis < slice.steps.size(); ++axis) from.strides[axis] *= slice.steps[axis];
-  return MakeStridedCopy(types.out[0], from, {1, Strides(slice.shape)});
+  return MakeStridedCopy(types.out[0], from, {1, types.strides[1]});
 }
 
 KernelCode MakeOpKernel(const op::Pad& pad, const OpTypes& types) {

@@ -10,7 +10,15 @@ namespace hone {
 struct OpTypes {
   std::vector<TensorType> in;
   std::vector<TensorType> out;
+  // For each operand, in elements. Only those that compiler/strided_tensors.h names may have gaps between pixels.
+  std::vector<Shape> strides;
+
+  // Between the starts of two runs of an operand's last axis.
+  int64_t PixelStride(size_t operand) const;
 };
+
+// Tells apart any two that give other code.
+std::string ToString(const OpTypes& types);
 
 // elementwise_kernels.cc
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types);
@@ -33,8 +41,7 @@ KernelCode MakeOpKernel(const op::Pad& pad, const OpTypes& types);
 KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types);
 KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types);
 KernelCode MakeOpKernel(const op::ScatterNd& scatter, const OpTypes& types);
-// Copies a whole tensor (operand 0) to a place (operand 1) where it has these strides.
-KernelCode MakeCopyKernel(const TensorType& type, const Shape& strides);
+KernelCode MakeCopyKernel(const OpTypes& types);
 // selection_kernels.cc, which call into src/runtime/.
 KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types);
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types);

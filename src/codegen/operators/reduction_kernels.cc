@@ -91,7 +91,7 @@ KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types) {
   const LoopNest nest({shape.begin(), shape.end() - 1}, strides);
   const RowChain chain(rows, types.in, shape.back());
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
-    const int64_t together = std::min(RowChain::UsualRows(v.isa()), PowerOfTwoUpTo(count));
+    const int64_t together = std::min(v.isa().rows_side_by_side(), PowerOfTwoUpTo(count));
     const int64_t turns_in_unit = RowChain::kMostRows / together;
     const Index end = Min(arguments.end * turns_in_unit, CeilDiv(count, together));
     v.For(arguments.begin * turns_in_unit, end, [&](Index turn) {

@@ -96,9 +96,23 @@ Vec Epilogue::LoadResidual(const std::vector<Share>& shares, int64_t lanes) {
   return LoadShares(residual_, ToDType(task_.residual_type()), shares, lanes);
 }
 
+Vec Epilogue::LoadForEachPixel(Pointer values, const op::Tail::Input& input, const Piece& piece) {
+  const int64_t share_lanes = piece.value.lanes / std::ssize(piece.shares);
+  Vecs parts;
+  for (const Share& share : piece.shares) {
+    // An empty share's pixel may lie after the last.
+    const int64_t in_tile = share.count == 0 ? 0 : share.pixel;
+    const Index pixel = pixels_.size() == 1 ? pixels_[0] + in_tile : pixels_[in_tile];
+    parts.push_back(v_.LoadRepeated(values + pixel / input.pixels * SizeOf(input.dtype), input.dtype, 1, share_lanes));
+  }
+  return v_.Concat(parts);
+}
+
 Vec Epilogue::LoadTailInput(const op::Tail& tail, size_t number, const Piece& piece) {
-  const auto [dtype, extent] = tail.inputs[number];
+  const DType dtype = tail.inputs[number].dtype;
+  const op::Tail::Extent extent = tail.inputs[number].extent;
   const Pointer input = arguments_.operands[kConvResidual + number];
+  if (extent == op::Tail::kPerPixels) return LoadForEachPixel(input, tail.inputs[number], piece);
   if (extent == op::Tail::kScalar) return v_.LoadRepeated(input, dtype, 1, piece.value.lanes);
   TileInMemory tile = {.element_bytes = SizeOf(dtype)};
   if (extent == op::Tail::kPerChannel) {

@@ -66,6 +66,7 @@ class Epilogue {
   Vec Requantize(Vec sums, const Scale& scale);
   Vec AddResidualByLanes(Vec own, Vec residual);
   void AddResidualsByWords(const Addend& first, const Addend& second);
+  Vec LoadForEachPixel(Pointer values, const op::Tail::Input& input, const Piece& piece);
   Vec LoadTailInput(const op::Tail& tail, size_t number, const Piece& piece);
   void StoreThroughTail(const op::Tail& tail, std::span<Piece> pieces);
   Piece Narrow(std::span<const Piece> pieces);

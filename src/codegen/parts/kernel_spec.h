@@ -22,9 +22,7 @@ struct Fusion {
   std::optional<op::Tail> tail;
   std::optional<op::Products> products;
 
-  static Fusion Of(const Layer& layer) {
-    return {layer.conv.integer ? layer.conv.integer->tail : std::nullopt, layer.products};
-  }
+  static Fusion Of(const Layer& layer) { return {layer.conv.tail, layer.products}; }
   auto operator<=>(const Fusion&) const = default;
 };
 

@@ -27,8 +27,7 @@ std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int th
   const int sharers = task.batch() % threads == 0 ? 1 : threads;
   std::vector<Schedule> candidates;
   const auto add = [&](Schedule s, int64_t granule) {
-    // A row of the softmax keeps about 8 vectors of 512 bits alive.
-    s.set_tile_rows(Knob(std::max<int64_t>(isa.registers * isa.vector_bits / 4096, 1)));
+    s.set_tile_rows(Knob(isa.rows_side_by_side()));
     const int64_t granules = CeilDiv(task.height().size(), granule);
     for (const int64_t rows : {most_rows * 3 / 2, most_rows}) {
       s.set_block_rows(EvenBlocks(granules, rows / granule, sharers));

@@ -79,6 +79,47 @@ class Maker {
     return Finish({random_.OneIn(2) ? b_.Quantize(result, {{0.1F}, {100}}, DType::kUInt8) : result});
   }
 
+  // With a value for each image or pixel, one for each channel, and a whole tensor.
+  Graph ConvolutionWithTail() {
+    const Shape image = {random_.Int(1, 3), random_.Int(3, 9), random_.Int(3, 9), random_.Pick<int64_t>({3, 16, 40})};
+    const bool depthwise = random_.OneIn(2);
+    const int64_t outputs = depthwise ? image[3] : random_.Pick<int64_t>({2, 16, 35});
+    const WindowAxis axis = {.kernel = 3, .stride = random_.Int(1, 2), .pad_before = 1, .pad_after = 1};
+    const op::Conv conv = {.window = {axis, axis},
+                           .groups = depthwise ? outputs : 1,
+                           .integer = op::IntegerConv{.weight_zero_points = Shape(outputs)}};
+    const Array weights = random_.Values({DType::kInt8, {outputs, 3, 3, image[3] / conv.groups}});
+    const TensorId sums = Conv(b_, conv, Input({DType::kUInt8, image}), b_.Constant(weights), std::nullopt);
+    const Shape shape = b_.shape(sums);
+    const Shape pixels = random_.Pick<Shape>({{shape[0], 1, 1, 1}, {shape[0], shape[1], shape[2], 1}});
+    const TensorIds operands = {sums, Input({kReal, pixels}), Input({kReal, {outputs}}), Input({kReal, shape})};
+    return Finish({b_.MapAll(
+        operands, [](const std::vector<Expr>& in) { return Max(Cast(in[0], kReal) * in[1] + in[2], 0) + in[3]; })});
+  }
+
+  // A detector's block: halves of the channels, a layer on one, and all of them side by side with a larger image's.
+  Graph SplitAndJoined() {
+    const int64_t half = random_.Pick<int64_t>({4, 16, 24});
+    const Shape shape = {random_.Int(1, 2), 2 * random_.Int(1, 3), 4, 2 * half};
+    const Quantization q = {{0.05F}, {100}};
+    const auto rounded = [&](TensorId x) { return b_.Dequantize(b_.Quantize(x, q, DType::kUInt8), q); };
+    const auto layer = [&](TensorId x, int64_t outputs) {
+      const TensorId weights = b_.Constant(random_.Values({DType::kInt8, {outputs, 1, 1, b_.shape(x)[3]}}));
+      return rounded(Conv(b_, {}, x, b_.Dequantize(weights, {{0.002F}, {0}}), std::nullopt));
+    };
+    const TensorIds halves = Split(b_, layer(rounded(Input({kReal, shape})), 2 * half), 3, {half, half});
+    const TensorId first = rounded(halves[0]);
+    const TensorId second = rounded(halves[1]);
+    const TensorId gated = rounded(b_.Binary(Opcode::kMul, second, rounded(b_.Map(first, Logistic))));
+    const WindowAxis axis = {.kernel = 3, .pad_before = 1, .pad_after = 1};
+    const TensorId pooled = rounded(Pool(b_, op::Pool::kMax, {axis, axis}, layer(second, half)));
+    Coordinates rows;
+    for (int64_t row = 0; row < shape[1] / 2; ++row) rows.insert(rows.end(), 2, static_cast<double>(row));
+    const TensorId enlarged = ResizeNearest(b_, rounded(Input({kReal, {shape[0], shape[1] / 2, 4, half}})), 1, rows);
+    const TensorId joined = Concat(b_, {first, gated, pooled, rounded(b_.Map(second, Tanh)), rounded(enlarged)}, 3);
+    return Finish({layer(rounded(joined), 8)});
+  }
+
  private:
   TensorId Input(const TensorType& type) {
     inputs_.push_back(random_.Values(type));
@@ -146,6 +187,14 @@ TEST_P(TransformerTest, QuantizedAttentionIsOneTaskAndChangesNoByte) {
 
 TEST_P(TransformerTest, RowsRunInOnePassAndChangeNoByte) {
   Check([](Maker& maker) { return maker.Norm(); }, {"reduce"}, 0);
+}
+
+TEST_P(TransformerTest, TailsOfConvolutionsChangeNoByte) {
+  Check([](Maker& maker) { return maker.ConvolutionWithTail(); }, {"map"}, 0);
+}
+
+TEST_P(TransformerTest, SlicesAndPartsThatLieInStridesChangeNoByte) {
+  Check([](Maker& maker) { return maker.SplitAndJoined(); }, {}, 0);
 }
 
 TEST_P(TransformerTest, TailsChangeNoByte) {

@@ -22,6 +22,16 @@ TEST(WeightRoomTest, GoesWhereItGainsMostForEachByte) {
   EXPECT_THAT(ShareWeightRoom(kLayers, 0), ElementsAre(2, 1, 1, 0));
 }
 
+TEST(WeightRoomTest, ASmallWinInATrialDoesNotPayInALargeModel) {
+  const WeightOption usual = {.cycles = 1e6};
+  const WeightOption narrow_win = {.extra_bytes = 4'000'000, .cycles = 0.9e6};
+  const WeightOption clear_win = {.extra_bytes = 4'000'000, .cycles = 0.4e6};
+  EXPECT_TRUE(PaysInModel(narrow_win, usual, /*model_bytes=*/10'000'000));
+  EXPECT_FALSE(PaysInModel(narrow_win, usual, /*model_bytes=*/60'000'000));
+  EXPECT_TRUE(PaysInModel(clear_win, usual, /*model_bytes=*/60'000'000));
+  EXPECT_TRUE(PaysInModel(narrow_win, narrow_win, /*model_bytes=*/60'000'000));
+}
+
 TEST(WeightRoomTest, IsTwiceTheFileOrSixteenMegabytes) {
   EXPECT_EQ(DefaultWeightRoom(1'000'000), 16'000'000);
   EXPECT_EQ(DefaultWeightRoom(25'000'000), 50'000'000);
