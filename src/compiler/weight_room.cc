@@ -19,7 +19,7 @@ size_t SmallestOption(const std::vector<WeightOption>& options) {
 
 bool PaysInModel(const WeightOption& tuned, const WeightOption& usual, int64_t model_bytes) {
   constexpr int64_t kNominalL3Bytes = 32 << 20;
-  const double kCyclesForAByteFromMemory = getenv("PRICE") ? atof(getenv("PRICE")) : 0.07;  // What prefetching leaves of it.
+  constexpr double kCyclesForAByteFromMemory = 0.07;  // What prefetching leaves of it.
   const int64_t further_bytes = tuned.extra_bytes - usual.extra_bytes;
   return model_bytes <= kNominalL3Bytes || further_bytes <= 0 ||
          tuned.cycles + kCyclesForAByteFromMemory * Real(further_bytes) < usual.cycles;

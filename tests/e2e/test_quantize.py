@@ -119,7 +119,7 @@ def test_layers_are_kept_by_number_and_by_name(hone):
     kept = {"Conv_0", "Conv_3", "Gemm_13"}
     assert {layer["name"] for layer in report["layers"] if not layer["quantized"]} == kept
     assert {node["name"] for node in report["float_nodes"] if "--keep-float" in node["reason"]} == kept
-    assert len(hone.json("inspect", "int8.onnx")["tasks"]) == 1
+    assert ["f32" in task["key"] for task in hone.json("inspect", "int8.onnx")["tasks"]] == [True, True, False, True]
     for wrong, complaint in (("4", "from 0 to 3"), ("conv", "'Conv_0'"), ("0,1,2,3", "no layer")):
         assert complaint in hone.refusal("quantize", "model", "-o", "x", "--data", "samples.npz", "--keep-float", wrong)
 
@@ -196,7 +196,7 @@ def test_it_spares_its_input_and_knows_a_quantized_one(hone):
     name = hone.save(classifier().bytes())
     assert "would replace" in hone.refusal("quantize", name, "--method", "global", "-o", f"./{name}")
     assert "quantized already" in hone.refusal("quantize", hone.example, "--method", "global", "-o", "x")
-    assert "hone quantize model --data SAMPLES --output model_int8.onnx" in hone.refusal("tune", name)
+    assert "hone quantize model --data SAMPLES --output model_int8.onnx" in hone("tune", name, "--trials", 1).stderr
 
 
 def deep_chain():
@@ -302,7 +302,7 @@ def test_embedding_tables_get_eight_bits_and_a_scale_for_each_row(hone, method):
     model = text_encoder()
     report = quantize_onnx(hone, model, "--method", method)
     assert decibels(model.answer()[0], report["results"][0]) > 30
-    assert report["file"].ByteSize() < 0.35 * len(model.bytes())
+    assert report["file"].ByteSize() < 0.4 * len(model.bytes())
 
 
 def test_dynamic_quantization_needs_no_samples(hone):

@@ -104,7 +104,7 @@ def test_a_float_model_is_called_that(hone):
     model.op("Relu", model.op("MatMul", model.input(values(np.float32, 2, 8)), values(np.float32, 8, 4)))
     name = hone.save(model.bytes())
     assert [node["name"] for node in hone.json("inspect", name)["float_nodes"]] == ["MatMul_0", "Relu_1"]
-    assert "quantize" in hone.refusal("tune", name)
+    assert "quantize" in hone("tune", name, "--trials", 1).stderr
     assert not (hone.folder / "hone.db").exists()
 
 
