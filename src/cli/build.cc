@@ -101,8 +101,7 @@ std::string DescribeExtraWeights(const Program& program) {
 }
 
 int64_t CountTasks(const Program& program, Choice::Source source) {
-  return std::ranges::count_if(
-      program.tasks, [&](const TaskChoice& task) { return task.choice.source == source; });
+  return std::ranges::count_if(program.tasks, [&](const TaskChoice& task) { return task.choice.source == source; });
 }
 
 void PrintLibrary(const driver::BuiltLibrary& library) {

@@ -238,7 +238,8 @@ class CommandLine {
     command.add_option("--samples", q.samples, "Use only the first N of them")
         ->type_name("N")
         ->check(CLI::Range(1, INT32_MAX));
-    choice("--method", q.method, {"minmax", "percentile", "kl", "global", "dynamic"}, "How the ranges of activations are found");
+    choice("--method", q.method, {"minmax", "percentile", "kl", "global", "dynamic"},
+           "How the ranges of activations are found");
     command
         .add_option("--percentile", q.percentile, "The percentage of values that this method keeps (default 99.999)")
         ->check(CLI::Range(50.0, 100.0));

@@ -26,7 +26,7 @@ absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
                                                         {"percentile", Method::kPercentile},
                                                         {"kl", Method::kKl},
                                                         {"global", Method::kGlobal},
- {"dynamic", Method::kDynamic}};
+                                                        {"dynamic", Method::kDynamic}};
   static const std::map<std::string, DType> types = {
       {"uint8", DType::kUInt8}, {"int8", DType::kInt8}, {"uint16", DType::kUInt16}, {"int16", DType::kInt16}};
   const QuantizeFlags& flags = all.quantize;

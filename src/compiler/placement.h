@@ -1,6 +1,6 @@
 // Where each computed tensor lives, chosen so that few bytes are copied: a reshape, or a slice that is one run or only
-// of channels, shares its input's bytes, outputs are computed in the caller's buffers, the parts of a concat are computed inside it, and a
-// sum replaces its residual.
+// of channels, shares its input's bytes, outputs are computed in the caller's buffers, the parts of a concat are
+// computed inside it, and a sum replaces its residual.
 #pragma once
 
 #include <map>

@@ -7,7 +7,8 @@ namespace {
 
 bool TaskReadsInStrides(const TaskCall& call, size_t input) {
   const Task& task = call.task;
-  if (input == op::Conv::kResidualInput) return task.residual_type() != Task::NONE && task.output_layout() == Task::NHWC;
+  if (input == op::Conv::kResidualInput)
+    return task.residual_type() != Task::NONE && task.output_layout() == Task::NHWC;
   // A plan that reads a dense input in place might have to copy a strided one.
   return input == 0 && task.input_layout() == Task::NHWC && call.plan->ReadsAnyView() &&
          !call.plan->ReadsInPlace(task, View());

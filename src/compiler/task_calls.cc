@@ -62,9 +62,11 @@ absl::StatusOr<TaskCalls> PlanTaskCalls(const Graph& graph, const ScheduleBook& 
     }
     call.choice = known->second;
     calls.tasks[call.choice].count += turns[&node - graph.nodes.data()];
-    calls.tasks[call.choice].is_new_kind &= HasFloatWeights(call.task) || IsProducts(call.task) || graph.origins[node.origin].was_float_task;
+    calls.tasks[call.choice].is_new_kind &=
+        HasFloatWeights(call.task) || IsProducts(call.task) || graph.origins[node.origin].was_float_task;
     layers.push_back(&call);
-    model_bytes += std::ssize(layer->weights.bytes()) + calls.tasks[call.choice].choice.plan->ExtraWeightBytes(call.task);
+    model_bytes +=
+        std::ssize(layer->weights.bytes()) + calls.tasks[call.choice].choice.plan->ExtraWeightBytes(call.task);
   }
 
   std::vector<std::vector<WeightOption>> options_of_task;

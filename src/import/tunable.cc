@@ -22,8 +22,9 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
     tunable.notice = absl::StrCat(path, ": tuning the tasks whose shapes are known, but ", supported.message());
   } else if (is_float) {
     const std::string output = std::filesystem::path(path).stem().string() + "_int8.onnx";
-    tunable.notice = absl::StrCat(path, ": the model is float. It runs faster if you quantize it first:\n  hone quantize ",
-                                  ShellPath(path), " --data SAMPLES --output ", ShellPath(output));
+    tunable.notice =
+        absl::StrCat(path, ": the model is float. It runs faster if you quantize it first:\n  hone quantize ",
+                     ShellPath(path), " --data SAMPLES --output ", ShellPath(output));
   }
   return tunable;
 }

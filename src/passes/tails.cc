@@ -96,8 +96,8 @@ absl::StatusOr<Graph> FoldTails(const Graph& graph) {
       if (layer == nullptr || turns_of(layer) != turns_of(&node)) continue;
       TensorIds ordered = inputs;
       std::swap(ordered[0], ordered[i]);
-      const std::optional<TensorId> fused =
-          WithTail(rewriter, *layer, graph.type(layer->outputs[0]), WithInputsSwapped(map->formula, 0, i), ordered, result);
+      const std::optional<TensorId> fused = WithTail(rewriter, *layer, graph.type(layer->outputs[0]),
+                                                     WithInputsSwapped(map->formula, 0, i), ordered, result);
       if (fused) return rewriter.builder().Reshape(*fused, result.shape);
     }
     return std::nullopt;

@@ -156,7 +156,8 @@ class NodeWriter {
     const std::string indices = Indices();
     const std::string rows = writer_.Add("Gather", {writer_.Constant(table.weights), indices});
     const Array scales = Array::FromFloats({std::ssize(table.scales), 1}, table.scales);
-    return Plain("Mul", {writer_.Cast(rows, DType::kFloat32), writer_.Add("Gather", {writer_.Constant(scales), indices})});
+    return Plain("Mul",
+                 {writer_.Cast(rows, DType::kFloat32), writer_.Add("Gather", {writer_.Constant(scales), indices})});
   }
 
   OnnxValue InOrder(const char* type, const std::vector<std::string>& inputs,

@@ -65,7 +65,8 @@ std::vector<const Node*> FindTables(const Graph& graph, const std::set<int>& kep
   for (const Node& node : graph.nodes) {
     const auto* gather = node.As<op::Gather>();
     const Array* table = gather != nullptr && gather->axis == 0 ? graph.constant(node.inputs[0]) : nullptr;
-    if (table == nullptr || kept.contains(node.origin) || !IsFloat(table->dtype()) || table->shape().size() != 2) continue;
+    if (table == nullptr || kept.contains(node.origin) || !IsFloat(table->dtype()) || table->shape().size() != 2)
+      continue;
     if (table->shape()[1] >= kShortestRow && table->size() >= kFewestElements &&
         std::ranges::all_of(table->As<float>(), [](float value) { return std::isfinite(value); }))
       tables.push_back(&node);
@@ -282,10 +283,11 @@ absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph,
   QuantizationPlan plan = {.tables = FindTables(graph, kept)};
   for (const Node& node : graph.nodes) {
     if (!IsLayer(graph, node)) continue;
-    const char* why_float = kept.contains(node.origin)                          ? "--keep-float names it"
-                            : !node.As<op::Conv>()->dense                       ? "--method dynamic is for dense layers"
-                            : graph.type(node.inputs[0]).shape.back() > passes::kSafeDepth ? "its sums could exceed int32"
-                                                                                : nullptr;
+    const char* why_float = kept.contains(node.origin)    ? "--keep-float names it"
+                            : !node.As<op::Conv>()->dense ? "--method dynamic is for dense layers"
+                            : graph.type(node.inputs[0]).shape.back() > passes::kSafeDepth
+                                ? "its sums could exceed int32"
+                                : nullptr;
     plan.layers.push_back({&node, node.outputs[0], why_float == nullptr});
     if (why_float != nullptr) plan.float_nodes.push_back({graph.origins[node.origin], why_float});
   }

@@ -38,6 +38,7 @@ struct QuantizationPlan {
 // `keep_float` has names of nodes, and numbers of layers from 0, or from -1 backwards. The plan points into `graph`.
 absl::StatusOr<QuantizationPlan> PlanQuantization(const Graph& graph, const std::vector<std::string>& keep_float);
 // The same where only dense layers become integer, and each rounds its own input when the model runs.
-absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph, const std::vector<std::string>& keep_float);
+absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph,
+                                                         const std::vector<std::string>& keep_float);
 
 }  // namespace hone::quantize

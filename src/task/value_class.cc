@@ -135,8 +135,9 @@ absl::Status CheckFitsTask(const ValueClass& values, const Task& task) {
                                 : values.weight_zero_points == ValueClass::kNone && values.weight_terms == 1;
   const bool fits_output = IsByte(ToDType(task.output_type())) || !(values.small_sums || values.table);
   const bool fits_input = !IsFloat(task) || values == ValueClass{.clamps = values.clamps, .tail = values.tail};
-  const bool fits_tail = values.tail == ValueClass::kNoTail ||
-                         (!IsBlocked(task) && task.output_layout() == Task::NHWC && task.residual_type() == Task::NONE && !values.table);
+  const bool fits_tail =
+      values.tail == ValueClass::kNoTail ||
+      (!IsBlocked(task) && task.output_layout() == Task::NHWC && task.residual_type() == Task::NONE && !values.table);
   const bool fits_layer = fits_operator && fits_weights && fits_output && fits_input && fits_tail;
   if (IsProducts(task) ? values == ValueClass() : fits_layer) return absl::OkStatus();
   return Invalid("no layer of the task has the values '", ToString(values), "'");

@@ -39,6 +39,7 @@ def chirps(release: str) -> list[Sample]:
 
 ENCODERS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", padded_texts),
+    "minilm_open": ("sentence-transformers/all-MiniLM-L6-v2", padded_texts),
     "distilbert": ("distilbert/distilbert-base-uncased", padded_texts),
     "vit_base": ("google/vit-base-patch16-224", smooth_pictures),
     "whisper_tiny": ("openai/whisper-tiny", chirps),
@@ -61,7 +62,13 @@ def main() -> None:
     samples = make_samples(release)
     model = transformers.AutoModel.from_pretrained(release)
     net = HiddenStates(model.encoder if model.config.is_encoder_decoder else model)
-    torch.onnx.export(net.eval(), tuple(samples[0].values()), path)
+    example = tuple(samples[0].values())
+    if name.endswith("open"):
+        # The exporter would take a batch of 1 for a fixed one.
+        pair = tuple(torch.cat([each, each]) for each in example)
+        torch.onnx.export(net.eval(), pair, path, dynamic_shapes=[{0: "batch", 1: "length"}] * len(pair))
+    else:
+        torch.onnx.export(net.eval(), example, path)
     stacks = [np.stack([sample[key].numpy() for sample in samples]) for key in samples[0]]
     np.savez(path.with_suffix(".npz"), *stacks)
 

@@ -76,12 +76,13 @@ def load_litert(model: Path, inputs: Arrays, threads: int) -> Run:
     return run
 
 
-def load_openvino(model: Path, inputs: Arrays, threads: int) -> Run:
+def load_openvino(model: Path, inputs: Arrays, threads: int, in_float32: bool = True) -> Run:
     core = openvino.Core()
     network = core.read_model(model)
     network.reshape({index: array.shape for index, array in enumerate(inputs)})
     # Left alone, it computes what is not int8 in bfloat16 where it can, and pins the calling thread.
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    precision = {"INFERENCE_PRECISION_HINT": "f32"} if in_float32 else {}
+    settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False, **precision}
     request = core.compile_model(network, "CPU", {"PERFORMANCE_HINT": "LATENCY", **settings}).create_infer_request()
     return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple())
 
