@@ -74,5 +74,5 @@ add_subdirectory(dashboard)
 hone_library(farm_server FOLDERS farm/server
   PUBLIC hone_dashboard hone_tuner absl::synchronization
   PRIVATE hone_health_proto hone_import hone_rpc gRPC::grpc++_reflection PkgConfig::Crypto PkgConfig::Httplib)
-hone_library(driver PUBLIC hone_compiler hone_farm_worker hone_import hone_tuner PRIVATE hone_model_timing)
+hone_library(driver PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize hone_tuner PRIVATE hone_model_timing)
 add_subdirectory(cli)

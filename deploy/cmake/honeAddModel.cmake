@@ -1,13 +1,14 @@
 # hone_add_model(<name> MODEL <file> [LOCK <file>] [CPUS <cpu>...] [THREADS <n>] [SHAPES <input>=<sizes>...]
-#                [MAX_EXTRA_WEIGHTS <size>] [DEPENDS <file>...] [STRICT])
+#                [DIMS <axis>=<sizes>...] [MAX_EXTRA_WEIGHTS <size>] [DEPENDS <file>...] [STRICT])
 #
 # Defines the static library target <name>, whose header is <name>.h. It is built again when the model, the lock file,
 # a file in DEPENDS (such as ONNX external data) or hone itself changes.
 function(hone_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT" "MODEL;LOCK;THREADS;MAX_EXTRA_WEIGHTS" "CPUS;SHAPES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT" "MODEL;LOCK;THREADS;MAX_EXTRA_WEIGHTS" "CPUS;SHAPES;DIMS;DEPENDS")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES OR NOT ARG_MODEL)
     message(FATAL_ERROR "hone_add_model(${name}) takes MODEL <file>, and optionally LOCK <file>, CPUS <cpu>..., "
-                        "THREADS <n>, SHAPES <input>=<sizes>..., MAX_EXTRA_WEIGHTS <size>, DEPENDS <file>... and STRICT")
+                        "THREADS <n>, SHAPES <input>=<sizes>..., DIMS <axis>=<sizes>..., MAX_EXTRA_WEIGHTS <size>, "
+                        "DEPENDS <file>... and STRICT")
   endif()
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   string(MAKE_C_IDENTIFIER "${name}" symbol)
@@ -27,6 +28,9 @@ function(hone_add_model name)
   endforeach()
   foreach(shape IN LISTS ARG_SHAPES)
     list(APPEND arguments --shape "${shape}")
+  endforeach()
+  foreach(dim IN LISTS ARG_DIMS)
+    list(APPEND arguments --dim "${dim}")
   endforeach()
   if(ARG_THREADS)
     list(APPEND arguments --threads ${ARG_THREADS})

@@ -17,6 +17,7 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
                {"cpu", result.cpu},
                {"isa", result.isa},
                {"threads", flags.threads},
+               {"sizes", result.sizes},
                {"task_count", result.tasks},
                {"tuned_task_count", result.tuned_tasks},
                {"macs", result.macs},
@@ -29,7 +30,7 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
                               {"kernel", layer.call.kernel},
                               {"algorithm", layer.call.algorithm},
                               {"us", layer.median_us},
-                              {"macs", layer.call.macs},
+                              {"macs", layer.macs},
                               {"peak_share", layer.peak_share}});
   }
   return json;
@@ -40,7 +41,7 @@ std::string ProfileTable(const std::vector<driver::LayerTime>& layers) {
   for (const driver::LayerTime& layer : layers) total_us += layer.median_us;
   Table table({">µs", ">Of time", ">Of peak", "Kernel", "Algorithm", "Layer"});
   for (const driver::LayerTime& layer : layers) {
-    const std::string of_peak = layer.call.macs > 0 ? Percent(layer.peak_share) : "";
+    const std::string of_peak = layer.macs > 0 ? Percent(layer.peak_share) : "";
     table.AddRow({Fixed(layer.median_us, 1), Percent(layer.median_us / total_us), of_peak, layer.call.kernel,
                   layer.call.algorithm, layer.call.layer});
   }

@@ -9,6 +9,7 @@
 #include "src/cli/farm_output.h"
 #include "src/cli/options.h"
 #include "src/cli/task_json.h"
+#include "src/cli/values.h"
 
 namespace hone::cli {
 namespace {
@@ -18,11 +19,7 @@ std::string DbFlag(const Flags& flags) { return flags.db ? " --db " + ShellWord(
 std::string TuneCommand(const Flags& flags, const Target& target) {
   std::string command = absl::StrCat("hone tune ", ShellPath(flags.models.front()), " --cpu ", target.name);
   if (flags.threads != 1) absl::StrAppend(&command, " --threads ", flags.threads);
-  for (const auto& [name, shape] : flags.shapes) {
-    const std::string prefix = name.empty() ? "" : name + "=";
-    absl::StrAppend(&command, " --shape ", ShellWord(prefix + ToString(shape)));
-  }
-  return command + DbFlag(flags) + ServerFlags(flags);
+  return command + SizeFlags(flags.sizes) + DbFlag(flags) + ServerFlags(flags);
 }
 
 // Lists the tasks, and the commands that would tune them.

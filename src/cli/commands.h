@@ -10,7 +10,7 @@
 #include "absl/time/clock.h"
 #include "src/base/access.h"
 #include "src/base/status.h"
-#include "src/graph/tensor_type.h"
+#include "src/graph/open_axes.h"
 
 namespace hone::cli {
 
@@ -38,7 +38,7 @@ struct QuantizeFlags {
 struct Flags {
   absl::Time start = absl::Now();
   std::vector<std::string> models;
-  std::map<std::string, Shape> shapes;
+  GivenSizes sizes;
   std::string cpus = "native";
   int threads = 1;
   std::optional<std::string> db;

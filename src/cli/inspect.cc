@@ -1,5 +1,6 @@
 #include "src/driver/inspect.h"
 
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
@@ -11,12 +12,32 @@
 namespace hone::cli {
 namespace {
 
-Json PortsJson(const Graph& graph, const std::vector<Port>& ports) {
+std::vector<std::optional<Size>> ShapeOf(const driver::Inspection& model, SizedModel::Side side, const Port& port) {
+  return model.sized.ShapeOfPort(side, &port - (model.graph.*side).data());
+}
+
+// An open size is the name of its axis, or a formula of such names, or null if it follows no one formula.
+Json ShapeJson(const std::vector<std::optional<Size>>& shape, const std::vector<std::string>& names) {
   Json list = Json::array();
-  for (const Port& port : ports) {
+  for (const std::optional<Size>& size : shape)
+    list.push_back(!size ? Json() : size->known() ? Json(size->known_value()) : Json(ToString(*size, names)));
+  return list;
+}
+
+Json AxesJson(const std::vector<OpenAxis>& axes) {
+  Json list = Json::array();
+  for (const OpenAxis& axis : axes) list.push_back({{"name", axis.name}, {"sizes", SizesText(axis.sizes)}});
+  return list;
+}
+
+Json PortsJson(const driver::Inspection& model, SizedModel::Side side) {
+  Json list = Json::array();
+  for (const Port& port : model.graph.*side) {
     Json entry = {{"name", port.name}, {"type", nullptr}, {"shape", nullptr}};
-    if (port.tensor >= 0)
-      entry.update({{"type", Name(graph.type(port.tensor).dtype)}, {"shape", graph.type(port.tensor).shape}});
+    if (port.tensor >= 0) {
+      entry.update({{"type", Name(model.graph.type(port.tensor).dtype)},
+                    {"shape", ShapeJson(ShapeOf(model, side, port), model.sized.AxisNames())}});
+    }
     if (port.quantization && port.quantization->per_tensor()) {
       entry.update({{"scale", port.quantization->scale()}, {"zero_point", port.quantization->zero_point()}});
     }
@@ -42,7 +63,7 @@ Json FindingsJson(const Graph& graph, std::string Origin::* reason) {
 }
 
 double ShareOfMacs(const TaskUses& uses, const driver::Inspection& model) {
-  return Ratio(Macs(uses.task) * uses.count(), model.macs);
+  return Ratio(Macs(uses.task) * uses.count(), model.task_macs);
 }
 
 Json InspectionJson(const driver::Inspection& model) {
@@ -57,8 +78,9 @@ Json InspectionJson(const driver::Inspection& model) {
           {"state_bytes", StateBytes(graph)},
           {"format", model.format},
           {"sha256", model.sha256},
-          {"inputs", PortsJson(graph, graph.inputs)},
-          {"outputs", PortsJson(graph, graph.outputs)},
+          {"axes", AxesJson(model.sized.axes)},
+          {"inputs", PortsJson(model, &Graph::inputs)},
+          {"outputs", PortsJson(model, &Graph::outputs)},
           {"macs", model.macs},
           {"tasks", tasks},
           {"float_nodes", NodesJson(graph, &Origin::float_reason)},
@@ -72,9 +94,19 @@ std::string DescribeQuantization(const std::optional<Quantization>& quantization
   return absl::StrCat("scale ", quantization->scale(), ", zero point ", quantization->zero_point());
 }
 
-void AddPorts(const char* kind, const Graph& graph, const std::vector<Port>& ports, Table& table) {
-  for (const Port& port : ports) {
-    const std::string type = port.tensor < 0 ? "unknown" : ToString(graph.type(port.tensor));
+std::string DescribeType(const driver::Inspection& model, SizedModel::Side side, const Port& port) {
+  if (port.tensor < 0) return "unknown";
+  const TensorType& type = model.graph.type(port.tensor);
+  if (model.sized.axes.empty() || type.rank() == 0) return ToString(type);
+  std::vector<std::string> sizes;
+  for (const std::optional<Size>& size : ShapeOf(model, side, port))
+    sizes.push_back(size ? ToString(*size, model.sized.AxisNames()) : "?");
+  return absl::StrCat(Name(type.dtype), " ", absl::StrJoin(sizes, " x "));
+}
+
+void AddPorts(const char* kind, const driver::Inspection& model, SizedModel::Side side, Table& table) {
+  for (const Port& port : model.graph.*side) {
+    const std::string type = DescribeType(model, side, port);
     table.AddRow({kind, port.name, type, DescribeQuantization(port.quantization)});
   }
 }
@@ -91,12 +123,14 @@ void PrintInspection(const driver::Inspection& model) {
   const absl::Status supported = CheckAllSupported(graph);
   Print(supported.ok() ? "The model builds.\n"
                        : absl::StrCat("The model does not build: ", supported.message(), "\n\n"));
-  Print(absl::StrCat(model.format, " model with ", Count(std::ssize(graph.origins), "node"), ": ",
-                     Count(std::ssize(model.tasks), "tunable task"), ", ", WithPrefix(static_cast<double>(model.macs)),
-                     "MACs\n\n"));
+  Print(absl::StrCat(
+      model.format, " model with ", Count(std::ssize(graph.origins), "node"), ": ",
+      Count(std::ssize(model.tasks), "tunable task"), ", ", WithPrefix(static_cast<double>(model.macs)), "MACs",
+      model.sized.axes.empty() ? "" : " with " + DescribeSizes(model.sized.axes, model.sized.UsualSizes()), "\n\n"));
   Table ports({"", "Name", "Type", "Quantization"});
-  AddPorts("input", graph, graph.inputs, ports);
-  AddPorts("output", graph, graph.outputs, ports);
+  AddPorts("input", model, &Graph::inputs, ports);
+  AddPorts("output", model, &Graph::outputs, ports);
+  for (const OpenAxis& axis : model.sized.axes) ports.AddRow({"axis", axis.name, SizesText(axis.sizes), ""});
   if (StateBytes(graph) > 0) ports.AddRow({"state", "", Count(StateBytes(graph), "byte"), ""});
   Print(ports.ToString());
 

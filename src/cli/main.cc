@@ -4,6 +4,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
+#include "src/base/text.h"
 #include "src/cli/commands.h"
 #include "src/cli/completion.h"
 #include "src/cli/last_resort.h"
@@ -92,18 +93,25 @@ class CommandLine {
     return command;
   }
 
-  CLI::Option& AddModel(CLI::App& command) {
-    const auto add_shapes = [this](const std::vector<std::string>& texts) {
+  // Adds a flag whose values each give the sizes of one name.
+  template <typename Sizes, typename Parse>
+  static void AddSizes(CLI::App& command, const char* flag, std::map<std::string, Sizes>& by_name, Parse parse,
+                       const char* type, const char* help) {
+    const auto add = [flag, &by_name, parse](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
-        const auto [name, shape] = OrUsageError("--shape", ParseShapeFlag(text));
-        flags_.shapes[name] = shape;
+        const auto [name, sizes] = OrUsageError(flag, parse(text));
+        if (!by_name.insert_or_assign(name, sizes).second)
+          Notice(absl::StrCat(flag, " gives the same sizes twice, and the later one is used: ", Printable(text)));
       }
     };
-    command
-        .add_option_function<std::vector<std::string>>("--shape", add_shapes,
-                                                       "The shape of an input whose size the file leaves open")
-        ->type_name("[NAME=]1x224x224x3")
-        ->allow_extra_args(false);
+    command.add_option_function<std::vector<std::string>>(flag, add, help)->type_name(type)->allow_extra_args(false);
+  }
+
+  CLI::Option& AddModel(CLI::App& command) {
+    AddSizes(command, "--dim", flags_.sizes.dims, ParseDimFlag, "NAME=N|MIN..MAX|A,B,C",
+             "The sizes of an axis that the file leaves open, by its name there");
+    AddSizes(command, "--shape", flags_.sizes.shapes, ParseShapeFlag, "[NAME=]1x224x224x3",
+             "The shape of an input; each size may be a range or a list, as for --dim");
     return *command.add_option("model", flags_.models, "A TFLite or ONNX file")->type_name("FILE");
   }
 

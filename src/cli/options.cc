@@ -13,9 +13,9 @@ void DefaultToVariable(std::optional<std::string>& option, const char* variable)
 
 }  // namespace
 
-driver::ModelFile ModelFileFrom(const Flags& flags) { return {.path = flags.models.front(), .shapes = flags.shapes}; }
+driver::ModelFile ModelFileFrom(const Flags& flags) { return {.path = flags.models.front(), .sizes = flags.sizes}; }
 
-driver::ModelFiles ModelFilesFrom(const Flags& flags) { return {.paths = flags.models, .shapes = flags.shapes}; }
+driver::ModelFiles ModelFilesFrom(const Flags& flags) { return {.paths = flags.models, .sizes = flags.sizes}; }
 
 driver::CompileOptions CompileOptionsFrom(const Flags& flags) {
   return {.cpus = flags.cpus,

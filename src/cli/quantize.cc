@@ -1,4 +1,4 @@
-#include "src/quantize/quantize.h"
+#include "src/driver/quantize.h"
 
 #include <cmath>
 #include <numeric>
@@ -84,7 +84,7 @@ std::vector<size_t> RankLayers(const QuantizedModel& model) {
 
 Json OrNull(std::optional<double> value) { return value && std::isfinite(*value) ? Json(*value) : Json(); }
 
-Json ReportJson(const QuantizedModel& model, const Graph& graph, const Flags& flags) {
+Json ReportJson(const QuantizedModel& model, const std::vector<Port>& ports, const Flags& flags) {
   const quantize::Quality quality = model.quality.value_or(quantize::Quality());
   const auto decibels = [](const std::vector<quantize::SignalToNoise>& all, size_t i) {
     return i < all.size() ? OrNull(all[i].decibels()) : Json();
@@ -98,8 +98,8 @@ Json ReportJson(const QuantizedModel& model, const Graph& graph, const Flags& fl
                       {"type", model.layers[i].origin.type},
                       {"quantized", model.layers[i].integer},
                       {"snr_db", decibels(quality.layers, i)}});
-  for (size_t i = 0; i < graph.outputs.size(); ++i)
-    outputs.push_back({{"name", graph.outputs[i].name}, {"snr_db", decibels(quality.outputs, i)}});
+  for (size_t i = 0; i < ports.size(); ++i)
+    outputs.push_back({{"name", ports[i].name}, {"snr_db", decibels(quality.outputs, i)}});
   for (const auto& [origin, reason] : model.float_nodes)
     float_nodes.push_back({{"name", origin.name}, {"type", origin.type}, {"reason", reason}});
   return {{"file", flags.output.value_or("")},
@@ -119,7 +119,8 @@ std::string Decibels(const quantize::SignalToNoise& ratio) {
   return std::isinf(ratio.decibels()) ? "no noise" : Fixed(ratio.decibels(), 1) + " dB";
 }
 
-std::string QualityText(const QuantizedModel& model, const quantize::Quality& quality, const Graph& graph) {
+std::string QualityText(const QuantizedModel& model, const quantize::Quality& quality,
+                        const std::vector<Port>& outputs) {
   std::vector<size_t> order = RankLayers(model);
   order.resize(std::min(order.size(), kLayersShown));
   Table table({">Layer", ">Signal to noise", "Name"});
@@ -131,8 +132,8 @@ std::string QualityText(const QuantizedModel& model, const quantize::Quality& qu
           ? absl::StrCat("The ", order.size(), " worst of ", model.layers.size(), " layers (--json has all)")
           : "The layers, worst first",
       ", on ", Count(quality.samples, "sample"), ":\n", table.ToString(), "\n");
-  for (size_t i = 0; i < graph.outputs.size(); ++i)
-    absl::StrAppend(&text, "Output '", graph.outputs[i].name, "': ", Decibels(quality.outputs[i]), "\n");
+  for (size_t i = 0; i < outputs.size(); ++i)
+    absl::StrAppend(&text, "Output '", outputs[i].name, "': ", Decibels(quality.outputs[i]), "\n");
   if (quality.agreement)
     absl::StrAppend(&text, "Top-1 agreement with the float model: ", Percent(*quality.agreement), "\n");
   if (quality.float_accuracy && quality.quantized_accuracy)
@@ -141,11 +142,11 @@ std::string QualityText(const QuantizedModel& model, const quantize::Quality& qu
   return text + "\n";
 }
 
-std::string ReportText(const QuantizedModel& model, const Graph& graph, const std::string& path) {
+std::string ReportText(const QuantizedModel& model, const std::vector<Port>& outputs, const std::string& path) {
   Table table({"Stays in float", "Type", "Because"});
   for (const auto& [origin, reason] : model.float_nodes) table.AddRow({origin.name, origin.type, reason});
   return absl::StrCat(model.float_nodes.empty() ? "" : table.ToString() + "\n",
-                      model.quality ? QualityText(model, *model.quality, graph)
+                      model.quality ? QualityText(model, *model.quality, outputs)
                                     : "There were no samples to check the result on; --data gives some.\n",
                       "Wrote ", path, " (", WithPrefix(static_cast<double>(model.file.size())), "B). Next: hone tune ",
                       ShellPath(path), "\n");
@@ -157,18 +158,18 @@ absl::Status Quantize(const Flags& flags) {
   const std::string path = flags.output.value_or("");
   HONE_ASSIGN_OR_RETURN(quantize::Options options, OptionsFrom(flags));
   HONE_RETURN_IF_ERROR(CheckSparesInputs(path, flags));
-  HONE_ASSIGN_OR_RETURN(const ImportedModel imported, driver::LoadModel(ModelFileFrom(flags), PrintNotices()));
-  HONE_ASSIGN_OR_RETURN(const QuantizedModel model, [&] {
+  HONE_ASSIGN_OR_RETURN(const driver::Quantized quantized, [&] {
     const Interrupts interrupts;
     Progress progress;
     options.on_progress = [&](const char* stage, double done) {
       progress.Show(done, absl::ToDoubleSeconds(absl::Now() - flags.start) * (1 - done) / done, stage);
       return Interrupts::Happened() ? absl::CancelledError("interrupted; nothing was written") : absl::OkStatus();
     };
-    return quantize::Quantize(imported.graph, options);
+    return driver::Quantize(ModelFileFrom(flags), options, PrintNotices());
   }());
+  const auto& [model, outputs] = quantized;
   HONE_RETURN_IF_ERROR(WriteFile(path, model.file));
-  flags.json ? PrintJson(ReportJson(model, imported.graph, flags)) : Print(ReportText(model, imported.graph, path));
+  flags.json ? PrintJson(ReportJson(model, outputs, flags)) : Print(ReportText(model, outputs, path));
   for (const std::string& notice : model.notices) Notice(notice);
   return absl::OkStatus();
 }

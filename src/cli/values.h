@@ -5,12 +5,19 @@
 #include <utility>
 
 #include "absl/time/time.h"
-#include "src/graph/tensor_type.h"
+#include "src/graph/open_axes.h"
 
 namespace hone::cli {
 
-// "NAME=1x224x224x3" or "NAME=1,224,224,3". The name may be left out, with its "=", and is then empty.
-absl::StatusOr<std::pair<std::string, Shape>> ParseShapeFlag(const std::string& text);
+// "NAME=1x224x224x3" or "NAME=1,224,224,3". Between x's, a size may be any that --dim takes. The name may be left out,
+// with its "=", and is then empty.
+absl::StatusOr<std::pair<std::string, std::vector<AxisSizes>>> ParseShapeFlag(const std::string& text);
+
+// "NAME=128", "NAME=1..512" or "NAME=224,320". A list may hold ranges.
+absl::StatusOr<std::pair<std::string, AxisSizes>> ParseDimFlag(const std::string& text);
+
+// The flags that give these sizes, each after a space.
+std::string SizeFlags(const GivenSizes& sizes);
 
 // "90", "90s", "1.5m" or "1h30m".
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);

@@ -1,5 +1,7 @@
 #include "src/compiler/header.h"
 
+#include <set>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -24,7 +26,9 @@ extern "C" {
 #define $NAME_UNSUPPORTED_CPU 1 /* This CPU lacks instructions that the library needs. */
 #define $NAME_BAD_ARGUMENT 2    /* A pointer is null, or the workspace is not aligned to 64 bytes. */
 #define $NAME_NEEDS_STATE 3     /* The model keeps a state between runs: use $name_run_stateful. */
+#define $NAME_BAD_SIZE 4        /* A size is out of range, or the model has open axes and needs $name_run_sized. */
 
+/* With open axes, the counts of bytes are enough for any size. */
 #define $NAME_WORKSPACE_SIZE $workspace
 #define $NAME_STATE_SIZE $state
 #define $NAME_THREADS $threads
@@ -52,6 +56,15 @@ void $name_state_reset(void *state);
 int $name_run_stateful(const void *const *inputs, void *const *outputs, void *workspace, void *state,
                        $name_parallel_for parallel_for, void *context);
 
+/* These take the size of each open axis, in the order of the macros $NAME_AXIS_...; without open axes, null will do.
+   Inputs and outputs are dense at those sizes, with no padding. `state` may be null if the model keeps none. */
+int $name_run_sized(const int64_t *sizes, const void *const *inputs, void *const *outputs, void *workspace,
+                    void *state, $name_parallel_for parallel_for, void *context);
+size_t $name_workspace_size_at(const int64_t *sizes); /* 0 if a size is out of range. */
+/* These write a size for each of the tensor's axes, and return a result as a run does. */
+int $name_input_shape(int index, const int64_t *sizes, int64_t *shape);
+int $name_output_shape(int index, const int64_t *sizes, int64_t *shape);
+
 /* A pool to pass as `context`, with $name_pool_parallel_for. Its threads sleep when idle. The pool is null if the
    library was built for one thread or memory ran out; a null pool is valid, and runs jobs on the calling thread. */
 void *$name_pool_create(void);
@@ -73,13 +86,28 @@ typedef struct $name_tensor {
   const char *type; /* As numpy spells it, such as "uint8" or "float32". */
   size_t bytes;
   int rank;
-  int64_t shape[$max_rank];
+  int64_t shape[$max_rank]; /* -1 where it depends on open axes. */
   /* real = (stored - zero_point) * scale. The scale is 0 unless the tensor is quantized with one scale. */
   float scale;
   int32_t zero_point;
+  int32_t axes[$max_rank]; /* For each axis, the number of the open axis that it is, or -1. */
 } $name_tensor;
 
-/* These give null for an index that is out of range. */
+typedef struct $name_axis {
+  const char *name;
+  int64_t least;
+  int64_t most;
+  /* The sizes that it may have, as pairs of a least and a most. */
+  int range_count;
+  const int64_t *ranges;
+} $name_axis;
+
+/* These give null for an index that is out of range. The library exports them, for any language to call. */
+const $name_tensor *$name_describe_input(int index);
+const $name_tensor *$name_describe_output(int index);
+const $name_axis *$name_describe_axis(int index);
+
+/* The same, for a program that does not link the library. */
 $descriptions
 #ifdef __cplusplus
 }
@@ -99,32 +127,42 @@ std::string Quoted(const std::string& text) {
   return quoted + "\"";
 }
 
-std::string Sizes(const Graph& graph, const std::vector<Port>& ports, const std::string& prefix) {
+std::string Sizes(const std::vector<PortDescription>& ports, const std::string& prefix) {
   std::string text = absl::StrCat("#define ", prefix, "_COUNT ", ports.size(), "\n");
   for (size_t i = 0; i < ports.size(); ++i)
-    absl::StrAppend(&text, "#define ", prefix, "_", i, "_BYTES ", graph.type(ports[i].tensor).bytes(), "\n");
+    absl::StrAppend(&text, "#define ", prefix, "_", i, "_BYTES ", ports[i].most_bytes, "\n");
   return text;
 }
 
-std::string Descriptions(const Graph& graph, const std::vector<Port>& ports, const std::string& name,
-                         const char* kind) {
+// The number of each, under as much of its name as a macro can hold.
+std::string Axes(const std::vector<OpenAxis>& axes, const std::string& prefix) {
+  std::string text = absl::StrCat("#define ", prefix, "_COUNT ", axes.size(), "\n");
+  std::set<std::string> taken = {"COUNT"};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    std::string word = absl::AsciiStrToUpper(axes[i].name);
+    std::ranges::replace_if(word, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+    while (!taken.insert(word).second) absl::StrAppend(&word, "_", i);
+    absl::StrAppend(&text, "#define ", prefix, "_", word, " ", i, " /* ", SizesText(axes[i].sizes), " */\n");
+  }
+  return text;
+}
+
+std::string Descriptions(const std::vector<PortDescription>& ports, const std::string& name, const char* kind) {
   std::string text = absl::StrFormat("static inline const %s_tensor *%s_%s(int index) {\n", name, name, kind);
   if (ports.empty()) return text + "  (void)index;\n  return NULL;\n}\n";
+  const auto listed = [](const IntList& values) { return values.empty() ? "0" : absl::StrJoin(values, ", "); };
   absl::StrAppend(&text, "  static const ", name, "_tensor tensors[] = {\n");
-  for (const Port& port : ports) {
-    const TensorType& type = graph.type(port.tensor);
-    const Quantization q =
-        port.quantization && port.quantization->per_tensor() ? *port.quantization : Quantization{.scales = {0}};
-    absl::StrAppendFormat(&text, "      {%s, \"%s\", %d, %d, {%s}, %.8ef, %d},\n", Quoted(port.name), Name(type.dtype),
-                          type.bytes(), type.rank(), type.shape.empty() ? "0" : absl::StrJoin(type.shape, ", "),
-                          q.scale(), q.zero_point());
+  for (const PortDescription& port : ports) {
+    absl::StrAppendFormat(&text, "      {%s, \"%s\", %d, %d, {%s}, %.8ef, %d, {%s}},\n", Quoted(port.name),
+                          Name(port.dtype), port.most_bytes, port.shape.size(), listed(port.shape), port.scale,
+                          port.zero_point, listed(port.axes));
   }
   return absl::StrCat(text, "  };\n  return index >= 0 && index < ", ports.size(), " ? &tensors[index] : NULL;\n}\n");
 }
 
 }  // namespace
 
-std::string WriteHeader(const Graph& graph, const std::vector<Program>& programs, const ObjectOptions& options) {
+std::string WriteHeader(const Description& model, const std::vector<Program>& programs, const ObjectOptions& options) {
   const std::string upper = absl::AsciiStrToUpper(options.name);
   return absl::StrReplaceAll(
       kTemplate,
@@ -136,9 +174,10 @@ std::string WriteHeader(const Graph& graph, const std::vector<Program>& programs
        {"$state", absl::StrCat(programs.front().first_state.size())},
        {"$threads", absl::StrCat(options.threads)},
        {"$max_rank", absl::StrCat(kMaxRank)},
-       {"$sizes", Sizes(graph, graph.inputs, upper + "_INPUT") + Sizes(graph, graph.outputs, upper + "_OUTPUT")},
-       {"$descriptions", Descriptions(graph, graph.inputs, options.name, "input") +
-                             Descriptions(graph, graph.outputs, options.name, "output")}});
+       {"$sizes", Sizes(model.inputs, upper + "_INPUT") + Sizes(model.outputs, upper + "_OUTPUT") +
+                      Axes(model.axes, upper + "_AXIS")},
+       {"$descriptions",
+        Descriptions(model.inputs, options.name, "input") + Descriptions(model.outputs, options.name, "output")}});
 }
 
 }  // namespace hone

@@ -5,6 +5,6 @@
 
 namespace hone {
 
-std::string WriteHeader(const Graph& graph, const std::vector<Program>& programs, const ObjectOptions& options);
+std::string WriteHeader(const Description& model, const std::vector<Program>& programs, const ObjectOptions& options);
 
 }  // namespace hone

@@ -35,16 +35,16 @@ absl::StatusOr<std::vector<Target>> Variants(std::vector<Target> targets) {
 
 }  // namespace
 
-absl::StatusOr<BuildPlan> PlanBuild(const Graph& imported, const ScheduleBook& book, const BuildOptions& options) {
+absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options) {
   HONE_RETURN_IF_ERROR(CheckName(options.object.name));
-  HONE_RETURN_IF_ERROR(CheckAllSupported(imported));
+  HONE_RETURN_IF_ERROR(CheckAllSupported(imported.graph()));
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, Variants(options.targets));
   BuildPlan plan;
-  HONE_ASSIGN_OR_RETURN(plan.graph, Optimize(imported, targets.front().activations()));
+  HONE_ASSIGN_OR_RETURN(plan.model, OptimizeModel(imported, targets.front().activations()));
   ConstantPool constants;
   for (const Target& target : targets) {
     const VariantOptions variant = {target, options.object.threads, options.weight_room};
-    HONE_ASSIGN_OR_RETURN(Program program, MakeProgram(plan.graph, book, variant, constants));
+    HONE_ASSIGN_OR_RETURN(Program program, MakeProgram(plan.model, book, variant, constants));
     plan.programs.push_back(std::move(program));
   }
   plan.constants = constants.TakeBytes();
@@ -52,8 +52,10 @@ absl::StatusOr<BuildPlan> PlanBuild(const Graph& imported, const ScheduleBook& b
 }
 
 absl::StatusOr<Library> CompileLibrary(BuildPlan& plan, const ObjectOptions& options) {
-  HONE_ASSIGN_OR_RETURN(const ObjectFile object, CompileObject(plan.programs, std::move(plan.constants), options));
-  Library library = {.header = WriteHeader(plan.graph, plan.programs, options)};
+  const Description description = DescribeModel(plan.model);
+  HONE_ASSIGN_OR_RETURN(const ObjectFile object,
+                        CompileObject(description, plan.programs, std::move(plan.constants), options));
+  Library library = {.header = WriteHeader(description, plan.programs, options)};
   HONE_ASSIGN_OR_RETURN(library.static_library, MakeStaticLibrary(object.bytes, options.name + ".o"));
   HONE_ASSIGN_OR_RETURN(library.shared_library,
                         LinkSharedLibrary({object.bytes, object.libc_stub}, "lib" + options.name + ".so"));

@@ -15,12 +15,12 @@ struct BuildOptions {
 
 // Everything decided, and nothing compiled yet.
 struct BuildPlan {
-  Graph graph;
+  SizedModel model;               // Optimized.
   std::vector<Program> programs;  // One for each target.
   std::string constants;
 };
 
-absl::StatusOr<BuildPlan> PlanBuild(const Graph& imported, const ScheduleBook& book, const BuildOptions& options);
+absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options);
 
 struct Library {
   std::string header;

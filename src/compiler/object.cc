@@ -22,7 +22,8 @@ class ObjectWriter {
       : module_(module), llvm_(module.llvm()), ir_(llvm_.getContext()), options_(std::move(options)) {}
 
   // Gives the runtime::Model.
-  llvm::Constant* AddTables(const std::vector<Program>& programs, absl::string_view constants) {
+  llvm::Constant* AddTables(const Description& description, const std::vector<Program>& programs,
+                            absl::string_view constants) {
     std::vector<llvm::Constant*> variants;
     for (const LibraryVariant& variant : ListVariants(programs)) {
       const Program& program = programs[variant.program];
@@ -30,13 +31,33 @@ class ObjectWriter {
       kernels.reserve(program.kernels.size());
       while (kernels.size() < program.kernels.size())
         kernels.push_back(Kernel(program, kernels.size(), variant.target));
-      variants.push_back(Record({Text(variant.target.name), Text(variant.target.isa->name),
-                                 ir_.getInt64(variant.required_features), Global(Record(kernels)), Table(program.calls),
-                                 ir_.getInt64(program.calls.size()), Table(program.operands)}));
+      variants.push_back(
+          Record({Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
+                  Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
+                  Table(program.operands), Table(program.extents)}));
     }
     const std::string& state = programs.front().first_state;
-    return Global(Record({Global(Record(variants)), ir_.getInt64(variants.size()), Bytes(constants), Bytes(state),
-                          ir_.getInt64(state.size())}));
+    IntList port_starts = {0};
+    for (const std::vector<PortDescription>* ports : {&description.inputs, &description.outputs}) {
+      for (const PortDescription& port : *ports) port_starts.push_back(port_starts.back() + std::ssize(port.shape));
+    }
+    return Global(Record({Global(Record(variants)), ir_.getInt64(variants.size()),
+                          ir_.getInt64(programs.front().routines.size()), ir_.getInt64(description.axes.size()),
+                          Bytes(constants), Bytes(state), ir_.getInt64(state.size()), Table(port_starts)}));
+  }
+
+  // The records are the structs of the header.
+  void AddDescription(llvm::Constant* model, const Description& description) {
+    std::vector<llvm::Constant*> axes;
+    axes.reserve(description.axes.size());
+    for (const OpenAxis& axis : description.axes) {
+      axes.push_back(
+          Record({Text(axis.name), ir_.getInt64(axis.sizes.front().least), ir_.getInt64(axis.sizes.back().most),
+                  ir_.getInt32(axis.sizes.size()), Table(axis.sizes)}));
+    }
+    ExportRows("describe_axis", axes);
+    AddPorts("input", model, description.inputs, /*first=*/0);
+    AddPorts("output", model, description.outputs, /*first=*/description.inputs.size());
   }
 
   void AddInterface(llvm::Constant* model, int64_t workspace_bytes, int64_t state_bytes) {
@@ -48,11 +69,16 @@ class ObjectWriter {
     llvm::GlobalVariable* dispatch = Global(Record({null, ir_.getInt64(0)}));
     dispatch->setConstant(false);
     const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
-    const auto run = [&](const Values& given) {
+    // `given` are the first of the parameters that follow the variant.
+    const auto run_sized = [&](const Values& given) {
       Values arguments = {
-          model, variant(), null, null, null, null, null, null, ir_.getInt64(0), ir_.getInt64(INT64_MAX)};
+          model, variant(), null, null, null, null, null, null, null, ir_.getInt64(0), ir_.getInt64(INT64_MAX)};
       std::ranges::copy(given, arguments.begin() + 2);
       return Call("hone_run", integer, arguments);
+    };
+    const auto run = [&](Values given) {
+      given.insert(given.begin(), /*sizes=*/null);
+      return run_sized(given);
     };
     Export("workspace_size", wide, {}, [&](const Values&) { return ir_.getInt64(workspace_bytes); });
     Export("cpu", pointer, {}, [&](const Values&) { return Call("hone_variant_name", pointer, {variant()}); });
@@ -66,8 +92,12 @@ class ObjectWriter {
     Export("state_reset", nothing, {pointer},
            [&](const Values& given) { return Call("hone_reset_state", nothing, {model, given[0]}); });
     Export("run_stateful", integer, {pointer, pointer, pointer, pointer, pointer, pointer}, run);
-    if (options_.export_calls)
-      Export("run_calls", integer, {pointer, pointer, pointer, pointer, pointer, pointer, wide, wide}, run);
+    Export("workspace_size_at", wide, {pointer},
+           [&](const Values& given) { return Call("hone_workspace_bytes", wide, {model, given[0]}); });
+    std::vector<llvm::Type*> parameters = {pointer, pointer, pointer, pointer, pointer, pointer, pointer};
+    Export("run_sized", integer, parameters, run_sized);
+    parameters.insert(parameters.end(), {wide, wide});
+    if (options_.export_calls) Export("run_calls", integer, parameters, run_sized);
 
     // A library for one thread has the same interface, and imports nothing for it.
     const bool threaded = options_.threads > 1;
@@ -111,6 +141,40 @@ class ObjectWriter {
   }
 
  private:
+  void AddPorts(const std::string& side, llvm::Constant* model, const std::vector<PortDescription>& ports,
+                size_t first) {
+    std::vector<llvm::Constant*> rows;
+    for (const PortDescription& port : ports) {
+      std::array<int64_t, kMaxRank> shape = {};
+      std::array<int32_t, kMaxRank> axes = {};
+      std::ranges::copy(port.shape, shape.begin());
+      std::ranges::copy(port.axes, axes.begin());
+      llvm::LLVMContext& context = llvm_.getContext();
+      rows.push_back(Record({Text(port.name), Text(Name(port.dtype)), ir_.getInt64(port.most_bytes),
+                             ir_.getInt32(port.shape.size()),
+                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int64_t>(shape)),
+                             llvm::ConstantFP::get(ir_.getFloatTy(), port.scale), ir_.getInt32(port.zero_point),
+                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int32_t>(axes))}));
+    }
+    ExportRows("describe_" + side, rows);
+    llvm::Type* integer = ir_.getInt32Ty();
+    Export(side + "_shape", integer, {integer, ir_.getPtrTy(), ir_.getPtrTy()}, [&](const Values& given) {
+      return Call("hone_port_shape", integer,
+                  {model, ir_.getInt32(first), ir_.getInt32(ports.size()), given[0], given[1], given[2]});
+    });
+  }
+
+  // A function from an index to a row, or to null.
+  void ExportRows(const std::string& name, const std::vector<llvm::Constant*>& rows) {
+    const uint64_t row_bytes =
+        rows.empty() ? 0 : llvm_.getDataLayout().getTypeAllocSize(rows[0]->getType()).getFixedValue();
+    llvm::Constant* table = Global(Record(rows));
+    Export(name, ir_.getPtrTy(), {ir_.getInt32Ty()}, [&](const Values& given) {
+      return Call("hone_table_row", ir_.getPtrTy(),
+                  {table, ir_.getInt64(row_bytes), ir_.getInt32(rows.size()), given[0]});
+    });
+  }
+
   // A variant and its fallback share the kernels that use no tiles.
   llvm::Constant* Kernel(const Program& program, size_t number, const Target& variant) {
     const KernelCode& code = program.kernels[number];
@@ -151,7 +215,7 @@ class ObjectWriter {
     return ir_.CreateCall(llvm_.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), arguments);
   }
 
-  void Export(const char* name, llvm::Type* result, const std::vector<llvm::Type*>& parameters,
+  void Export(const std::string& name, llvm::Type* result, const std::vector<llvm::Type*>& parameters,
               const std::function<llvm::Value*(const Values&)>& body) {
     auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
                                             llvm::Function::ExternalLinkage, "", llvm_);
@@ -187,20 +251,21 @@ absl::StatusOr<std::string> MakeLibcStub(const llvm::Module& user, Architecture 
 }  // namespace
 
 int64_t WorkspaceBytes(const std::vector<Program>& programs) {
-  int64_t bytes = kAlignment;
+  int64_t bytes = 0;
   for (const Program& program : programs) bytes = std::max(bytes, program.workspace_bytes);
   return bytes;
 }
 
-absl::StatusOr<ObjectFile> CompileObject(const std::vector<Program>& programs, std::string constants,
-                                         const ObjectOptions& options) {
+absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
+                                         std::string constants, const ObjectOptions& options) {
   constexpr size_t kMaxConstantBytes = INT32_MAX - (64 << 20);  // Code reaches its data by 32-bit offsets.
   if (constants.size() > kMaxConstantBytes)
     return Invalid("the packed weights are too large, at ", constants.size(), " bytes; build for fewer CPUs at a time");
   Module module(programs.front().target.architecture());
   ObjectWriter writer(module, options);
-  writer.AddInterface(writer.AddTables(programs, std::exchange(constants, {})), WorkspaceBytes(programs),
-                      std::ssize(programs.front().first_state));
+  llvm::Constant* model = writer.AddTables(description, programs, std::exchange(constants, {}));
+  writer.AddInterface(model, WorkspaceBytes(programs), std::ssize(programs.front().first_state));
+  writer.AddDescription(model, description);
   const auto uses_tiles = [](const Program& program) {
     return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);
   };

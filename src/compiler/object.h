@@ -1,6 +1,7 @@
 // Programs into one object file: their kernels and tables, the constants, the runtime, and the C interface.
 #pragma once
 
+#include "src/compiler/description.h"
 #include "src/compiler/program.h"
 
 namespace hone {
@@ -8,7 +9,7 @@ namespace hone {
 struct ObjectOptions {
   std::string name;
   int threads = 1;
-  // Also export NAME_run_calls, which is NAME_run_stateful with a first and an end call, for profiling.
+  // Also export NAME_run_calls, which is NAME_run_sized with a first and an end call, for profiling.
   bool export_calls = false;
 };
 
@@ -19,10 +20,10 @@ struct ObjectFile {
 };
 
 // `programs` are for one architecture. Of two for equal CPUs, the library takes the first.
-absl::StatusOr<ObjectFile> CompileObject(const std::vector<Program>& programs, std::string constants,
-                                         const ObjectOptions& options);
+absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
+                                         std::string constants, const ObjectOptions& options);
 
-// At least one cache line, so that allocating it never gives null.
+// Enough for any of them, at any size.
 int64_t WorkspaceBytes(const std::vector<Program>& programs);
 
 }  // namespace hone

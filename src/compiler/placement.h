@@ -14,28 +14,30 @@ namespace hone {
 
 struct Place {
   runtime::Operand::Space space = runtime::Operand::kWorkspace;
-  int index = 0;  // Of the input, the output, or the workspace buffer.
-  int64_t offset = 0;
-  int64_t step = 0;  // What each turn of a loop adds to the offset.
+  int index = 0;  // Of the input, the output or the workspace buffer; or the tensor that is the constant.
+  Size offset;
+  Size step;               // What each turn of a loop adds to the offset.
+  int64_t item_bytes = 0;  // And each item of a call in pieces.
 
   bool operator==(const Place&) const = default;
 };
 
 struct Placement {
-  std::vector<std::optional<Place>> places;  // For each tensor; nothing for a constant.
+  std::vector<std::optional<Place>> places;  // For each tensor that is read.
   std::vector<View> views;                   // For each tensor.
   std::vector<bool> is_alias;                // For each tensor: it is bytes of its node's input, and needs no kernel.
-  Shape buffer_bytes;
+  SizeList spans;                            // For each tensor, its bytes with the gaps of its view.
+  SizeList buffer_bytes;
 };
 
 // Beyond the tensors that are `viewed` already, slices of channels and the parts of a concat may get a view.
-Placement PlaceTensors(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
+Placement PlaceTensors(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
                        const std::map<const Node*, TaskCall>& calls);
 
 // Whether the node's output is one run of its input's bytes.
 bool SharesItsInput(const Graph& graph, const Node& node);
 
 // Where each input of a concat that lies at `whole` belongs.
-std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole);
+std::vector<Place> PlacesOfParts(const SizedGraph& sized, const Node& concat, Place whole);
 
 }  // namespace hone

@@ -4,7 +4,6 @@
 #include "src/codegen/builder/module.h"
 #include "src/compiler/constant_pool.h"
 #include "src/compiler/task_calls.h"
-#include "src/graph/graph.h"
 #include "src/runtime/executor.h"
 
 namespace hone {
@@ -13,7 +12,7 @@ namespace hone {
 struct CallInfo {
   std::string layer;               // The user's name.
   std::string kernel;              // An operator's name, a task's key, or the keys of fused tasks joined by " + ".
-  int64_t macs = 0;                // Of an integer task, over all turns of its loop.
+  Size macs;                       // Of one piece of an integer task.
   std::vector<std::string> tasks;  // Their keys.
   std::string algorithm;           // Of a task, or those of fused tasks joined by " + ".
 };
@@ -21,18 +20,30 @@ struct CallInfo {
 struct Program {
   Target target;
   std::vector<KernelCode> kernels;
+  std::vector<runtime::Routine> routines;  // One for each region of sizes.
+  std::vector<runtime::Step> steps;
   std::vector<runtime::Call> calls;
   std::vector<runtime::Operand> operands;
-  int64_t workspace_bytes = 0;
-  std::string first_state;  // Empty unless the model keeps a state between runs.
+  std::vector<runtime::Number> extents;
+  int64_t workspace_bytes = 0;  // Enough for any size.
+  std::string first_state;      // Empty unless the model keeps a state between runs.
 
   std::vector<CallInfo> call_infos;  // One for each call.
   std::vector<TaskChoice> tasks;     // In order of first use.
   ExtraWeights extra_weights;
 };
 
-// REQUIRES: the graph has been through FuseKernels, and has no unsupported node.
-absl::StatusOr<Program> MakeProgram(const Graph& graph, const ScheduleBook& book, const VariantOptions& options,
+// REQUIRES: the model has been optimized, and has no unsupported node.
+absl::StatusOr<Program> MakeProgram(const SizedModel& model, const ScheduleBook& book, const VariantOptions& options,
                                     ConstantPool& constants);
+
+// A call as one run makes it.
+struct MadeCall {
+  int64_t index;  // Among the program's.
+  CallInfo info;
+  int64_t macs;  // Of all its pieces and turns.
+};
+// REQUIRES: a routine takes the sizes.
+std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes);
 
 }  // namespace hone

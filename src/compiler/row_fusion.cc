@@ -33,7 +33,7 @@ PlanPtr PlanForBands(const TaskCall& call, const Isa& isa) {
 
 bool Join(TaskCall& producer, TaskCall& consumer, const Isa& isa, int threads) {
   const bool has_tail = producer.values.tail != ValueClass::kNoTail || consumer.values.tail != ValueClass::kNoTail;
-  if (has_tail || !WorthFusing(producer.task, consumer.task, threads)) return false;
+  if (has_tail || !producer.IsInStepWith(consumer) || !WorthFusing(producer.task, consumer.task, threads)) return false;
   const PlanPtr producer_plan = PlanForBands(producer, isa);
   const PlanPtr consumer_plan = PlanForBands(consumer, isa);
   if (producer_plan == nullptr || consumer_plan == nullptr) return false;

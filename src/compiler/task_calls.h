@@ -4,7 +4,7 @@
 #include <map>
 
 #include "src/compiler/lookup.h"
-#include "src/graph/graph.h"
+#include "src/task/pieces.h"
 
 namespace hone {
 
@@ -32,6 +32,13 @@ struct ExtraWeights {
   int64_t taken = 0;
 };
 
+struct PlannedPiece {
+  Task task;
+  PlanPtr plan;
+  int64_t items = 1;
+};
+
+// Under open axes, `task` and `plan` are those of the smallest piece.
 struct TaskCall {
   Task task;
   ValueClass values;
@@ -39,10 +46,20 @@ struct TaskCall {
   size_t choice = 0;            // Its place in TaskCalls::tasks.
   bool joins_previous = false;  // It is in one kernel with the node before it.
   bool joins_next = false;
+  Size items = 1;
+  std::vector<PlannedPiece> larger;  // The largest first.
+
+  bool AllPlans(const std::function<bool(const Plan&)>& holds) const {
+    return holds(*plan) && std::ranges::all_of(larger, [&](const PlannedPiece& piece) { return holds(*piece.plan); });
+  }
+  // Whether both go through their tensors in the same steps, as a view or a fused kernel needs.
+  bool IsInStepWith(const TaskCall& other) const {
+    return items == other.items && larger.empty() && other.larger.empty();
+  }
 };
 
 struct TaskCalls {
-  std::vector<TaskChoice> tasks;  // In order of first use.
+  std::vector<TaskChoice> tasks;  // Those that are tuned, in order of first use.
   std::map<const Node*, TaskCall> of_node;
   ExtraWeights extra_weights;
 };
@@ -54,6 +71,8 @@ struct VariantOptions {
   int64_t weight_room = 0;  // See weight_room.h.
 };
 
-absl::StatusOr<TaskCalls> PlanTaskCalls(const Graph& graph, const ScheduleBook& book, const VariantOptions& options);
+// For all regions of a model that has been optimized.
+absl::StatusOr<TaskCalls> PlanTaskCalls(const SizedModel& model, const ScheduleBook& book,
+                                        const VariantOptions& options);
 
 }  // namespace hone

@@ -19,11 +19,11 @@ bool AllAccept(const TaskCall& writer, const Readers& readers, const View& view)
   // Between the members of a fused kernel there is only a band of rows.
   if (view.has_halo() && (!writer.plan->WritesAroundHalos() || writer.joins_next)) return false;
   const auto takes_input = [&](const TaskCall* reader) {
-    return reader->task.input_layout() == Task::NHWC && reader->plan->ReadsAnyView() &&
+    return reader->IsInStepWith(writer) && reader->task.input_layout() == Task::NHWC && reader->plan->ReadsAnyView() &&
            SeesSameImages(images, InputIn(reader->task, view));
   };
   const auto takes_residual = [&](const TaskCall* reader) {
-    return (!view.has_halo() || reader->plan->WritesAroundHalos()) &&
+    return reader->IsInStepWith(writer) && (!view.has_halo() || reader->plan->WritesAroundHalos()) &&
            SeesSameImages(images, OutputIn(reader->task, view));
   };
   return std::ranges::all_of(readers.of_input, takes_input) && std::ranges::all_of(readers.of_residual, takes_residual);
@@ -56,8 +56,10 @@ std::map<TensorId, ViewedImages> ChooseViews(const Graph& graph, const std::map<
 
   const std::vector<int> uses = CountUses(graph);
   std::map<TensorId, ViewedImages> viewed;
-  for (const auto& [node, writer] : calls) {
-    const TensorId tensor = node->outputs[0];
+  for (const Node& node : graph.nodes) {
+    if (!calls.contains(&node)) continue;
+    const TaskCall& writer = calls.at(&node);
+    const TensorId tensor = node.outputs[0];
     const Readers& tasks = readers[tensor];
     const bool only_tasks_read = std::ssize(tasks.of_input) + std::ssize(tasks.of_residual) == uses[tensor];
     if (!only_tasks_read || IsProducts(writer.task) || writer.task.output_layout() != Task::NHWC) continue;

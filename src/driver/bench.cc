@@ -26,30 +26,42 @@ absl::StatusOr<std::vector<double>> SortedMilliseconds(Stopwatch& stopwatch) {
 }
 
 // `peak` is that of all threads together.
-absl::StatusOr<std::vector<LayerTime>> TimeLayers(Stopwatch& stopwatch, const std::vector<CallInfo>& infos,
+absl::StatusOr<std::vector<LayerTime>> TimeLayers(Stopwatch& stopwatch, const std::vector<MadeCall>& calls,
                                                   double peak) {
-  std::vector<std::vector<double>> samples(infos.size());
+  std::vector<std::vector<double>> samples(calls.size());
   HONE_RETURN_IF_ERROR(RepeatFor(kMeasuring, kFewestRuns, [&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const std::vector<double> times, stopwatch.TimeCalls());
-    for (size_t i = 0; i < infos.size(); ++i) samples[i].push_back(times[i]);
+    for (size_t i = 0; i < calls.size(); ++i) samples[i].push_back(times[i]);
     return absl::OkStatus();
   }));
   std::vector<LayerTime> layers;
-  for (size_t i = 0; i < infos.size(); ++i) {
+  for (size_t i = 0; i < calls.size(); ++i) {
     const double us = Median(samples[i]);
-    layers.push_back({.call = infos[i], .median_us = us, .peak_share = ShareOfPeak(infos[i].macs, us, peak)});
+    layers.push_back({.call = calls[i].info,
+                      .macs = calls[i].macs,
+                      .median_us = us,
+                      .peak_share = ShareOfPeak(calls[i].macs, us, peak)});
   }
   return layers;
+}
+
+absl::StatusOr<ModelWithInputs> LoadForTiming(const BenchOptions& options, const Callbacks& callbacks) {
+  if (!options.inputs.empty()) return LoadModelWithInputs(options.model, options.inputs, callbacks);
+  ModelWithInputs loaded;
+  HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(options.model, callbacks));
+  loaded.sizes = loaded.model.sized.UsualSizes();
+  if (!loaded.sizes.empty())
+    callbacks.notice("timing " + DescribeSizes(loaded.model.sized.axes, loaded.sizes) + "; --input gives other sizes");
+  return loaded;
 }
 
 }  // namespace
 
 absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& callbacks) {
-  HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(options.model, callbacks));
-  HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(imported, options.compile, callbacks));
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> inputs, options.inputs.empty()
-                                                             ? RandomInputs(model.graph())
-                                                             : ReadInputs(model.graph(), options.inputs));
+  HONE_ASSIGN_OR_RETURN(const ModelWithInputs loaded, LoadForTiming(options, callbacks));
+  HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(loaded.model, options.compile, callbacks));
+  HONE_RETURN_IF_ERROR(model.SetSizes(loaded.sizes));
+  const std::vector<Array> inputs = options.inputs.empty() ? RandomInputs(model) : loaded.inputs;
   const Program& program = model.program();
   // A model that leaves this CPU's tiles unused is still held against their peak.
   const Target best = AsRunHere(program.target);
@@ -67,7 +79,9 @@ absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& ca
     ++result.tasks;
     if (task.choice.record) ++result.tuned_tasks;
   }
-  for (const CallInfo& call : program.call_infos) result.macs += call.macs;
+  for (const MadeCall& call : model.calls()) result.macs += call.macs;
+  for (size_t axis = 0; axis < loaded.sizes.size(); ++axis)
+    result.sizes[model.sized().axes[axis].name] = loaded.sizes[axis];
 
   if (best.isa != program.target.isa)
     callbacks.notice(
@@ -78,7 +92,7 @@ absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& ca
   const double peak = result.peak_macs_per_second * options.compile.threads;
   result.peak_share = ShareOfPeak(result.macs, /*us=*/1000 * result.median_ms, peak);
   if (options.profile) {
-    HONE_ASSIGN_OR_RETURN(result.layers, TimeLayers(stopwatch, program.call_infos, peak));
+    HONE_ASSIGN_OR_RETURN(result.layers, TimeLayers(stopwatch, model.calls(), peak));
   }
   return result;
 }

@@ -16,13 +16,15 @@ struct BenchOptions {
 // One kernel call of the model.
 struct LayerTime {
   CallInfo call;
+  int64_t macs = 0;
   double median_us = 0;
   double peak_share = 0;
 };
 
 struct Benchmark {
-  std::string cpu;  // Of the variant that the library chose.
-  std::string isa;  // That it ran with.
+  std::string cpu;                       // Of the variant that the library chose.
+  std::string isa;                       // That it ran with.
+  std::map<std::string, int64_t> sizes;  // Of the open axes.
   int64_t runs = 0;
   double median_ms = 0;
   double min_ms = 0;

@@ -85,7 +85,7 @@ absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks&
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(request.model, callbacks));
   HONE_ASSIGN_OR_RETURN(const BuildOptions options, MakeBuildOptions(request.compile, model));
   HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(request.compile.schedules, callbacks));
-  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.graph, book, options));
+  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, options));
   for (const Program& program : plan.programs) {
     NoteChoices(program, callbacks);
     NoteUntriedTiles(program, callbacks);

@@ -21,7 +21,7 @@ absl::StatusOr<LoadedModel> CompileAndLoad(const ImportedModel& model, const Com
   if (!has_fallback) HONE_RETURN_IF_ERROR(CheckHostRuns(first));
 
   HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
-  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.graph, book, build));
+  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, build));
   return LoadedModel::Load(std::move(plan), build.object);
 }
 

@@ -7,6 +7,7 @@
 #include "src/base/text.h"
 #include "src/cpu/cpus.h"
 #include "src/import/external_data.h"
+#include "src/records/wire_sizes.h"
 
 namespace hone::driver {
 namespace {
@@ -24,10 +25,7 @@ absl::StatusOr<v1::JobOptions> ToJobOptions(const TuningJob& job) {
   if (job.trials) options.set_trials(*job.trials);
   options.set_search(job.strategy == Strategy::kRandom ? v1::JobOptions::RANDOM : v1::JobOptions::MODEL);
   options.set_seed(job.seed);
-  for (const auto& [name, shape] : job.models.shapes) {
-    auto& wire_shape = (*options.mutable_shapes())[name];
-    wire_shape.mutable_sizes()->Add(shape.begin(), shape.end());
-  }
+  WriteSizes(job.models.sizes, options);
   return options;
 }
 

@@ -14,9 +14,12 @@ struct InspectOptions {
 struct Inspection {
   std::string format;
   std::string sha256;
-  Graph graph;  // After all passes. Its origins say which nodes are float, untuned or unsupported.
+  SizedModel sized;  // After all passes.
+  // The same at the usual sizes. Its origins say which nodes are float, untuned or unsupported.
+  Graph graph;
   std::vector<TaskUses> tasks;
-  int64_t macs = 0;  // Of all uses of all tasks.
+  int64_t macs = 0;       // Of that graph.
+  int64_t task_macs = 0;  // Of all uses of all tasks, which differs only under open axes.
 };
 
 absl::StatusOr<Inspection> Inspect(const InspectOptions& options, const Callbacks& callbacks);

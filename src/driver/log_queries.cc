@@ -19,8 +19,10 @@ absl::StatusOr<std::set<std::string>> TaskKeysOf(const ModelFiles& models, const
   for (const std::string& path : models.paths) {
     HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(path, models.import_options(), callbacks));
     for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
-      HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, PortableTarget(architecture).activations()));
-      for (const TaskUses& uses : ExtractTasks(graph)) keys.insert(uses.key);
+      HONE_ASSIGN_OR_RETURN(const SizedModel optimized,
+                            OptimizeModel(model.sized, PortableTarget(architecture).activations()));
+      HONE_ASSIGN_OR_RETURN(const std::vector<TaskUses> tasks, ExtractTasks(optimized));
+      for (const TaskUses& uses : tasks) keys.insert(uses.key);
     }
   }
   return keys;
@@ -88,9 +90,9 @@ absl::StatusOr<std::vector<TargetChoices>> LookUpSchedules(const ModelFile& file
   HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
   std::vector<TargetChoices> all;
   for (const Target& target : build.targets) {
-    HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, target.activations()));
+    HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(model.sized, target.activations()));
     HONE_ASSIGN_OR_RETURN(TaskCalls calls,
-                          PlanTaskCalls(graph, book, {target, build.object.threads, build.weight_room}));
+                          PlanTaskCalls(optimized, book, {target, build.object.threads, build.weight_room}));
     all.push_back({.target = target, .tasks = std::move(calls.tasks)});
   }
   return all;

@@ -27,7 +27,7 @@ struct TargetChoices {
   std::vector<TaskChoice> tasks;
 };
 
-// The schedule that a build would take for each integer task, on each CPU that `options` names.
+// The schedule that a build would take for each task, on each CPU that `options` names.
 absl::StatusOr<std::vector<TargetChoices>> LookUpSchedules(const ModelFile& file, const CompileOptions& options,
                                                            const Callbacks& callbacks);
 

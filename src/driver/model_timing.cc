@@ -12,7 +12,7 @@ namespace {
 // The estimate is for a slow core, so a little less will do.
 constexpr double kLeastOfEstimate = 0.7;
 
-bool CanBeBuilt(const ModelToTime& model) { return CheckAllSupported(model.imported.graph).ok(); }
+bool CanBeBuilt(const ModelToTime& model) { return CheckAllSupported(model.imported.graph()).ok(); }
 
 // One for each CPU and thread count of the report that this machine can run.
 std::vector<ComparisonOptions> ComparisonsFor(const TuningReport& report, const Callbacks& callbacks) {
@@ -65,7 +65,7 @@ absl::StatusOr<ModelReport> TimeModel(const ModelToTime& model, ComparisonOption
     return absl::DeadlineExceededError(absl::StrFormat(
         "that takes about %.0f s of the budget; `--trials 0` does it alone", absl::ToDoubleSeconds(needed)));
   }
-  HONE_ASSIGN_OR_RETURN(const Comparison comparison, CompareWithDefault(model.imported.graph, book, options));
+  HONE_ASSIGN_OR_RETURN(const Comparison comparison, CompareWithDefault(model.imported.sized, book, options));
   for (const Demotion& demotion : comparison.demotions) book.Demote(demotion);
   const ModelTime time = {.slot = slot,
                           .schedules = book.Digest(keys, slot.target, slot.threads),

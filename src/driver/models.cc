@@ -9,17 +9,33 @@ namespace {
 
 constexpr int64_t kMaxNpyHeaderBytes = 1 << 20;
 
-absl::StatusOr<Array> ReadInput(const Graph& graph, const Port& input, const std::string& path) {
+absl::StatusOr<NpyContents> ReadArray(const std::string& path) {
   HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxTensorBytes + kMaxNpyHeaderBytes));
-  const absl::StatusOr<NpyContents> file = ParseNpy(bytes);
+  absl::StatusOr<NpyContents> file = ParseNpy(bytes);
   if (!file.ok()) return WithContext(file.status(), path);
-  const TensorType& wanted = graph.type(input.tensor);
-  const std::optional<Array>& array = file->array;
-  if (!array || array->type() != wanted) {
-    return Invalid(path, " holds ", file->description, ", but input '", input.name, "' is ", ToString(wanted),
-                   ". Convert the array, or give the model another size with --shape");
-  }
-  return *array;
+  return file;
+}
+
+std::string DescribeInput(const SizedModel& model, size_t index) {
+  const TensorType& type = model.graph().type(model.graph().inputs[index].tensor);
+  return absl::StrCat(Name(type.dtype), " ", ToText(model.ShapeOfInput(index), model.AxisNames()));
+}
+
+absl::Status CheckCount(const SizedModel& model, size_t given) {
+  const std::vector<Port>& inputs = model.graph().inputs;
+  if (given == inputs.size()) return absl::OkStatus();
+  std::string list;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    absl::StrAppend(&list, "\n  '", inputs[i].name, "': ", DescribeInput(model, i));
+  return Invalid("the model has ", Count(std::ssize(inputs), "input"), ", and --input gives ", given,
+                 ". Give one .npy file for each, in this order:", list);
+}
+
+bool Fits(const Array& array, const SizedModel& model, size_t index) {
+  const SizeList wanted = model.ShapeOfInput(index);
+  const auto allows = [](const Size& own, int64_t size) { return !own.known() || own == size; };
+  return array.dtype() == model.graph().type(model.graph().inputs[index].tensor).dtype &&
+         std::equal(wanted.begin(), wanted.end(), array.shape().begin(), array.shape().end(), allows);
 }
 
 }  // namespace
@@ -32,23 +48,33 @@ absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const ImportOpt
 }
 
 absl::StatusOr<ImportedModel> LoadModel(const ModelFile& file, const Callbacks& callbacks) {
-  return LoadModel(file.path, {.shapes = file.shapes}, callbacks);
+  return LoadModel(file.path, {.sizes = file.sizes}, callbacks);
 }
 
-absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const std::vector<std::string>& paths) {
-  if (paths.size() != graph.inputs.size()) {
-    std::string list;
-    for (const Port& input : graph.inputs)
-      absl::StrAppend(&list, "\n  '", input.name, "': ", ToString(graph.type(input.tensor)));
-    return Invalid("the model has ", Count(std::ssize(graph.inputs), "input"), ", and --input gives ", paths.size(),
-                   ". Give one .npy file for each, in this order:", list);
+absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& paths,
+                                                    const Callbacks& callbacks) {
+  std::vector<NpyContents> arrays;
+  ImportOptions options = {.sizes = file.sizes};
+  for (const std::string& path : paths) {
+    HONE_ASSIGN_OR_RETURN(NpyContents contents, ReadArray(path));
+    options.array_shapes.push_back(contents.array ? contents.array->shape() : Shape());
+    arrays.push_back(std::move(contents));
   }
-  std::vector<Array> arrays;
+  ModelWithInputs loaded;
+  HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(file.path, options, callbacks));
+  HONE_RETURN_IF_ERROR(CheckAllSupported(loaded.model.graph()));
+  const SizedModel& sized = loaded.model.sized;
+  HONE_RETURN_IF_ERROR(CheckCount(sized, paths.size()));
   for (size_t i = 0; i < paths.size(); ++i) {
-    HONE_ASSIGN_OR_RETURN(Array array, ReadInput(graph, graph.inputs[i], paths[i]));
-    arrays.push_back(std::move(array));
+    const std::optional<Array>& array = arrays[i].array;
+    if (!array || !Fits(*array, sized, i)) {
+      return Invalid(paths[i], " holds ", arrays[i].description, ", but input '", sized.graph().inputs[i].name, "' is ",
+                     DescribeInput(sized, i), ". Convert the array, or give the model another size with --shape");
+    }
+    loaded.inputs.push_back(*array);
   }
-  return arrays;
+  HONE_ASSIGN_OR_RETURN(loaded.sizes, sized.SizesOfInputs(options.array_shapes));
+  return loaded;
 }
 
 }  // namespace hone::driver

@@ -8,15 +8,15 @@ namespace hone::driver {
 
 struct ModelFile {
   std::string path;
-  std::map<std::string, Shape> shapes;  // See ImportOptions::shapes.
+  GivenSizes sizes;
 };
 
-// Several models, among which each shape goes to those that have an input of its name.
+// Several models, among which each size goes to those that have an input or an axis of its name.
 struct ModelFiles {
   std::vector<std::string> paths;
-  std::map<std::string, Shape> shapes;
+  GivenSizes sizes;
 
-  ImportOptions import_options() const { return {.shapes = shapes, .allow_other_shapes = paths.size() > 1}; }
+  ImportOptions import_options() const { return {.sizes = sizes, .allow_other_shapes = paths.size() > 1}; }
 };
 
 // Both pass on the importer's notices.
@@ -24,7 +24,14 @@ absl::StatusOr<ImportedModel> LoadModel(const std::string& path, const ImportOpt
                                         const Callbacks& callbacks);
 absl::StatusOr<ImportedModel> LoadModel(const ModelFile& file, const Callbacks& callbacks);
 
-// Reads one .npy file for each of the graph's inputs, and checks it against that input's type.
-absl::StatusOr<std::vector<Array>> ReadInputs(const Graph& graph, const std::vector<std::string>& paths);
+struct ModelWithInputs {
+  ImportedModel model;
+  std::vector<Array> inputs;
+  IntList sizes;  // Of the open axes.
+};
+
+// Reads one .npy file for each of the model's inputs. Their shapes settle the sizes that nothing else gives.
+absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& paths,
+                                                    const Callbacks& callbacks);
 
 }  // namespace hone::driver

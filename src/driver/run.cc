@@ -8,14 +8,27 @@
 namespace hone::driver {
 namespace {
 
-absl::StatusOr<std::vector<Array>> Compute(const ImportedModel& imported, const std::vector<Array>& inputs,
-                                           const RunOptions& options, const Callbacks& callbacks) {
-  if (options.reference) {
-    HONE_ASSIGN_OR_RETURN(const Graph canonical, Canonicalize(imported.graph, /*activations=*/DType::kUInt8));
-    return Interpret(canonical, inputs);
+// The reference reads the file again, at the inputs' own sizes, so that it rests on nothing that a range does.
+absl::StatusOr<std::vector<Array>> InterpretAtOwnSizes(const ModelWithInputs& loaded, const std::string& path) {
+  Graph graph = loaded.model.graph();
+  if (!loaded.sizes.empty()) {
+    ImportOptions options;
+    for (size_t i = 0; i < loaded.inputs.size(); ++i) {
+      std::vector<AxisSizes>& shape = options.sizes.shapes[graph.inputs[i].name];
+      for (const int64_t size : loaded.inputs[i].shape()) shape.push_back({{size, size}});
+    }
+    HONE_ASSIGN_OR_RETURN(const ImportedModel fixed, ImportModelFile(path, options));
+    graph = fixed.graph();
   }
-  HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(imported, options.compile, callbacks));
-  return model.Run(inputs);
+  HONE_ASSIGN_OR_RETURN(const Graph canonical, Canonicalize(std::move(graph), /*activations=*/DType::kUInt8));
+  return Interpret(canonical, loaded.inputs);
+}
+
+absl::StatusOr<std::vector<Array>> Compute(const ModelWithInputs& loaded, const RunOptions& options,
+                                           const Callbacks& callbacks) {
+  if (options.reference) return InterpretAtOwnSizes(loaded, options.model.path);
+  HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(loaded.model, options.compile, callbacks));
+  return model.Run(loaded.inputs);
 }
 
 absl::Status WriteOutputs(const std::vector<RunOutput>& outputs) {
@@ -31,16 +44,14 @@ absl::Status WriteOutputs(const std::vector<RunOutput>& outputs) {
 }  // namespace
 
 absl::StatusOr<std::vector<RunOutput>> Run(const RunOptions& options, const Callbacks& callbacks) {
-  HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(options.model, callbacks));
-  HONE_RETURN_IF_ERROR(CheckAllSupported(model.graph));
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> inputs, ReadInputs(model.graph, options.inputs));
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> results, Compute(model, inputs, options, callbacks));
+  HONE_ASSIGN_OR_RETURN(const ModelWithInputs loaded, LoadModelWithInputs(options.model, options.inputs, callbacks));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Array> results, Compute(loaded, options, callbacks));
 
   const std::filesystem::path folder = options.output_dir;
   std::vector<RunOutput> outputs;
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string file = folder / absl::StrCat("output_", i, ".npy");
-    outputs.push_back({.name = model.graph.outputs[i].name, .file = file, .values = results[i]});
+    outputs.push_back({.name = loaded.model.graph().outputs[i].name, .file = file, .values = results[i]});
   }
   HONE_RETURN_IF_ERROR(WriteOutputs(outputs));
   return outputs;

@@ -1,5 +1,6 @@
 #include "src/families/families.h"
 
+#include "src/families/shared_weights.h"
 #include "src/families/table.h"
 
 namespace hone {
@@ -29,9 +30,10 @@ uint32_t ImpliedFamily(const Task& task, const Isa& isa, const Schedule& schedul
 std::span<const NumberedFamily> AllFamilies() { return kFamilies; }
 
 std::vector<NumberedFamily> FamiliesFor(const Task& task, const Isa& isa) {
+  const PlanPtr shared = PlanOfSharedWeights(task, isa);
   std::vector<NumberedFamily> families;
   for (const NumberedFamily& entry : kFamilies) {
-    if (entry.family->applies(task, isa)) families.push_back(entry);
+    if (shared ? entry.number == shared->family : entry.family->applies(task, isa)) families.push_back(entry);
   }
   return families;
 }
@@ -50,6 +52,8 @@ absl::StatusOr<PlanPtr> MakePlan(const Task& task, const Isa& isa, const Schedul
 
   HONE_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, family.make_plan(task, isa, schedule));
   plan->family = number;
+  if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && shared->WeightLayout() != plan->WeightLayout())
+    return Invalid("it lays the weights out in another way than the layer's other sizes");
   plan->schedule.set_algorithm(ImpliedFamily(task, isa, plan->schedule) == number ? 0 : number);
   return PlanPtr(std::move(plan));
 }

@@ -53,6 +53,11 @@ class Array {
   // The same bytes under another shape.
   Array Reshaped(Shape shape) const;
 
+  // Bit for bit.
+  bool operator==(const Array& other) const {
+    return type_ == other.type_ && (bytes_ == other.bytes_ || bytes() == other.bytes());
+  }
+
  private:
   TensorType type_;
   int64_t size_;

@@ -58,6 +58,7 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   int64_t folding_growth = 0;  // Elements that folding constants has added, in all passes so far.
+  bool is_sample = false;      // It stands for a range of sizes; see sized_graph.h.
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   // Null unless the tensor is a constant.

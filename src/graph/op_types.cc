@@ -371,13 +371,14 @@ Inferred Infer(const op::LoopEnd& loop, const Types& in) {
 
 Inferred Infer(const op::ReadState&, const Types& in) { return in; }
 Inferred Infer(const op::WriteState&, const Types& in) { return in; }
+Inferred Infer(const op::Unfolded&, const Types& in) { return in; }
 Inferred Infer(const op::Opaque& opaque, const Types&) { return opaque.outputs; }
 
 // The other operators take any type but float32 for an integer.
 absl::Status CheckRareFloats(const Op& op, const Types& in) {
   const auto* conv = std::get_if<op::Conv>(&op);
   if (IsOneOf<op::Map, op::Reshape, op::Transpose, op::Slice, op::Pad, op::Concat, op::Gather, op::GatherNd, op::Opaque,
-              op::Rows, op::Products>(op) ||
+              op::Rows, op::Products, op::Unfolded>(op) ||
       (conv != nullptr && conv->tail)) {
     return absl::OkStatus();
   }

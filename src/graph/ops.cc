@@ -36,7 +36,8 @@ const char* Name(const Op& op) {
                                                                               "read-state",
                                                                               "write-state",
                                                                               "rows",
-                                                                              "products"};
+                                                                              "products",
+                                                                              "unfolded"};
   return kNames[op.index()];
 }
 

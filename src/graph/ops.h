@@ -32,6 +32,7 @@ struct WindowAxis {
   int64_t TapsBelow(int64_t output, int64_t limit) const {
     return std::min((std::max<int64_t>(limit - InputAt(output, 0), 0) + dilation - 1) / dilation, kernel);
   }
+  bool operator==(const WindowAxis&) const = default;
 };
 using Window = std::array<WindowAxis, 2>;  // Height, width.
 
@@ -49,6 +50,7 @@ struct Map {
 // table[x] for an 8-bit x, indexed by its bits.
 struct Lookup {
   Array table;
+  bool operator==(const Lookup&) const = default;
 };
 
 // On float32. NaN stays NaN.
@@ -72,6 +74,7 @@ struct Quantize {
 // float(x - zero_point) * scale.
 struct Dequantize {
   Quantization quantization;
+  bool operator==(const Dequantize&) const = default;
 };
 
 // The same for constant weights that have a scale and a zero point for each `block` cells along `axis`. Inputs: the
@@ -81,11 +84,13 @@ struct DequantizeBlocks {
   int64_t block = 1;
   int64_t bits = 8;              // 4 or 8: the width of the values in the file.
   bool may_round_input = false;  // The file lets a product with these weights round its other side to 8 bits.
+  bool operator==(const DequantizeBlocks&) const = default;
 };
 
 // Fused, on two 8-bit inputs that broadcast.
 struct QuantizedAdd {
   FixedPointAdd add;
+  bool operator==(const QuantizedAdd&) const = default;
 };
 
 // What a layer makes of each of its results, which is the formula's first input. The others are the node's inputs after
@@ -115,6 +120,7 @@ struct IntegerConv {
 
   // Before any residual or tail.
   DType own_type() const { return multipliers.empty() ? DType::kInt32 : output.dtype; }
+  bool operator==(const IntegerConv&) const = default;
 };
 
 // A dense layer on float32 whose weights are (w - zero_point) * scale, with one of each for every `block` inputs.
@@ -130,6 +136,7 @@ struct BlockedWeights {
   Array scales;                      // [O,blocks].
   std::optional<Array> zero_points;  // Likewise, as int8.
   bool rounds_input = false;
+  bool operator==(const BlockedWeights&) const = default;
 };
 
 // Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the
@@ -140,6 +147,8 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   bool dense = false;
+  // An axis of the image, 1 or 2, along which the batch lies end to end, without padding. See passes/open_images.cc.
+  int64_t unrolled_axis = 0;
   std::optional<IntegerConv> integer;
   std::optional<BlockedWeights> blocked;  // Fused. The weights are int8.
   Clamp clamp;                            // Fused, on float32.
@@ -148,6 +157,7 @@ struct Conv {
   std::optional<Tail> tail;               // Fused, in place of a residual and a table, for an NHWC output.
 
   DType type_before_tail() const { return integer ? integer->own_type() : DType::kFloat32; }
+  bool operator==(const Conv&) const = default;
 };
 
 // [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
@@ -161,6 +171,7 @@ struct Rescale {
   int64_t input_zero_point = 0;
   float ratio = 1;
   OutputRange output;
+  bool operator==(const Rescale&) const = default;
 };
 
 // Over the cells of each window that lie in the image. An average multiplies the sum by ratio / (rows * columns).
@@ -169,6 +180,7 @@ struct Pool {
   Window window;
   std::array<Shape, 2> divisors;   // Of an average: for each output row, and for each output column.
   std::optional<Rescale> rescale;  // Fused.
+  bool operator==(const Pool&) const = default;
 };
 
 // Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32. When no axis follows, a
@@ -247,6 +259,7 @@ struct ArgExtreme {
   int64_t axis = 0;
   bool minimum = false;
   bool last = false;  // Which of several equal values wins.
+  bool operator==(const ArgExtreme&) const = default;
 };
 
 // Bilinear, in float32: first between rows, then between columns, each as low + (high - low) * weight.
@@ -255,13 +268,16 @@ struct Resize {
     int32_t low = 0;
     int32_t high = 0;
     float weight = 0;
+    bool operator==(const Tap&) const = default;
   };
   std::array<std::vector<Tap>, 2> taps;  // For each output row, and for each output column.
   std::optional<Rescale> rescale;        // Fused.
+  bool operator==(const Resize&) const = default;
 };
 
 struct Reshape {
   Shape shape;
+  bool operator==(const Reshape&) const = default;
 };
 
 // Output axis i is input axis permutation[i].
@@ -287,6 +303,7 @@ struct Pad {
 
 struct Concat {
   int64_t axis = 0;
+  bool operator==(const Concat&) const = default;
 };
 
 // Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range is clamped.
@@ -298,6 +315,7 @@ struct Gather {
 // The last axis of the indices addresses the axes of the data that follow its first `batch_axes`.
 struct GatherNd {
   int64_t batch_axes = 0;
+  bool operator==(const GatherNd&) const = default;
 };
 
 // Inputs: data, indices as for GatherNd, and updates. Each update in turn becomes combine(what is there, update).
@@ -310,6 +328,7 @@ struct ScatterNd {
 struct TopK {
   int64_t k = 1;
   bool largest = true;
+  bool operator==(const TopK&) const = default;
 };
 
 // ONNX's. Inputs: boxes [B,N,4], scores [B,C,N], and the scalar IoU and score thresholds.
@@ -317,6 +336,7 @@ struct TopK {
 struct NonMaxSuppression {
   int64_t max_per_class = 0;
   bool centered_boxes = false;
+  bool operator==(const NonMaxSuppression&) const = default;
 };
 
 // The selecting half of TFLite's SSD post-processing. Inputs: corner boxes [B,N,4], scores [B,N,C] without background.
@@ -328,6 +348,7 @@ struct SelectDetections {
   bool per_class = false;  // Suppress within each class, not across the best classes of the boxes.
   float score_threshold = 0;
   float iou_threshold = 0;
+  bool operator==(const SelectDetections&) const = default;
 };
 
 // The nodes between these two run `turns` times, and loops do not nest. Nothing else sees a loop: to passes these are
@@ -340,32 +361,44 @@ struct SelectDetections {
 struct LoopStart {
   int64_t turns = 1;
   int64_t sequences = 1;
+  bool operator==(const LoopStart&) const = default;
 };
 struct LoopEnd {
   int64_t turns = 1;
+  bool operator==(const LoopEnd&) const = default;
 };
 
 // The bytes at `offset` in the state that the caller keeps between runs. The input is their value before the first.
 struct ReadState {
   int64_t offset = 0;
+  bool operator==(const ReadState&) const = default;
 };
 // Its input is what the next run reads there. These come after all reads.
 struct WriteState {
   int64_t offset = 0;
+  bool operator==(const WriteState&) const = default;
+};
+
+// Its input, which is a constant, and which no pass may fold: it holds sizes of open axes, or what is made of it
+// depends on them.
+struct Unfolded {
+  bool operator==(const Unfolded&) const = default;
 };
 
 // Stands for a node that hone cannot run, so that the tasks around it can still be tuned.
 struct Opaque {
   std::vector<TensorType> outputs;
+  bool operator==(const Opaque&) const = default;
 };
 
 }  // namespace op
 
-using Op = std::variant<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::Conv,
-                        op::MatMul, op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose,
-                        op::Slice, op::Pad, op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression,
-                        op::SelectDetections, op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd,
-                        op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState, op::Rows, op::Products>;
+using Op =
+    std::variant<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::Conv, op::MatMul,
+                 op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose, op::Slice, op::Pad,
+                 op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression, op::SelectDetections,
+                 op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::LoopStart, op::LoopEnd,
+                 op::ReadState, op::WriteState, op::Rows, op::Products, op::Unfolded>;
 
 const char* Name(const Op& op);
 

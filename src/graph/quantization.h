@@ -64,6 +64,7 @@ struct FixedPointAdd {
   FixedPointAdd Swapped() const { return {b_zero_point, a_zero_point, b_multiplier, a_multiplier, shift, output}; }
   int64_t Apply(int64_t a, int64_t b) const;
   Expr Apply(Expr a, Expr b) const;
+  bool operator==(const FixedPointAdd&) const = default;
 };
 
 }  // namespace hone

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/graph/functions.h"
+#include "src/graph_builder/fold_memory.h"
 #include "src/graph_builder/simplify.h"
 #include "src/reference/reference.h"
 
@@ -42,6 +43,11 @@ Graph GraphBuilder::Finish() {
   return std::move(graph_);
 }
 
+void GraphBuilder::SampleWith(OpenValues& open) {
+  open_ = &open;
+  graph_.is_sample = true;
+}
+
 TensorId GraphBuilder::Fail(const absl::Status& status) {
   status_.Update(status);
   return kNoTensor;
@@ -59,7 +65,22 @@ std::optional<Array> GraphBuilder::Value(TensorId id) const {
   if (node == nullptr) return *graph_.constant(id);
   std::vector<Array> stored;
   for (const TensorId input : node->inputs) stored.push_back(*graph_.constant(input));
-  return Evaluate(node->op, stored)->front();
+  return FoldMemory::Fold(node->op, stored).front();
+}
+
+std::optional<Array> GraphBuilder::Setting(TensorId id) {
+  const OpenValues::Value* open = open_ == nullptr ? nullptr : open_->Find(id);
+  if (open == nullptr) return Value(id);
+  open_->Trace(origin_, open->array.Ints());
+  return open->array;
+}
+
+TensorId GraphBuilder::Sizes(Array sizes) {
+  const TensorId constant = Constant(sizes);
+  if (!graph_.is_sample || (open_ != nullptr && open_->IsSteady(origin_, sizes.type(), sizes))) return constant;
+  const TensorId unfolded = Add(op::Unfolded{}, {constant});
+  if (open_ != nullptr) open_->Remember(unfolded, {std::move(sizes), /*is_only_moved=*/true});
+  return unfolded;
 }
 
 std::vector<DType> GraphBuilder::dtypes(const TensorIds& ids) const {
@@ -81,7 +102,8 @@ TensorId GraphBuilder::Constant(Array value) {
 
 std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& inputs,
                                             const std::vector<TensorType>& types) {
-  if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState>(op)) return std::nullopt;
+  if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState, op::Unfolded>(op))
+    return std::nullopt;
   std::vector<Array> results;
   if (types[0].elements() == 0) {
     for (const TensorType& type : types) results.emplace_back(type);
@@ -98,7 +120,7 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
       return std::nullopt;
     graph_.folding_growth += std::max<int64_t>(growth, 0);
     results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
-                                                      : *Evaluate(op, values);
+                                                      : FoldMemory::Fold(op, values);
   }
   TensorIds ids;
   for (Array& result : results) ids.push_back(Constant(std::move(result)));
@@ -117,9 +139,44 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
   return {transposes_.at(key)};
 }
 
+// Nothing if the node is to be folded or added as any other.
+std::optional<TensorId> GraphBuilder::AddOnOpenValues(const Op& op, TensorIds inputs, const TensorType& type) {
+  const bool moves = IsOneOf<op::Slice, op::Pad, op::Gather, op::Concat, op::Reshape, op::Transpose>(op);
+  if (type.elements() == 0 || !(moves || IsOneOf<op::Map, op::Reduce, op::CumulativeSum>(op))) return std::nullopt;
+  std::vector<Array> values;
+  bool are_constants = true;
+  bool is_only_moved = moves;
+  for (const TensorId input : inputs) {
+    const OpenValues::Value* open = open_->Find(input);
+    if (open == nullptr && graph_.constant(input) == nullptr) return std::nullopt;
+    values.push_back(open == nullptr ? *graph_.constant(input) : open->array);
+    are_constants = are_constants && open == nullptr;
+    is_only_moved = is_only_moved && (open == nullptr || open->is_only_moved);
+  }
+  const bool are_few = type.elements() <= OpenValues::kMostValues;
+  const std::optional<Array> result = are_few ? std::optional(Evaluate(op, values)->front()) : std::nullopt;
+  const bool is_steady = is_only_moved && open_->IsSteady(origin_, type, result);
+  // Of all operators on constants, only these two have sizes of their own.
+  if (are_constants && (is_steady || !IsOneOf<op::Slice, op::Pad>(op))) return std::nullopt;
+  if (is_steady && result) return Constant(*result);
+  if (!are_constants && DoesNothing(op, values[0].type(), type)) return inputs[0];
+
+  if (are_constants) inputs[0] = Add(op::Unfolded{}, {inputs[0]});
+  const TensorId made = AddNode(op, inputs, {type}).front();
+  if (result) open_->Remember(made, {*result, is_only_moved});
+  return made;
+}
+
 TensorIds GraphBuilder::AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types) {
+  if (open_ != nullptr && types.size() == 1) {
+    if (const std::optional<TensorId> made = AddOnOpenValues(op, inputs, types[0])) return {*made};
+  }
   if (std::optional<TensorIds> folded = Fold(op, inputs, types)) return *folded;
   if (std::optional<TensorId> simpler = Simplify(*this, op, inputs, types)) return {*simpler};
+  return AddNode(op, inputs, types);
+}
+
+TensorIds GraphBuilder::AddNode(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types) {
   Node node = {.op = op, .inputs = inputs, .origin = origin_};
   for (const TensorType& type : types) {
     node.outputs.push_back(Input(type));

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "src/graph/graph.h"
+#include "src/graph_builder/open_values.h"
 
 namespace hone {
 
@@ -18,6 +19,9 @@ class GraphBuilder {
   // Dequantized constants stay nodes unless `fold_dequantize` is set, so that quantized weights can still be
   // recognised.
   explicit GraphBuilder(bool fold_dequantize = false) : fold_dequantize_(fold_dequantize) {}
+
+  // For an import with open axes. The argument must outlive the builder.
+  void SampleWith(OpenValues& open);
 
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
@@ -57,7 +61,11 @@ class GraphBuilder {
   // Whether the tensor is a constant, or a dequantized one; and if so, its value.
   bool IsKnown(TensorId id) const;
   std::optional<Array> Value(TensorId id) const;
+  // The same for what decides shapes, which may also follow from the sizes of open axes.
+  std::optional<Array> Setting(TensorId id);
 
+  // A constant that holds sizes of tensors, and so may depend on open axes.
+  TensorId Sizes(Array sizes);
   TensorId Input(const TensorType& type);
   TensorId Constant(Array value);
   TensorId Scalar(DType dtype, double value) { return Constant(Array::Scalar(dtype, value)); }
@@ -79,12 +87,15 @@ class GraphBuilder {
 
  private:
   TensorIds AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
+  TensorIds AddNode(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
+  std::optional<TensorId> AddOnOpenValues(const Op& op, TensorIds inputs, const TensorType& type);
   std::optional<TensorIds> Fold(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
 
   Graph graph_;
   absl::Status status_;
   int origin_ = 0;
   bool fold_dequantize_;
+  OpenValues* open_ = nullptr;
   // Equal transposes of a tensor are made once.
   std::map<std::pair<TensorId, Shape>, TensorId> transposes_;
 };

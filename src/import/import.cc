@@ -3,7 +3,7 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/import/other_formats.h"
-#include "src/import/session.h"
+#include "src/import/sampling.h"
 
 namespace hone {
 
@@ -11,14 +11,27 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
                                           const ImportOptions& options) {
   const bool tflite = bytes.size() >= 8 && bytes.compare(4, 4, "TFL3") == 0;
   if (!tflite) HONE_RETURN_IF_ERROR(CheckForOtherFormats(bytes));
-  ImportSession session(options);
-  const absl::Status read = tflite ? ImportTflite(bytes, session) : ImportOnnx(bytes, path, session);
+  const absl::StatusOr<Importer> importer = tflite ? OpenTflite(bytes) : OpenOnnx(bytes, path);
+  InputSizes sizes(options);
+  ImportSession session(sizes);
+  const absl::Status read = importer.ok() ? (*importer)(session) : importer.status();
   if (!read.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));
   HONE_RETURN_IF_ERROR(read);
   HONE_ASSIGN_OR_RETURN(ImportedModel model, session.Finish());
+  if (!sizes.axes().empty() && CheckAllSupported(model.graph()).ok()) {
+    const auto import_at = [&](const IntList& point, OpenValues* open) -> absl::StatusOr<Graph> {
+      InputSizes at_point(options, point);
+      ImportSession sample(at_point, open);
+      HONE_RETURN_IF_ERROR((*importer)(sample));
+      HONE_ASSIGN_OR_RETURN(const ImportedModel imported, sample.Finish());
+      return imported.graph();
+    };
+    HONE_ASSIGN_OR_RETURN(model.sized, SampleModel(sizes.axes(), import_at));
+    model.sized.input_axes = sizes.input_axes();
+  }
   model.format = tflite ? "TFLite" : "ONNX";
   model.sha256 = Sha256(bytes);
-  model.file_bytes = std::ssize(bytes) + session.external_bytes();
+  model.file_bytes += std::ssize(bytes);
   return model;
 }
 

@@ -6,24 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "src/graph/graph.h"
+#include "src/graph/sized_model.h"
 
 namespace hone {
 
 struct ImportOptions {
-  // Shapes for inputs, by name. Needed where the file leaves any size but the batch unknown. The empty name stands
-  // for a model's only input.
-  std::map<std::string, Shape> shapes;
-  // Whether `shapes` may also name inputs of other models.
+  GivenSizes sizes;
+  // Whether `sizes` may also name inputs and axes of other models.
   bool allow_other_shapes = false;
+  // Of the arrays that the model is to run on, in order. They settle what `sizes` leaves unknown.
+  std::vector<Shape> array_shapes;
+  // An unknown batch that nothing else settles is left open up to this size.
+  int64_t most_batch = 1;
 };
 
 struct ImportedModel {
-  Graph graph;
+  // With a node that hone cannot run, it has no open axes: each has its usual size.
+  SizedModel sized;
   std::string format;  // "TFLite" or "ONNX".
   std::string sha256;
   int64_t file_bytes = 0;            // With the weights that it keeps in other files.
   std::vector<std::string> notices;  // Choices made for the user, such as a batch of 1.
+
+  const Graph& graph() const { return sized.graph(); }
 };
 
 absl::StatusOr<std::string> ReadModelFile(const std::filesystem::path& path);

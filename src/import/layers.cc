@@ -189,10 +189,11 @@ TensorId CumulativeSum(GraphBuilder& b, TensorId x, int64_t axis, bool exclusive
   if (!along) return kNoTensor;
   const auto in_order = [&](TensorId values) { return reverse ? Reverse(b, values, *along) : values; };
   Shape before(b.rank(x));
-  Shape after(b.rank(x));
-  before[*along] = exclusive ? 1 : 0;
-  after[*along] = -before[*along];
-  return in_order(b.Add(op::CumulativeSum{*along}, {Pad(b, in_order(x), before, after)}));
+  before[*along] = 1;
+  TensorId terms = in_order(x);
+  // Padding comes first, so that nothing is empty where an open axis has one cell.
+  if (exclusive) terms = SliceAxis(b, Pad(b, terms, before, Shape(before.size())), *along, 0, -1);
+  return in_order(b.Add(op::CumulativeSum{*along}, {terms}));
 }
 
 TensorId ArgExtreme(GraphBuilder& b, op::ArgExtreme arg, TensorId x, bool keep_axis) {

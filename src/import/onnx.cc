@@ -105,11 +105,15 @@ class OnnxImporter {
       return Unsupported("input '", Printable(input.name()), "': ", element.status().message(),
                          ". Export the model with float32 or integer tensors as inputs");
     }
-    Shape declared;
-    for (const auto& axis : tensor.shape().dim()) declared.push_back(axis.has_dim_value() ? axis.dim_value() : -1);
+    DeclaredInput file = {.name = input.name(),
+                          .rank = tensor.has_shape() ? DeclaredInput::kKnown : DeclaredInput::kUnknown};
+    for (const auto& axis : tensor.shape().dim()) {
+      file.shape.push_back(axis.has_dim_value() ? axis.dim_value() : -1);
+      file.axis_names.push_back(axis.dim_param());
+    }
+    const Shape& declared = file.shape;
     const int value = Number(input.name());
-    const auto rank = tensor.has_shape() ? ImportSession::Rank::kKnown : ImportSession::Rank::kUnknown;
-    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, input.name(), *element, declared, rank));
+    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, *element, file));
     narrowings_[value] = element->narrowing;
     for (int axis = 0; axis < std::ssize(declared); ++axis) {
       if (tensor.shape().dim(axis).has_dim_param()) symbols_[tensor.shape().dim(axis).dim_param()] = shape[axis];
@@ -247,11 +251,11 @@ class OnnxImporter {
 
 }  // namespace
 
-absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& path, ImportSession& session) {
-  onnx::ModelProto model;
-  HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, model));
-  HONE_RETURN_IF_ERROR(InlineFunctions(model));
-  return OnnxImporter(model, path, session).Run();
+absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path) {
+  const auto model = std::make_shared<onnx::ModelProto>();
+  HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, *model));
+  HONE_RETURN_IF_ERROR(InlineFunctions(*model));
+  return Importer([model, path](ImportSession& session) { return OnnxImporter(*model, path, session).Run(); });
 }
 
 }  // namespace hone

@@ -25,7 +25,8 @@ TensorId ConstantOfShape(Call n) {
 }
 
 TensorId ShapeOf(Call n) {
-  return SliceAxis(n.b, n.b.Ints(n.b.shape(n.in(0))), 0, n.Int("start", 0), n.Int("end", INT64_MAX));
+  const TensorId all = n.b.Sizes(Array::FromInts(DType::kInt64, {n.b.rank(n.in(0))}, n.b.shape(n.in(0))));
+  return SliceAxis(n.b, all, 0, n.Int("start", 0), n.Int("end", INT64_MAX));
 }
 
 TensorId Reshape(Call n) {
@@ -173,10 +174,10 @@ void AddOnnxShaping(OnnxConverters& c) {
   c.Add("ConstantOfShape", ConstantOfShape);
   c.Add("Range", [](Call n) {
     n.Expect("stash_type", 1);  // float32.
-    return Range(n.b, n.Known(0), n.Known(1), n.Known(2));
+    return Range(n);
   });
   c.Add("Shape", ShapeOf);
-  c.Add("Size", [](Call n) { return n.b.Scalar(DType::kInt64, static_cast<double>(n.b.type(n.in(0)).elements())); });
+  c.Add("Size", [](Call n) { return n.b.Sizes(Array::FromInts(DType::kInt64, {}, {n.b.type(n.in(0)).elements()})); });
   c.Add("Identity", [](Call n) { return n.in(0); });
   c["Dropout"] = Dropout;
   c.Add("Reshape", Reshape);

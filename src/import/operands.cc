@@ -25,7 +25,7 @@ absl::Status Operands::CheckInputsRead() const {
 }
 
 Array Operands::Known(size_t index) const {
-  if (std::optional<Array> value = b.Value(in(index))) return *value;
+  if (std::optional<Array> value = b.Setting(in(index))) return *value;
   b.Fail(Unsupported("its input number ", index + 1, " must be a constant, and is known only when the model runs"));
   return {};
 }

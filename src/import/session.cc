@@ -2,7 +2,6 @@
 
 #include <queue>
 
-#include "absl/strings/str_join.h"
 #include "src/base/text.h"
 
 namespace hone {
@@ -57,37 +56,20 @@ absl::Status CheckNesting(int depth) {
                  ". Export it with them inlined");
 }
 
-absl::StatusOr<Shape> ImportSession::AddInput(int value, const std::string& name, ElementType element,
-                                              const Shape& declared, Rank rank) {
-  const std::string what = absl::StrCat("input '", Printable(name), "'");
+ImportSession::ImportSession(InputSizes& sizes, OpenValues* open) : sizes_(sizes), open_(open) {
+  if (open != nullptr) builder_.SampleWith(*open);
+}
+
+absl::StatusOr<Shape> ImportSession::AddInput(int value, ElementType element, const DeclaredInput& input) {
+  const std::string what = absl::StrCat("input '", Printable(input.name), "'");
   const absl::StatusOr<DType> dtype = PortType(element);
   HONE_RETURN_IF_ERROR(WithContext(dtype.status(), what));
-  TensorType type = {*dtype, declared};
-  auto given = options_.shapes.find(name);
-  if (given == options_.shapes.end() && builder_.graph().inputs.empty()) given = options_.shapes.find("");
-  if (given != options_.shapes.end()) {
-    if (rank == Rank::kKnown && given->second.size() != type.shape.size()) {
-      return Invalid(what, " has shape ", ToString(type.shape), ", and --shape gives ", ToString(given->second),
-                     ", with another number of axes");
-    }
-    type.shape = given->second;
-  } else if (rank == Rank::kUnknown) {
-    return Invalid(what, " has no shape, and kernels are built for one size; give it with --shape ", Printable(name),
-                   "=1x224x224x3");
-  } else if (!type.shape.empty() && type.shape[0] < 0) {
-    type.shape[0] = 1;
-    notices_.push_back(absl::StrCat(what, " has an unknown batch size, so 1 is used; --shape sets another"));
-  }
-  if (std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) {
-    std::ranges::replace_if(type.shape, [](int64_t size) { return size < 0; }, 224);
-    return Invalid(what, " has shape ", ToString(declared),
-                   ", and kernels are built for one size; give it, as in --shape ", Printable(name), "=",
-                   ToString(type.shape));
-  }
+  TensorType type = {*dtype, {}};
+  HONE_ASSIGN_OR_RETURN(type.shape, sizes_.Settle(input));
   HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), what));
   const TensorId tensor = builder_.Input(type);
   if (!tensors_.emplace(value, tensor).second) return Invalid(what, " is listed twice");
-  builder_.graph().inputs.push_back({Printable(name), tensor});
+  builder_.graph().inputs.push_back({Printable(input.name), tensor});
   return type.shape;
 }
 
@@ -151,6 +133,7 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] < 0) continue;
+    if (i < outputs.size() && open_ != nullptr) open_->Trace(index, builder_.shape(outputs[i]));
     if (i < outputs.size()) tensors_[node.outputs[i]] = outputs[i];
     if (i >= outputs.size()) missing_outputs_[node.outputs[i]] = {index, i + 1};
   }
@@ -158,16 +141,7 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
 }
 
 absl::Status ImportSession::AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader) {
-  std::vector<std::string> names;
-  for (const Port& input : builder_.graph().inputs) names.push_back(input.name);
-  for (const auto& [name, shape] : options_.shapes) {
-    if (name.empty() && names.size() != 1)
-      return Invalid("--shape needs NAME= before the sizes, since the inputs are '", absl::StrJoin(names, "', '"), "'");
-    if (!name.empty() && std::ranges::count(names, Printable(name)) == 0 && !options_.allow_other_shapes) {
-      return Invalid("--shape names '", name, "', but the inputs are '", absl::StrJoin(names, "', '"), "'");
-    }
-  }
-
+  HONE_RETURN_IF_ERROR(sizes_.Finish());
   for (const FileNode& node : nodes) builder_.graph().origins.push_back(node.origin);
   HONE_ASSIGN_OR_RETURN(const std::vector<int> order, SortNodes(nodes, reader));
   for (const int index : order) HONE_RETURN_IF_ERROR(AddNode(index, nodes[index], reader));
@@ -192,7 +166,8 @@ absl::Status ImportSession::AddOutput(int value, const FileReader& reader) {
 
 absl::StatusOr<ImportedModel> ImportSession::Finish() {
   if (builder_.graph().outputs.empty()) return Invalid("the model has no outputs");
-  return ImportedModel{.graph = builder_.Finish(), .notices = std::move(notices_)};
+  notices_.insert(notices_.begin(), sizes_.notices().begin(), sizes_.notices().end());
+  return ImportedModel{.sized = builder_.Finish(), .file_bytes = external_bytes_, .notices = std::move(notices_)};
 }
 
 }  // namespace hone

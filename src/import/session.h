@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "src/import/element_type.h"
-#include "src/import/import.h"
+#include "src/import/input_sizes.h"
 
 namespace hone {
 
@@ -42,21 +42,20 @@ struct FileReader {
 
 class ImportSession {
  public:
-  explicit ImportSession(const ImportOptions& options) : options_(options) {}
+  // With `open`, it imports one sample of a range. The arguments must outlive it.
+  explicit ImportSession(InputSizes& sizes, OpenValues* open = nullptr);
 
   GraphBuilder& builder() { return builder_; }
   void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
   // Of weights that were read from other files than the model's own.
   void CountExternalBytes(int64_t bytes) { external_bytes_ += bytes; }
-  int64_t external_bytes() const { return external_bytes_; }
 
-  // A negative size in `declared` is unknown. Gives the shape that is used.
-  enum class Rank : uint8_t { kKnown, kUnknown, kScalarUnlessGiven };
-  absl::StatusOr<Shape> AddInput(int value, const std::string& name, ElementType element, const Shape& declared,
-                                 Rank rank);
+  // Gives the shape that is used.
+  absl::StatusOr<Shape> AddInput(int value, ElementType element, const DeclaredInput& input);
   // Converts the nodes in an order that their data allows.
   absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader);
   absl::Status AddOutput(int value, const FileReader& reader);
+  // The result has no open axes, and its `file_bytes` are only the external ones.
   absl::StatusOr<ImportedModel> Finish();
 
  private:
@@ -64,7 +63,8 @@ class ImportSession {
   void AddStandIn(int index, const FileNode& node, const TensorIds& inputs, const FileReader& reader);
   absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
 
-  const ImportOptions& options_;
+  InputSizes& sizes_;
+  OpenValues* open_;
   GraphBuilder builder_;
   int64_t external_bytes_ = 0;
   std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.
@@ -73,7 +73,11 @@ class ImportSession {
   std::vector<std::string> notices_;
 };
 
-absl::Status ImportTflite(const std::string& bytes, ImportSession& session);
-absl::Status ImportOnnx(const std::string& bytes, const std::filesystem::path& path, ImportSession& session);
+// Adds a file's inputs, nodes and outputs to a session. It may be called for several.
+using Importer = std::function<absl::Status(ImportSession&)>;
+
+// `bytes` must outlive the result.
+absl::StatusOr<Importer> OpenTflite(const std::string& bytes);
+absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path);
 
 }  // namespace hone

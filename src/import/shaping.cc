@@ -257,16 +257,23 @@ TensorId Positions(GraphBuilder& b, int64_t count, int64_t later_axes) {
   if (!IsListable(b, count)) return kNoTensor;
   Shape shape(later_axes + 1, 1);
   shape[0] = count;
-  return b.Reshape(b.Ints(Iota(count)), shape);
+  if (!b.graph().is_sample || count == 0) return b.Reshape(b.Ints(Iota(count)), shape);
+  // The count may be that of an open axis.
+  const TensorId ones = BroadcastTo(b, b.Scalar(DType::kInt64, 1), {count});
+  return b.Reshape(b.Map(b.Add(op::CumulativeSum{}, {ones}), [](Expr sum) { return sum - 1; }), shape);
 }
 
-TensorId Range(GraphBuilder& b, const Array& start, const Array& limit, const Array& step) {
+TensorId Range(const Operands& n) {
+  GraphBuilder& b = n.b;
+  const Array start = n.Known(0);
+  const Array limit = n.Known(1);
+  const Array step = n.Known(2);
   if (start.size() != 1 || limit.size() != 1 || step.size() != 1) return b.Fail(Invalid("its inputs must be scalars"));
   const double count = std::max(std::ceil((limit.DoubleAt(0) - start.DoubleAt(0)) / step.DoubleAt(0)), 0.0);
   if (!(count <= kMaxListed)) return b.Fail(Invalid("a range of ", count, " values is too large"));
-  const TensorId counter = b.Convert(b.Ints(Iota(static_cast<int64_t>(count))), start.dtype());
-  return b.Binary(Opcode::kAdd, b.Binary(Opcode::kMul, counter, b.Constant(step.Reshaped({}))),
-                  b.Constant(start.Reshaped({})));
+  const TensorId counter = b.Convert(Positions(b, static_cast<int64_t>(count)), start.dtype());
+  const TensorId first = b.Reshape(b.IsKnown(n.in(0)) ? b.Constant(start) : n.in(0), {});
+  return b.Binary(Opcode::kAdd, b.Binary(Opcode::kMul, counter, b.Constant(step.Reshaped({}))), first);
 }
 
 bool IsListable(GraphBuilder& b, int64_t cells) {

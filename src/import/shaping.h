@@ -1,7 +1,7 @@
 // Operators of both formats that rearrange values, written with hone's few. Failures go to the builder.
 #pragma once
 
-#include "src/graph_builder/builder.h"
+#include "src/import/operands.h"
 
 namespace hone {
 
@@ -44,8 +44,8 @@ TensorId BatchToSpace(GraphBuilder& b, TensorId x, const Shape& blocks, const Sh
 
 // 0, 1, ..., count - 1 as int64, followed by so many axes of size 1.
 TensorId Positions(GraphBuilder& b, int64_t count, int64_t later_axes = 0);
-// start, start + step, ... up to `limit`. All three are constant scalars.
-TensorId Range(GraphBuilder& b, const Array& start, const Array& limit, const Array& step);
+// start, start + step, ... up to a limit. The node's inputs are the start, the limit and the step, all scalars.
+TensorId Range(const Operands& n);
 
 // Fails if a table with an entry for each of so many cells along an axis would be too large.
 bool IsListable(GraphBuilder& b, int64_t cells);

@@ -80,12 +80,12 @@ class TfliteImporter {
       return Unsupported("input '", Printable(name), "': ", element.status().message(),
                          ". Convert the model with float32 or integer inputs");
     }
-    const Shape declared = ToShape(Size(tensor.shape_signature()) > 0 ? tensor.shape_signature() : tensor.shape());
+    const Shape declared = ToShape(LengthOf(tensor.shape_signature()) > 0 ? tensor.shape_signature() : tensor.shape());
     // Old files never say that a tensor has a rank.
     const auto rank =
-        declared.empty() && !tensor.has_rank() ? ImportSession::Rank::kScalarUnlessGiven : ImportSession::Rank::kKnown;
-    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, name, *element, declared, rank));
-    if (rank == ImportSession::Rank::kScalarUnlessGiven && shape.empty())
+        declared.empty() && !tensor.has_rank() ? DeclaredInput::kScalarUnlessGiven : DeclaredInput::kKnown;
+    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, *element, {name, declared, rank}));
+    if (rank == DeclaredInput::kScalarUnlessGiven && shape.empty())
       session_.AddNotice(absl::StrCat("input '", Printable(name),
                                       "' has no shape, so it is taken for a scalar; --shape sets another"));
     resized_ |= shape != ToShape(tensor.shape());
@@ -161,7 +161,7 @@ class TfliteImporter {
     const tfl::Quantization* to = tensors_.At(node.outputs[0]).quantization();
     const TensorType type = b_.type(stored[0]);
     if (tensors_.TypeOf(node.outputs[0]).value_or(ElementType()).held != type.dtype) return false;
-    if (from == nullptr || to == nullptr || Size(from->scale()) != 1 || Size(to->scale()) != 1) return true;
+    if (from == nullptr || to == nullptr || LengthOf(from->scale()) != 1 || LengthOf(to->scale()) != 1) return true;
     return tensors_.QuantizationOf(node.inputs[0], type) != tensors_.QuantizationOf(node.outputs[0], type);
   }
 
@@ -257,9 +257,9 @@ class TfliteImporter {
 
 }  // namespace
 
-absl::Status ImportTflite(const std::string& bytes, ImportSession& session) {
-  HONE_ASSIGN_OR_RETURN(const TfliteFile file, ReadTfliteFile(bytes));
-  return TfliteImporter(file, session).Run();
+absl::StatusOr<Importer> OpenTflite(const std::string& bytes) {
+  HONE_ASSIGN_OR_RETURN(TfliteFile file, ReadTfliteFile(bytes));
+  return Importer([file = std::move(file)](ImportSession& session) { return TfliteImporter(file, session).Run(); });
 }
 
 }  // namespace hone

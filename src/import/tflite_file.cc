@@ -20,16 +20,16 @@ class Lister {
   absl::StatusOr<std::vector<int>> AddSubgraph(int64_t index, const std::vector<int>& given, const std::string& prefix,
                                                int depth, bool runs_once) {
     HONE_RETURN_IF_ERROR(CheckNesting(depth));
-    if (index < 0 || index >= Size(file_.model->subgraphs()))
+    if (index < 0 || index >= LengthOf(file_.model->subgraphs()))
       return Invalid("the file is damaged: there is no subgraph ", index);
     const tfl::Subgraph& graph = *file_.model->subgraphs()->Get(index);
-    HONE_RETURN_IF_ERROR(CheckNodeCount(std::ssize(file_.nodes) + Size(graph.operators())));
+    HONE_RETURN_IF_ERROR(CheckNodeCount(std::ssize(file_.nodes) + LengthOf(graph.operators())));
     std::vector<int> numbers;
-    for (int i = 0; i < Size(graph.tensors()); ++i) {
+    for (int i = 0; i < LengthOf(graph.tensors()); ++i) {
       const tfl::Tensor& tensor = *graph.tensors()->Get(i);
       numbers.push_back(static_cast<int>(file_.values.size()));
       file_.values.push_back(
-          {&tensor, &graph, prefix + (Size(tensor.name()) > 0 ? tensor.name()->str() : absl::StrCat("tensor_", i))});
+          {&tensor, &graph, prefix + (LengthOf(tensor.name()) > 0 ? tensor.name()->str() : absl::StrCat("tensor_", i))});
       HONE_RETURN_IF_ERROR(Spend(file_.values.back().name.size()));
     }
     HONE_ASSIGN_OR_RETURN(const std::vector<int> inputs, Values(graph.inputs(), numbers));
@@ -40,7 +40,7 @@ class Lister {
         return Invalid("the file is damaged: subgraph ", index, " does not fit its call");
       for (size_t i = 0; i < inputs.size(); ++i) numbers[graph.inputs()->Get(i)] = given[i];
     }
-    for (int i = 0; i < Size(graph.operators()); ++i)
+    for (int i = 0; i < LengthOf(graph.operators()); ++i)
       HONE_RETURN_IF_ERROR(AddOperator(*graph.operators()->Get(i), numbers, depth, runs_once));
     return Values(graph.outputs(), numbers);
   }
@@ -54,7 +54,7 @@ class Lister {
 
   absl::StatusOr<std::vector<int>> Values(const flatbuffers::Vector<int32_t>* indices, const std::vector<int>& numbers,
                                           bool may_be_absent = false) {
-    HONE_RETURN_IF_ERROR(Spend(Size(indices)));
+    HONE_RETURN_IF_ERROR(Spend(LengthOf(indices)));
     std::vector<int> values;
     for (const int64_t index : ToShape(indices)) {
       if (index < (may_be_absent ? -1 : 0) || index >= std::ssize(numbers) ||
@@ -66,7 +66,7 @@ class Lister {
   }
 
   absl::StatusOr<std::string> TypeOf(const tfl::Operator& file) const {
-    if (file.code_index() >= Size(file_.model->codes()))
+    if (file.code_index() >= LengthOf(file_.model->codes()))
       return Invalid("the file is damaged: operator ", file_.nodes.size(), " has no code");
     const tfl::OperatorCode& code = *file_.model->codes()->Get(file.code_index());
     const std::string name = TfliteOperatorName(std::max<int>(code.small_code(), code.code()));
@@ -116,7 +116,7 @@ absl::StatusOr<TfliteFile> ReadTfliteFile(const std::string& bytes) {
                                  16 * kMaxNodes);
   if (!tfl::VerifyModelBuffer(verifier)) return Damaged();
   TfliteFile file = {bytes, tfl::GetModel(bytes.data())};
-  if (Size(file.model->subgraphs()) == 0) return Invalid("this TFLite file holds no graph");
+  if (LengthOf(file.model->subgraphs()) == 0) return Invalid("this TFLite file holds no graph");
   HONE_ASSIGN_OR_RETURN(file.outputs, Lister(file, verifier).AddSubgraph(0, {}, "", /*depth=*/0, /*runs_once=*/false));
   return file;
 }

@@ -14,7 +14,7 @@ Shape ToShape(const flatbuffers::Vector<T>* values) {
 }
 
 template <typename T>
-int64_t Size(const flatbuffers::Vector<T>* vector) {
+int64_t LengthOf(const flatbuffers::Vector<T>* vector) {
   return vector == nullptr ? 0 : vector->size();
 }
 

@@ -194,10 +194,10 @@ void AddTfliteShaping(TfliteConverters& c) {
   add("BATCH_TO_SPACE_ND", [](Call n) { return BatchToSpace(n.b, n.in(0), n.Ints(1), n.Ints(2)); });
   add("SHAPE", [](Call n) {
     n.options<tfl::ShapeOf>().Ignore({"output_type"});  // The output tensor has that type too.
-    return n.b.Ints(n.b.shape(n.in(0)));
+    return n.b.Sizes(Array::FromInts(DType::kInt64, {n.b.rank(n.in(0))}, n.b.shape(n.in(0))));
   });
   add("RANK", [](Call n) { return n.b.Scalar(DType::kInt32, static_cast<double>(n.b.rank(n.in(0)))); });
-  add("RANGE", [](Call n) { return Range(n.b, n.Known(0), n.Known(1), n.Known(2)); });
+  add("RANGE", [](Call n) { return Range(n); });
 }
 
 }  // namespace hone

@@ -32,7 +32,7 @@ absl::StatusOr<Axes> BlockedAxes(const tfl::Sparsity& sparsity, const Shape& ord
   const Shape blocked = ToShape(sparsity.block_map());
   Shape sorted = order;
   std::ranges::sort(sorted);
-  if (std::ssize(order) != Size(sparsity.levels()) || blocked.size() > shape.size() ||
+  if (std::ssize(order) != LengthOf(sparsity.levels()) || blocked.size() > shape.size() ||
       sorted != Iota(std::ssize(shape) + std::ssize(blocked))) {
     return Damaged();
   }

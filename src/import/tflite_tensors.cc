@@ -49,7 +49,7 @@ absl::StatusOr<ElementType> TfliteTensors::TypeOf(const tfl::Tensor& tensor) {
 }
 
 absl::StatusOr<absl::string_view> TfliteTensors::BufferOf(const tfl::Tensor& tensor) const {
-  if (tensor.buffer() >= Size(file_.model->buffers())) return absl::string_view();
+  if (tensor.buffer() >= LengthOf(file_.model->buffers())) return absl::string_view();
   const tfl::Buffer& buffer = *file_.model->buffers()->Get(tensor.buffer());
   if (buffer.offset() > 1) {
     if (buffer.offset() > file_.bytes.size() || buffer.size() > file_.bytes.size() - buffer.offset())
@@ -82,9 +82,9 @@ absl::StatusOr<std::optional<Array>> TfliteTensors::Constant(const tfl::Tensor& 
 std::optional<Quantization> TfliteTensors::QuantizationOf(int value, const TensorType& type) {
   const tfl::Quantization* file = At(value).quantization();
   const bool can_have_one = !IsFloatingPoint(type.dtype) && SizeOf(type.dtype) <= 4 && type.dtype != DType::kBool;
-  if (file == nullptr || Size(file->scale()) == 0 || !can_have_one || HasBlocks(value)) return std::nullopt;
+  if (file == nullptr || LengthOf(file->scale()) == 0 || !can_have_one || HasBlocks(value)) return std::nullopt;
   // The 64-bit zero points may be misaligned in the file, so they are copied out as bytes.
-  const int64_t count = Size(file->zero_point());
+  const int64_t count = LengthOf(file->zero_point());
   const char* zero_points = count == 0 ? "" : reinterpret_cast<const char*>(file->zero_point()->Data());
   absl::StatusOr<Quantization> quantization =
       MakeQuantization({file->scale()->begin(), file->scale()->end()},
@@ -103,7 +103,7 @@ bool TfliteTensors::HasBlocks(int value) const {
 
 TensorId TfliteTensors::BlockParameters(int value, int64_t index, const Shape& shape) {
   const tfl::Subgraph& graph = *file_.values[value].subgraph;
-  if (index < 0 || index >= Size(graph.tensors()))
+  if (index < 0 || index >= LengthOf(graph.tensors()))
     return b_.Fail(Invalid("the file is damaged: there is no tensor ", index));
   const absl::StatusOr<std::optional<Array>> values = Constant(*graph.tensors()->Get(index));
   if (!values.ok()) return b_.Fail(values.status());

@@ -1,5 +1,6 @@
 #include "src/import/tunable.h"
 
+#include "absl/strings/str_join.h"
 #include "src/base/text.h"
 #include "src/passes/passes.h"
 
@@ -7,11 +8,18 @@ namespace hone {
 
 absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
   TunableModel tunable = {Printable(std::filesystem::path(path).filename().string()), model.sha256};
-  for (const Port& input : model.graph.inputs)
-    absl::StrAppend(&tunable.inputs, tunable.inputs.empty() ? "" : " ", ToString(model.graph.type(input.tensor).shape));
-  HONE_ASSIGN_OR_RETURN(const Graph graph, Optimize(model.graph, activations));
-  tunable.tasks = ExtractTasks(graph);
-  const absl::Status supported = CheckAllSupported(graph);
+  const SizedModel& sized = model.sized;
+  for (size_t input = 0; input < sized.input_axes.size(); ++input) {
+    const Shape& fixed = model.graph().type(model.graph().inputs[input].tensor).shape;
+    std::vector<std::string> sizes;
+    for (const int64_t open : sized.input_axes[input])
+      sizes.push_back(open < 0 ? absl::StrCat(fixed[sizes.size()]) : SizesText(sized.axes[open].sizes));
+    absl::StrAppend(&tunable.inputs, input == 0 ? "" : " ",
+                    fixed.empty() ? ToString(fixed) : absl::StrJoin(sizes, "x"));
+  }
+  HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(sized, activations));
+  HONE_ASSIGN_OR_RETURN(tunable.tasks, ExtractTasks(optimized));
+  const absl::Status supported = CheckAllSupported(optimized.graph());
   if (tunable.tasks.empty()) {
     return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
                    supported.ok() ? "`hone build` works without tuning" : supported.message());

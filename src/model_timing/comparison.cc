@@ -27,7 +27,7 @@ struct Side {
     HONE_ASSIGN_OR_RETURN(runs.emplace_back(), stopwatch.TimeRun());
     HONE_ASSIGN_OR_RETURN(const std::vector<double> call_us, stopwatch.TimeCalls());
     for (size_t i = 0; i < call_us.size(); ++i) {
-      std::vector<double>& samples = kernels[model.program().call_infos[i].kernel];
+      std::vector<double>& samples = kernels[model.calls()[i].info.kernel];
       samples.resize(runs.size());
       samples.back() += call_us[i];
     }
@@ -35,7 +35,8 @@ struct Side {
   }
 };
 
-absl::StatusOr<LoadedModel> Build(const Graph& imported, const ScheduleBook& book, const ComparisonOptions& options) {
+absl::StatusOr<LoadedModel> Build(const SizedModel& imported, const ScheduleBook& book,
+                                  const ComparisonOptions& options) {
   if (options.cancelled()) return absl::CancelledError("");
   const BuildOptions build = {{options.target}, {.name = "model", .threads = options.threads}, options.weight_room};
   HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(imported, book, build));
@@ -43,7 +44,7 @@ absl::StatusOr<LoadedModel> Build(const Graph& imported, const ScheduleBook& boo
 }
 
 absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& options) {
-  const std::vector<Array> inputs = RandomInputs(first.model.graph());
+  const std::vector<Array> inputs = RandomInputs(first.model);
   Stopwatch first_watch(first.model, inputs);
   Stopwatch second_watch(second.model, inputs);
   return RepeatFor(kMeasuring, kFewestRounds, [&]() -> absl::Status {
@@ -57,7 +58,7 @@ absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& optio
 std::map<std::string, std::vector<double>> TimesByTask(const Side& side, const Side& other) {
   std::map<std::string, std::vector<double>> times;
   std::set<std::pair<std::string, std::string>> counted;
-  for (const CallInfo& call : side.model.program().call_infos) {
+  for (const auto& [index, call, macs] : side.model.calls()) {
     for (const std::string& task : call.tasks) {
       if (!other.kernels.contains(call.kernel) || !counted.emplace(task, call.kernel).second) continue;
       std::vector<double>& sums = times.try_emplace(task, side.runs.size()).first->second;
@@ -78,11 +79,13 @@ absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& op
 }
 
 // The schedules that were measured on this CPU and are not the default. Their relative times are left to be filled in.
-absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const Program& program, const ComparisonOptions& options) {
+absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model, const ComparisonOptions& options) {
+  std::set<std::string> was_run;  // The others are pieces for other sizes.
+  for (const MadeCall& call : model.calls()) was_run.insert(call.info.tasks.begin(), call.info.tasks.end());
   std::vector<Demotion> possible;
-  for (const TaskChoice& task : program.tasks) {
+  for (const TaskChoice& task : model.program().tasks) {
     const std::optional<BestRecord>& record = task.choice.record;
-    if (!record || record->measured_on != options.cpu) continue;
+    if (!record || record->measured_on != options.cpu || !was_run.contains(record->slot.task)) continue;
     HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task.task, *options.target.isa, options.threads));
     if (ToString(task.choice.schedule()) != ToString(fallback))
       possible.push_back({record->slot, record->schedule, fallback});
@@ -116,7 +119,7 @@ std::vector<Demotion> LosersByModel(std::vector<Demotion> possible, const Side& 
 
 }  // namespace
 
-absl::StatusOr<Comparison> CompareWithDefault(const Graph& imported, ScheduleBook book,
+absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
                                               const ComparisonOptions& options) {
   HONE_CHECK(HostRuns(options.target));
   HONE_ASSIGN_OR_RETURN(LoadedModel default_model, Build(imported, ScheduleBook(), options));
@@ -129,7 +132,7 @@ absl::StatusOr<Comparison> CompareWithDefault(const Graph& imported, ScheduleBoo
     comparison.default_us = Median(plain.runs);
     comparison.tuned_us = comparison.default_us * Median(PairedRatios(tuned.runs, plain.runs));
 
-    HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model.program(), options));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
     std::vector<Demotion> losers;
     // Single schedules are judged once, or else chance would take a few more each time.
     if (comparison.demotions.empty()) losers = LosersByKernel(possible, plain, tuned);

@@ -22,8 +22,8 @@ struct ComparisonOptions {
   int64_t weight_room = BuildOptions().weight_room;
 };
 
-// REQUIRES: this machine runs the target.
-absl::StatusOr<Comparison> CompareWithDefault(const Graph& imported, ScheduleBook book,
+// Open axes have their usual sizes. REQUIRES: this machine runs the target.
+absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
                                               const ComparisonOptions& options);
 
 // About how long that takes, from the model's tasks alone.

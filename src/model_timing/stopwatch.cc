@@ -16,11 +16,11 @@ double MicrosecondsSince(Clock::time_point start) {
 
 }  // namespace
 
-std::vector<Array> RandomInputs(const Graph& graph) {
+std::vector<Array> RandomInputs(const LoadedModel& model) {
   std::mt19937 random;
   std::vector<Array> inputs;
-  for (const Port& port : graph.inputs) {
-    Array& input = inputs.emplace_back(graph.type(port.tensor));
+  for (const TensorType& type : model.TypesOf(&Graph::inputs)) {
+    Array& input = inputs.emplace_back(type);
     for (int64_t i = 0; i < input.size(); ++i) {
       if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));
       if (IsByte(input.dtype())) input.SetInt(i, static_cast<int64_t>(random()));
@@ -37,8 +37,7 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 
 Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs) : model_(model) {
   for (const Array& input : inputs) inputs_.push_back(input.data());
-  for (const Port& port : model.graph().outputs)
-    outputs_.push_back(results_.emplace_back(model.graph().type(port.tensor)).data());
+  for (const TensorType& type : model.TypesOf(&Graph::outputs)) outputs_.push_back(results_.emplace_back(type).data());
 }
 
 absl::StatusOr<double> Stopwatch::TimeRun() {
@@ -48,10 +47,10 @@ absl::StatusOr<double> Stopwatch::TimeRun() {
 }
 
 absl::StatusOr<std::vector<double>> Stopwatch::TimeCalls() {
-  std::vector<double> times(model_.program().call_infos.size());
+  std::vector<double> times(model_.calls().size());
   for (int64_t call = 0; call < std::ssize(times); ++call) {
     const Clock::time_point start = Clock::now();
-    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, outputs_, call));
+    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, outputs_, model_.calls()[call].index));
     times[call] = MicrosecondsSince(start);
   }
   return times;

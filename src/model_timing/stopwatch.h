@@ -7,7 +7,7 @@
 namespace hone {
 
 // The same values each time. Wider integers are taken for indices, and stay 0.
-std::vector<Array> RandomInputs(const Graph& graph);
+std::vector<Array> RandomInputs(const LoadedModel& model);
 
 // Calls `work` at least `fewest` times, and until `duration` is over.
 absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<absl::Status()>& work);
@@ -15,11 +15,11 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 // Its times are in microseconds.
 class Stopwatch {
  public:
-  // The arguments must outlive it.
+  // The arguments must outlive it. REQUIRES: the inputs have the model's present sizes.
   Stopwatch(LoadedModel& model, const std::vector<Array>& inputs);
 
   absl::StatusOr<double> TimeRun();
-  // The calls run in order, so each meets the caches as it does in a whole run.
+  // Of LoadedModel::calls. They run in order, so each meets the caches as it does in a whole run.
   absl::StatusOr<std::vector<double>> TimeCalls();
 
  private:

@@ -53,7 +53,7 @@ std::optional<ConvSource> FoldOutputSide(const GraphBuilder& b, const Node& node
                                          ConvSource conv) {
   if (conv.op.output_layout != Layout::kNhwc) return std::nullopt;
   if (const auto* transpose = node.As<op::Transpose>()) {
-    if (conv.op.dense || transpose->permutation != Shape{0, 3, 1, 2}) return std::nullopt;
+    if (conv.op.dense || conv.op.unrolled_axis != 0 || transpose->permutation != Shape{0, 3, 1, 2}) return std::nullopt;
     conv.op.output_layout = Layout::kNchw;
     return conv;
   }
@@ -79,7 +79,7 @@ absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph) {
   GraphBuilder& b = rewriter.builder();
   return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
     if (const auto* conv = node.As<op::Conv>()) {
-      if (conv->dense || !IsTask(b, *conv, inputs)) return std::nullopt;
+      if (conv->dense || conv->unrolled_axis != 0 || !IsTask(b, *conv, inputs)) return std::nullopt;
       return FoldInputSide(b, *conv, inputs, rewriter.HasOneUse(node.inputs[0]));
     }
     if (const auto* transpose = node.As<op::Transpose>();

@@ -73,11 +73,22 @@ class Fuser {
     });
   }
 
+  // The rest of FuseSum, by the same steps in float32, for a count that may be known only when the model runs.
+  TensorId WithCountAsInput(const op::Reduce& reduce, const Stored& x, TensorId stored_sums, int64_t count) {
+    return b_.Map(stored_sums, b_.Sizes(Array::FromInts(DType::kInt32, {}, {count})), [&](Expr sum, Expr terms) {
+      const Expr centered = Cast(sum - terms * static_cast<double>(x.zero_point()), DType::kFloat32);
+      const Expr divisor = reduce.kind == op::Reduce::kMean ? Cast(terms, DType::kFloat32) : centered.Constant(1);
+      return RoundInto(centered * (x.scale() / (divisor * output_scale())), output_->range());
+    });
+  }
+
   std::optional<TensorId> FuseSum(const op::Reduce& reduce, const Stored& x) {
     const int64_t count = Product(b_.shape(x.tensor), reduce.first_axis, reduce.end_axis);
     if ((reduce.kind != op::Reduce::kSum && reduce.kind != op::Reduce::kMean) || !SumFits(count)) return std::nullopt;
-    const TensorId sums = b_.Map(b_.Add(op::Reduce{op::Reduce::kSum, reduce.first_axis, reduce.end_axis}, {x.tensor}),
-                                 [&](Expr sum) { return sum - static_cast<double>(count * x.zero_point()); });
+    const TensorId stored_sums = b_.Add(op::Reduce{op::Reduce::kSum, reduce.first_axis, reduce.end_axis}, {x.tensor});
+    if (b_.graph().is_sample) return WithCountAsInput(reduce, x, stored_sums, count);
+    const TensorId sums =
+        b_.Map(stored_sums, [&](Expr sum) { return sum - static_cast<double>(count * x.zero_point()); });
     return Requantized(
         sums, {x.scale() / (output_scale() * static_cast<float>(reduce.kind == op::Reduce::kMean ? count : 1))});
   }

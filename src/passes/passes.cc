@@ -1,5 +1,7 @@
 #include "src/passes/passes.h"
 
+#include "src/graph_builder/fold_memory.h"
+
 namespace hone {
 
 absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
@@ -27,6 +29,17 @@ absl::StatusOr<Graph> FuseKernels(Graph graph) {
 absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {
   HONE_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(imported, activations));
   return FuseKernels(std::move(canonical));
+}
+
+absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations) {
+  std::optional<FoldMemory> memory;
+  if (!imported.axes.empty()) memory.emplace();
+  return imported.Transformed([&](const SizedGraph& region) -> absl::StatusOr<SizedGraph> {
+    HONE_ASSIGN_OR_RETURN(SizedGraph canonical,
+                          region.Transformed([&](const Graph& sample) { return Canonicalize(sample, activations); }));
+    HONE_ASSIGN_OR_RETURN(canonical, passes::UnrollOpenImages(std::move(canonical)));
+    return canonical.Transformed(FuseKernels);
+  });
 }
 
 }  // namespace hone

@@ -1,7 +1,7 @@
 // The passes, in order. Between the importers and here, and after each pass, a graph prints with ToString.
 #pragma once
 
-#include "src/graph/graph.h"
+#include "src/graph/sized_model.h"
 
 namespace hone {
 
@@ -15,6 +15,9 @@ absl::StatusOr<Graph> FuseKernels(Graph graph);
 
 // Both, in that order.
 absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations);
+
+// The same for each size of a model's open axes.
+absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations);
 
 namespace passes {
 
@@ -30,6 +33,9 @@ absl::StatusOr<Graph> ChooseSignedness(const Graph& graph, DType activations);
 absl::StatusOr<Graph> FuseQuantized(const Graph& graph);
 // Sets the reasons in Origin for nodes that still pass float32 values to each other, and for products that are no task.
 void MarkSlowNodes(Graph& graph);
+
+// Rewrites the convolutions whose images have an open height or width.
+absl::StatusOr<SizedGraph> UnrollOpenImages(SizedGraph sized);
 
 // Folds pads, transposes at the edges, float clamps and residual adds into convolutions.
 absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);

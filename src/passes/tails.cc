@@ -63,6 +63,7 @@ const Node* LayerBehind(const Graph& graph, const Rewriter& rewriter, TensorId i
 std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const TensorType& sums, const Formula& formula,
                                  const TensorIds& inputs, const TensorType& result) {
   GraphBuilder& b = rewriter.builder();
+  op::Conv conv = *layer.As<op::Conv>();
   op::Tail tail = {formula};
   TensorIds operands;
   for (const TensorId input : layer.inputs) operands.push_back(rewriter.Translate(input));
@@ -70,10 +71,12 @@ std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const Te
     const std::optional<op::Tail::Input> read = AsTailInput(b.type(input), result);
     const std::optional<Shape> shape = read ? ShapeBeside(*read, sums.shape) : std::nullopt;
     if (!read || !shape) return std::nullopt;
+    // Under open axes, such a layer runs in pieces that may end anywhere among the pixels which share a value.
+    const bool is_cut_by_images = !conv.dense && conv.unrolled_axis == 0;
+    if (b.graph().is_sample && read->pixels > 1 && !is_cut_by_images) return std::nullopt;
     tail.inputs.push_back(*read);
     operands.push_back(b.Reshape(input, *shape));
   }
-  op::Conv conv = *layer.As<op::Conv>();
   conv.tail = tail;
   b.set_origin(layer.origin);
   return b.Add(conv, operands);

@@ -26,6 +26,7 @@ class NodeWriter {
   }
   Result operator()(const op::Pool& pool) { return WritePool(n_, pool); }
   Result operator()(const op::Resize& resize) { return WriteResize(n_, resize); }
+  Result operator()(const op::Unfolded&) { return Plain("Identity", {In(0)}); }
   Result operator()(const op::MatMul&) { return Plain("MatMul", {In(0), In(1)}); }
   Result operator()(const op::Reshape& reshape) { return Plain("Reshape", {In(0), writer_.Ints(reshape.shape)}); }
   Result operator()(const op::Transpose& transpose) {

@@ -6,6 +6,7 @@
 #include "src/quantize/advice.h"
 #include "src/quantize/labels.h"
 #include "src/quantize/onnx_export.h"
+#include "src/quantize/open_file.h"
 #include "src/quantize/prepare.h"
 
 namespace hone::quantize {
@@ -13,8 +14,9 @@ namespace {
 
 class Job {
  public:
-  Job(const Graph& graph, QuantizationPlan plan, const Options& options)
-      : graph_(graph), plan_(std::move(plan)), options_(options) {
+  // `graph` is the model at the sizes of the samples.
+  Job(const SizedModel& model, const Graph& graph, QuantizationPlan plan, const Options& options)
+      : model_(model), graph_(graph), plan_(std::move(plan)), options_(options) {
     for (const PlannedLayer& layer : plan_.layers) {
       layer_results_.push_back(layer.result);
       result_.layers.push_back({graph.origins[layer.node->origin], layer.integer, layer.node->As<op::Conv>()->dense});
@@ -24,19 +26,19 @@ class Job {
 
   absl::StatusOr<QuantizedModel> Run() {
     // Whatever can be refused is, before the samples are worked through.
-    HONE_RETURN_IF_ERROR(ExportOnnx(graph_, {}, {}).status());
+    HONE_RETURN_IF_ERROR(WriteFile({}, {}).status());
     HONE_RETURN_IF_ERROR(FindSamples());
     HONE_RETURN_IF_ERROR(FindLabels());
     HONE_RETURN_IF_ERROR(CompileFloatModel());
     HONE_ASSIGN_OR_RETURN(const Activations activations, ScaleActivations());
     const RoundedLayers layers = RoundLayers(activations);
-    HONE_ASSIGN_OR_RETURN(result_.file, ExportOnnx(graph_, activations, layers));
+    HONE_ASSIGN_OR_RETURN(result_.file, WriteFile(activations, layers));
     if (!test_ || !exact_) return std::move(result_);
 
     // From a file, so that the report is on what other runtimes will read.
     HONE_ASSIGN_OR_RETURN(const std::string with_layers, ExportOnnx(graph_, activations, layers, layer_results_));
     HONE_ASSIGN_OR_RETURN(const ImportedModel read_back, ImportModel(with_layers, ".", {}));
-    HONE_ASSIGN_OR_RETURN(Probe rounded, Probe::Compile(read_back.graph, {}, options_.threads));
+    HONE_ASSIGN_OR_RETURN(Probe rounded, Probe::Compile(read_back.graph(), {}, options_.threads));
     HONE_ASSIGN_OR_RETURN(result_.quality, MeasureQuality(graph_, layer_results_, *exact_, rounded, *test_, labels_,
                                                           Counting("comparing")));
     NoteOutputsThatAreNoNumbers(result_.quality.value_or(Quality()));
@@ -45,6 +47,14 @@ class Job {
   }
 
  private:
+  absl::StatusOr<std::string> WriteFile(const Activations& activations, const RoundedLayers& layers) const {
+    return WriteOpenFile(model_, [&](const Graph& sample) {
+      RoundedLayers own;
+      for (const auto& [node, weights] : layers) own[&sample.nodes[node - graph_.nodes.data()]] = weights;
+      return ExportOnnx(sample, activations, own);
+    });
+  }
+
   RoundedLayers RoundLayers(const Activations& activations) const {
     RoundedLayers layers;
     for (const auto& [node, result, integer] : plan_.layers) {
@@ -155,6 +165,7 @@ class Job {
     };
   }
 
+  const SizedModel& model_;
   const Graph& graph_;
   QuantizationPlan plan_;
   const Options& options_;
@@ -170,12 +181,16 @@ class Job {
 
 }  // namespace
 
-absl::StatusOr<QuantizedModel> Quantize(const Graph& imported, const Options& options) {
-  HONE_ASSIGN_OR_RETURN(const Graph graph, PrepareFloatGraph(imported));
+absl::StatusOr<QuantizedModel> Quantize(const SizedModel& imported, const Options& options) {
+  HONE_CHECK(imported.regions.size() == 1);
+  const auto prepare = [](const SizedGraph& region) { return region.Transformed(PrepareFloatGraph); };
+  HONE_ASSIGN_OR_RETURN(const SizedModel model, imported.Transformed(prepare));
+  const std::optional<std::filesystem::path>& samples = options.data ? options.data : options.test_data;
+  const Graph graph = model.regions[0].At(samples ? Samples::SizesIn(*samples, model) : model.UsualSizes());
   HONE_ASSIGN_OR_RETURN(QuantizationPlan plan, options.method == Method::kDynamic
                                                    ? PlanDynamicQuantization(graph, options.keep_float)
                                                    : PlanQuantization(graph, options.keep_float));
-  return Job(graph, std::move(plan), options).Run();
+  return Job(model, graph, std::move(plan), options).Run();
 }
 
 }  // namespace hone::quantize

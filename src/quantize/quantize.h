@@ -1,6 +1,7 @@
 // From a float model and samples to a QDQ ONNX file, and a report on it.
 #pragma once
 
+#include "src/graph/sized_model.h"
 #include "src/quantize/quality.h"
 #include "src/quantize/scales.h"
 
@@ -42,6 +43,7 @@ struct QuantizedModel {
   std::vector<std::string> notices;
 };
 
-absl::StatusOr<QuantizedModel> Quantize(const Graph& imported, const Options& options);
+// Open axes stay open in the file. Fails with kOutOfRange if that cannot be. REQUIRES: the model has one region.
+absl::StatusOr<QuantizedModel> Quantize(const SizedModel& imported, const Options& options);
 
 }  // namespace hone::quantize

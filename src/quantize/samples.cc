@@ -27,7 +27,35 @@ std::optional<int64_t> SamplesIn(Shape stack, Shape sample) {
   return leading > 2 ? std::nullopt : std::optional(Product(stack, 0, leading));
 }
 
+auto FindStream(const std::vector<ArrayStream>& streams, const std::string& input, size_t index, size_t inputs) {
+  if (streams.size() == 1 && inputs == 1) return streams.begin();
+  const auto by_name = std::ranges::find(streams, input, &ArrayStream::name);
+  return by_name != streams.end() ? by_name
+                                  : std::ranges::find(streams, absl::StrCat("arr_", index), &ArrayStream::name);
+}
+
 }  // namespace
+
+// What is wrong with the files is left for Find to say.
+IntList Samples::SizesIn(const fs::path& path, const SizedModel& model) {
+  IntList sizes = model.UsualSizes();
+  Samples listed;
+  if (sizes.empty() || !listed.ListFiles(path).ok() || listed.files_.empty() || !IsArrayFile(listed.files_[0]))
+    return sizes;
+  const std::vector<ArrayStream> streams = ArrayStream::OpenAll(listed.files_[0]).value_or(std::vector<ArrayStream>());
+  for (size_t input = 0; input < model.input_axes.size(); ++input) {
+    const auto stream = FindStream(streams, model.graph().inputs[input].name, input, model.input_axes.size());
+    if (stream == streams.end()) continue;
+    const Shape& stack = stream->shape();
+    const IntList& axes = model.input_axes[input];
+    for (size_t from_end = 1; from_end < axes.size() && from_end <= stack.size(); ++from_end) {
+      const int64_t axis = axes[axes.size() - from_end];
+      const int64_t size = stack[stack.size() - from_end];
+      if (axis >= 0 && model.axes[axis].Allows(size)) sizes[axis] = size;
+    }
+  }
+  return sizes;
+}
 
 void Samples::DescribeInputs(const Graph& model) {
   const auto first_size = [&](const Port& port) {
@@ -96,9 +124,7 @@ absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
   OpenFile file;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Input& input = inputs_[i];
-    auto stream = std::ranges::find(streams, input.name, &ArrayStream::name);
-    if (stream == streams.end()) stream = std::ranges::find(streams, absl::StrCat("arr_", i), &ArrayStream::name);
-    if (streams.size() == 1 && inputs_.size() == 1) stream = streams.begin();
+    const auto stream = FindStream(streams, input.name, i, inputs_.size());
     if (stream == streams.end()) {
       return Invalid("it has no array for input '", input.name,
                      "'. Write an .npz file with numpy.savez, whose arrays are named or ordered as the inputs: '",

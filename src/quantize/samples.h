@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "src/graph/graph.h"
+#include "src/graph/sized_model.h"
 #include "src/quantize/array_stream.h"
 #include "src/quantize/images.h"
 
@@ -29,6 +29,9 @@ class Samples {
  public:
   // An .npy or .npz file, a picture, or a folder of those at any depth, which are taken in the order of their paths.
   static absl::StatusOr<Samples> Find(const std::filesystem::path& path, const Graph& model, SampleOptions options);
+  // For each open axis but the batch, the size that the first file of arrays gives it, if it allows that. Else its
+  // usual one.
+  static IntList SizesIn(const std::filesystem::path& path, const SizedModel& model);
 
   int64_t count() const { return count_; }
   int64_t batch_size() const { return batch_size_; }

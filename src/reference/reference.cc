@@ -86,6 +86,7 @@ class Interpreter {
 
 absl::StatusOr<std::vector<Array>> Evaluate(const Op& op, const std::vector<Array>& inputs) {
   if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd>(op)) return Unsupported(Name(op), " cannot be evaluated alone");
+  if (IsOneOf<op::Unfolded>(op)) return inputs;
   std::vector<TensorType> input_types;
   input_types.reserve(inputs.size());
   for (const Array& input : inputs) input_types.push_back(input.type());

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "src/runtime/numbers.h"
 #include "src/runtime/pool.h"
 
 namespace hone::runtime {
@@ -10,28 +11,46 @@ namespace hone::runtime {
 // Every generated function. It does units [begin, end) of its work; calls with separate scratch may run at once.
 using Kernel = void (*)(void* const* operands, void* scratch, int64_t begin, int64_t end);
 
+// One more may hold the sizes.
 inline constexpr int kMaxOperands = 16;
 
 // Tables hold offsets, not pointers, so that loading a library relocates next to nothing.
 struct Operand {
-  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput, kState };
+  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput, kState, kSizes };
   Space space;
   int32_t port;
-  int64_t offset;
-  int64_t step;  // What each turn of a loop adds to it.
+  Number offset;
+  Number step;         // What each turn of a loop adds to it.
+  int64_t item_bytes;  // What each item adds.
 };
 
 struct Call {
   int32_t kernel;
   int32_t first_operand;
   int32_t operand_count;
-  int32_t parts;  // How many threads share the units.
-  int64_t units;
-  int64_t scratch_offset;  // In the workspace.
-  int64_t scratch_bytes;   // For each part.
   // The calls from this one up to `loop_end` are made `turns` times over. Outside loops, that is itself once.
   int32_t loop_end;
-  int32_t turns;
+  Number turns;
+  // The kernel does so many pieces, one after the other, from an item on; see task/pieces.h. Without open axes, one.
+  Number pieces;
+  Number first_item;
+  int64_t piece_items;
+  Number units;           // Of one piece.
+  Number parts;           // How many threads share the units of all pieces.
+  Number scratch_offset;  // In the workspace.
+  int64_t scratch_bytes;  // For each part.
+};
+
+// The calls for one region of sizes. It has a stretch of each of its variant's tables.
+struct Routine {
+  int64_t least[kMaxAxes];
+  int64_t most[kMaxAxes];
+  int64_t first_step;
+  int64_t step_count;
+  int64_t first_call;
+  int64_t call_end;
+  int64_t first_extent;
+  Number workspace_bytes;
 };
 
 struct Variant {
@@ -39,17 +58,22 @@ struct Variant {
   const char* isa;
   int64_t features;
   const Kernel* kernels;
+  const Routine* routines;
+  const Step* steps;
   const Call* calls;
-  int64_t call_count;
   const Operand* operands;
+  const Number* extents;  // The shapes of the inputs, then of the outputs.
 };
 
 struct Model {
   const Variant* variants;  // Best first.
   int64_t variant_count;
+  int64_t routine_count;  // In each.
+  int64_t axis_count;
   const char* constants;
   const char* first_state;
   int64_t state_bytes;
+  const int64_t* port_starts;  // Where each port's shape starts among a routine's extents, and where the last ends.
 };
 
 // All that a library remembers between calls. It starts as zeros.
@@ -59,7 +83,7 @@ struct Dispatch {
 };
 
 // The values that NAME_run returns.
-enum Result : uint8_t { kOk = 0, kUnsupportedCpu = 1, kBadArgument = 2, kNeedsState = 3 };
+enum Result : uint8_t { kOk = 0, kUnsupportedCpu = 1, kBadArgument = 2, kNeedsState = 3, kBadSize = 4 };
 
 extern "C" {
 
@@ -76,9 +100,19 @@ const char* hone_variant_isa(const Variant* variant);
 
 void hone_reset_state(const Model* model, char* state);
 
-// Makes calls [first, end) of the variant, or up to its last. Those in a loop are made for each of its turns.
-int hone_run(const Model* model, const Variant* variant, const void* const* inputs, void* const* outputs,
-             char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first, int64_t end);
+// Null unless 0 <= index < count.
+const char* hone_table_row(const char* table, int64_t row_bytes, int count, int index);
+
+// In these, `sizes` may be null if the model has no open axes.
+
+// Enough for any variant. 0 if the sizes are out of range.
+int64_t hone_workspace_bytes(const Model* model, const int64_t* sizes);
+// Of one of the `count` ports from `first` on.
+int hone_port_shape(const Model* model, int first, int count, int index, const int64_t* sizes, int64_t* shape);
+// Makes those of the variant's calls [first, end) that are for these sizes. Those in a loop are made for each turn.
+int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
+             void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first,
+             int64_t end);
 }
 
 }  // namespace hone::runtime

@@ -47,6 +47,9 @@ class Plan {
   virtual bool WritesOnce() const = 0;
   // Bytes by which its packed weights exceed the layer's own, alignment aside.
   virtual int64_t ExtraWeightBytes(const Task&) const { return 0; }
+  // Plans whose layouts are equal pack a layer's weights to the same bytes, whatever the size of its images. Nothing if
+  // the family does not say.
+  virtual std::optional<IntList> WeightLayout() const { return std::nullopt; }
   // Multiplies that it makes, over those of the direct sum.
   virtual double MultiplyShare(const Task&) const { return 1; }
 

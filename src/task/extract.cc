@@ -2,7 +2,53 @@
 
 #include <map>
 
+#include "src/task/pieces.h"
+
 namespace hone {
+namespace {
+
+class TaskCollector {
+ public:
+  void AddRegion(const SizedGraph& sized, const RegionWork& work) {
+    const Graph& graph = sized.graph();
+    const std::vector<int64_t> turns = CountTurns(graph);
+    for (size_t number = 0; number < graph.nodes.size(); ++number) {
+      const Node& node = graph.nodes[number];
+      const std::optional<Layer> layer = LayerOf(graph, node);
+      if (!layer) {
+        ++position_;
+        continue;
+      }
+      const ValueClass values = ValuesOf(*layer);
+      for (const Piece& piece : work.at(&node).pieces) {
+        if (piece.is_tuned) AddUses(piece.task, values, graph.origins[node.origin].name, turns[number]);
+      }
+    }
+  }
+
+  std::vector<TaskUses> Take() { return std::move(tasks_); }
+
+ private:
+  void AddUses(const Task& task, const ValueClass& values, const std::string& layer, int64_t turns) {
+    const auto [entry, added] = index_of_.emplace(Key(task), tasks_.size());
+    if (added) tasks_.push_back({task, entry->first});
+    const size_t index = entry->second;
+    TaskUses& uses = tasks_[index];
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      uses.layers.push_back(layer);
+      uses.positions.push_back(position_++);
+    }
+    const int64_t alike = ++uses_with_values_[{index, values}];
+    if (alike > uses_with_values_[{index, uses.values}]) uses.values = values;
+  }
+
+  std::vector<TaskUses> tasks_;
+  std::map<std::string, size_t> index_of_;
+  std::map<std::pair<size_t, ValueClass>, int64_t> uses_with_values_;
+  int position_ = 0;  // Each use takes one, and so does each other node.
+};
+
+}  // namespace
 
 std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
   if (const auto* products = node.As<op::Products>())
@@ -15,31 +61,11 @@ std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
   return Layer{*conv, graph.types(node.inputs), *weights, *bias};
 }
 
-std::vector<TaskUses> ExtractTasks(const Graph& graph) {
-  std::vector<TaskUses> tasks;
-  std::map<std::string, size_t> index_of;
-  std::map<std::pair<size_t, ValueClass>, int64_t> uses_with_values;
-  const std::vector<int64_t> turns = CountTurns(graph);
-  int later_turns = 0;  // Of the tasks so far. Each takes a position of its own.
-  for (int number = 0; number < std::ssize(graph.nodes); ++number) {
-    const Node& node = graph.nodes[number];
-    const std::optional<Layer> layer = LayerOf(graph, node);
-    if (!layer) continue;
-    const Task task = TaskOf(*layer);
-    const auto [entry, added] = index_of.emplace(Key(task), tasks.size());
-    if (added) tasks.push_back({task, entry->first});
-    const size_t index = entry->second;
-    TaskUses& uses = tasks[index];
-    for (int64_t turn = 0; turn < turns[number]; ++turn) {
-      if (turn > 0) ++later_turns;
-      uses.layers.push_back(graph.origins[node.origin].name);
-      uses.positions.push_back(number + later_turns);
-    }
-    const ValueClass values = ValuesOf(*layer);
-    const int64_t alike = ++uses_with_values[{index, values}];
-    if (alike > uses_with_values[{index, uses.values}]) uses.values = values;
-  }
-  return tasks;
+absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<RegionWork> work, CutIntoPieces(optimized));
+  TaskCollector collector;
+  for (size_t region = 0; region < work.size(); ++region) collector.AddRegion(optimized.regions[region], work[region]);
+  return collector.Take();
 }
 
 }  // namespace hone

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/graph/graph.h"
+#include "src/graph/sized_model.h"
 #include "src/task/value_class.h"
 
 namespace hone {
@@ -22,7 +22,7 @@ struct TaskUses {
   int64_t count() const { return std::ssize(layers); }
 };
 
-// The distinct tasks, in order of first use.
-std::vector<TaskUses> ExtractTasks(const Graph& graph);
+// The distinct tasks that are tuned, in order of first use. Under open axes, each such piece of a layer is a use.
+absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized);
 
 }  // namespace hone

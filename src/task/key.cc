@@ -1,5 +1,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "src/base/text.h"
@@ -38,6 +39,10 @@ void ParsePart(absl::string_view part, Task& task) {
   if (part == "wzp") return task.set_weight_zero_point(true);
   if (part == "round8") return task.set_rounds_input(true);
   if (absl::ConsumePrefix(&part, "add-")) return task.set_residual_type(ParseType(part));
+  if (absl::ConsumePrefix(&part, "as")) {
+    const Shape images = task.op() == Task::DENSE ? Shape{1, 1, Numbers(part, 1)[0]} : Numbers(part, 3);
+    return task.mutable_packed_as()->Add(images.begin(), images.end());
+  }
   if (const size_t dash = part.find('-'); dash != absl::string_view::npos) {
     task.set_input_type(ParseType(part.substr(0, dash)));
     return task.set_output_type(ParseType(part.substr(dash + 1)));
@@ -82,6 +87,10 @@ std::string Key(const Task& task) {
   if (task.residual_type() != Task::NONE) absl::StrAppend(&key, "/add-", TypeName(task.residual_type()));
   if (task.input_layout() == Task::NCHW) key += "/from-nchw";
   if (task.output_layout() == Task::NCHW) key += "/to-nchw";
+  if (SharesWeights(task)) {
+    const auto first = task.packed_as().begin() + (task.op() == Task::DENSE ? task.packed_as_size() - 1 : 0);
+    absl::StrAppend(&key, "/as", absl::StrJoin(first, task.packed_as().end(), "x"));
+  }
   return key;
 }
 

@@ -54,6 +54,10 @@ bool BlocksFit(const Task& task) {
 absl::Status Validate(const Task& task) {
   if (IsProducts(task)) return ValidateProducts(task);
   if (task.keys() != 0) return Invalid("only attention has keys");
+  if (SharesWeights(task)) {
+    if (task.packed_as_size() != 3) return Invalid("the size that its weights are packed for needs three numbers");
+    HONE_RETURN_IF_ERROR(Validate(WeightsOwner(task)));
+  }
   const auto is_byte = [](Task::Type type) { return type == Task::U8 || type == Task::S8; };
   const bool residual_fits =
       task.residual_type() == Task::NONE || (is_byte(task.residual_type()) && is_byte(task.output_type()));
@@ -85,6 +89,15 @@ int64_t Macs(const Task& task) {
     return OutputPixels(task) * task.keys() * (task.input_channels() + task.output_channels());
   return task.batch() * OutputHeight(task) * OutputWidth(task) * task.output_channels() * task.height().kernel() *
          task.width().kernel() * (task.input_channels() / task.groups());
+}
+
+Task WithImages(Task task, const Shape& sizes) {
+  HONE_CHECK(sizes.size() == 3);
+  task.set_batch(sizes[0]);
+  task.mutable_height()->set_size(sizes[1]);
+  task.mutable_width()->set_size(sizes[2]);
+  task.clear_packed_as();
+  return task;
 }
 
 DType ToDType(Task::Type type) {

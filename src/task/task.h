@@ -31,6 +31,16 @@ inline bool IsProducts(const Task& task) { return task.op() == Task::MATMUL || t
 inline bool IsBlocked(const Task& task) { return task.weight_bits() != 0; }
 inline bool HasFloatWeights(const Task& task) { return IsFloat(task) && !IsBlocked(task) && !IsProducts(task); }
 
+// The same layer on another batch, height and width, with weights of its own.
+Task WithImages(Task task, const Shape& sizes);
+inline Shape ImagesOf(const Task& task) { return {task.batch(), task.height().size(), task.width().size()}; }
+inline bool SharesWeights(const Task& task) { return !task.packed_as().empty(); }
+inline Task WithOwnWeights(const Task& task) { return WithImages(task, ImagesOf(task)); }
+// REQUIRES: it shares its weights.
+inline Task WeightsOwner(const Task& task) {
+  return WithImages(task, {task.packed_as().begin(), task.packed_as().end()});
+}
+
 DType ToDType(Task::Type type);
 Task::Type ToTaskType(DType dtype);
 Task::Axis ToAxis(int64_t size, const WindowAxis& window);

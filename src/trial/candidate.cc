@@ -43,8 +43,9 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
   auto candidate = std::make_shared<Candidate>();
   HONE_ASSIGN_OR_RETURN(candidate->input_, fixture->InputIn(input));
   HONE_ASSIGN_OR_RETURN(candidate->kernel_, LoadedKernel::Compile(code, target));
-  candidate->units_ = code.units;
-  candidate->parts_ = static_cast<int>(std::min<int64_t>(UsefulThreads(spec.task(), options.threads), code.units));
+  candidate->units_ = code.units.known_value();
+  candidate->parts_ =
+      static_cast<int>(std::min<int64_t>(UsefulThreads(spec.task(), options.threads), candidate->units_));
   candidate->pool_ = options.pool;
   HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes));
 

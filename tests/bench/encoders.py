@@ -29,7 +29,8 @@ def float_model(name: str, folder: Path) -> Path:
     network = name.rpartition("_")[0]
     path = folder / f"float_{network}.onnx"
     if not path.with_suffix(".npz").exists():
-        subprocess.run([TORCH, Path(__file__).with_name("export_encoders.py"), network, path], check=True)
+        # -E keeps out PYTHONPATH, which holds packages for another version of Python.
+        subprocess.run([TORCH, "-E", Path(__file__).with_name("export_encoders.py"), network, path], check=True)
     return path
 
 

@@ -67,9 +67,9 @@ void TryModel(const std::string& bytes) {
       tunable.ok()) {
     for (const TaskUses& uses : tunable->tasks) RequireOk(ParseKey(uses.key).status(), "a model's tasks are valid");
   }
-  if (!IsSmall(model->graph) || !CheckAllSupported(model->graph).ok()) return;
-  if (PlanBuild(model->graph, ScheduleBook(), {.targets = {target}}).ok())
-    RunReference(model->graph, bytes, target.activations());
+  if (!IsSmall(model->graph()) || !CheckAllSupported(model->graph()).ok()) return;
+  if (PlanBuild(model->graph(), ScheduleBook(), {.targets = {target}}).ok())
+    RunReference(model->graph(), bytes, target.activations());
 }
 
 }  // namespace hone::fuzz

@@ -23,6 +23,10 @@ class EachCpuTest : public testing::TestWithParam<const char*> {
   // this process.
   absl::StatusOr<std::vector<Array>> BuildAndRun(const Graph& graph, const std::vector<Array>& inputs,
                                                  const ScheduleBook& book = ScheduleBook(), int threads = 1) const;
+  // The same for several sets of inputs, which give the sizes of open axes.
+  using Arrays = std::vector<Array>;
+  absl::StatusOr<std::vector<Arrays>> BuildAndRunEach(const SizedModel& model, const std::vector<Arrays>& inputs,
+                                                      const ScheduleBook& book, int threads) const;
 
   Target target_;
   std::string runner_;

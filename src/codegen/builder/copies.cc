@@ -39,53 +39,80 @@ void Unweave(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns
 }
 
 // Zipping the upper half of the rows with the lower half, log2(side) times over, transposes a square.
-void TransposeSquares(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
-  const int64_t side = PowerOfTwoUpTo(std::min({rows, columns, 16 / SizeOf(from.dtype), int64_t{8}}));
-  v.ForOverlappingTiles(columns, side, [&](Index column, int64_t) {
-    v.ForOverlappingTiles(rows, side, [&](Index row, int64_t) {
-      Vecs square;
-      const Pointer corner = At(from, row, column);
-      for (int64_t i = 0; i < side; ++i)
-        square.push_back(v.Load(corner + i * from.stride * SizeOf(from.dtype), from.dtype, side));
-      for (int64_t round = 1; round < side; round *= 2) {
-        Vecs zipped;
-        for (int64_t i = 0; i < side / 2; ++i)
-          std::ranges::copy(v.Interleave({square[i], square[i + side / 2]}), std::back_inserter(zipped));
-        square = zipped;
-      }
-      const Pointer target = At(to, column, row);
-      for (int64_t i = 0; i < side; ++i)
-        v.Store(target + i * to.stride * SizeOf(to.dtype), v.ToOperand(square[i], to.dtype));
-    });
-  });
+void TransposeSquare(VectorBuilder& v, const Matrix& from, Index row, Index column, int64_t side, const Matrix& to) {
+  Vecs square;
+  const Pointer corner = At(from, row, column);
+  for (int64_t i = 0; i < side; ++i)
+    square.push_back(v.Load(corner + from.stride * (i * SizeOf(from.dtype)), from.dtype, side));
+  for (int64_t round = 1; round < side; round *= 2) {
+    Vecs zipped;
+    for (int64_t i = 0; i < side / 2; ++i)
+      std::ranges::copy(v.Interleave({square[i], square[i + side / 2]}), std::back_inserter(zipped));
+    square = zipped;
+  }
+  const Pointer target = At(to, column, row);
+  for (int64_t i = 0; i < side; ++i)
+    v.Store(target + to.stride * (i * SizeOf(to.dtype)), v.ToOperand(square[i], to.dtype));
 }
+
+// The widest tile that is worth having for so many elements.
+int64_t TileFor(Index count, int64_t widest) {
+  return PowerOfTwoUpTo(count.known() ? std::min(count.constant, widest) : widest);
+}
+
+void TransposeSquares(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
+  const int64_t side = TileFor(rows, TileFor(columns, std::min<int64_t>(16 / SizeOf(from.dtype), 8)));
+  // The last square is moved back over its neighbour.
+  const auto for_each_start = [&](Index extent, const std::function<void(Index)>& body) {
+    if (extent.known()) return v.ForOverlappingTiles(extent, side, [&](Index start, int64_t) { body(start); });
+    v.For(CeilDiv(extent, side), [&](Index i) { body(Min(i * side, extent - side)); });
+  };
+  const auto by_squares = [&] {
+    for_each_start(columns, [&](Index column) {
+      for_each_start(rows, [&](Index row) { TransposeSquare(v, from, row, column, side, to); });
+    });
+  };
+  const auto by_elements = [&] {
+    v.For(columns,
+          [&](Index column) { v.For(rows, [&](Index row) { TransposeSquare(v, from, row, column, 1, to); }); });
+  };
+  v.If(Either(Less(rows, side), Less(columns, side)), by_elements, by_squares);
+}
+
+bool Is(Index index, int64_t value) { return index.known() && index.constant == value; }
+bool IsNone(Index count) { return count.known() && count.constant <= 0; }
 
 }  // namespace
 
-void EmitCopy(VectorBuilder& v, Pointer from, DType from_type, int64_t count, Pointer to, DType to_type) {
-  if (count <= 0) return;
-  v.ForOverlappingTiles(
-      count, PowerOfTwoUpTo(std::min(count, v.vector_bytes() / SizeOf(to_type))), [&](Index i, int64_t lanes) {
-        v.Store(to + i * SizeOf(to_type),
-                v.ToOperand(v.Load(from + i * SizeOf(from_type), Movable(from_type), lanes), Movable(to_type)));
-      });
+void EmitCopy(VectorBuilder& v, Pointer from, DType from_type, Index count, Pointer to, DType to_type) {
+  if (IsNone(count)) return;
+  v.ForOverlappingTiles(count, TileFor(count, v.vector_bytes() / SizeOf(to_type)), [&](Index i, int64_t lanes) {
+    v.Store(to + i * SizeOf(to_type),
+            v.ToOperand(v.Load(from + i * SizeOf(from_type), Movable(from_type), lanes), Movable(to_type)));
+  });
 }
 
-void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, int64_t bytes) {
-  if (bytes <= 0) return;
-  const int64_t width = PowerOfTwoUpTo(std::min(bytes, v.vector_bytes()));
+void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, Index bytes) {
+  if (IsNone(bytes)) return;
+  const int64_t width = TileFor(bytes, v.vector_bytes());
   const Vec filling = v.LoadRepeated(pattern, DType::kUInt8, std::min(period, width), width);
-  v.ForOverlappingTiles(bytes, width, [&](Index i, int64_t) { v.Store(to + i, filling); });
+  if (bytes.known()) return v.ForOverlappingTiles(bytes, width, [&](Index i, int64_t) { v.Store(to + i, filling); });
+  v.ForTiles(bytes / period, width / period,
+             [&](Index i, int64_t periods) { v.Store(to + i * period, v.Resize(filling, periods * period)); });
 }
 
-void EmitTranspose(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
-  if (rows <= 0 || columns <= 0) return;
+void EmitTranspose(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
+  if (IsNone(rows) || IsNone(columns)) return;
   const Matrix source = {from.start, Movable(from.dtype), from.stride};
   const Matrix target = {to.start, Movable(to.dtype), to.stride};
-  if (rows == 1 && to.stride == 1) return EmitCopy(v, from.start, from.dtype, columns, to.start, to.dtype);
-  if (columns == 1 && from.stride == 1) return EmitCopy(v, from.start, from.dtype, rows, to.start, to.dtype);
-  if (rows <= kFew && to.stride == rows) return Weave(v, source, rows, columns, target);
-  if (columns <= kFew && from.stride == columns) return Unweave(v, source, rows, columns, target);
+  if (Is(rows, 1) && Is(to.stride, 1)) return EmitCopy(v, from.start, from.dtype, columns, to.start, to.dtype);
+  if (Is(columns, 1) && Is(from.stride, 1)) return EmitCopy(v, from.start, from.dtype, rows, to.start, to.dtype);
+  if (rows.known() && columns.known()) {
+    const int64_t height = rows.constant;
+    const int64_t width = columns.constant;
+    if (height <= kFew && Is(to.stride, height)) return Weave(v, source, height, width, target);
+    if (width <= kFew && Is(from.stride, width)) return Unweave(v, source, height, width, target);
+  }
   TransposeSquares(v, source, rows, columns, target);
 }
 

@@ -9,15 +9,15 @@ namespace hone {
 struct Matrix {
   Pointer start;
   DType dtype;
-  int64_t stride = 0;
+  Index stride;
 };
 
-void EmitCopy(VectorBuilder& v, Pointer from, DType from_type, int64_t count, Pointer to, DType to_type);
+void EmitCopy(VectorBuilder& v, Pointer from, DType from_type, Index count, Pointer to, DType to_type);
 
 // Writes `bytes` bytes with the `period` bytes at `pattern`, over and over. The period is a power of two up to 8.
-void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, int64_t bytes);
+void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, Index bytes);
 
 // to[c][r] = from[r][c]. A `from.stride` of 0 repeats one row.
-void EmitTranspose(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to);
+void EmitTranspose(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to);
 
 }  // namespace hone

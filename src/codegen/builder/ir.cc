@@ -36,19 +36,25 @@ Index operator+(Index a, Index b) {
 
 Index operator-(Index a, Index b) { return a + b * -1; }
 
-Index operator*(Index a, int64_t factor) {
+Index operator*(Index a, Index b) {
+  if (!b.known() && a.known()) std::swap(a, b);
+  if (!b.known()) return {a.ir, a.ir->CreateNSWMul(ToLlvm(*a.ir, a), ToLlvm(*a.ir, b))};
+  const int64_t factor = b.constant;
   if (a.known() || factor == 0) return a.constant * factor;
   return {a.ir, factor == 1 ? a.variable : a.ir->CreateNSWMul(a.variable, a.ir->getInt64(factor)), a.constant * factor};
 }
 
-Index operator/(Index a, int64_t divisor) {
-  if (a.known()) return a.constant / divisor;
-  return divisor == 1 ? a : Index(a.ir, a.ir->CreateUDiv(ToLlvm(*a.ir, a), a.ir->getInt64(divisor)));
+Index operator/(Index a, Index divisor) {
+  if (divisor.known() && a.known()) return a.constant / divisor.constant;
+  if (divisor.known() && divisor.constant == 1) return a;
+  llvm::IRBuilderBase& ir = BuilderOf(a, divisor);
+  return {&ir, ir.CreateUDiv(ToLlvm(ir, a), ToLlvm(ir, divisor))};
 }
 
-Index operator%(Index a, int64_t divisor) {
-  if (a.known() || divisor == 1) return a.constant % divisor;
-  return {a.ir, a.ir->CreateURem(ToLlvm(*a.ir, a), a.ir->getInt64(divisor))};
+Index operator%(Index a, Index divisor) {
+  if (divisor.known() && (a.known() || divisor.constant == 1)) return a.constant % divisor.constant;
+  llvm::IRBuilderBase& ir = BuilderOf(a, divisor);
+  return {&ir, ir.CreateURem(ToLlvm(ir, a), ToLlvm(ir, divisor))};
 }
 
 Index Min(Index a, Index b) { return Select(Less(a, b), a, b); }
@@ -138,16 +144,39 @@ void ControlFlow::For(Index begin, Index end, const std::function<void(Index)>& 
   });
 }
 
-void ControlFlow::ForTiles(int64_t total, int64_t tile, const std::function<void(Index, int64_t)>& body) {
-  For(total / tile, [&](Index i) { body(i * tile, tile); });
-  if (total % tile > 0) body(total - total % tile, total % tile);
+void ControlFlow::ForTiles(Index total, int64_t tile, const TileBody& body) {
+  if (total.known()) return ForTilesAndRest(total, tile, body);
+  constexpr int64_t kShrinking = 4;
+  Index done = 0;
+  for (int64_t size = tile; size > 0; size = size == 1 ? 0 : std::max<int64_t>(size / kShrinking, 1)) {
+    const Index count = (total - done) / size;
+    For(count, [&](Index i) { body(done + i * size, size); });
+    done = done + count * size;
+  }
 }
 
-void ControlFlow::ForOverlappingTiles(int64_t total, int64_t tile, const std::function<void(Index, int64_t)>& body) {
-  if (total <= 0) return;
-  tile = std::min(tile, total);
+void ControlFlow::ForTilesAndRest(Index total, int64_t tile, const TileBody& body) {
   For(total / tile, [&](Index i) { body(i * tile, tile); });
-  if (total % tile > 0) body(total - tile, tile);
+  const Index rest = total % tile;
+  if (rest.known()) {
+    if (rest.constant > 0) body(total - rest, rest.constant);
+    return;
+  }
+  for (int64_t size = 1; size < tile; ++size) If(Equal(rest, size), [&] { body(total - size, size); });
+}
+
+void ControlFlow::ForOverlappingTiles(Index total, int64_t tile, const TileBody& body) {
+  if (!total.known()) return ForTiles(total, tile, body);
+  const int64_t length = total.constant;
+  if (length <= 0) return;
+  tile = std::min(tile, length);
+  For(length / tile, [&](Index i) { body(i * tile, tile); });
+  if (length % tile > 0) body(length - tile, tile);
+}
+
+Index ControlFlow::At(const Size& size) const {
+  HONE_CHECK(size.known() || std::ssize(open_sizes_) == kMaxOpenAxes);
+  return size.At(open_sizes_);
 }
 
 void ControlFlow::If(Condition condition, const std::function<void()>& then, const std::function<void()>& otherwise) {

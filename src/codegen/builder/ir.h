@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "src/graph/tensor_type.h"
+#include "src/graph/size.h"
 
 namespace llvm {
 class IRBuilderBase;
@@ -34,10 +34,12 @@ struct Index {
 
 Index operator+(Index a, Index b);
 Index operator-(Index a, Index b);
-Index operator*(Index a, int64_t factor);
-// For dividends that are not negative.
-Index operator/(Index a, int64_t divisor);
-Index operator%(Index a, int64_t divisor);
+Index operator*(Index a, Index b);
+// For dividends that are not negative, and positive divisors.
+Index operator/(Index a, Index divisor);
+Index operator%(Index a, Index divisor);
+inline Index CeilDiv(Index a, Index divisor) { return (a + (divisor - 1)) / divisor; }
+inline Index RoundUp(Index a, Index multiple) { return CeilDiv(a, multiple) * multiple; }
 Index Min(Index a, Index b);
 Index Max(Index a, Index b);
 
@@ -88,18 +90,28 @@ class ControlFlow {
   // Values pass from one turn to the next in registers. Gives those after the last turn.
   Vecs ForCarrying(Index begin, Index end, const Vecs& initial, const std::function<Vecs(Index, Vecs)>& body);
 
-  // Covers [0, total) with whole tiles in a loop, then one smaller tile.
-  void ForTiles(int64_t total, int64_t tile, const std::function<void(Index start, int64_t size)>& body);
-  // Covers [0, total) with tiles of one size, the last moved back over its neighbour.
-  void ForOverlappingTiles(int64_t total, int64_t tile, const std::function<void(Index start, int64_t size)>& body);
+  using TileBody = std::function<void(Index start, int64_t size)>;
+  // Covers [0, total) with whole tiles in a loop, then one smaller tile. Where the total is not known, the rest is
+  // covered by loops of ever smaller tiles.
+  void ForTiles(Index total, int64_t tile, const TileBody& body);
+  // The same with at most one smaller tile in either case, which takes code for each size that it may have.
+  void ForTilesAndRest(Index total, int64_t tile, const TileBody& body);
+  // Covers [0, total) with tiles of one size, the last moved back over its neighbour. Where the total is not known,
+  // it is ForTiles.
+  void ForOverlappingTiles(Index total, int64_t tile, const TileBody& body);
 
   void If(Condition condition, const std::function<void()>& then, const std::function<void()>& otherwise = nullptr);
+
+  // Its value when the kernel runs. REQUIRES: it is known, or the sizes of the open axes have been set.
+  Index At(const Size& size) const;
+  void set_open_sizes(std::vector<Index> sizes) { open_sizes_ = std::move(sizes); }
 
  protected:
   llvm::IRBuilderBase& ir() const { return ir_; }
 
  private:
   llvm::IRBuilderBase& ir_;
+  std::vector<Index> open_sizes_;
 };
 
 }  // namespace hone

@@ -17,12 +17,12 @@ TapRange TapsInside(const WindowAxis& window, Index start, int64_t size);
 class LoopNest {
  public:
   struct Axis {
-    int64_t size = 1;
-    Shape strides;  // For each operand, in elements.
+    Size size = 1;
+    SizeList strides;  // For each operand, in elements.
   };
 
   // Drops axes of size 1, and joins neighbours that all operands step through as one.
-  LoopNest(const Shape& shape, const std::vector<Shape>& strides);
+  LoopNest(const SizeList& shape, const std::vector<SizeList>& strides);
 
   // These remove an axis from the nest, for the body to handle.
   Axis TakeInnermost();
@@ -31,12 +31,12 @@ class LoopNest {
   std::optional<Axis> TakeContiguousIn(size_t operand);
 
   // Threads share the outermost axis.
-  int64_t units() const { return axes_.empty() ? 1 : axes_.front().size; }
+  UnitCount units() const { return {axes_.empty() ? 1 : axes_.front().size}; }
   // `body` gets each operand's offset in elements.
   using Body = std::function<void(const std::vector<Index>&)>;
   void Emit(VectorBuilder& v, Index begin, Index end, const Body& body) const;
   // The same offsets for one turn of the whole nest, counted from 0.
-  std::vector<Index> OffsetsAt(Index turn) const;
+  std::vector<Index> OffsetsAt(const VectorBuilder& v, Index turn) const;
 
  private:
   void EmitFrom(VectorBuilder& v, size_t axis, Index begin, Index end, const std::vector<Index>& offsets,

@@ -87,7 +87,7 @@ llvm::Function* Module::AddKernel(const std::string& name, const Target& target,
   ir.SetInsertPoint(llvm::BasicBlock::Create(*context_, "", function));
 
   KernelArguments arguments = {.scratch = {&ir, function->getArg(1)}, .begin = 0, .end = 1};
-  if (code.units > 1) {
+  if (!code.units.known() || code.units.known_value() > 1) {
     arguments.begin = {&ir, function->getArg(2)};
     arguments.end = {&ir, function->getArg(3)};
   }
@@ -96,6 +96,13 @@ llvm::Function* Module::AddKernel(const std::string& name, const Target& target,
         {&ir, ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getPtrTy(), function->getArg(0), i))});
   }
   VectorBuilder builder(ir, target);
+  if (code.reads_sizes) {
+    std::vector<Index> sizes;
+    sizes.reserve(kMaxOpenAxes);
+    for (int64_t axis = 0; axis < kMaxOpenAxes; ++axis)
+      sizes.push_back(builder.LoadIndex(arguments.operands.back() + axis * SizeOf(DType::kInt64), DType::kInt64));
+    builder.set_open_sizes(sizes);
+  }
   code.emit(builder, arguments);
   ir.CreateRetVoid();
   return function;

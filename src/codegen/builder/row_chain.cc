@@ -5,12 +5,6 @@
 #include "src/base/arithmetic.h"
 
 namespace hone {
-namespace {
-
-// On every ISA, since sums are defined in so many parts.
-constexpr int64_t kLanes = op::Reduce::kSumLanes;
-
-}  // namespace
 
 Reduction Reduction::Of(op::Reduce::Kind kind) {
   switch (kind) {
@@ -21,11 +15,11 @@ Reduction Reduction::Of(op::Reduce::Kind kind) {
   }
 }
 
-RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, int64_t length)
-    : rows_(std::move(rows)), inputs_(static_cast<int>(inputs.size())), length_(length) {
-  HONE_CHECK(length > 1);
+RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size length, int64_t longest)
+    : rows_(std::move(rows)), inputs_(static_cast<int>(inputs.size())), length_(std::move(length)), longest_(longest) {
+  HONE_CHECK(length_ != 1);
   const std::vector<TensorType> types = TypesOfValues(rows_, inputs).value();
-  for (const TensorType& type : types) values_.push_back({type.dtype, type.rank() > 0 && type.shape.back() == length});
+  for (const TensorType& type : types) values_.push_back({type.dtype, type.rank() > 0 && type.shape.back() > 1});
   for (size_t number = 0; number < rows_.steps.size(); ++number) {
     const op::Rows::Step& step = rows_.steps[number];
     int pass = 0;
@@ -37,7 +31,7 @@ RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, int64_t
 }
 
 int64_t RowChain::BufferRowBytes(const Value& value) const {
-  return RoundUp(RoundUp(length_, kLanes) * SizeOf(value.dtype), kAlignment);
+  return RoundUp(RoundUp(longest_, kLanes) * SizeOf(value.dtype), kAlignment);
 }
 
 // A pass loads a vector of everything before it stores any, so a value can take the place of one that it last reads.
@@ -64,7 +58,7 @@ class RowChain::Emitter {
   void Emit() {
     for (int input = 0; input < chain_.inputs_; ++input) {
       if (!values_[input].along_row)
-        of_row_[input] = EachRow([&](int64_t row) { return memory_.load(input, row, 0, 1); });
+        of_row_[input] = EachRow([&](int64_t row) { return memory_.load(input, row, 0, 1, 1); });
     }
     const int last_pass = std::ranges::max(values_, {}, &Value::pass).pass;
     for (int pass = 0; pass <= last_pass; ++pass) {
@@ -109,26 +103,26 @@ class RowChain::Emitter {
     return scratch_ + (start * SizeOf(value.dtype) + (value.buffer.value() + row * chain_.BufferRowBytes(value)));
   }
 
-  void StoreOutputs(const std::map<int, Vecs>& made, Index start, int64_t count) {
+  void StoreOutputs(const std::map<int, Vecs>& made, Index start, Index count) {
     for (int output = 0; output < std::ssize(chain_.rows_.outputs); ++output) {
       const auto found = made.find(chain_.rows_.outputs[output]);
       for (int64_t row = 0; row < rows_ && found != made.end(); ++row)
-        memory_.store(output, row, start, v_.Resize(found->second[row], count));
+        memory_.store(output, row, start, count, found->second[row]);
     }
   }
 
   // Of a value that this pass does not make.
-  Vecs Load(int number, Index start, int64_t count) {
+  Vecs Load(int number, Index start, Index count) {
     const Value& value = values_[number];
     return EachRow([&](int64_t row) {
       if (!value.along_row) return v_.Shuffle(of_row_.at(number)[row], IntList(kLanes));
-      if (number < chain_.inputs_) return v_.Resize(memory_.load(number, row, start, count), kLanes);
+      if (number < chain_.inputs_) return memory_.load(number, row, start, count, kLanes);
       return v_.Load(InBuffer(value, row, start), value.dtype, kLanes);
     });
   }
 
   // `totals` has the rows of each reduction in turn.
-  Vecs EmitVector(int pass, Index start, int64_t count, Vecs totals) {
+  Vecs EmitVector(int pass, Index start, Index count, Vecs totals) {
     std::map<int, Vecs> made;
     std::map<int, Vecs> loaded;
     const auto read = [&](int value) {
@@ -141,12 +135,10 @@ class RowChain::Emitter {
       made[value] = result;
     }
 
-    IntList used_lanes = Iota(kLanes);
-    std::fill(used_lanes.begin() + count, used_lanes.end(), kLanes);
     auto total = totals.begin();
     for (const int value : Steps(pass + 1, /*along_row=*/false, /*reducing=*/true)) {
       for (const Vec& terms : read(StepOf(value).inputs[0])) {
-        const Vec used = v_.Shuffle(v_.Convert(terms, total->dtype), Identity(value), used_lanes);
+        const Vec used = v_.KeepFirst(v_.Convert(terms, total->dtype), count, Identity(value));
         *total = v_.Apply(ReductionOf(value).op, used, *total);
         ++total;
       }
@@ -165,17 +157,19 @@ class RowChain::Emitter {
     if (reductions.empty() && Steps(pass, /*along_row=*/true, /*reducing=*/false).empty()) return;
     Vecs totals;
     for (const int value : reductions) totals.insert(totals.end(), rows_, Identity(value));
-    const int64_t length = chain_.length_;
+    const Index length = v_.At(chain_.length_);
     totals = v_.ForCarrying(0, length / kLanes, totals,
                             [&](Index i, const Vecs& so_far) { return EmitVector(pass, i * kLanes, kLanes, so_far); });
-    if (const int64_t rest = length % kLanes; rest > 0) totals = EmitVector(pass, length - rest, rest, totals);
+    const Index rest = length % kLanes;
+    totals = v_.ForCarrying(0, Min(rest, 1), totals,
+                            [&](Index, const Vecs& so_far) { return EmitVector(pass, length - rest, rest, so_far); });
 
     auto total = totals.begin();
     for (const int value : reductions) {
       of_row_[value] = EachRow([&](int64_t) {
         const Vec folded = v_.Fold(ReductionOf(value).op, *total++);
         if (StepOf(value).reduce != op::Reduce::kMean) return folded;
-        return v_.Apply(Opcode::kDiv, folded, v_.Splat(folded.dtype, static_cast<double>(length), 1));
+        return v_.Apply(Opcode::kDiv, folded, v_.SplatCount(length, folded.dtype, 1));
       });
     }
   }

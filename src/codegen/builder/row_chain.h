@@ -25,14 +25,18 @@ class RowChain {
  public:
   static constexpr int64_t kMostRows = 4;
 
-  // `row` counts those that are side by side. A value that is the same along the row has a `start` of 0, and one lane.
+  // On every ISA, since sums are defined in so many parts.
+  static constexpr int64_t kLanes = op::Reduce::kSumLanes;
+
+  // `row` counts those that are side by side, and `count` the lanes that lie in it. A value that is the same along the
+  // row has a `start` of 0, and one lane.
   struct Memory {
-    std::function<Vec(int input, int64_t row, Index start, int64_t count)> load;
-    std::function<void(int output, int64_t row, Index start, Vec values)> store;
+    std::function<Vec(int input, int64_t row, Index start, Index count, int64_t lanes)> load;
+    std::function<void(int output, int64_t row, Index start, Index count, Vec values)> store;
   };
 
-  // The last axis of each input is `length` or 1, or it has no axes.
-  RowChain(op::Rows rows, const std::vector<TensorType>& inputs, int64_t length);
+  // An input lies along the row if it has a last axis above 1. `longest` bounds the length.
+  RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size length, int64_t longest);
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
   DType output_type(int output) const { return values_[rows_.outputs[output]].dtype; }
@@ -55,7 +59,8 @@ class RowChain {
 
   op::Rows rows_;
   int inputs_;
-  int64_t length_;
+  Size length_;
+  int64_t longest_;
   std::vector<Value> values_;
   int64_t scratch_bytes_ = 0;
 };

@@ -21,6 +21,34 @@ Vec VectorBuilder::Load(Pointer from, DType dtype, int64_t lanes) {
   return {ir().CreateAlignedLoad(TypeOf(dtype, lanes), ToLlvm(from), llvm::Align(1)), dtype, lanes};
 }
 
+Vec VectorBuilder::FirstLanes(Index count, int64_t lanes) {
+  return Apply(Opcode::kLess, Constant(Array::FromInts(DType::kInt32, {lanes}, Iota(lanes))),
+               SplatIndex(count, DType::kInt32, lanes));
+}
+
+Vec VectorBuilder::LoadSome(Pointer from, DType dtype, Index count, int64_t lanes) {
+  if (count.known()) return LoadFirst(from, dtype, count.constant, lanes);
+  if (dtype == DType::kBool)
+    return Apply(Opcode::kLess, Splat(DType::kUInt8, 0, lanes), LoadSome(from, DType::kUInt8, count, lanes));
+  llvm::Type* type = TypeOf(dtype, lanes);
+  return {ir().CreateMaskedLoad(type, ToLlvm(from), llvm::Align(1), FirstLanes(count, lanes).value,
+                                llvm::Constant::getNullValue(type)),
+          dtype, lanes};
+}
+
+void VectorBuilder::StoreSome(Pointer to, Vec value, Index count) {
+  if (count.known()) return Store(to, Resize(value, count.constant));
+  if (value.dtype == DType::kBool) value = Convert(value, DType::kUInt8);
+  ir().CreateMaskedStore(value.value, ToLlvm(to), llvm::Align(1), FirstLanes(count, value.lanes).value);
+}
+
+Vec VectorBuilder::KeepFirst(Vec a, Index count, Vec rest) {
+  if (!count.known()) return Select(FirstLanes(count, a.lanes), a, rest);
+  IntList picks = Iota(a.lanes);
+  std::fill(picks.begin() + count.constant, picks.end(), a.lanes);
+  return Shuffle(a, rest, picks);
+}
+
 Vec VectorBuilder::LoadRepeated(Pointer from, DType dtype, int64_t count, int64_t lanes) {
   if (dtype == DType::kBool) return Shuffle(Load(from, dtype, 1), IntList(lanes));
   if (SizeOf(dtype) * count > 8) return Concat(Vecs(lanes / count, Load(from, dtype, count)));

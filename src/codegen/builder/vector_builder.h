@@ -34,6 +34,11 @@ class VectorBuilder : public ControlFlow {
   Vec LoadFirst(Pointer from, DType dtype, int64_t count, int64_t lanes) {
     return Resize(Load(from, dtype, count), lanes);
   }
+  // The same for a count that may be known only when the kernel runs.
+  Vec LoadSome(Pointer from, DType dtype, Index count, int64_t lanes);
+  void StoreSome(Pointer to, Vec value, Index count);
+  // The first `count` lanes of `a`, and the others of `rest`.
+  Vec KeepFirst(Vec a, Index count, Vec rest);
   // Repeats `count` elements until there are `lanes`.
   Vec LoadRepeated(Pointer from, DType dtype, int64_t count, int64_t lanes);
   Index LoadIndex(Pointer from, DType dtype);
@@ -48,6 +53,11 @@ class VectorBuilder : public ControlFlow {
   Vec Constant(const Array& values);
   Vec Splat(DType dtype, double value, int64_t lanes);
   Vec SplatIndex(Index value, DType dtype, int64_t lanes);
+  // The same for any type of number.
+  Vec SplatCount(Index count, DType dtype, int64_t lanes) {
+    return count.known() ? Splat(dtype, static_cast<double>(count.constant), lanes)
+                         : Convert(SplatIndex(count, DType::kInt32, lanes), dtype);
+  }
   // result[i] = (a, then b)[picks[i]]. `b` has the lanes of `a`.
   Vec Shuffle(Vec a, Vec b, const IntList& picks);
   Vec Shuffle(Vec a, const IntList& picks) { return Shuffle(a, a, picks); }
@@ -120,6 +130,7 @@ class VectorBuilder : public ControlFlow {
   llvm::Type* TypeOf(DType dtype, int64_t lanes) const;
   Vec Intrinsic(const std::string& name, DType dtype, int64_t lanes, const Vecs& arguments,
                 std::optional<int> immediate = {});
+  Vec FirstLanes(Index count, int64_t lanes);
   Vec Divide(Vec a, Vec b);
   Vec Perform(const Operation& operation, const Vecs& earlier, const Vecs& inputs);
   Vec LookUpEachLane(Pointer table, Vec x);

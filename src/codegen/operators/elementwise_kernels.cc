@@ -7,20 +7,14 @@ namespace hone {
 
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   const TensorType& result = types.out[0];
-  std::vector<Shape> strides;
-  for (size_t i = 0; i < types.in.size(); ++i) {
-    Shape own = types.strides[i];
-    for (size_t axis = 0; axis < own.size(); ++axis) own[axis] *= types.in[i].shape[axis] == 1 ? 0 : 1;
-    own.insert(own.begin(), result.rank() - types.in[i].rank(), 0);
-    strides.push_back(own);
-  }
-  strides.push_back(types.strides.back());
-  LoopNest nest(result.shape, strides);
+  std::vector<SizeList> strides;
+  for (size_t i = 0; i < types.shapes.size(); ++i) strides.push_back(types.BroadcastStrides(i, result.rank()));
+  LoopNest nest(types.result_shape(), strides);
   const LoopNest::Axis inner = nest.TakeRun();
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto address = [&](size_t i, DType dtype, Index element) {
-        return arguments.operands[i] + (offsets[i] + element * inner.strides[i]) * SizeOf(dtype);
+        return arguments.operands[i] + (offsets[i] + element * v.At(inner.strides[i])) * SizeOf(dtype);
       };
       const auto load_all = [&](Index start, int64_t count) {
         const int64_t lanes = PowerOfTwoFrom(count);
@@ -32,7 +26,7 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
         }
         return inputs;
       };
-      v.ForTiles(inner.size, v.VectorsTogether(map.formula) * v.lanes(), [&](Index start, int64_t count) {
+      v.ForTiles(v.At(inner.size), v.VectorsTogether(map.formula) * v.lanes(), [&](Index start, int64_t count) {
         std::vector<Vecs> inputs;
         for (int64_t done = 0; done < count; done += v.lanes())
           inputs.push_back(load_all(start + done, std::min(count - done, v.lanes())));
@@ -48,26 +42,27 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
 }
 
 KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types) {
-  LoopNest nest(types.out[0].shape, types.strides);
-  const int64_t run = nest.TakeRun().size;
+  LoopNest nest(types.result_shape(), types.strides);
+  const Size run = nest.TakeRun().size;
+  const int64_t longest_run = types.grid.MostOf(run);
   // Short runs, as of a few channels, fill a vector together.
-  const LoopNest::Axis pixels = run < kAlignment ? nest.TakeInnermost() : LoopNest::Axis{1, {0, 0}};
+  const LoopNest::Axis pixels = longest_run < kAlignment ? nest.TakeInnermost() : LoopNest::Axis{1, {0, 0}};
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Pointer table = v.Data(lookup.table.bytes());
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto at = [&](int operand, Index pixel, Index i) {
-        return arguments.operands[operand] + (offsets[operand] + pixel * pixels.strides[operand] + i);
+        return arguments.operands[operand] + (offsets[operand] + pixel * v.At(pixels.strides[operand]) + i);
       };
       if (!v.LookUpBeatsScalarLoads()) {
-        return v.For(pixels.size, [&](Index pixel) {
-          v.For(run, [&](Index i) {
+        return v.For(v.At(pixels.size), [&](Index pixel) {
+          v.For(v.At(run), [&](Index i) {
             v.Store(at(1, pixel, i), v.Load(table + v.LoadIndex(at(0, pixel, i), DType::kUInt8), DType::kUInt8, 1));
           });
         });
       }
-      const int64_t share = std::clamp(PowerOfTwoFrom(run), v.vector_bytes() / 4, v.vector_bytes());
-      v.ForTiles(pixels.size, v.vector_bytes() / share, [&](Index first, int64_t together) {
-        v.ForOverlappingTiles(run, share, [&](Index start, int64_t count) {
+      const int64_t share = std::clamp(PowerOfTwoFrom(longest_run), v.vector_bytes() / 4, v.vector_bytes());
+      v.ForTiles(v.At(pixels.size), v.vector_bytes() / share, [&](Index first, int64_t together) {
+        v.ForOverlappingTiles(v.At(run), share, [&](Index start, int64_t count) {
           Vecs parts;
           for (int64_t i = 0; i < together; ++i)
             parts.push_back(v.LoadFirst(at(0, first + i, start), DType::kUInt8, count, share));

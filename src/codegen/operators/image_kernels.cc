@@ -128,7 +128,7 @@ KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types) {
                                v.Convert(cells, DType::kFloat32));
         }
         const auto store = [&](Index channel, Vec value) {
-          const Index element = (row * result.shape[2] + x) * types.PixelStride(1) + channel;
+          const Index element = (row * result.shape[2] + x) * types.PixelStride(1).known_value() + channel;
           v.Store(arguments.operands[1] + element * SizeOf(result.dtype), value);
         };
         if (scratch_bytes == 0) return EmitPoolPixel(v, pool, image, input, y, x, multiplier, store);
@@ -138,7 +138,7 @@ KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types) {
       });
     });
   };
-  return {.units = result.shape[0] * result.shape[1], .scratch_bytes = scratch_bytes, .emit = emit};
+  return {.units = {result.shape[0] * result.shape[1]}, .scratch_bytes = scratch_bytes, .emit = emit};
 }
 
 // The two input rows are blended once into scratch memory, and each output pixel then blends two pixels of that.
@@ -186,7 +186,7 @@ KernelCode MakeOpKernel(const op::Resize& resize, const OpTypes& types) {
     });
   };
   return {
-      .units = result.shape[0] * result.shape[1], .scratch_bytes = RoundUp(4 * row_length, kAlignment), .emit = emit};
+      .units = {result.shape[0] * result.shape[1]}, .scratch_bytes = RoundUp(4 * row_length, kAlignment), .emit = emit};
 }
 
 }  // namespace hone

@@ -2,18 +2,21 @@
 
 namespace hone {
 
-int64_t OpTypes::PixelStride(size_t operand) const {
-  const Shape& own = strides[operand];
-  if (own.size() > 1) return own[own.size() - 2];
-  return (operand < in.size() ? in[operand] : out[operand - in.size()]).elements();
+bool OpTypes::is_open() const { return !std::ranges::all_of(shapes, AreKnown) || !AreKnown(settings); }
+
+Size OpTypes::PixelStride(size_t operand) const {
+  const SizeList& own = strides[operand];
+  return own.size() > 1 ? own[own.size() - 2] : ProductOf(shapes[operand]);
 }
 
 std::string ToString(const OpTypes& types) {
-  std::string text;
+  std::string text = ToText(types.settings);
   for (const std::vector<TensorType>* side : {&types.in, &types.out}) {
-    for (const TensorType& type : *side) absl::StrAppend(&text, ToString(type), ", ");
+    for (const TensorType& type : *side) absl::StrAppend(&text, ", ", Name(type.dtype));
   }
-  for (const Shape& strides : types.strides) absl::StrAppend(&text, ToString(strides), ", ");
+  for (size_t i = 0; i < types.shapes.size(); ++i)
+    absl::StrAppend(&text, ", ", ToText(types.shapes[i]), " in ", ToText(types.strides[i]));
+  if (types.is_open()) absl::StrAppend(&text, ", ", SizesText(types.grid.bounds()));
   return text;
 }
 

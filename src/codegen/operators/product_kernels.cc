@@ -44,18 +44,18 @@ KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
       });
     });
   };
-  return {.units = image[0] * height * width, .emit = emit};
+  return {.units = {image[0] * height * width}, .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
   const TensorType& result = types.out[0];
-  const int64_t m = result.shape[result.rank() - 2];
-  const int64_t n = result.shape.back();
-  const int64_t depth = types.in[0].shape.back();
-  const LoopNest batches({result.shape.begin(), result.shape.end() - 2},
-                         {BroadcastStrides(types.in[0].shape, result.rank()),
-                          BroadcastStrides(types.in[1].shape, result.rank()), Strides(result.shape)});
+  const SizeList& shape = types.result_shape();
+  const LoopNest batches({shape.begin(), shape.end() - 2}, {types.BroadcastStrides(0, shape.size()),
+                                                            types.BroadcastStrides(1, shape.size()), types.strides[2]});
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    const Index m = v.At(shape[shape.size() - 2]);
+    const Index n = v.At(shape.back());
+    const Index depth = v.At(types.shapes[0].back());
     batches.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto at = [&](int operand, Index element) {
         const DType dtype = operand < 2 ? types.in[operand].dtype : result.dtype;

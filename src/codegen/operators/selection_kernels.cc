@@ -38,7 +38,7 @@ KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types) {
       });
     });
   };
-  return {.units = types.in[0].elements() / count, .scratch_bytes = RoundUp(8 * count, kAlignment), .emit = emit};
+  return {.units = {types.in[0].elements() / count}, .scratch_bytes = RoundUp(8 * count, kAlignment), .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types) {
@@ -64,7 +64,7 @@ KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types
                                                of_image(5), arguments.scratch});
     });
   };
-  return {.units = types.in[0].shape[0],
+  return {.units = {types.in[0].shape[0]},
           .scratch_bytes = RoundUp(4 * settings.ScratchIntegers(), kAlignment),
           .emit = emit};
 }

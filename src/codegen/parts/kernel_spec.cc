@@ -18,7 +18,7 @@ absl::StatusOr<KernelSpec> KernelSpec::Make(const Task& task, const Isa& isa, co
   views.output.pixel_stride = output.pixel_stride();
   views.residual.pixel_stride = residual.pixel_stride();
   if (!fusion)
-    fusion = IsProducts(task) ? Fusion{.products = UsualProducts(task)}
+    fusion = IsProducts(task) ? Fusion::Of({.products = UsualProducts(task)})
                               : Fusion{UsualTail(values.tail, ToDType(task.output_type()))};
   return KernelSpec({{task}, {plan->schedule}, values, views, *std::move(fusion)}, isa, plan);
 }

@@ -1,6 +1,7 @@
 // What a task's kernel is emitted from.
 #pragma once
 
+#include "src/codegen/parts/products_sizes.h"
 #include "src/schedule/plan.h"
 #include "src/task/value_class.h"
 
@@ -21,8 +22,11 @@ struct Compared {
 struct Fusion {
   std::optional<op::Tail> tail;
   std::optional<op::Products> products;
+  ProductsSizes sizes;  // Of the products. They override those of the operator and of the task.
 
-  static Fusion Of(const Layer& layer) { return {layer.conv.tail, layer.products}; }
+  static Fusion Of(const Layer& layer) {
+    return {layer.conv.tail, layer.products, layer.products ? ProductsSizes::Of(*layer.products) : ProductsSizes()};
+  }
   auto operator<=>(const Fusion&) const = default;
 };
 

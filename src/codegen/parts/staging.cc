@@ -13,7 +13,7 @@ void CopyPixels(VectorBuilder& v, const KernelSpec& spec, Pointer from, int64_t 
     EmitTranspose(v, {from + first * (stride * SizeOf(stored)), stored, 0}, repeat, pixels * channels,
                   {to.start + first * (to.stride * SizeOf(to.dtype)), to.dtype, repeat});
   };
-  if (stride == channels && to.stride == channels * repeat) return copy(0, count);
+  if (stride == channels && to.stride.known_value() == channels * repeat) return copy(0, count);
   v.For(count, [&](Index pixel) { copy(pixel, 1); });
 }
 
@@ -24,7 +24,7 @@ void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Inde
   const Task& task = spec.task();
   const DType stored = ToDType(task.input_type());
   const int64_t channels = task.input_channels();
-  HONE_CHECK(repeat == 1 || to.stride == channels * repeat);
+  HONE_CHECK(repeat == 1 || to.stride.known_value() == channels * repeat);
   if (task.input_layout() == Task::NHWC)
     return CopyPixels(v, spec, input + spec.input().Offset(image, row, Index(0)) * SizeOf(stored), columns, to, repeat);
 

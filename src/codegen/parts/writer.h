@@ -15,6 +15,8 @@ struct KernelWriter {
   void (*emit)(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments);
   // The layer's weights, biases, multipliers and zero points, in the order in which the kernel reads them.
   std::string (*pack)(const Layer& layer, const KernelSpec& spec);
+  // For a family whose kernels take sizes when they run: it replaces the plan's count.
+  UnitCount (*open_units)(const KernelSpec& spec) = nullptr;
 };
 
 // Hands out aligned parts of a kernel's scratch memory.

@@ -55,7 +55,7 @@ KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, int threads) 
       }
     });
   };
-  return {.units = plan.parts,
+  return {.units = {plan.parts},
           .scratch_bytes = layout.size(),
           .emit = emit,
           .uses_tiles = std::ranges::any_of(kernels, &KernelCode::uses_tiles)};

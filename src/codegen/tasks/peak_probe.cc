@@ -22,7 +22,7 @@ KernelCode MakeTileProbe(int64_t& macs) {
       });
     });
   };
-  return {.units = INT32_MAX, .scratch_bytes = kTileRowBytes, .emit = emit, .uses_tiles = true};
+  return {.units = {INT32_MAX}, .scratch_bytes = kTileRowBytes, .emit = emit, .uses_tiles = true};
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ KernelCode MakePeakProbe(const Isa& isa, int64_t& macs) {
         });
     for (int64_t i = 0; i < count; ++i) v.Store(arguments.scratch + i * kAlignment, results[i]);
   };
-  return {.units = INT32_MAX, .scratch_bytes = count * kAlignment, .emit = emit};
+  return {.units = {INT32_MAX}, .scratch_bytes = count * kAlignment, .emit = emit};
 }
 
 }  // namespace hone

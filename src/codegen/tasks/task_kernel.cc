@@ -34,16 +34,19 @@ size_t LaterOperands(const KernelSpec& spec) {
 
 KernelCode MakeKernel(const KernelSpec& spec) {
   const KernelWriter& writer = WriterOf(spec.plan());
-  return {.operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)),
-          .units = spec.plan().units(),
+  const bool is_open = spec.fusion().sizes.is_open;
+  return {.operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
+          .units = is_open ? writer.open_units(spec) : UnitCount{spec.plan().units()},
           .scratch_bytes = writer.scratch_bytes(spec),
           .emit = [spec, emit = writer.emit](VectorBuilder& v,
                                              const KernelArguments& arguments) { emit(v, spec, arguments); },
-          .uses_tiles = spec.plan().dot.multiply.on_tiles};
+          .uses_tiles = spec.plan().dot.multiply.on_tiles,
+          .reads_sizes = is_open};
 }
 
 std::string PackWeights(const Layer& layer, const KernelSpec& spec) {
-  HONE_CHECK(Key(TaskOf(layer)) == Key(spec.task()) && Covers(spec.values(), ValuesOf(layer)));
+  HONE_CHECK(Key(WithImages(TaskOf(layer), ImagesOf(spec.task()))) == Key(WithOwnWeights(spec.task())));
+  HONE_CHECK(Covers(spec.values(), ValuesOf(layer)));
   return WriterOf(spec.plan()).pack(layer, spec);
 }
 

@@ -176,7 +176,7 @@ async function modelView({id, cpu, threads = 1}) {
           'Build it', [downloadButton('Download the lock file', answer.lock_file, 'lock', query)],
           command(answer.build_command),
           remark(`These schedules are for the input shapes ${
-              model.inputs}. Add --shape where the file leaves them open.`)),
+              model.inputs}. Add --dim or --shape where the file leaves them open.`)),
       card('Tasks', [filterFor(tasks), downloadButton('CSV', 'layers.csv', 'layers.csv', query)], tasks),
     ],
   };

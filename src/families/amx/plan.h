@@ -72,6 +72,9 @@ struct AmxPlan : Plan {
   std::string algorithm() const override { return "amx"; }
   int64_t units() const override { return images * blocks.count * channel_blocks; }
   bool WritesOnce() const override { return true; }
+  std::optional<IntList> WeightLayout() const override {
+    return IntList{family, channels.tile, segments, segment_room, step_bytes};
+  }
   std::optional<View> WantedInputView(const Task& task) const override;
   bool ReadsAnyView() const override { return true; }
   bool ReadsInPlace(const Task& task, const View& view) const override { return SourceFor(task, view).in_place; }

@@ -62,6 +62,9 @@ struct GemmPlan : Plan {
   std::string algorithm() const override { return "gemm"; }
   int64_t units() const override { return images * blocks.count * channel_blocks; }
   bool WritesOnce() const override { return short_last_block() || !blocks.overlaps(); }
+  std::optional<IntList> WeightLayout() const override {
+    return IntList{family, dot.lanes, dot.depth, dot.lanes_per_channel, channels.tile, segments};
+  }
   bool ReadsAnyView() const override { return staged(); }
   LoopProfile Loops(const Task& task) const override;
   std::vector<std::string> Describe(const Task& task) const override;

@@ -52,6 +52,15 @@ struct WinogradPlan : Plan {
   int64_t units() const override { return images * bands.count * channel_blocks; }
   bool WritesOnce() const override;
   int64_t ExtraWeightBytes(const Task& task) const override;
+  std::optional<IntList> WeightLayout() const override {
+    return IntList{family,
+                   dot.lanes,
+                   dot.depth,
+                   tile_channels(),
+                   chunk_depth,
+                   compact() ? 0 : down->points(),
+                   compact() ? 0 : across->points()};
+  }
   double MultiplyShare(const Task& task) const override;
   bool ReadsAnyView() const override { return true; }
   LoopProfile Loops(const Task& task) const override;

@@ -17,6 +17,7 @@
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/import/tunable.h"
+#include "src/records/wire_sizes.h"
 #include "src/target/target.h"
 
 namespace hone {
@@ -28,8 +29,7 @@ constexpr int64_t kMaxTasksBytes = 64 << 20;
 
 absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpec& spec) {
   ImportOptions options = {.allow_other_shapes = !spec.models().empty()};
-  for (const auto& [input, shape] : spec.options().shapes())
-    options.shapes[input] = {shape.sizes().begin(), shape.sizes().end()};
+  HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(spec.options()));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportModelFile(name, options));
   v1::ModelTasks tasks;
   for (const std::string& notice : model.notices) tasks.add_notices(Printable(notice));

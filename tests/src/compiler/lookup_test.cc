@@ -97,6 +97,11 @@ TEST(LockFileTest, RefusesAScheduleThatCouldNotBeWrittenBack) {
               AllOf(StartsWith("line 1"), HasSubstr("every knob")));
 }
 
+WorkspacePlan PlanFixedWorkspace(const std::vector<Lifetime>& buffers) {
+  NumberTable numbers(std::vector<SizeRange>{});
+  return PlanWorkspace(buffers, SampleGrid(), numbers);
+}
+
 TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
   Random random(3);
   std::vector<Lifetime> buffers(400);
@@ -104,14 +109,14 @@ TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
     buffer = {random.Int(1, 5000), random.Int(0, 200)};
     buffer.last = buffer.first + random.Int(0, random.OneIn(10) ? 150 : 3);
   }
-  const WorkspacePlan plan = PlanWorkspace(buffers);
+  const WorkspacePlan plan = PlanFixedWorkspace(buffers);
   for (size_t i = 0; i < buffers.size(); ++i) {
     ASSERT_EQ(plan.offsets[i] % 64, 0);
-    ASSERT_LE(plan.offsets[i] + buffers[i].bytes, plan.bytes);
+    ASSERT_LE(plan.offsets[i] + buffers[i].bytes.known_value(), plan.bytes);
     for (size_t j = 0; j < i; ++j) {
       ASSERT_TRUE(buffers[i].last < buffers[j].first || buffers[j].last < buffers[i].first ||
-                  plan.offsets[i] + buffers[i].bytes <= plan.offsets[j] ||
-                  plan.offsets[j] + buffers[j].bytes <= plan.offsets[i]);
+                  plan.offsets[i] + buffers[i].bytes.known_value() <= plan.offsets[j] ||
+                  plan.offsets[j] + buffers[j].bytes.known_value() <= plan.offsets[i]);
     }
   }
 }
@@ -119,7 +124,7 @@ TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
 TEST(WorkspaceTest, AChainNeedsTwoBuffers) {
   std::vector<Lifetime> chain(1000);
   for (int i = 0; i < 1000; ++i) chain[i] = {640, i, i + 1};
-  EXPECT_EQ(PlanWorkspace(chain).bytes, 2 * 640);
+  EXPECT_EQ(PlanFixedWorkspace(chain).bytes, 2 * 640);
 }
 
 }  // namespace

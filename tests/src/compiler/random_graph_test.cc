@@ -265,7 +265,7 @@ TEST_P(RandomGraphTest, FusionByRowsChangesNoByte) {
     const Graph optimized = Must(Optimize(graph, target_.activations()));
     Random random(seed);
     std::vector<BestRecord> schedules;
-    for (const TaskUses& uses : ExtractTasks(optimized)) {
+    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
       const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine());
       if (schedule && Must(MakePlan(uses.task, *target_.isa, *schedule))->unit_rows())
         schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
@@ -294,7 +294,7 @@ TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
     // Mostly on tiles and in place, among a few layers of any family.
     Random random(seed);
     std::vector<BestRecord> schedules;
-    for (const TaskUses& uses : ExtractTasks(optimized)) {
+    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
       std::optional<Schedule> schedule = RandomScheduleOf(/*family=*/5, uses.task, *target_.isa, random);
       if (!schedule || random.OneIn(6)) schedule = Space(uses.task, *target_.isa).Random(random.engine());
       if (!schedule) continue;
@@ -303,8 +303,9 @@ TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
       schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
     }
     const ScheduleBook book(schedules);
-    const TaskCalls calls = Must(PlanTaskCalls(optimized, book, {target_, threads}));
-    for (const auto& [tensor, images] : ChooseViews(optimized, calls.of_node)) {
+    const SizedModel model = optimized;
+    const TaskCalls calls = Must(PlanTaskCalls(model, book, {target_, threads}));
+    for (const auto& [tensor, images] : ChooseViews(model.graph(), calls.of_node)) {
       halos += images.view.has_halo() ? 1 : 0;
       padded_strides += images.pixel_stride() > images.channels ? 1 : 0;
     }

@@ -158,7 +158,7 @@ class TransformerTest : public EachCpuTest {
 
       Random random(seed);
       std::vector<BestRecord> schedules;
-      for (const TaskUses& uses : ExtractTasks(optimized)) {
+      for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
         if (const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine()))
           schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
       }

@@ -14,7 +14,7 @@ namespace {
 class ComparisonTest : public testing::Test {
  protected:
   ComparisonTest() {
-    const std::vector<TaskUses> tasks = ExtractTasks(Must(Optimize(graph_, target_.activations())));
+    const std::vector<TaskUses> tasks = Must(ExtractTasks(Must(Optimize(graph_, target_.activations()))));
     const Task task = std::ranges::max(tasks, {}, [](const TaskUses& uses) {
                         return uses.task.op() == Task::CONV2D ? Macs(uses.task) : 0;
                       }).task;
@@ -22,7 +22,7 @@ class ComparisonTest : public testing::Test {
     record_ = {{Key(task), target_.name, 1}, "here", Space(task, *target_.isa).Normalize(slow).value_or(slow), 1, 2};
   }
 
-  Graph graph_ = Must(ImportModelFile(HONE_EXAMPLE_MODEL, {})).graph;
+  Graph graph_ = Must(ImportModelFile(HONE_EXAMPLE_MODEL, {})).graph();
   Target target_ = NativeTarget();
   BestRecord record_;
 };

@@ -18,9 +18,10 @@ namespace hone::products {
 
 // The places of one product's buffers.
 struct ProductBuffers {
-  ProductBuffers(const ProductsPlan& plan, const op::Products::Product& product, ScratchLayout& scratch);
+  // They have room for the largest sizes, and for blocks of so many rows.
+  ProductBuffers(const ProductsPlan& plan, const ProductsSizes::Product& sizes, int64_t block_rows,
+                 ScratchLayout& scratch);
 
-  int64_t padded_depth;
   // From one row to the next.
   int64_t left_row_bytes;
   int64_t sums_row_bytes;
@@ -36,8 +37,9 @@ struct ProductBuffers {
 class BlockProduct {
  public:
   // Without `may_fuse`, a float32 product is rounded before it is added, as in the reference.
-  BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op::Products::Product& product, DType left_type,
-               const ProductBuffers& buffers, Pointer scratch, bool may_fuse);
+  BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op::Products::Product& product,
+               const ProductsSizes::Product& sizes, DType left_type, const ProductBuffers& buffers, Pointer scratch,
+               bool may_fuse);
 
   // All calls of Multiply are within `body`.
   static void WithTiles(VectorBuilder& v, const ProductsPlan& plan, const std::function<void()>& body);
@@ -46,15 +48,21 @@ class BlockProduct {
   void PackRight(Pointer matrix);
   void StoreLeft(Index row, Index start, Vec values);
   void FinishLeftRow(Index row);
-  void Multiply();
-  Vec LoadSums(Index row, Index start, int64_t count);
+  // REQUIRES: a number of rows that is not known is a multiple of RowGranule.
+  void Multiply(Index rows);
+  // Lanes from `count` on are 0.
+  Vec LoadSums(Index row, Index start, Index count, int64_t lanes);
+
+  static int64_t RowGranule(const ProductsPlan& plan);
+  Index depth() const { return depth_; }
+  Index columns() const { return columns_; }
 
  private:
   bool on_bytes() const { return IsByte(multiply_.operand); }
   DType right_operand() const { return on_bytes() ? DType::kInt8 : multiply_.operand; }
   DType sum_type() const { return IsFloat(multiply_.operand) ? DType::kFloat32 : DType::kInt32; }
   int64_t operand_bytes() const { return SizeOf(multiply_.operand); }
-  int64_t steps() const { return buffers_.padded_depth / multiply_.depth; }
+  Index steps() const { return padded_depth_ / multiply_.depth; }
   int64_t vector_elements() const { return lanes_ * multiply_.depth; }
   int64_t vector_bytes() const { return vector_elements() * operand_bytes(); }
   Pointer Left(Index row) const { return scratch_ + (row * buffers_.left_row_bytes + buffers_.left); }
@@ -62,29 +70,33 @@ class BlockProduct {
     return scratch_ + (row * buffers_.sums_row_bytes + column * 4 + buffers_.sums);
   }
   Pointer Panel(Index first_column) const {
-    return scratch_ + (first_column * (buffers_.padded_depth * operand_bytes()) + buffers_.right);
+    return scratch_ + (first_column * (padded_depth_ * operand_bytes()) + buffers_.right);
   }
   Pointer ColumnTerms(Index column) const { return scratch_ + (column * 4 + buffers_.column_terms); }
 
   Vec ToOperand(Vec values, int side, DType operand);
-  void ZeroAfterDepth(Pointer row, int64_t row_bytes);
+  void ZeroAfterDepth(Pointer row, int64_t granule);
   void PackColumns(Pointer matrix, Index first_column, int64_t vectors);
-  void PackRows(Pointer matrix, Index first_column, int64_t columns);
+  void PackRows(Pointer matrix, Index first_column, int64_t vectors);
   void SumColumns(Index first_column, int64_t vectors);
   Vec Accumulate(Vec sums, Vec left, Vec right);
   void MultiplyRegisterTile(Index first_row, int64_t rows, Index first_column, int64_t vectors, Index first_step,
-                            int64_t count, bool continues);
-  void MultiplyVectors(Index first_column, int64_t vectors);
-  void MultiplyTiles(Index first_column, int64_t vectors);
+                            Index count, bool continues);
+  void MultiplyVectors(Index rows, Index first_column, int64_t vectors);
+  void MultiplyTiles(Index rows, Index first_column, int64_t vectors);
 
   VectorBuilder& v_;
   const ProductsPlan& plan_;
   const op::Products::Product& product_;
+  const SizeList& right_strides_;
   const ProductBuffers& buffers_;
   Pointer scratch_;
   bool may_fuse_;
   hone::Multiply multiply_;  // On vectors.
   int64_t lanes_;
+  Index depth_;
+  Index padded_depth_;
+  Index columns_;
   std::array<int64_t, 2> operand_zero_points_ = {};  // Those that are left in the operands.
 };
 

@@ -1,0 +1,37 @@
+// A program's kernels. Calls that would get the same code share it.
+#pragma once
+
+#include <deque>
+
+#include "src/codegen/operators/op_kernels.h"
+#include "src/codegen/parts/kernel_spec.h"
+
+namespace hone {
+
+// Each method gives the number of a kernel.
+class KernelTable {
+ public:
+  // `kernels` must outlive it.
+  KernelTable(std::vector<KernelCode>& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+
+  // Several tasks are fused by rows.
+  int OfTasks(const std::vector<KernelSpec>& members, size_t operand_count);
+  // Nothing if the operator has no kernel.
+  std::optional<int> OfOperator(const Op& op, const OpTypes& types);
+  int OfCopy(const OpTypes& types);
+  int OfHalo(const ViewedImages& images);
+
+ private:
+  int Add(KernelCode code);
+  int AddForOperands(KernelCode code, const OpTypes& types);
+
+  std::vector<KernelCode>& kernels_;
+  int threads_;
+  // By what decides their code.
+  std::map<std::vector<KernelIdentity>, int> tasks_;
+  std::map<std::string, std::deque<std::pair<Op, int>>> operators_;
+  std::map<std::string, int> copies_;
+  std::map<ViewedImages, int> halos_;
+};
+
+}  // namespace hone

@@ -1,0 +1,53 @@
+// Fills a program's tables for one region of sizes: calls, their operands, and the workspace that those lie in.
+#pragma once
+
+#include "src/compiler/placement.h"
+#include "src/compiler/program.h"
+#include "src/compiler/workspace.h"
+
+namespace hone {
+
+// Which items a call does; see runtime::Call.
+struct CallPieces {
+  runtime::Number count = 1;
+  runtime::Number first_item = 0;
+  int64_t items = 1;
+};
+
+// A call gets a thread for each `worth_a_thread` of the work of all its pieces.
+struct CallWork {
+  Size of_piece = 0;
+  int64_t worth_a_thread = 1;
+};
+
+class RoutineWriter {
+ public:
+  // `buffer_bytes` are of the buffers that places name. The first two must outlive it.
+  RoutineWriter(Program& program, const SampleGrid& grid, const SizeList& buffer_bytes, int threads);
+
+  NumberTable& numbers() { return numbers_; }
+
+  void AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
+               const CallPieces& pieces = {});
+
+  // The calls between these two are repeated.
+  void StartLoop() { loop_start_ = std::ssize(program_.calls); }
+  void EndLoop(const Size& turns);
+
+  // `extents` are the shapes of the inputs and outputs, one after the other.
+  absl::Status Finish(const SizeList& extents);
+
+ private:
+  void Use(int buffer, int64_t first, int64_t last);
+
+  Program& program_;
+  const SampleGrid& grid_;
+  int threads_;
+  NumberTable numbers_;
+  std::vector<Lifetime> buffers_;
+  const int64_t first_call_;
+  const int64_t first_operand_;
+  int64_t loop_start_ = 0;
+};
+
+}  // namespace hone

@@ -1,0 +1,289 @@
+// Random graphs with an open batch and length. One library must give, at each size, the reference's bytes for the graph
+// that a fixed import of that size gives.
+#include "src/codegen/tasks/task_kernel.h"
+#include "src/families/space.h"
+#include "src/graph/functions.h"
+#include "src/import/layers.h"
+#include "src/import/loops.h"
+#include "src/import/sampling.h"
+#include "src/import/shaping.h"
+#include "src/passes/passes.h"
+#include "src/reference/reference.h"
+#include "src/task/extract.h"
+#include "tests/support/kernels.h"
+#include "tests/support/status_matchers.h"
+
+namespace hone {
+namespace {
+
+constexpr DType kReal = DType::kFloat32;
+
+// What it draws does not depend on the sizes.
+class Maker {
+ public:
+  Maker(uint64_t seed, const IntList& sizes, OpenValues* open) : random_(seed), batch_(sizes[0]), length_(sizes[1]) {
+    if (open != nullptr) b_.SampleWith(*open);
+    NextNode();
+  }
+
+  // Its layers work on [batch, length, channels].
+  Graph OfTokens() {
+    TensorIds tokens = {Rounded(Input({kReal, {batch_, length_, random_.Pick<int64_t>({5, 16, 48})}}))};
+    for (int layer = 0; layer < 4; ++layer) {
+      NextNode();
+      tokens.push_back(Rounded(OnTokens(tokens[random_.OneIn(4) ? random_.Int(0, layer) : layer])));
+    }
+    NextNode();
+    return Finish({tokens.back(), Ending(tokens[random_.Int(0, 4)]), Ending(tokens.back())});
+  }
+
+  // Only the batch is open, so the length serves as nothing.
+  Graph OfImages() {
+    TensorId x = Rounded(b_.Transpose(Input({kReal, {batch_, 3, random_.Int(4, 9), random_.Int(4, 9)}}), {0, 2, 3, 1}));
+    for (int layer = 0; layer < 5; ++layer) {
+      NextNode();
+      x = Rounded(OnImages(x));
+    }
+    const TensorId features = Rounded(Reduce(b_, op::Reduce::kMean, x, {1, 2}, /*keep_axes=*/false));
+    const TensorId scores = Rounded(Dense(b_, features, Weights({10, Channels(x)}), std::nullopt));
+    return Finish(
+        {b_.Transpose(x, {0, 3, 1, 2}), b_.AddWithOutputs(op::TopK{3}, {scores}, 2)[1], Input({kReal, {length_}})});
+  }
+
+  Graph OfFloatAttention() { return Finish({Attention(Input({kReal, {batch_, length_, 48}}), /*quantized=*/false)}); }
+
+ private:
+  void NextNode() {
+    b_.set_origin(static_cast<int>(b_.graph().origins.size()));
+    b_.graph().origins.push_back({absl::StrCat(b_.origin())});
+  }
+  TensorId Input(const TensorType& type) { return b_.graph().inputs.emplace_back(Port{"", b_.Input(type)}).tensor; }
+  TensorId Constant(const TensorType& type) { return b_.Constant(random_.Values(type)); }
+  int64_t Channels(TensorId x) const { return b_.shape(x).back(); }
+
+  TensorId Rounded(TensorId x, float scale = 0.04F) {
+    const Quantization q = {{scale}, {random_.Pick<int64_t>({0, 120, 128})}};
+    return b_.Dequantize(b_.Quantize(x, q, DType::kUInt8), q);
+  }
+  TensorId Weights(const Shape& shape) {
+    return b_.Dequantize(Constant({DType::kInt8, shape}),
+                         {{0.015F / std::sqrt(static_cast<float>(Product(shape, 1)))}, {0}});
+  }
+
+  TensorId Attention(TensorId x, bool quantized) {
+    const int64_t heads = Channels(x) % 4 == 0 ? random_.Pick({1, 2, 4}) : 1;
+    const auto rounded = [&](TensorId y, float scale) { return quantized ? Rounded(y, scale) : y; };
+    const TensorId split = b_.Reshape(x, {batch_, length_, heads, Channels(x) / heads});
+    const TensorId by_head = b_.Transpose(split, {0, 2, 1, 3});
+    TensorId scores =
+        b_.Map(rounded(MatMul(b_, by_head, b_.Transpose(split, {0, 2, 3, 1})), 0.7F), [](Expr s) { return s * 0.05; });
+    const TensorId allowed =
+        random_.OneIn(2)
+            ? b_.Map(Positions(b_, length_, 1), Positions(b_, length_), [](Expr q, Expr k) { return Not(q < k); })
+            : b_.Map(Input({DType::kInt8, {batch_, 1, 1, length_}}), [](Expr m) { return m < 60; });
+    scores = b_.Map(scores, allowed, [](Expr s, Expr yes) { return Select(yes, s, s.Constant(-1e4)); });
+    const TensorId mixed = MatMul(b_, rounded(Softmax(b_, scores, {-1}), 0.005F), by_head);
+    return b_.Reshape(b_.Transpose(mixed, {0, 2, 1, 3}), b_.shape(x));
+  }
+
+  TensorId AlongTheLength(TensorId x) {
+    const int64_t axis = random_.Int(1, 2);
+    op::Conv conv = {.groups = random_.OneIn(3) ? Channels(x) : 1};
+    WindowAxis& window = conv.window[axis - 1] = {.kernel = random_.Int(1, 4), .dilation = random_.Int(1, 2)};
+    window.pad_before = random_.Int(0, window.extent() - 1);
+    window.pad_after = window.extent() - 1 - window.pad_before;
+    const Shape filter = {conv.groups == 1 ? 24 : conv.groups, conv.window[0].kernel, conv.window[1].kernel,
+                          Channels(x) / conv.groups};
+    return Squeeze(b_, Rounded(Conv(b_, conv, Unsqueeze(b_, x, {3 - axis}), Weights(filter), std::nullopt)),
+                   {3 - axis});
+  }
+
+  TensorId Recurrence(TensorId x) {
+    const TensorId weights = Weights({Channels(x), Channels(x)});
+    const TensorId zeros = BroadcastTo(b_, b_.Scalar(kReal, 0), {batch_, Channels(x)});
+    const auto step = [&](const TensorIds& slices, const TensorIds& state) {
+      const TensorId sum =
+          b_.Binary(Opcode::kAdd, slices[0], Rounded(Dense(b_, Rounded(state[0]), weights, std::nullopt)));
+      return Turn{sum, {b_.Map(sum, Tanh)}};
+    };
+    return MoveAxis(b_, Loop(b_, {MoveAxis(b_, x, 1, 0)}, {zeros}, random_.OneIn(2), step).result, 0, 1);
+  }
+
+  TensorId OnTokens(TensorId x) {
+    const int64_t channels = Channels(x);
+    const auto dense = [&](TensorId from, int64_t outputs) {
+      return Dense(b_, from, Weights({outputs, Channels(from)}), std::nullopt);
+    };
+    switch (random_.Int(0, 11)) {
+      case 0: return dense(x, random_.Pick<int64_t>({7, 32, 80}));
+      case 1: return b_.Binary(Opcode::kAdd, x, Rounded(dense(x, channels)));
+      case 2:
+        return b_.Binary(Opcode::kMul, b_.Map(dense(x, channels), Tanh),
+                         Reduce(b_, op::Reduce::kMax, x, {random_.Int(1, 2)}));
+      case 3: return Attention(x, /*quantized=*/true);
+      case 4: return Standardize(b_, x, {random_.Pick({1, 2, 2})}, 1e-5F).value;
+      case 5: return b_.Binary(Opcode::kAdd, x, SliceAxis(b_, Constant({kReal, {200, channels}}), 0, 2, 2 + length_));
+      case 6: return AlongTheLength(x);
+      case 7: return Recurrence(x);
+      case 8:
+        return SliceAxis(b_, Concat(b_, {BroadcastTo(b_, Constant({kReal, {channels}}), {batch_, 1, channels}), x}, 1),
+                         1, 0, -1);
+      case 9: return Concat(b_, {Rounded(dense(x, 16)), Reverse(b_, x, 1)}, 2);
+      case 10: return SwapLastAxes(b_, Softmax(b_, SwapLastAxes(b_, x), {-1}));
+      default: return Gather(b_, x, b_.Map(Positions(b_, length_), [](Expr i) { return 1 - i; }), 1);
+    }
+  }
+
+  TensorId Ending(TensorId x) {
+    const int64_t axis = random_.Int(0, 2);
+    const TensorId length = b_.Convert(b_.Sizes(Array::FromInts(DType::kInt64, {}, {length_})), kReal);
+    switch (random_.Int(0, 9)) {
+      case 0: return Rounded(Reduce(b_, op::Reduce::kMean, x, {axis}));
+      case 1: return Reduce(b_, op::Reduce::kSum, b_.Map(x, Abs), {axis, 2});
+      case 2: return ArgExtreme(b_, {axis, random_.OneIn(2), random_.OneIn(2)}, x, false);
+      case 3: return CumulativeSum(b_, x, axis, random_.OneIn(2), random_.OneIn(2));
+      case 4: return Pad(b_, x, {0, 2, 0}, {1, 0, 3});
+      case 5: return b_.Binary(Opcode::kDiv, SliceAxis(b_, x, 1, -1, INT64_MAX), length);
+      case 6: return MatMul(b_, x, SwapLastAxes(b_, x));
+      case 7: return MatMul(b_, SwapLastAxes(b_, x), x);
+      case 8: return MatMul(b_, Input({kReal, {batch_, 1, length_}}), x);
+      default: return b_.Transpose(x, random_.Pick<Shape>({{2, 0, 1}, {1, 2, 0}, {2, 1, 0}}));
+    }
+  }
+
+  TensorId OnImages(TensorId x) {
+    const int64_t channels = Channels(x);
+    const WindowAxis same = {.kernel = 3, .pad_before = 1, .pad_after = 1};
+    const auto conv = [&](TensorId from, const WindowAxis& axis, int64_t outputs, int64_t groups = 1) {
+      const TensorId weights = Weights({outputs, axis.kernel, axis.kernel, Channels(from) / groups});
+      return Rounded(Conv(b_, {.window = {axis, axis}, .groups = groups}, from, weights, std::nullopt));
+    };
+    switch (random_.Int(0, 7)) {
+      case 0: return conv(x, same, random_.Pick<int64_t>({16, 24, 64}));
+      case 1: return conv(x, same, channels, channels);
+      case 2: return b_.Binary(Opcode::kAdd, x, conv(conv(x, same, 32), same, channels));
+      case 3: return Pool(b_, random_.Pick({op::Pool::kMax, op::Pool::kAverage}), {same, same}, x);
+      case 4: return Concat(b_, {conv(x, {}, 16), conv(x, same, 8)}, 3);
+      case 5: return b_.Binary(Opcode::kMul, x, conv(Rounded(Reduce(b_, op::Reduce::kMean, x, {1, 2})), {}, channels));
+      case 6: return ResizeBilinear(b_, x, {0, 0.5, 1.25, 2, 3}, {0.25, 1, 2.5, 3});
+      // Its weights are large enough for pieces of several images.
+      default: return conv(conv(conv(x, {}, 600), {}, 448), {}, 8);
+    }
+  }
+
+  Graph Finish(const TensorIds& outputs) {
+    EXPECT_EQ(b_.status(), absl::OkStatus());
+    for (const TensorId output : outputs) b_.graph().outputs.push_back({"", output});
+    return b_.Finish();
+  }
+
+  Random random_;
+  int64_t batch_;
+  int64_t length_;
+  GraphBuilder b_;
+};
+
+class OpenAxesTest : public EachCpuTest {
+ protected:
+  using Make = Graph (Maker::*)();
+
+  static SizedModel Sample(Make make, uint64_t seed, const std::vector<OpenAxis>& axes) {
+    SizedModel model = Must(SampleModel(axes, [&](const IntList& sizes, OpenValues* open) -> absl::StatusOr<Graph> {
+      return (Maker(seed, sizes, open).*make)();
+    }));
+    const SizedGraph& last = model.regions.back();
+    for (const Port& input : last.graph().inputs) {
+      IntList& own = model.input_axes.emplace_back();
+      for (const Size& size : last.ShapeOf(input.tensor)) own.push_back(size.known() ? -1 : size.DependsOn(1));
+    }
+    return model;
+  }
+
+  ScheduleBook RandomSchedules(const SizedModel& model, int threads, Random& random) const {
+    std::vector<BestRecord> records;
+    for (const TaskUses& uses : Must(ExtractTasks(Must(OptimizeModel(model, target_.activations()))))) {
+      EXPECT_EQ(Key(Must(ParseKey(uses.key))), uses.key);
+      const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine());
+      if (schedule && random.OneIn(2)) records.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
+    }
+    return ScheduleBook(records);
+  }
+
+  // A `tolerance` of 0 asks for equal bytes.
+  void Check(Make make, int rounds, float tolerance = 0) {
+    for (int round = 0; round < Rounds(rounds); ++round) {
+      const uint64_t seed = SeedFor(round);
+      const int threads = 1 + round % 2;
+      Random random(seed);
+      const int64_t most_batch = random.Pick({3, 9});
+      const SizeRange lengths = {random.Pick({1, 1, 6}), random.Pick({20, 70, 140})};
+      const AxisSizes batches = random.OneIn(4) ? AxisSizes{{1, 1}, {2, most_batch}} : AxisSizes{{1, most_batch}};
+      const SizedModel model = Sample(make, seed, {{"batch", batches, true}, {"length", {lengths}}});
+      SCOPED_TRACE(
+          absl::StrCat("seed ", seed, "\n", ToString(Must(OptimizeModel(model, target_.activations())).graph())));
+
+      const auto any_length = [&] { return random.Int(lengths.least, lengths.most); };
+      const std::vector<IntList> points = {{1, lengths.least},
+                                           {2, lengths.most},
+                                           {most_batch, lengths.least},
+                                           {1, any_length()},
+                                           {random.Int(2, most_batch), random.Int(lengths.least, 20)}};
+      std::vector<Arrays> inputs;
+      std::vector<Arrays> expected;
+      for (const IntList& sizes : points) {
+        const Graph fixed = (Maker(seed, sizes, /*open=*/nullptr).*make)();
+        Arrays& own = inputs.emplace_back();
+        for (const Port& input : fixed.inputs) own.push_back(random.Values(fixed.type(input.tensor)));
+        expected.push_back(Must(Interpret(Must(Canonicalize(fixed, target_.activations())), own)));
+      }
+      const std::vector<Arrays> got =
+          Must(BuildAndRunEach(model, inputs, RandomSchedules(model, threads, random), threads));
+      for (size_t point = 0; point < points.size(); ++point) {
+        SCOPED_TRACE(DescribeSizes(model.axes, points[point]));
+        for (size_t i = 0; i < expected[point].size(); ++i) {
+          const Array& wanted = expected[point][i];
+          if (tolerance == 0) {
+            ASSERT_TRUE(got[point][i] == wanted) << "output " << i;
+          } else {
+            ASSERT_THAT(got[point][i].Floats(), testing::Pointwise(testing::FloatNear(tolerance), wanted.Floats()));
+          }
+        }
+      }
+    }
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Cpus, OpenAxesTest, kCpuOfEachIsa, CpuTestName);
+
+TEST_P(OpenAxesTest, TokensGetTheBytesOfAFixedBuild) { Check(&Maker::OfTokens, HostRuns(target_) ? 8 : 4); }
+
+TEST_P(OpenAxesTest, ImagesGetTheBytesOfAFixedBuild) { Check(&Maker::OfImages, HostRuns(target_) ? 4 : 3); }
+
+TEST_P(OpenAxesTest, FloatAttentionStaysWithinItsTolerance) { Check(&Maker::OfFloatAttention, 2, 1e-4F); }
+
+// A build packs a layer's weights once for all plans that name one layout.
+TEST_P(OpenAxesTest, PlansOfOneLayoutPackEqualBytes) {
+  Random random(SeedFor(0));
+  int compared = 0;
+  for (int round = 0; round < Rounds(40); ++round) {
+    const auto drawn = RandomTaskOf(AllFamilies()[round % AllFamilies().size()].number, *target_.isa, random);
+    if (!drawn || IsProducts(drawn->first)) continue;
+    const Task& task = drawn->first;
+    const Layer layer = MakeSampleLayer(task, round).layer;
+    Shape images = ImagesOf(task);
+    images[task.op() == Task::DENSE || random.OneIn(2) ? 2 : 0] += random.Int(1, 9);
+    const Task other = WithImages(task, images);
+    const KernelSpec first = Must(KernelSpec::Make(task, *target_.isa, drawn->second, ValuesOf(layer)));
+    for (const Schedule& schedule : Space(task, *target_.isa).Neighbours(first.plan().schedule)) {
+      const absl::StatusOr<KernelSpec> second = KernelSpec::Make(other, *target_.isa, schedule, ValuesOf(layer));
+      if (!second.ok() || !first.plan().WeightLayout() ||
+          second->plan().WeightLayout() != first.plan().WeightLayout() || !random.OneIn(4))
+        continue;
+      ASSERT_TRUE(PackWeights(layer, first) == PackWeights(layer, *second)) << Key(task) << " " << ToString(schedule);
+      ++compared;
+    }
+  }
+  EXPECT_GT(compared, 20);
+}
+
+}  // namespace
+}  // namespace hone
