@@ -163,7 +163,7 @@ class RegionWriter {
     CallPieces pieces;
     if (types.is_open() && !TakesOpenSizes(node.op)) {
       HONE_ASSIGN_OR_RETURN(const Size items, CutIntoItems(node, types, places));
-      pieces.count = routine_.numbers().Of(items);
+      pieces = {.count = routine_.numbers().Of(items), .images = items};
     }
     const std::optional<int> kernel = kernels_.OfOperator(node.op, types);
     if (!kernel) return Unsupported("its weights are too large to be worked out when the model is built");

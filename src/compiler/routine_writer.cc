@@ -20,6 +20,55 @@ void RoutineWriter::Use(int buffer, int64_t first, int64_t last) {
   buffers_[buffer].last = last;
 }
 
+std::span<Operand> RoutineWriter::OperandsOf(const runtime::Call& call) {
+  return std::span(program_.operands).subspan(call.first_operand, call.operand_count);
+}
+
+// Whether the bytes of image i are the same ones for every other call of which this holds.
+bool RoutineWriter::KeepsImagesApart(const std::vector<Place>& places, const Size& images) const {
+  return std::ranges::all_of(places, [&](const Place& place) {
+    if (place.space != Operand::kWorkspace) return place.space == Operand::kConstants || place.space == Operand::kInput;
+    const bool starts_in_first = place.offset.known() && place.offset.known_value() < place.item_bytes;
+    return starts_in_first && (buffers_[place.index].bytes - images * place.item_bytes).known();
+  });
+}
+
+// Turns the calls into a loop over the images, whose inner tensors hold only one and so stay in the cache:
+//
+//   before   a(0) a(1) a(2)  b(0) b(1) b(2)
+//   after    a(0) b(0)  a(1) b(1)  a(2) b(2)
+void RoutineWriter::RunImageByImage(int64_t first, int64_t end, const Size& images) {
+  std::map<int, int64_t> inner;  // The bytes of an image, by buffer.
+  for (runtime::Call& call : std::span(program_.calls).subspan(first, end - first)) {
+    call.loop_end = static_cast<int32_t>(end);
+    call.turns = std::exchange(call.pieces, 1);
+    for (Operand& operand : OperandsOf(call)) {
+      operand.step = std::exchange(operand.item_bytes, 0);
+      if (operand.space != Operand::kWorkspace) continue;
+      if (buffers_[operand.port].first >= first && buffers_[operand.port].last < end)
+        inner[operand.port] = std::exchange(operand.step, 0);
+    }
+  }
+  for (const runtime::Call& call : std::span(program_.calls).subspan(first, end - first)) {
+    for (const Operand& operand : OperandsOf(call)) {
+      if (operand.space != Operand::kWorkspace || inner.contains(operand.port)) continue;
+      Use(operand.port, first, std::max(buffers_[operand.port].last, end - 1));
+    }
+  }
+  for (const auto& [buffer, image_bytes] : inner)
+    buffers_[buffer].bytes = buffers_[buffer].bytes - (images - 1) * image_bytes;
+}
+
+void RoutineWriter::FindStretchesOfImages() {
+  for (auto first = images_of_call_.begin(); first != images_of_call_.end();) {
+    int64_t end = first->first;
+    auto next = first;
+    for (; next != images_of_call_.end() && next->first == end && next->second == first->second; ++next) ++end;
+    if (end - first->first > 1) RunImageByImage(first->first, end, first->second);
+    first = next;
+  }
+}
+
 // Until the workspace is planned, `port` and `scratch_offset` hold the numbers of buffers.
 void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                             const CallPieces& pieces) {
@@ -27,6 +76,9 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
   if (code.reads_sizes) places.push_back({Operand::kSizes});
   HONE_CHECK(std::ssize(places) == code.operand_count && code.operand_count <= runtime::kMaxOperands + 1);
   const int64_t number = std::ssize(program_.calls);
+  // Threads do better to take whole images of each call.
+  if (pieces.images && threads_ == 1 && KeepsImagesApart(places, *pieces.images))
+    images_of_call_.emplace(number, *pieces.images);
   const Number count = numbers_.CeilDiv(numbers_.Of(code.units.count), code.units.in_each);
   const Number units = numbers_.Multiply(count, numbers_.Of(code.units.times));
   const int64_t most_parts = std::clamp<int64_t>(numbers_.Most(units) * numbers_.Most(pieces.count), 1, threads_);
@@ -60,17 +112,19 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
 
 void RoutineWriter::EndLoop(const Size& turns) {
   const int64_t end = std::ssize(program_.calls);
+  images_of_call_.erase(images_of_call_.lower_bound(loop_start_), images_of_call_.end());  // Loops do not nest.
   for (runtime::Call& call : std::span(program_.calls).subspan(loop_start_)) {
     call.loop_end = static_cast<int32_t>(end);
     call.turns = numbers_.Of(turns);
     // The next turn may need what this call read or wrote.
-    for (const Operand& operand : std::span(program_.operands).subspan(call.first_operand, call.operand_count)) {
+    for (const Operand& operand : OperandsOf(call)) {
       if (operand.space == Operand::kWorkspace) Use(operand.port, loop_start_, end - 1);
     }
   }
 }
 
 absl::Status RoutineWriter::Finish(const SizeList& extents) {
+  FindStretchesOfImages();
   const WorkspacePlan plan = PlanWorkspace(buffers_, grid_, numbers_);
   for (Operand& operand : std::span(program_.operands).subspan(first_operand_)) {
     if (operand.space == Operand::kWorkspace)

@@ -12,6 +12,7 @@ struct CallPieces {
   runtime::Number count = 1;
   runtime::Number first_item = 0;
   int64_t items = 1;
+  std::optional<Size> images;  // Their number, if each piece is one image and the call does them all.
 };
 
 // A call gets a thread for each `worth_a_thread` of the work of all its pieces.
@@ -39,6 +40,10 @@ class RoutineWriter {
 
  private:
   void Use(int buffer, int64_t first, int64_t last);
+  std::span<runtime::Operand> OperandsOf(const runtime::Call& call);
+  bool KeepsImagesApart(const std::vector<Place>& places, const Size& images) const;
+  void RunImageByImage(int64_t first, int64_t end, const Size& images);
+  void FindStretchesOfImages();
 
   Program& program_;
   const SampleGrid& grid_;
@@ -48,6 +53,7 @@ class RoutineWriter {
   const int64_t first_call_;
   const int64_t first_operand_;
   int64_t loop_start_ = 0;
+  std::map<int64_t, Size> images_of_call_;  // For those that may run image by image.
 };
 
 }  // namespace hone

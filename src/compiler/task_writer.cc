@@ -36,7 +36,9 @@ absl::Status TaskWriter::Add(const Node& node, const Layer& layer) {
   Number rest = items;
   for (const PlannedPiece& piece : pieces) {
     const Number count = numbers.Divide(rest, piece.items);
-    HONE_RETURN_IF_ERROR(AddPiece(node, layer, piece, {count, numbers.Subtract(items, rest), piece.items}));
+    CallPieces share = {count, numbers.Subtract(items, rest), piece.items};
+    if (pieces.size() == 1 && !call.items.known() && layer.conv.unrolled_axis == 0) share.images = call.items;
+    HONE_RETURN_IF_ERROR(AddPiece(node, layer, piece, share));
     rest = numbers.Subtract(rest, numbers.Multiply(count, piece.items));
   }
   return absl::OkStatus();

@@ -29,7 +29,8 @@ class Lister {
       const tfl::Tensor& tensor = *graph.tensors()->Get(i);
       numbers.push_back(static_cast<int>(file_.values.size()));
       file_.values.push_back(
-          {&tensor, &graph, prefix + (LengthOf(tensor.name()) > 0 ? tensor.name()->str() : absl::StrCat("tensor_", i))});
+          {&tensor, &graph,
+           prefix + (LengthOf(tensor.name()) > 0 ? tensor.name()->str() : absl::StrCat("tensor_", i))});
       HONE_RETURN_IF_ERROR(Spend(file_.values.back().name.size()));
     }
     HONE_ASSIGN_OR_RETURN(const std::vector<int> inputs, Values(graph.inputs(), numbers));

@@ -239,7 +239,9 @@ def test_a_farm_tunes_a_range(hone, farm):
 
 def test_cmake_passes_dims_on(hone):
     hone.save(encoder())
-    (hone.folder / "main.c").write_text('#include "net.h"\nint main(void) { return net_describe_axis(1)->most != 200; }')
+    (hone.folder / "main.c").write_text(
+        '#include "net.h"\nint main(void) { return net_describe_axis(1)->most != 200; }'
+    )
     (hone.folder / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nfind_package(hone REQUIRED)\n"
         "hone_add_model(net MODEL model DIMS batch=1,2 length=1..200)\n"
