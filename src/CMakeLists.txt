@@ -26,6 +26,7 @@ hone_library(target PUBLIC hone_graph hone_runtime)
 hone_library(schedule PUBLIC hone_task hone_target)
 hone_library(families FOLDERS families families/* PUBLIC hone_schedule)
 hone_library(records PUBLIC hone_schedule)
+hone_library(structure PUBLIC hone_graph hone_proto PRIVATE hone_schedule)
 hone_library(tuning_log PUBLIC hone_records PRIVATE SQLite::SQLite3)
 hone_library(tuner PUBLIC hone_families hone_tuning_log PRIVATE Eigen3::Eigen PkgConfig::XGBoost)
 
@@ -62,8 +63,8 @@ set_source_files_properties(compiler/runtime_bitcode.cc PROPERTIES
 hone_library(compiler
   PUBLIC hone_cpu hone_linker hone_passes hone_records hone_task_kernels
   PRIVATE hone_operator_kernels llvm_api)
-hone_library(model_timing PUBLIC hone_compiler)
-hone_library(trial PUBLIC hone_cpu hone_linker hone_task_kernels PRIVATE hone_reference)
+hone_library(model_timing PUBLIC hone_compiler PRIVATE hone_structure)
+hone_library(trial PUBLIC hone_cpu hone_linker hone_task_kernels PRIVATE hone_model_timing hone_reference)
 hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Stb PkgConfig::Zip)
 
 # The farm, and what users see.
@@ -72,7 +73,8 @@ hone_library(farm_client FOLDERS farm/client PUBLIC hone_base hone_proto PRIVATE
 hone_library(farm_worker FOLDERS farm/worker PUBLIC hone_farm_client hone_trial)
 add_subdirectory(dashboard)
 hone_library(farm_server FOLDERS farm/server
-  PUBLIC hone_dashboard hone_tuner absl::synchronization
-  PRIVATE hone_health_proto hone_import hone_rpc gRPC::grpc++_reflection PkgConfig::Crypto PkgConfig::Httplib)
-hone_library(driver PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize hone_tuner PRIVATE hone_model_timing)
+  PUBLIC hone_dashboard hone_model_timing hone_tuner absl::synchronization
+  PRIVATE hone_health_proto hone_import hone_rpc hone_structure gRPC::grpc++_reflection PkgConfig::Crypto PkgConfig::Httplib)
+hone_library(driver PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize hone_tuner
+  PRIVATE hone_model_timing hone_structure)
 add_subdirectory(cli)

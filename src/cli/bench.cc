@@ -23,7 +23,10 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
                {"macs", result.macs},
                {"peak_macs_per_second", result.peak_macs_per_second},
                {"peak_share", result.peak_share}};
-  if (!flags.profile) return json;
+  if (!flags.profile && !flags.layers) return json;
+  json["kinds"] = Json::array();
+  for (const driver::KindTime& kind : driver::TotalsByKind(result.layers))
+    json["kinds"].push_back({{"kind", kind.kind}, {"calls", kind.calls}, {"us", kind.us}, {"share", kind.share}});
   json["layers"] = Json::array();
   for (const driver::LayerTime& layer : result.layers) {
     json["layers"].push_back({{"name", layer.call.layer},
@@ -36,7 +39,14 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
   return json;
 }
 
-std::string ProfileTable(const std::vector<driver::LayerTime>& layers) {
+std::string KindsTable(const std::vector<driver::LayerTime>& layers) {
+  Table table({">µs", ">Of time", ">Calls", "Kind"});
+  for (const driver::KindTime& kind : driver::TotalsByKind(layers))
+    table.AddRow({Fixed(kind.us, 1), Percent(kind.share), absl::StrCat(kind.calls), kind.kind});
+  return table.ToString();
+}
+
+std::string LayersTable(const std::vector<driver::LayerTime>& layers) {
   double total_us = 0;
   for (const driver::LayerTime& layer : layers) total_us += layer.median_us;
   Table table({">µs", ">Of time", ">Of peak", "Kernel", "Algorithm", "Layer"});
@@ -61,13 +71,16 @@ absl::Status Bench(const Flags& flags) {
   const driver::BenchOptions options = {.model = ModelFileFrom(flags),
                                         .compile = CompileOptionsFrom(flags),
                                         .inputs = flags.inputs,
-                                        .profile = flags.profile};
+                                        .profile = flags.profile || flags.layers};
   HONE_ASSIGN_OR_RETURN(const driver::Benchmark result, driver::Bench(options, PrintNotices()));
   if (flags.json) {
     PrintJson(BenchmarkJson(result, flags));
     return absl::OkStatus();
   }
-  if (flags.profile) Print(ProfileTable(result.layers) + "\n");
+  if (options.profile) {
+    Print(KindsTable(result.layers) + "\n");
+    Print(flags.layers ? LayersTable(result.layers) + "\n" : "--layers lists each layer.\n");
+  }
   Print(Summary(result, flags.threads));
   return absl::OkStatus();
 }

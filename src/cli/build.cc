@@ -19,6 +19,7 @@ std::string DbFlag(const Flags& flags) { return flags.db ? " --db " + ShellWord(
 std::string TuneCommand(const Flags& flags, const Target& target) {
   std::string command = absl::StrCat("hone tune ", ShellPath(flags.models.front()), " --cpu ", target.name);
   if (flags.threads != 1) absl::StrAppend(&command, " --threads ", flags.threads);
+  if (flags.lock) absl::StrAppend(&command, " --lock ", ShellWord(*flags.lock));
   return command + SizeFlags(flags.sizes) + DbFlag(flags) + ServerFlags(flags);
 }
 
@@ -29,10 +30,6 @@ absl::Status StrictError(const std::vector<driver::UntunedTasks>& untuned, const
   for (const auto& [target, tasks] : untuned) {
     for (const Task& task : tasks) absl::StrAppend(&keys, "\n  ", target.name, ": ", Key(task));
     absl::StrAppend(&remedy, "\n  ", TuneCommand(flags, target));
-  }
-  if (flags.lock) {
-    absl::StrAppend(&remedy, "\n  hone log import ", ShellWord(*flags.lock), DbFlag(flags));
-    absl::StrAppend(&remedy, "\n  hone log export --output ", ShellWord(*flags.lock), DbFlag(flags));
   }
   return absl::FailedPreconditionError(absl::StrCat("--strict: these tasks have only their default schedule:", keys,
                                                     "\nTune them, on a machine with that CPU:", remedy));
@@ -101,7 +98,7 @@ int64_t CountTasks(const Program& program, Choice::Source source) {
   return std::ranges::count_if(program.tasks, [&](const TaskChoice& task) { return task.choice.source == source; });
 }
 
-void PrintLibrary(const driver::BuiltLibrary& library) {
+void PrintTasks(const driver::BuiltLibrary& library) {
   Table table({"Task", "CPU", ">Uses", "Algorithm", "Source"});
   for (const Program& program : library.programs) {
     for (const TaskChoice& task : program.tasks)
@@ -109,13 +106,18 @@ void PrintLibrary(const driver::BuiltLibrary& library) {
                     DescribeSource(task)});
   }
   if (table.has_rows()) Print(table.ToString() + "\n");
+}
+
+void PrintLibrary(const driver::BuiltLibrary& library, bool brief) {
+  if (!brief) PrintTasks(library);
   for (const Program& program : library.programs) {
     Print(absl::StrCat(program.target.name, ": ", CountTasks(program, Choice::kTuned), " tuned, ",
                        CountTasks(program, Choice::kStandIn), " stand-in, ", CountTasks(program, Choice::kDefault),
                        " default", DescribeExtraWeights(program), "\n"));
   }
-  Print(absl::StrCat("Wrote ", absl::StrJoin(library.files, ", "), ". The library has ", Bytes(library.library_bytes),
-                     ", and the workspace is ", Bytes(WorkspaceBytes(library.programs)), ".\n"));
+  Print(absl::StrCat("Wrote ", brief ? library.files.front() : absl::StrJoin(library.files, ", "), ". The library has ",
+                     Bytes(library.library_bytes), ", and the workspace is ", Bytes(WorkspaceBytes(library.programs)),
+                     ".\n"));
 }
 
 }  // namespace
@@ -125,7 +127,7 @@ absl::Status Build(const Flags& flags) {
       .model = ModelFileFrom(flags), .compile = CompileOptionsFrom(flags), .output_dir = flags.output_dir};
   if (flags.strict) request.on_untuned = [&](const auto& untuned) { return StrictError(untuned, flags); };
   HONE_ASSIGN_OR_RETURN(const driver::BuiltLibrary library, driver::Build(request, PrintNotices()));
-  flags.json ? PrintJson(LibraryJson(library)) : PrintLibrary(library);
+  flags.json ? PrintJson(LibraryJson(library)) : PrintLibrary(library, flags.brief);
   return absl::OkStatus();
 }
 

@@ -60,11 +60,13 @@ struct Flags {
   std::string name = "model";
   std::optional<std::string> lock;
   bool strict = false;
+  bool brief = false;
   std::optional<int64_t> max_extra_weights;
 
   std::vector<std::string> inputs;
   bool reference = false;
   bool profile = false;
+  bool layers = false;
 
   // For `hone log` and a farm, a missing --cpu or --threads means all.
   bool cpus_given = false;

@@ -7,17 +7,17 @@
 
 namespace hone::cli {
 
-absl::Status ShowJob(FarmConnection& connection, const driver::FollowOptions& options, const Flags& flags) {
+absl::Status ShowJob(FarmConnection& connection, int64_t id, const Flags& flags) {
   Console console;
-  const absl::StatusOr<driver::TuningOutcome> outcome = driver::FollowJob(connection, options, console.callbacks());
+  const absl::StatusOr<driver::TuningOutcome> outcome = driver::FollowJob(connection, id, console.callbacks());
   if (absl::IsCancelled(outcome.status()) && Interrupts::Happened()) {
-    const std::string job = absl::StrCat(options.job, ServerFlags(flags));
+    const std::string job = absl::StrCat(id, ServerFlags(flags));
     return absl::CancelledError(
         absl::StrCat(outcome.status().message(), ":\n  hone jobs watch ", job, "\n  hone jobs cancel ", job));
   }
   HONE_RETURN_IF_ERROR(outcome.status());
-  PrintTuningReport(outcome->report, outcome->seconds, /*log=*/"the server's log", flags.json, options.job);
-  return outcome->status;
+  PrintTuningReport(outcome->report, outcome->seconds, /*log=*/"the server's log", flags.json, id);
+  return FinishTuning(*outcome, flags);
 }
 
 std::string ServerFlags(const Flags& flags) {

@@ -7,7 +7,7 @@
 namespace hone::cli {
 
 // Shows the job's progress until it ends, and then its results.
-absl::Status ShowJob(FarmConnection& connection, const driver::FollowOptions& options, const Flags& flags);
+absl::Status ShowJob(FarmConnection& connection, int64_t id, const Flags& flags);
 
 // " --server HOST:PORT" with the flags that go with it, for commands that are suggested to the user.
 std::string ServerFlags(const Flags& flags);

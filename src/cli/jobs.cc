@@ -57,7 +57,7 @@ absl::Status JobsList(const Flags& flags) {
 absl::Status JobsWatch(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection,
                         driver::Connect(ConnectionOptionsFrom(flags)));
-  return ShowJob(*connection, {.job = flags.job}, flags);
+  return ShowJob(*connection, flags.job, flags);
 }
 
 absl::Status JobsCancel(const Flags& flags) {

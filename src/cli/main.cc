@@ -306,7 +306,10 @@ class CommandLine {
     AddDb(command);
     CLI::Option& server = AddServer(command, "Tune on this farm; without --cpu, for every kind of CPU that it has");
     command.add_flag("--no-model-timing", flags_.no_model_timing, "Do not end by building the model and timing it");
-    command.add_flag("--detach", flags_.detach, "Only submit the job")->needs(&server);
+    CLI::Option* detach = command.add_flag("--detach", flags_.detach, "Only submit the job")->needs(&server);
+    command.add_option("--lock", flags_.lock, "Tune the tasks that this lock file lacks, and add them to it")
+        ->type_name("FILE")
+        ->excludes(detach);
   }
 
   // What decides the code of a built model.
@@ -333,6 +336,7 @@ class CommandLine {
     command.add_option("--name", flags_.name, "Names the files and starts every symbol (default model)")
         ->type_name("NAME");
     command.add_flag("--strict", flags_.strict, "Fail if a task has not been tuned for a CPU of --cpu");
+    command.add_flag("--brief", flags_.brief, "Print the totals, and no table of tasks");
   }
 
   void AddRun() {
@@ -347,7 +351,8 @@ class CommandLine {
     CLI::App& command = Add(app_, "bench", "Build the model and time it", Bench);
     AddBuildFlags(command);
     command.add_option("--input", flags_.inputs, "One for each input (default: random values)")->type_name("X.npy");
-    command.add_flag("--profile", flags_.profile, "Also time each layer");
+    command.add_flag("--profile", flags_.profile, "Also give the time of each kind of operator");
+    command.add_flag("--layers", flags_.layers, "The same, and the time of each layer");
   }
 
   void AddReport() {

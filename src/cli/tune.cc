@@ -9,6 +9,7 @@
 #include "src/cli/tuning_report.h"
 #include "src/driver/farm.h"
 #include "src/driver/farm_submit.h"
+#include "src/driver/lock_update.h"
 #include "src/trial/trial_child.h"
 
 namespace hone::cli {
@@ -21,19 +22,20 @@ driver::TuningJob TuningJobFrom(const Flags& flags) {
           .budget = flags.budget,
           .trials = flags.trials,
           .strategy = flags.search == "random" ? Strategy::kRandom : Strategy::kModel,
-          .seed = flags.seed};
+          .seed = flags.seed,
+          .time_models = !flags.no_model_timing};
 }
 
 absl::Status TuneHere(const Flags& flags) {
   const driver::LocalTuningOptions options = {.log = LogPathFrom(flags),
                                               .trial_command = {kThisProgram, kTrialChildCommand},
-                                              .time_models = !flags.no_model_timing,
+                                              .lock_file = flags.lock,
                                               .start = flags.start};
   Console console;
   HONE_ASSIGN_OR_RETURN(const driver::TuningOutcome outcome,
                         driver::TuneLocally(TuningJobFrom(flags), options, console.callbacks()));
   PrintTuningReport(outcome.report, outcome.seconds, options.log, flags.json);
-  return outcome.status;
+  return FinishTuning(outcome, flags);
 }
 
 void PrintSubmitted(const v1::Job& job, const Flags& flags) {
@@ -44,6 +46,7 @@ void PrintSubmitted(const v1::Job& job, const Flags& flags) {
 }
 
 absl::Status TuneOnFarm(const Flags& flags) {
+  if (flags.lock) HONE_RETURN_IF_ERROR(driver::ReadLockFileIfAny(*flags.lock).status());  // Before it is too late.
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection,
                         driver::Connect(ConnectionOptionsFrom(flags)));
   HONE_ASSIGN_OR_RETURN(const v1::Job job, driver::SubmitJob(*connection, TuningJobFrom(flags)));
@@ -52,9 +55,7 @@ absl::Status TuneOnFarm(const Flags& flags) {
     return absl::OkStatus();
   }
   Notice(absl::StrCat("submitted job ", job.id(), "; it goes on if this command ends"));
-  driver::FollowOptions options = {.job = job.id()};
-  if (!flags.no_model_timing) options.models_to_time = ModelFilesFrom(flags);
-  return ShowJob(*connection, options, flags);
+  return ShowJob(*connection, job.id(), flags);
 }
 
 }  // namespace

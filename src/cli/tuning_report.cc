@@ -6,6 +6,7 @@
 #include "src/base/text.h"
 #include "src/cli/output.h"
 #include "src/cli/task_json.h"
+#include "src/driver/lock_update.h"
 #include "src/tuner/features.h"
 
 namespace hone::cli {
@@ -48,15 +49,13 @@ Json ReportJson(const TuningReport& report, double seconds) {
   }
   Json models = Json::array();
   for (const ModelReport& model : report.models) {
-    Json demoted = Json::array();
-    for (const Demotion& demotion : model.demotions) demoted.push_back(demotion.slot.task);
     models.push_back({{"name", model.name},
                       {"cpu", model.time.slot.target},
                       {"threads", model.time.slot.threads},
                       {"measured_on", model.time.slot.measured_on},
                       {"default_us", model.time.default_us},
                       {"tuned_us", model.time.tuned_us},
-                      {"demoted", demoted}});
+                      {"demoted", model.demoted}});
   }
   return {{"trials", report.trials},
           {"seconds", seconds},
@@ -75,8 +74,8 @@ std::string Describe(const ModelReport& model) {
       model.name, " as built", time.slot.measured_on == time.slot.target ? "" : ", timed on " + time.slot.measured_on,
       ": ", with_unit(time.default_us), " by default, ", with_unit(time.tuned_us), " tuned (",
       Fixed(time.default_us / time.tuned_us, 2), "x).");
-  if (!model.demotions.empty())
-    absl::StrAppend(&text, " ", Count(std::ssize(model.demotions), "schedule"),
+  if (!model.demoted.empty())
+    absl::StrAppend(&text, " ", Count(std::ssize(model.demoted), "schedule"),
                     " lost there, and gave way to the default.");
   return text + "\n\n";
 }
@@ -109,7 +108,8 @@ void PrintTarget(TuningReport report, const Target& target, int threads) {
     busy_us += ShareOfPeak(report, task).value_or(0) * best.best_us * static_cast<double>(task.task.count);
   }
   const double total_us = report.Total(&BestRecord::best_us);
-  add({"All uses", "", "", ""}, report.Total(&BestRecord::default_us), total_us, total_us > 0 ? busy_us / total_us : 0);
+  add({"Sum of tasks", "", "", ""}, report.Total(&BestRecord::default_us), total_us,
+      total_us > 0 ? busy_us / total_us : 0);
   Print(table.ToString() + "\n");
   for (const ModelReport& model : report.models) {
     if (model.time.slot.target == target.name && model.time.slot.threads == threads) Print(Describe(model));
@@ -140,6 +140,13 @@ void PrintTuningReport(const TuningReport& report, double seconds, const std::st
       std::ranges::count_if(report.tasks, [](const TaskReport& task) { return !task.best && task.failure.empty(); });
   if (untimed > 0)
     Notice(absl::StrCat(Count(untimed, "task"), " could not be timed yet; run the same command again to go on"));
+}
+
+absl::Status FinishTuning(const driver::TuningOutcome& outcome, const Flags& flags) {
+  if (!outcome.status.ok() || !flags.lock) return outcome.status;
+  HONE_ASSIGN_OR_RETURN(const int64_t added, driver::UpdateLockFile(*flags.lock, outcome.report));
+  Notice(absl::StrCat("added ", Count(added, "line"), " to ", *flags.lock));
+  return absl::OkStatus();
 }
 
 }  // namespace hone::cli

@@ -100,7 +100,36 @@ std::string WriteLine(const BestRecord& record) {
       record.measured_on, record.generator);
 }
 
+const char* LineEndOf(absl::string_view text) {
+  if (absl::StrContains(text, "\r\n")) return "\r\n";
+  return absl::StrContains(text, '\r') && !absl::StrContains(text, '\n') ? "\r" : "\n";
+}
+
+// Empty for a comment.
+absl::string_view ContentOf(absl::string_view line) {
+  absl::ConsumePrefix(&line, "\xEF\xBB\xBF");  // On any line, since files get sorted and joined.
+  line = absl::StripAsciiWhitespace(line);
+  return absl::StartsWith(line, "#") ? "" : line;
+}
+
 }  // namespace
+
+std::string AddToLockFile(absl::string_view text, const std::vector<BestRecord>& records) {
+  const std::string line_end = LineEndOf(text);
+  std::set<std::string> waiting;
+  for (const BestRecord& record : records) waiting.emplace(absl::StripSuffix(WriteLine(record), "\n"));
+  std::string updated;
+  const auto add_first = [&] { absl::StrAppend(&updated, waiting.extract(waiting.begin()).value(), line_end); };
+  const absl::string_view separator = absl::string_view(line_end).substr(line_end.size() - 1);
+  if (!text.empty()) {
+    for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(text, separator), separator)) {
+      while (!waiting.empty() && *waiting.begin() < ContentOf(line)) add_first();
+      absl::StrAppend(&updated, line, separator);
+    }
+  }
+  while (!waiting.empty()) add_first();
+  return updated;
+}
 
 std::string WriteLockFile(const std::vector<BestRecord>& records) {
   std::set<Slot> slots;
@@ -108,7 +137,7 @@ std::string WriteLockFile(const std::vector<BestRecord>& records) {
   std::vector<std::string> lines(records.size());
   std::ranges::transform(records, lines.begin(), WriteLine);
   std::ranges::sort(lines);
-  std::string text = "# Tuned schedules for `hone build --lock`, written by `hone log export`.\n";
+  std::string text = "# Tuned schedules for `hone build --lock`.\n";
   for (const std::string& line : lines) text += line;
   return text;
 }
@@ -124,9 +153,8 @@ absl::StatusOr<std::vector<BestRecord>> ParseLockFile(absl::string_view text) {
   int number = 0;
   for (absl::string_view line : absl::StrSplit(text, line_end)) {
     const std::string where = absl::StrCat("line ", ++number);
-    absl::ConsumePrefix(&line, "\xEF\xBB\xBF");  // On any line, since files get sorted and joined.
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line[0] == '#') continue;
+    line = ContentOf(line);
+    if (line.empty()) continue;
     const absl::StatusOr<BestRecord> record = ParseLine(line);
     if (!record.ok()) return WithContext(record.status(), where);
     const auto [first, added] = seen.emplace(record->slot, std::pair(number, WriteLine(*record)));

@@ -59,6 +59,20 @@ const std::map<std::string, Target>& KnownCpus() {
     // Older spellings must share their CPU's records.
     for (const auto& [alias, name] : {std::pair("core-avx2", "haswell"), {"skx", "skylake-avx512"}})
       (*all)[alias] = all->at(name);
+    // What clouds call them.
+    for (const auto& [alias, name] : {std::pair("graviton2", "neoverse-n1"),
+                                      {"graviton3", "neoverse-v1"},
+                                      {"graviton3e", "neoverse-v1"},
+                                      {"graviton4", "neoverse-v2"},
+                                      {"axion", "neoverse-v2"},
+                                      {"altra", "neoverse-n1"},
+                                      {"naples", "znver1"},
+                                      {"rome", "znver2"},
+                                      {"milan", "znver3"},
+                                      {"genoa", "znver4"},
+                                      {"bergamo", "znver4"},
+                                      {"turin", "znver5"}})
+      (*all)[alias] = all->at(name);
     return all;
   }();
   return cpus;
@@ -105,6 +119,19 @@ Target NativeTarget() {
   const bool only_lacks_tiles = own != KnownCpus().end() && SameInstructions(WithoutTiles(own->second), measuring);
   return only_lacks_tiles ? own->second : measuring;
 }
+
+std::optional<std::string> DescribeBorrowedName(const std::string& llvm_name) {
+  const std::string used = NativeTarget().name;
+  const auto own = KnownCpus().find(llvm_name);
+  const bool is_known = own != KnownCpus().end() && !own->second.name.starts_with("generic");
+  if (is_known && own->second.name == used) return std::nullopt;
+  return absl::StrCat(is_known ? absl::StrCat("this CPU has other instructions than LLVM's ", llvm_name)
+                               : "LLVM does not know this CPU",
+                      ", so its results are filed under ", used,
+                      ", whose instructions it has. If you also tune on such a CPU, keep the two logs apart with --db");
+}
+
+std::optional<std::string> DescribeBorrowedName() { return DescribeBorrowedName(llvm::sys::getHostCPUName().str()); }
 
 Target AsMeasuredOn(const Target& target, const std::string& measuring_cpu) {
   const absl::StatusOr<Target> machine = TargetNamed(measuring_cpu);

@@ -3,12 +3,14 @@
 
 #include <vector>
 
+#include <optional>
+
 #include "src/target/target.h"
 
 namespace hone {
 
-// Takes LLVM's names in any letter case, "native", "generic" (this architecture's baseline), and TVM's
-// "llvm -mcpu=NAME". A misspelt name gets a suggestion.
+// Takes LLVM's names and some of the clouds' in any letter case, "native", "generic" (this architecture's baseline),
+// and TVM's "llvm -mcpu=NAME". A misspelt name gets a suggestion.
 absl::StatusOr<Target> ResolveCpu(absl::string_view name);
 
 // The target whose Target::name this is, on any host: for names in logs, lock files and requests.
@@ -30,5 +32,8 @@ absl::StatusOr<std::vector<Target>> ResolveCpus(absl::string_view names);
 Target MeasuringTarget();
 // What "native" means: the same, but that a CPU which is refused its tiles keeps its name, and so its records.
 Target NativeTarget();
+// A notice, if that name is another CPU's. The argument is what LLVM calls this one.
+std::optional<std::string> DescribeBorrowedName();
+std::optional<std::string> DescribeBorrowedName(const std::string& llvm_name);
 
 }  // namespace hone

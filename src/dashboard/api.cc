@@ -68,7 +68,8 @@ absl::StatusOr<Document> AnswerOverview(const Records& records, const std::strin
     }
   }
   return AsCsv({"model", "inputs", "cpu", "threads", "basis", "latency_us", "gain", "task_count", "tuned_task_count",
-                "stand_in_task_count", "stale_task_count", "measured_on", "built_on", "sum_default_us", "sum_best_us"},
+                "stand_in_task_count", "stale_task_count", "measured_on", "built_on", "sum_default_us", "sum_best_us",
+                "runs_per_second"},
                rows);
 }
 

@@ -12,6 +12,7 @@ namespace {
 
 // The tuning curve reads about this many, which bounds its work on a log of any size.
 constexpr int64_t kMostRetimings = 20'000;
+constexpr int64_t kMostEarlierTimes = 20;
 
 std::set<std::string> KeysOf(const std::vector<LayerRow>& layers) {
   std::set<std::string> keys;
@@ -31,18 +32,48 @@ std::set<int64_t> ThreadCounts(const Records& records, const std::string& target
   return counts.empty() ? std::set<int64_t>{1} : counts;
 }
 
+struct BuiltModel {
+  ModelTime time;
+  bool is_current = false;
+};
+
 // A time of today's schedules is preferred to one of earlier schedules.
-absl::StatusOr<Json> BuiltModel(const Records& records, const ModelOnCpu& subject) {
+absl::StatusOr<std::optional<BuiltModel>> FindBuiltModel(const Records& records, const ModelOnCpu& subject) {
   HONE_ASSIGN_OR_RETURN(const std::vector<ModelTime> times,
                         records.log.ModelTimes(subject.model, subject.target, subject.threads));
-  if (times.empty()) return Json();
+  if (times.empty()) return std::nullopt;
   const auto current = std::ranges::find(
       times, records.book.Digest(KeysOf(subject.layers), subject.target, subject.threads), &ModelTime::schedules);
-  const ModelTime& time = current == times.end() ? times.front() : *current;
+  return current == times.end() ? BuiltModel{times.front()} : BuiltModel{*current, /*is_current=*/true};
+}
+
+absl::StatusOr<Json> BuiltModelJson(const Records& records, const ModelOnCpu& subject) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<BuiltModel> built, FindBuiltModel(records, subject));
+  if (!built) return Json();
+  const ModelTime& time = built->time;
+  HONE_ASSIGN_OR_RETURN(const auto times, records.log.TimeHistory(subject.model, time.slot, kMostEarlierTimes));
+  Json history = Json::array();
+  for (const auto& [created, us] : times) history.push_back({{"created", created}, {"tuned_us", us}});
   return Json{{"default_us", time.default_us},
               {"tuned_us", time.tuned_us},
               {"measured_on", time.slot.measured_on},
-              {"current", current != times.end()}};
+              {"current", built->is_current},
+              {"history", history}};
+}
+
+absl::StatusOr<Json> BuiltLayers(const Records& records, const ModelOnCpu& subject) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<BuiltModel> built, FindBuiltModel(records, subject));
+  Json list = Json::array();
+  if (!built) return list;
+  HONE_ASSIGN_OR_RETURN(const std::vector<LayerShare> layers, records.log.LayerShares(subject.model, built->time.slot));
+  for (const LayerShare& layer : layers) {
+    list.push_back({{"name", layer.name},
+                    {"kernel", layer.kernel},
+                    {"algorithm", layer.algorithm},
+                    {"share", layer.share},
+                    {"us", layer.share * built->time.tuned_us}});
+  }
+  return list;
 }
 
 absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) {
@@ -62,7 +93,7 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
     default_us += best->default_us;
     best_us += best->best_us;
   }
-  HONE_ASSIGN_OR_RETURN(const Json built, BuiltModel(records, subject));
+  HONE_ASSIGN_OR_RETURN(const Json built, BuiltModelJson(records, subject));
   const bool measured = !built.is_null() && built["current"];
   const double latency_us = measured ? built["tuned_us"].get<double>() : best_us;
   const double untuned_us = measured ? built["default_us"].get<double>() : default_us;
@@ -72,6 +103,7 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
                         : tuned.empty() ? "none"
                                         : "sum"},
               {"latency_us", latency_us > 0 ? Json(latency_us) : Json()},
+              {"runs_per_second", measured ? Json(1e6 / latency_us) : Json()},
               {"gain", latency_us > 0 ? Json(untuned_us / latency_us) : Json()},
               {"task_count", KeysOf(subject.layers).size()},
               {"tuned_task_count", tuned.size()},
@@ -197,6 +229,7 @@ absl::StatusOr<Json> ModelView(const Records& records, const ModelOnCpu& subject
   }
   HONE_ASSIGN_OR_RETURN(const Json model, ModelWithResults(records, subject.model));
   HONE_ASSIGN_OR_RETURN(const Json summary, Summary(records, subject));
+  HONE_ASSIGN_OR_RETURN(const Json built_layers, BuiltLayers(records, subject));
   return Json{{"model", model},
               {"summary", summary},
               {"lock_file", LockFileName(subject)},
@@ -204,6 +237,7 @@ absl::StatusOr<Json> ModelView(const Records& records, const ModelOnCpu& subject
                absl::StrCat(Command("build", subject), " --lock ", LockFileName(subject), " --output-dir out")},
               {"tune_command", Command("tune", subject)},
               {"layers", layers},
+              {"built_layers", built_layers},
               {"tasks", tasks},
               {"curve", curve.Points()}};
 }

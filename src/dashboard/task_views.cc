@@ -68,10 +68,14 @@ absl::StatusOr<Json> Failures(const Records& records, const SlotId& slot) {
   return kinds;
 }
 
+absl::StatusOr<Choice> ChoiceOfABuild(const Records& records, const Task& task, const std::string& cpu,
+                                      int64_t threads) {
+  HONE_ASSIGN_OR_RETURN(const Target target, TargetNamed(cpu));
+  return records.book.Choose(task, target, static_cast<int>(threads));
+}
+
 Json ScheduleInWords(const Records& records, const Task& task, const SlotId& slot) {
-  const absl::StatusOr<Target> target = TargetNamed(slot.target);
-  const absl::StatusOr<Choice> choice =
-      target.ok() ? records.book.Choose(task, *target, static_cast<int>(slot.threads)) : target.status();
+  const absl::StatusOr<Choice> choice = ChoiceOfABuild(records, task, slot.target, slot.threads);
   if (!choice.ok()) return std::vector{std::string(choice.status().message())};
   std::vector<std::string> sentences = choice->plan->Describe(task);
   if (!choice->remark.empty())
@@ -88,6 +92,9 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, con
                   {"bytes", BytesOf(task)}, {"source", "default"}, {"stale", false}};
   for (const char* key : {"default_us", "best_us", "peak_macs_per_second", "peak_share", "measured_on", "schedule"})
     figures[key] = nullptr;
+  const absl::StatusOr<Choice> choice = ChoiceOfABuild(records, task, target, threads);
+  figures["algorithm"] = choice.ok() ? Json(choice->plan->algorithm()) : Json();
+  figures["multiplies"] = static_cast<double>(Macs(task)) * (choice.ok() ? choice->plan->MultiplyShare(task) : 1);
   const BestRecord* best = records.Best(row.key, target, threads);
   if (best == nullptr) return figures;
   HONE_ASSIGN_OR_RETURN(double peak, records.log.Peak(target, best->measured_on));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "src/base/statistics.h"
 #include "src/model_timing/stopwatch.h"
 #include "src/trial/candidate.h"
@@ -55,7 +56,29 @@ absl::StatusOr<ModelWithInputs> LoadForTiming(const BenchOptions& options, const
   return loaded;
 }
 
+// A task's key starts with its operator.
+std::string KindOf(const CallInfo& call) {
+  const auto add_operator = [](std::string* out, const std::string& key) { *out += key.substr(0, key.find('/')); };
+  return call.tasks.empty() ? call.kernel : absl::StrJoin(call.tasks, " + ", add_operator);
+}
+
 }  // namespace
+
+std::vector<KindTime> TotalsByKind(const std::vector<LayerTime>& layers) {
+  std::vector<KindTime> kinds;
+  double total_us = 0;
+  for (const LayerTime& layer : layers) {
+    const std::string name = KindOf(layer.call);
+    const auto found = std::ranges::find(kinds, name, &KindTime::kind);
+    KindTime& kind = found == kinds.end() ? kinds.emplace_back(KindTime{name}) : *found;
+    ++kind.calls;
+    kind.us += layer.median_us;
+    total_us += layer.median_us;
+  }
+  for (KindTime& kind : kinds) kind.share = kind.us / total_us;
+  std::ranges::stable_sort(kinds, std::greater(), &KindTime::us);
+  return kinds;
+}
 
 absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const ModelWithInputs loaded, LoadForTiming(options, callbacks));

@@ -21,6 +21,17 @@ struct LayerTime {
   double peak_share = 0;
 };
 
+// All calls of one operator, or of fused tasks with the same operators, such as "conv2d + depthwise".
+struct KindTime {
+  std::string kind;
+  int64_t calls = 0;
+  double us = 0;
+  double share = 0;
+};
+
+// The slowest first.
+std::vector<KindTime> TotalsByKind(const std::vector<LayerTime>& layers);
+
 struct Benchmark {
   std::string cpu;                       // Of the variant that the library chose.
   std::string isa;                       // That it ran with.

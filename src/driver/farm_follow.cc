@@ -4,9 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/text.h"
-#include "src/codegen/builder/module.h"
 #include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
 #include "src/driver/farm.h"
 #include "src/driver/model_timing.h"
 #include "src/driver/tune.h"
@@ -42,6 +40,14 @@ absl::StatusOr<TuningReport> ReportOf(const v1::Job& job, const Callbacks& callb
                           .trials = result.trials()};
       if (result.has_best()) entry.best = FromWire(result.best());
       report.tasks.push_back(std::move(entry));
+    }
+    for (const v1::Job::BuiltModel& model : lane.models()) {
+      const std::string name = Printable(model.name());
+      if (model.has_time()) {
+        report.models.push_back({name, FromWire(model.time()), {model.demoted().begin(), model.demoted().end()}});
+      } else {
+        callbacks.notice(NotTimed(name, named.name, Printable(model.failure())));
+      }
     }
   }
   return report;
@@ -84,58 +90,17 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
   }
 }
 
-TimingStore StoreOn(FarmConnection& connection) {
-  const auto best = [&connection] { return FetchBestRecords(connection); };
-  const auto find = [&connection](const ModelSlot& slot) -> absl::StatusOr<std::optional<ModelTime>> {
-    const absl::StatusOr<v1::ModelTime> found = connection.FindModelTime(ToWire(slot));
-    if (absl::IsNotFound(found.status())) return std::nullopt;
-    HONE_RETURN_IF_ERROR(found.status());
-    return FromWire(*found);
-  };
-  const auto add = [&connection](const ModelTime& time, const std::vector<Demotion>& demotions) {
-    v1::AddModelTimeRequest request;
-    *request.mutable_time() = ToWire(time);
-    *request.mutable_machine() = DescribeThisMachine();
-    request.set_llvm_version(LlvmVersion());
-    for (const Demotion& demotion : demotions) {
-      v1::AddModelTimeRequest::Loser& loser = *request.add_losers();
-      loser.set_task(demotion.slot.task);
-      *loser.mutable_schedule() = demotion.schedule;
-      loser.set_relative(demotion.relative);
-    }
-    return connection.AddModelTime(request);
-  };
-  return {.best = best, .find = find, .add = add};
-}
-
-absl::Status TimeSubmittedModels(FarmConnection& connection, const ModelFiles& files, const Callbacks& callbacks,
-                                 TuningReport& report) {
-  const auto runs_here = [](const TaskReport& task) { return HostRuns(task.task.target); };
-  if (files.paths.empty() || std::ranges::none_of(report.tasks, runs_here)) return absl::OkStatus();
-  std::vector<ModelToTime> models;
-  for (const std::string& path : files.paths) {
-    // Not LoadModel: the server has passed on the importer's notices already.
-    HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportModelFile(path, files.import_options()));
-    HONE_ASSIGN_OR_RETURN(TunableModel tunable, FindTunableTasks(imported, path, NativeTarget().activations()));
-    models.push_back({.imported = std::move(imported), .tunable = std::move(tunable)});
-  }
-  return TimeModels(models, StoreOn(connection), /*deadline=*/absl::InfiniteFuture(), callbacks, report);
-}
-
 }  // namespace
 
-absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, const FollowOptions& options,
-                                        const Callbacks& callbacks) {
-  HONE_ASSIGN_OR_RETURN(const v1::Job job, WatchToTheEnd(connection, options.job, callbacks));
+absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, int64_t id, const Callbacks& callbacks) {
+  HONE_ASSIGN_OR_RETURN(const v1::Job job, WatchToTheEnd(connection, id, callbacks));
   TuningOutcome outcome;
   HONE_ASSIGN_OR_RETURN(outcome.report, ReportOf(job, callbacks));
   for (const v1::Job::Lane& lane : job.lanes()) outcome.seconds = std::max(outcome.seconds, lane.seconds());
-  if (job.state() == v1::Job::DONE) {
-    outcome.status = TimeSubmittedModels(connection, options.models_to_time, callbacks, outcome.report);
-  } else if (job.state() == v1::Job::CANCELLED) {
-    outcome.status = absl::AbortedError(absl::StrCat("job ", options.job, " was cancelled"));
-  } else {
-    outcome.status = absl::AbortedError(absl::StrCat("job ", options.job, " failed: ", Printable(job.message())));
+  if (job.state() == v1::Job::CANCELLED) {
+    outcome.status = absl::AbortedError(absl::StrCat("job ", id, " was cancelled"));
+  } else if (job.state() != v1::Job::DONE) {
+    outcome.status = absl::AbortedError(absl::StrCat("job ", id, " failed: ", Printable(job.message())));
   }
   return outcome;
 }

@@ -6,15 +6,8 @@
 
 namespace hone::driver {
 
-struct FollowOptions {
-  int64_t job = 0;
-  // Once the job is done, these are built and timed for those of its CPUs that this machine runs.
-  ModelFiles models_to_time;
-};
-
 // Passes on the job's progress and notices, through restarts of the server. Returns Cancelled if the caller cancels
 // while the job runs, which does not stop the job.
-absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, const FollowOptions& options,
-                                        const Callbacks& callbacks);
+absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, int64_t id, const Callbacks& callbacks);
 
 }  // namespace hone::driver

@@ -25,6 +25,7 @@ absl::StatusOr<v1::JobOptions> ToJobOptions(const TuningJob& job) {
   if (job.trials) options.set_trials(*job.trials);
   options.set_search(job.strategy == Strategy::kRandom ? v1::JobOptions::RANDOM : v1::JobOptions::MODEL);
   options.set_seed(job.seed);
+  options.set_no_model_timing(!job.time_models);
   WriteSizes(job.models.sizes, options);
   return options;
 }

@@ -68,6 +68,21 @@ absl::Status CheckReplaceable(const std::string& path, const ScheduleBook& book,
   return absl::OkStatus();
 }
 
+// Times change with every retiming, and would make each export rewrite most of the file.
+void KeepEarlierTimes(const std::string& path, std::vector<BestRecord>& records) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  const ScheduleBook earlier(ReadLockFile(path).value_or(std::vector<BestRecord>()));
+  const auto all_but_times = [](const BestRecord& record) {
+    return std::tuple(ToString(record.schedule), record.measured_on, record.generator, record.values);
+  };
+  for (BestRecord& record : records) {
+    const auto found = earlier.records().find(record.slot);
+    if (found != earlier.records().end() && all_but_times(found->second) == all_but_times(record))
+      record = found->second;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ListedRecord>> ListRecords(const std::string& log_path, const RecordSelection& selection,
@@ -105,6 +120,7 @@ absl::StatusOr<ExportedLockFile> ExportLockFile(const ExportOptions& options, co
   const ScheduleBook book(records);
   ExportedLockFile exported;
   for (const auto& [slot, record] : book.records()) exported.records.push_back(record);
+  if (options.output) KeepEarlierTimes(*options.output, exported.records);
   exported.text = WriteLockFile(exported.records);
 
   if (options.output) HONE_RETURN_IF_ERROR(CheckReplaceable(*options.output, book, callbacks));

@@ -1,10 +1,10 @@
 #include "src/driver/model_timing.h"
 
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
+#include "src/base/text.h"
 #include "src/model_timing/comparison.h"
+#include "src/model_timing/model_trial.h"
+#include "src/structure/structure.h"
 
 namespace hone::driver {
 namespace {
@@ -12,72 +12,28 @@ namespace {
 // The estimate is for a slow core, so a little less will do.
 constexpr double kLeastOfEstimate = 0.7;
 
-bool CanBeBuilt(const ModelToTime& model) { return CheckAllSupported(model.imported.graph()).ok(); }
-
-// One for each CPU and thread count of the report that this machine can run.
-std::vector<ComparisonOptions> ComparisonsFor(const TuningReport& report, const Callbacks& callbacks) {
-  std::map<std::pair<std::string, int>, Target> distinct;
-  for (const TaskReport& entry : report.tasks) {
-    const TuningTask& task = entry.task;
-    if (HostRuns(task.target) && CheckThreadsFit(task.threads).ok())
-      distinct.emplace(std::pair(task.target.name, task.threads), AsRunHere(task.target));
-  }
-  std::vector<ComparisonOptions> comparisons;
-  comparisons.reserve(distinct.size());
-  for (const auto& [name_and_threads, target] : distinct) {
-    comparisons.push_back({.target = target,
-                           .threads = name_and_threads.second,
-                           .cpu = MeasuringTarget().name,
-                           .cancelled = callbacks.cancelled});
-  }
-  return comparisons;
-}
-
-// Else the time would be that of a program which no build emits.
-absl::Status CheckRunsItsSchedules(const TunableModel& model, const ScheduleBook& book,
-                                   const ComparisonOptions& options) {
-  HONE_ASSIGN_OR_RETURN(const Target named, TargetNamed(options.target.name));
-  if (named.isa == options.target.isa) return absl::OkStatus();
-  for (const TaskUses& uses : model.tasks) {
-    HONE_ASSIGN_OR_RETURN(const Choice choice, book.Choose(uses.task, named, options.threads));
-    if (choice.record && choice.plan->dot.multiply.on_tiles)
-      return absl::FailedPreconditionError("its schedules use AMX, and this machine has none to use");
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<ModelReport> TimeModel(const ModelToTime& model, ComparisonOptions options, const TimingStore& store,
-                                      absl::Time deadline) {
-  options.weight_room = DefaultWeightRoom(model.imported.file_bytes);
-  const TunableModel& tunable = model.tunable;
-  const ModelSlot slot = {tunable.sha256, tunable.inputs, options.target.name, options.threads, options.cpu};
+absl::StatusOr<ModelTiming::Outcome> TimeModel(const ModelToTime& model, const ModelSlot& slot, Runner& runner,
+                                               Log& log, absl::Time deadline) {
+  HONE_RETURN_IF_ERROR(model.structure.status());
   std::set<std::string> keys;
-  for (const TaskUses& uses : tunable.tasks) keys.insert(uses.key);
-  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, store.best());
-  ScheduleBook book(records);
-  HONE_RETURN_IF_ERROR(CheckRunsItsSchedules(tunable, book, options));
-  HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, store.find(slot));
-  if (stored && stored->schedules == book.Digest(keys, slot.target, slot.threads))
-    return ModelReport{.name = tunable.name, .time = *stored};
+  for (const TaskUses& uses : model.tunable.tasks) keys.insert(uses.key);
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, log.AllBest());
+  const ModelTiming timing(slot, keys, ScheduleBook(records), model.node_names);
+  HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(slot));
+  if (stored && stored->schedules == timing.Digest()) return ModelTiming::Outcome{*stored};
 
-  const absl::Duration needed = ComparisonTime(tunable.tasks);
-  if (absl::Now() + needed * kLeastOfEstimate > deadline) {
-    return absl::DeadlineExceededError(absl::StrFormat(
-        "that takes about %.0f s of the budget; `--trials 0` does it alone", absl::ToDoubleSeconds(needed)));
-  }
-  HONE_ASSIGN_OR_RETURN(const Comparison comparison, CompareWithDefault(model.imported.sized, book, options));
-  for (const Demotion& demotion : comparison.demotions) book.Demote(demotion);
-  const ModelTime time = {.slot = slot,
-                          .schedules = book.Digest(keys, slot.target, slot.threads),
-                          .default_us = comparison.default_us,
-                          .tuned_us = comparison.tuned_us};
-  HONE_RETURN_IF_ERROR(store.add(time, comparison.demotions));
-  return ModelReport{.name = tunable.name, .time = time, .demotions = comparison.demotions};
+  const bool brief = absl::Now() + ComparisonTime(model.tunable.tasks, /*brief=*/false) * kLeastOfEstimate > deadline;
+  HONE_ASSIGN_OR_RETURN(const v1::TrialRequest request, timing.MakeRequest(*model.structure, brief));
+  HONE_ASSIGN_OR_RETURN(const v1::TrialResult result, runner.Run(request, absl::InfiniteFuture()));
+  HONE_ASSIGN_OR_RETURN(ModelTiming::Outcome outcome, timing.Finish(result.model()));
+  HONE_RETURN_IF_ERROR(log.AddModelTime(runner.Machine(), runner.LlvmVersion(), outcome.time, outcome.demotions));
+  return outcome;
 }
 
-void AddToReport(const ModelReport& model, TuningReport& report) {
-  report.models.push_back(model);
-  for (const Demotion& demotion : model.demotions) {
+void AddToReport(const std::string& name, const ModelTiming::Outcome& outcome, TuningReport& report) {
+  report.models.push_back({name, outcome.time});
+  for (const Demotion& demotion : outcome.demotions) {
+    report.models.back().demoted.push_back(demotion.slot.task);
     for (TaskReport& task : report.tasks) {
       if (task.best && task.best->slot == demotion.slot) demotion.ApplyTo(*task.best);
     }
@@ -86,29 +42,38 @@ void AddToReport(const ModelReport& model, TuningReport& report) {
 
 }  // namespace
 
-absl::Duration ModelTimingTime(const std::vector<ModelToTime>& models) {
+std::optional<ModelToTime> PrepareTiming(const ImportedModel& imported, const TunableModel& tunable) {
+  if (!CheckAllSupported(imported.graph()).ok()) return std::nullopt;
+  ModelToTime model = {tunable, DescribeStructure(imported.sized, imported.file_bytes)};
+  for (const Origin& origin : imported.graph().origins) model.node_names.push_back(Printable(origin.name));
+  return model;
+}
+
+absl::Duration ModelTimingTime(const std::vector<ModelToTime>& models, bool brief) {
   absl::Duration total;
-  for (const ModelToTime& model : models) {
-    if (CanBeBuilt(model)) total += ComparisonTime(model.tunable.tasks);
-  }
+  for (const ModelToTime& model : models) total += ComparisonTime(model.tunable.tasks, brief);
   return total;
 }
 
-absl::Status TimeModels(const std::vector<ModelToTime>& models, const TimingStore& store, absl::Time deadline,
+std::string NotTimed(const std::string& model, const std::string& target, absl::string_view cause) {
+  return absl::StrCat(model, " was not timed as a whole for ", target, ": ", cause);
+}
+
+absl::Status TimeModels(const std::vector<ModelToTime>& models, Runner& runner, Log& log, absl::Time deadline,
                         const Callbacks& callbacks, TuningReport& report) {
-  const std::vector<ComparisonOptions> comparisons = ComparisonsFor(report, callbacks);
+  std::set<std::pair<std::string, int>> lanes;
+  for (const TaskReport& entry : report.tasks) lanes.emplace(entry.task.target.name, entry.task.threads);
   const ScopedPhase phase(Phase::kModelTiming, callbacks);
-  for (const ComparisonOptions& comparison : comparisons) {
+  for (const auto& [target, threads] : lanes) {
     for (const ModelToTime& model : models) {
-      if (!CanBeBuilt(model)) continue;
-      const absl::StatusOr<ModelReport> timed = TimeModel(model, comparison, store, deadline);
+      const ModelSlot slot = {model.tunable.sha256, model.tunable.inputs, target, threads, runner.Machine().cpu()};
+      const absl::StatusOr<ModelTiming::Outcome> outcome = TimeModel(model, slot, runner, log, deadline);
       if (callbacks.cancelled())
         return absl::CancelledError("interrupted while the built model was timed. The tuning results are stored");
-      if (timed.ok()) {
-        AddToReport(*timed, report);
+      if (outcome.ok()) {
+        AddToReport(model.tunable.name, *outcome, report);
       } else {
-        callbacks.notice(absl::StrCat(model.tunable.name, " was not timed as a whole for ", comparison.target.name,
-                                      ": ", timed.status().message()));
+        callbacks.notice(NotTimed(model.tunable.name, target, outcome.status().message()));
       }
     }
   }

@@ -1,31 +1,32 @@
-// The end of a tuning job: builds its models, times them with and without tuning, and stores the outcome.
+// The end of a local job: has its models built and timed with and without tuning, and stores the outcome.
 #pragma once
 
 #include "absl/time/time.h"
 #include "src/driver/callbacks.h"
 #include "src/import/tunable.h"
 #include "src/tuner/report.h"
+#include "src/tuner/runner.h"
+#include "src/tuning_log/log.h"
 
 namespace hone::driver {
 
 struct ModelToTime {
-  ImportedModel imported;
   TunableModel tunable;
+  absl::StatusOr<v1::ModelStructure> structure;
+  std::vector<std::string> node_names;
 };
 
-// A log, here or on a server.
-struct TimingStore {
-  std::function<absl::StatusOr<std::vector<BestRecord>>()> best;
-  std::function<absl::StatusOr<std::optional<ModelTime>>(const ModelSlot&)> find;
-  std::function<absl::Status(const ModelTime&, const std::vector<Demotion>&)> add;
-};
+// Nothing if the model cannot be built. It keeps none of the weights.
+std::optional<ModelToTime> PrepareTiming(const ImportedModel& imported, const TunableModel& tunable);
 
 // What to keep back of a budget for each CPU and thread count.
-absl::Duration ModelTimingTime(const std::vector<ModelToTime>& models);
+absl::Duration ModelTimingTime(const std::vector<ModelToTime>& models, bool brief);
 
-// For each CPU and thread count of the report that this machine can run. A stored time of the same schedules serves
-// again. Leaves a model out, and says why, if it cannot be built or would take past `deadline`.
-absl::Status TimeModels(const std::vector<ModelToTime>& models, const TimingStore& store, absl::Time deadline,
+std::string NotTimed(const std::string& model, const std::string& target, absl::string_view cause);
+
+// For each CPU and thread count of the report. A stored time of the same schedules serves again. A model that would
+// take past `deadline` is timed briefly.
+absl::Status TimeModels(const std::vector<ModelToTime>& models, Runner& runner, Log& log, absl::Time deadline,
                         const Callbacks& callbacks, TuningReport& report);
 
 }  // namespace hone::driver

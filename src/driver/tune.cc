@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "src/base/arithmetic.h"
-#include "src/codegen/builder/module.h"
 #include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
 #include "src/driver/local_runner.h"
+#include "src/driver/lock_update.h"
 #include "src/driver/model_timing.h"
 #include "src/tuner/tuner.h"
 
@@ -16,7 +15,7 @@ namespace {
 // For the report and for exiting.
 constexpr absl::Duration kWindingUp = absl::Milliseconds(80);
 
-// With a budget so short that timing the built models would take more of it than this, the search gets all.
+// If timing the built models would take more of the budget than this, they are timed briefly, even beyond its end.
 constexpr double kMostForModelTiming = 0.35;
 
 struct Deadlines {
@@ -24,31 +23,39 @@ struct Deadlines {
   absl::Time model_timing;
 };
 
-Deadlines SplitBudget(const TuningJob& job, absl::Time start, absl::Duration for_models) {
+Deadlines SplitBudget(const TuningJob& job, absl::Time start, const std::vector<ModelToTime>& models, int64_t lanes) {
   const absl::Duration budget = job.budget.value_or(job.trials ? absl::InfiniteDuration() : kDefaultBudget);
   const absl::Time end = start + budget - kWindingUp;
-  const bool affordable = for_models <= budget * kMostForModelTiming;
-  return {.search = affordable ? end - for_models : end, .model_timing = end};
+  const absl::Duration most = budget * kMostForModelTiming;
+  const absl::Duration thorough = ModelTimingTime(models, /*brief=*/false) * lanes;
+  const absl::Duration brief = ModelTimingTime(models, /*brief=*/true) * lanes;
+  return {.search = end - (thorough <= most ? thorough : std::min(brief, most)), .model_timing = end};
 }
 
-absl::StatusOr<std::vector<ModelToTime>> LoadTunableModels(const ModelFiles& files, DType activations,
-                                                           const Callbacks& callbacks) {
-  std::vector<ModelToTime> models;
-  for (const std::string& path : files.paths) {
-    HONE_ASSIGN_OR_RETURN(ImportedModel imported, LoadModel(path, files.import_options(), callbacks));
-    HONE_ASSIGN_OR_RETURN(TunableModel tunable, FindTunableTasks(imported, path, activations));
+struct JobModels {
+  std::vector<TunableModel> tunable;
+  std::vector<ModelToTime> to_time;
+};
+
+absl::StatusOr<JobModels> LoadModels(const TuningJob& job, DType activations, const Callbacks& callbacks) {
+  JobModels models;
+  for (const std::string& path : job.models.paths) {
+    HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(path, job.models.import_options(), callbacks));
+    HONE_ASSIGN_OR_RETURN(const TunableModel tunable, FindTunableTasks(imported, path, activations));
     if (tunable.notice) callbacks.notice(*tunable.notice);
-    models.push_back({.imported = std::move(imported), .tunable = std::move(tunable)});
+    models.tunable.push_back(tunable);
+    std::optional<ModelToTime> to_time = job.time_models ? PrepareTiming(imported, tunable) : std::nullopt;
+    if (to_time) models.to_time.push_back(*std::move(to_time));
   }
   return models;
 }
 
 // Enters the models in the log, and gives their tasks for each target and thread count.
-absl::StatusOr<std::vector<TuningTask>> RegisterTasks(const std::vector<ModelToTime>& models,
+absl::StatusOr<std::vector<TuningTask>> RegisterTasks(const std::vector<TunableModel>& models,
                                                       const std::vector<Target>& targets,
                                                       const std::set<int>& thread_counts, Log& log) {
   std::vector<TuningTask> tasks;
-  for (const auto& [imported, model] : models) {
+  for (const TunableModel& model : models) {
     for (const Target& target : targets) {
       HONE_RETURN_IF_ERROR(log.AddModel(model.sha256, model.inputs, model.name, target.name, model.tasks));
       for (const int threads : thread_counts) AddTuningTasks(model.tasks, target, threads, tasks);
@@ -72,13 +79,10 @@ TuningProgress ProgressOf(const TuningReport& report, const TuningOptions& searc
   return progress;
 }
 
-absl::StatusOr<TuningReport> Search(const std::vector<TuningTask>& tasks, const TuningOptions& search, Log& log,
-                                    const LocalTuningOptions& options, const Callbacks& callbacks) {
+absl::StatusOr<TuningReport> Search(const std::vector<TuningTask>& tasks, const TuningOptions& search, Runner& runner,
+                                    Log& log, absl::Time start, const Callbacks& callbacks) {
   const ScopedPhase phase(Phase::kSearch, callbacks);
-  LocalRunner runner({.command = options.trial_command, .cancelled = callbacks.cancelled});
-  const auto on_progress = [&](const TuningReport& so_far) {
-    callbacks.progress(ProgressOf(so_far, search, options.start));
-  };
+  const auto on_progress = [&](const TuningReport& so_far) { callbacks.progress(ProgressOf(so_far, search, start)); };
   return Tune(tasks, search, runner, log, on_progress);
 }
 
@@ -90,13 +94,13 @@ absl::Status CheckSearchFinished(const TuningReport& report, const std::string& 
       absl::StrCat("interrupted. The results so far are in ", log_path, "; run the same command again to go on"));
 }
 
-TimingStore StoreIn(Log& log) {
-  const auto best = [&log] { return log.AllBest(); };
-  const auto find = [&log](const ModelSlot& slot) { return log.FindModelTime(slot); };
-  const auto add = [&log](const ModelTime& time, const std::vector<Demotion>& demotions) {
-    return log.AddModelTime(DescribeThisMachine(), LlvmVersion(), time, demotions);
-  };
-  return {.best = best, .find = find, .add = add};
+// The log takes the locked schedules, so that the models are timed with them.
+absl::Status LeaveOutLocked(const std::vector<BestRecord>& locked, Log& log, std::vector<TuningTask>& tasks) {
+  const ScheduleBook book(locked);
+  std::erase_if(tasks, [&](const TuningTask& task) {
+    return book.records().contains({Key(task.task), task.target.name, task.threads});
+  });
+  return locked.empty() ? absl::OkStatus() : log.Import(locked).status();
 }
 
 }  // namespace
@@ -113,24 +117,31 @@ absl::StatusOr<TuningOutcome> TuneLocally(const TuningJob& job, const LocalTunin
   const int most_threads = *job.thread_counts.rbegin();
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets,
                         ResolveMeasurableCpus(job.cpus.value_or("native"), most_threads));
+  if (const std::optional<std::string> notice = DescribeBorrowedName()) callbacks.notice(*notice);
   for (const Target& target : targets) NoteMissingTiles(target, "this machine", callbacks);
   // All targets run here, so they share an architecture.
   const DType activations = targets.front().activations();
-  HONE_ASSIGN_OR_RETURN(std::vector<ModelToTime> models, LoadTunableModels(job.models, activations, callbacks));
+  HONE_ASSIGN_OR_RETURN(const JobModels models, LoadModels(job, activations, callbacks));
+  std::vector<BestRecord> locked;
+  if (options.lock_file) {
+    HONE_ASSIGN_OR_RETURN(locked, ReadLockFileIfAny(*options.lock_file));
+  }
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(options.log, LogAccess::kCreate));
-  HONE_ASSIGN_OR_RETURN(const std::vector<TuningTask> tasks, RegisterTasks(models, targets, job.thread_counts, log));
-  if (!options.time_models) models.clear();
+  HONE_ASSIGN_OR_RETURN(std::vector<TuningTask> tasks, RegisterTasks(models.tunable, targets, job.thread_counts, log));
+  HONE_RETURN_IF_ERROR(LeaveOutLocked(locked, log, tasks));
+  if (tasks.empty()) return TuningOutcome{.report = {.ending = TuningReport::kNothingToGain}};
 
-  const absl::Duration for_models = ModelTimingTime(models) * std::ssize(targets) * std::ssize(job.thread_counts);
-  const Deadlines deadlines = SplitBudget(job, options.start, for_models);
+  const Deadlines deadlines =
+      SplitBudget(job, options.start, models.to_time, std::ssize(targets) * std::ssize(job.thread_counts));
   const TuningOptions search = {
       .deadline = deadlines.search, .trials = job.trials, .strategy = job.strategy, .seed = job.seed};
 
   TuningOutcome outcome;
-  HONE_ASSIGN_OR_RETURN(outcome.report, Search(tasks, search, log, options, callbacks));
+  LocalRunner runner({.command = options.trial_command, .cancelled = callbacks.cancelled});
+  HONE_ASSIGN_OR_RETURN(outcome.report, Search(tasks, search, runner, log, options.start, callbacks));
   outcome.status = CheckSearchFinished(outcome.report, options.log);
   if (outcome.status.ok())
-    outcome.status = TimeModels(models, StoreIn(log), deadlines.model_timing, callbacks, outcome.report);
+    outcome.status = TimeModels(models.to_time, runner, log, deadlines.model_timing, callbacks, outcome.report);
   outcome.seconds = absl::ToDoubleSeconds(absl::Now() - options.start);
   return outcome;
 }

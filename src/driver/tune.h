@@ -10,8 +10,8 @@ namespace hone::driver {
 struct LocalTuningOptions {
   std::string log = kDefaultLog;           // Made if it is missing.
   std::vector<std::string> trial_command;  // Starts the measuring child, a program that calls ServeTrials.
-  // Whether to end by timing each model as built, and demoting the schedules that lose there.
-  bool time_models = true;
+  // Tasks that this lock file has are left alone. It need not exist.
+  std::optional<std::string> lock_file;
   absl::Time start = absl::Now();  // The budget counts from here.
 };
 

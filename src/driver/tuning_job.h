@@ -20,6 +20,8 @@ struct TuningJob {
   std::optional<int64_t> trials;
   Strategy strategy = Strategy::kModel;
   uint64_t seed = 0;
+  // Whether to end by timing each model as built, and demoting the schedules that lose there.
+  bool time_models = true;
 };
 
 struct TuningOutcome {

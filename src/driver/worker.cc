@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/text.h"
+#include "src/cpu/cpus.h"
 #include "src/driver/farm.h"
 #include "src/driver/local_runner.h"
 #include "src/farm/worker/cores.h"
@@ -50,6 +51,7 @@ absl::StatusOr<v1::Worker> DescribeWorker(const WorkerOptions& options, const st
 
 absl::StatusOr<FarmWorker::Totals> Work(const WorkerOptions& options, const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveMeasurableCpus(options.cpus, options.threads));
+  if (const std::optional<std::string> notice = DescribeBorrowedName()) callbacks.notice(*notice);
   HONE_ASSIGN_OR_RETURN(const CoreClaim cores, options.pin ? ClaimCores(options.threads) : CoreClaim());
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection, Connect(options.farm));
 

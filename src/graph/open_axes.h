@@ -71,6 +71,7 @@ class SampleGrid {
   explicit SampleGrid(std::vector<SizeRange> bounds, std::vector<IntList> sizes_of_ranges = {});
 
   const std::vector<SizeRange>& bounds() const { return bounds_; }
+  const std::vector<IntList>& sizes_of_ranges() const { return sizes_of_ranges_; }
   bool has_ranges() const { return !ranges_.empty(); }
   // Each has a size for every open axis.
   const std::vector<IntList>& points() const { return points_; }

@@ -4,6 +4,7 @@
 
 #include "src/base/statistics.h"
 #include "src/families/defaults.h"
+#include "src/model_timing/agreement.h"
 #include "src/model_timing/stopwatch.h"
 
 namespace hone {
@@ -11,6 +12,8 @@ namespace {
 
 constexpr absl::Duration kMeasuring = absl::Milliseconds(500);
 constexpr int kFewestRounds = 12;
+constexpr absl::Duration kBriefMeasuring = absl::Milliseconds(100);
+constexpr int kFewestBriefRounds = 3;
 // A model that seems to lose is timed this many times as long, because all its schedules are at stake.
 constexpr int kTurnsInDoubt = 3;
 // The default, the tuned model, and that again without its losers.
@@ -21,12 +24,15 @@ struct Side {
   LoadedModel& model;
   std::vector<double> runs;
   std::map<std::string, std::vector<double>> kernels;  // Summed over their calls.
+  std::vector<std::vector<double>> calls;
 
   absl::Status TakeRound(Stopwatch& stopwatch) {
     HONE_RETURN_IF_ERROR(stopwatch.TimeRun().status());  // Takes the caches back from the other side.
     HONE_ASSIGN_OR_RETURN(runs.emplace_back(), stopwatch.TimeRun());
     HONE_ASSIGN_OR_RETURN(const std::vector<double> call_us, stopwatch.TimeCalls());
+    calls.resize(call_us.size());
     for (size_t i = 0; i < call_us.size(); ++i) {
+      calls[i].push_back(call_us[i]);
       std::vector<double>& samples = kernels[model.calls()[i].info.kernel];
       samples.resize(runs.size());
       samples.back() += call_us[i];
@@ -37,7 +43,6 @@ struct Side {
 
 absl::StatusOr<LoadedModel> Build(const SizedModel& imported, const ScheduleBook& book,
                                   const ComparisonOptions& options) {
-  if (options.cancelled()) return absl::CancelledError("");
   const BuildOptions build = {{options.target}, {.name = "model", .threads = options.threads}, options.weight_room};
   HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(imported, book, build));
   return LoadedModel::Load(std::move(plan), build.object);
@@ -47,11 +52,28 @@ absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& optio
   const std::vector<Array> inputs = RandomInputs(first.model);
   Stopwatch first_watch(first.model, inputs);
   Stopwatch second_watch(second.model, inputs);
-  return RepeatFor(kMeasuring, kFewestRounds, [&]() -> absl::Status {
-    if (options.cancelled()) return absl::CancelledError("");
+  const absl::Duration duration = options.brief ? kBriefMeasuring : kMeasuring;
+  return RepeatFor(duration, options.brief ? kFewestBriefRounds : kFewestRounds, [&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(first.TakeRound(first_watch));
     return second.TakeRound(second_watch);
   });
+}
+
+// The turns of a loop, and the pieces of one size, count together.
+std::vector<TimedLayer> SharesOfLayers(const Side& side) {
+  std::vector<TimedLayer> layers;
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  double total_us = 0;
+  for (size_t i = 0; i < side.calls.size(); ++i) {
+    const CallInfo& call = side.model.calls()[i].info;
+    const auto [place, is_new] = places.emplace(std::pair(call.layer, call.kernel), layers.size());
+    if (is_new) layers.push_back({call});
+    const double us = Median(side.calls[i]);
+    layers[place->second].share += us;
+    total_us += us;
+  }
+  for (TimedLayer& layer : layers) layer.share /= total_us;
+  return layers;
 }
 
 // For each task, the samples of the kernels that hold it, alone or fused, and that both sides have.
@@ -73,7 +95,7 @@ absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& op
   for (int turn = 0; turn < kTurnsInDoubt; ++turn) {
     HONE_RETURN_IF_ERROR(Alternate(plain, tuned, options));
     const bool seems_to_lose = Median(PairedRatios(tuned.runs, plain.runs)) > 1;
-    if (!seems_to_lose) break;
+    if (!seems_to_lose || options.brief) break;
   }
   return absl::OkStatus();
 }
@@ -123,14 +145,19 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
                                               const ComparisonOptions& options) {
   HONE_CHECK(HostRuns(options.target));
   HONE_ASSIGN_OR_RETURN(LoadedModel default_model, Build(imported, ScheduleBook(), options));
+  const std::vector<Array> inputs = RandomInputs(default_model);
+  HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs));
   Comparison comparison;
   while (true) {
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
+    HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model, default_model.program(), inputs, expected));
     Side plain = {default_model};
     Side tuned = {tuned_model};
     HONE_RETURN_IF_ERROR(TimeBothSides(plain, tuned, options));
     comparison.default_us = Median(plain.runs);
     comparison.tuned_us = comparison.default_us * Median(PairedRatios(tuned.runs, plain.runs));
+    comparison.layers = SharesOfLayers(tuned);
+    if (options.brief) return comparison;
 
     HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
     std::vector<Demotion> losers;
@@ -145,7 +172,7 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
   }
 }
 
-absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks) {
+absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks, bool brief) {
   // Of a slow core.
   constexpr absl::Duration kForAKernel = absl::Milliseconds(30);
   constexpr double kWeightsPackedASecond = 4e7;
@@ -159,6 +186,7 @@ absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks) {
     build += kForAKernel + absl::Seconds(macs / pixels / kWeightsPackedASecond);
     run += absl::Seconds(macs / kMacsASecond);
   }
+  if (brief) return 2 * build + std::max(kBriefMeasuring, kFewestBriefRounds * kRunsInARound * run);
   return kBuilds * build + kTurnsInDoubt * std::max(kMeasuring, kFewestRounds * kRunsInARound * run);
 }
 

@@ -7,10 +7,17 @@
 
 namespace hone {
 
+// One kernel's calls for one layer.
+struct TimedLayer {
+  CallInfo call;
+  double share = 0;
+};
+
 struct Comparison {
   double default_us = 0;
   double tuned_us = 0;  // Without the demoted schedules.
   std::vector<Demotion> demotions;
+  std::vector<TimedLayer> layers;  // Of the tuned model, in order.
 };
 
 struct ComparisonOptions {
@@ -18,15 +25,15 @@ struct ComparisonOptions {
   int threads = 1;
   // Only schedules that were measured on this CPU can be demoted: it knows nothing of another's caches.
   std::string cpu;
-  std::function<bool()> cancelled = [] { return false; };
   int64_t weight_room = BuildOptions().weight_room;
+  bool brief = false;  // Takes a few rounds, which are too few to demote anything.
 };
 
-// Open axes have their usual sizes. REQUIRES: this machine runs the target.
+// Fails if the two builds' outputs differ. Open axes have their usual sizes. REQUIRES: this machine runs the target.
 absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
                                               const ComparisonOptions& options);
 
 // About how long that takes, from the model's tasks alone.
-absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks);
+absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks, bool brief);
 
 }  // namespace hone

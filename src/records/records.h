@@ -71,11 +71,20 @@ struct ModelSlot {
   std::string measured_on;
 };
 
+// What a part of a built model takes of its time.
+struct LayerShare {
+  std::string name;
+  std::string kernel;  // An operator's name, or the keys of its tasks.
+  std::string algorithm;
+  double share = 0;
+};
+
 struct ModelTime {
   ModelSlot slot;
   std::string schedules;  // See ScheduleBook::Digest.
   double default_us = 0;
   double tuned_us = 0;
+  std::vector<LayerShare> layers;  // In order. The log gives them only when asked.
 };
 
 struct JobRow {

@@ -9,6 +9,7 @@
 #include "src/base/statistics.h"
 #include "src/cpu/cpus.h"
 #include "src/cpu/machine.h"
+#include "src/model_timing/model_trial.h"
 #include "src/trial/channel.h"
 
 namespace hone {
@@ -68,7 +69,11 @@ class TrialServer {
     // Without tiles, a schedule that needs them is illegal, and is never timed in another form.
     const Target target = AsRunHere(named);
     v1::ChildEvent event;
-    if (request.has_trial()) {
+    if (request.trial().has_model()) {
+      Announce(Phase::RUN, 0);
+      *event.mutable_result()->mutable_model() =
+          RunModelTrial(request.trial().model(), target, request.trial().threads());
+    } else if (request.has_trial()) {
       HONE_ASSIGN_OR_RETURN(*event.mutable_result(), Run(request.trial(), target));
     } else {
       HONE_ASSIGN_OR_RETURN(const double peak, MeasurePeak(target));

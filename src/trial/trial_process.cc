@@ -24,6 +24,7 @@ using Phase = v1::ChildEvent::Phase;
 
 // Far below what the scalar reference and the worst schedule manage.
 constexpr double kSlowestMacsPerSecond = 5e7;
+constexpr absl::Duration kForAModel = absl::Minutes(15);
 constexpr size_t kMaxMessageLength = 500;
 
 }  // namespace
@@ -62,11 +63,13 @@ absl::Status TrialProcess::Send(const v1::ChildRequest& request) {
 }
 
 absl::StatusOr<v1::TrialResult> TrialProcess::Run(const v1::TrialRequest& request, absl::Time deadline) {
-  HONE_RETURN_IF_ERROR(WithContext(Validate(request.task()), "the task is invalid"));
+  if (!request.has_model()) HONE_RETURN_IF_ERROR(WithContext(Validate(request.task()), "the task is invalid"));
   v1::ChildRequest wrapped;
   *wrapped.mutable_trial() = request;
   HONE_RETURN_IF_ERROR(Send(wrapped));
-  const absl::Duration allowance = absl::Seconds(static_cast<double>(Macs(request.task())) / kSlowestMacsPerSecond);
+  const absl::Duration allowance =
+      request.has_model() ? kForAModel
+                          : absl::Seconds(static_cast<double>(Macs(request.task())) / kSlowestMacsPerSecond);
 
   Phase phase;
   for (v1::ChildEvent event;; phase = event.phase()) {

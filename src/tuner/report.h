@@ -30,7 +30,7 @@ struct TaskReport {
 struct ModelReport {
   std::string name;
   ModelTime time;
-  std::vector<Demotion> demotions;
+  std::vector<std::string> demoted;  // Keys of tasks.
 };
 
 struct TuningReport {

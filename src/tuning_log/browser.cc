@@ -66,6 +66,32 @@ absl::StatusOr<std::vector<ModelTime>> LogBrowser::ModelTimes(const ModelRow& mo
   return times;
 }
 
+absl::StatusOr<std::vector<LayerShare>> LogBrowser::LayerShares(const ModelRow& model, const ModelSlot& slot) {
+  std::vector<LayerShare> layers;
+  HONE_RETURN_IF_ERROR(
+      database_.Query("SELECT name, kernel, algorithm, share FROM model_layers "
+                      "WHERE model_id = ? AND target = ? AND threads = ? AND measured_on = ? ORDER BY position",
+                      {model.id, slot.target, slot.threads, slot.measured_on}, [&](const sqlite::Row& row) {
+                        layers.push_back({row.Text(0), row.Text(1), row.Text(2), row.Real(3)});
+                        return absl::OkStatus();
+                      }));
+  return layers;
+}
+
+absl::StatusOr<std::map<double, double>> LogBrowser::TimeHistory(const ModelRow& model, const ModelSlot& slot,
+                                                                 int64_t count) {
+  const char* of_slot = " WHERE model_id = ?1 AND target = ?2 AND threads = ?3 AND measured_on = ?4 ";
+  std::map<double, double> times;
+  HONE_RETURN_IF_ERROR(database_.Query(
+      absl::StrCat("SELECT created, tuned_us FROM model_history", of_slot,
+                   "UNION SELECT created, tuned_us FROM model_times", of_slot, "ORDER BY 1 DESC LIMIT ?5"),
+      {model.id, slot.target, slot.threads, slot.measured_on, count}, [&](const sqlite::Row& row) {
+        times[row.Real(0)] = row.Real(1);
+        return absl::OkStatus();
+      }));
+  return times;
+}
+
 absl::StatusOr<double> LogBrowser::Peak(const std::string& target, const std::string& measured_on) {
   double peak = 0;
   HONE_RETURN_IF_ERROR(database_.Query(

@@ -63,6 +63,10 @@ class LogBrowser {
   absl::StatusOr<std::vector<ModelRow>> ModelsWith(int64_t task, const std::string& target);
   // Those of the target's own CPU first, then the newest.
   absl::StatusOr<std::vector<ModelTime>> ModelTimes(const ModelRow& model, const std::string& target, int64_t threads);
+  // Of the last time for the slot, in order.
+  absl::StatusOr<std::vector<LayerShare>> LayerShares(const ModelRow& model, const ModelSlot& slot);
+  // The last `count` times for the slot in microseconds, by when they were taken.
+  absl::StatusOr<std::map<double, double>> TimeHistory(const ModelRow& model, const ModelSlot& slot, int64_t count);
   // 0 if none was measured.
   absl::StatusOr<double> Peak(const std::string& target, const std::string& measured_on);
 

@@ -88,6 +88,8 @@ class Log {
   absl::StatusOr<int64_t> PutBest(const BestRecord& record, const std::string& condition);
   absl::StatusOr<std::vector<BestRecord>> QueryBest(const std::string& condition, const sqlite::Values& parameters);
   absl::StatusOr<std::vector<JobRow>> QueryJobs(const std::string& condition, const sqlite::Values& parameters);
+  absl::Status AddLayers(const ModelTime& time);
+  absl::Status DropOutdatedLayers();
   absl::StatusOr<int64_t> OfferBest(const std::vector<BestRecord>& records);
 
   sqlite::Database database_;

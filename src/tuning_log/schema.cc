@@ -111,6 +111,28 @@ CREATE TABLE best_values (
   best_id INTEGER PRIMARY KEY,
   class TEXT NOT NULL
 );
+CREATE TABLE model_history (
+  model_id INTEGER NOT NULL REFERENCES models,
+  target TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  measured_on TEXT NOT NULL,
+  created REAL NOT NULL,
+  tuned_us REAL NOT NULL,
+  PRIMARY KEY (model_id, target, threads, measured_on, created)
+);
+CREATE TABLE model_layers (
+  model_id INTEGER NOT NULL REFERENCES models,
+  target TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  measured_on TEXT NOT NULL,
+  created REAL NOT NULL,
+  position INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  kernel TEXT NOT NULL,
+  algorithm TEXT NOT NULL,
+  share REAL NOT NULL,
+  PRIMARY KEY (model_id, target, threads, measured_on, created, position)
+);
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();
 

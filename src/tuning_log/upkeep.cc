@@ -37,6 +37,21 @@ INSERT INTO main.model_times
     (excluded.schedules, excluded.default_us, excluded.tuned_us, excluded.created) WHERE excluded.created > created
 )sql";
 
+// Before the times are copied, since one of each two then goes.
+constexpr const char* kKeepEarlierTimes = R"sql(
+INSERT OR IGNORE INTO main.model_history SELECT model_id, target, threads, measured_on, created, tuned_us FROM main.model_times;
+INSERT OR IGNORE INTO main.model_history SELECT ours.id, target, threads, measured_on, created, tuned_us FROM other.model_times
+  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+)sql";
+
+constexpr const char* kCopyModelDetails = R"sql(
+INSERT OR IGNORE INTO main.model_history SELECT ours.id, target, threads, measured_on, created, tuned_us FROM other.model_history
+  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+INSERT OR IGNORE INTO main.model_layers
+  SELECT ours.id, target, threads, measured_on, created, position, model_layers.name, kernel, algorithm, share
+  FROM other.model_layers JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+)sql";
+
 constexpr const char* kPruneTrials = R"sql(
 DELETE FROM trials WHERE (purpose != 'demotion' OR generator < ?1) AND id NOT IN (
   SELECT id FROM (
@@ -73,7 +88,10 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
   HONE_ASSIGN_OR_RETURN(Log source, Open(other, LogAccess::kRead));
   HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, source.AllBest());
   HONE_ASSIGN_OR_RETURN(const int64_t tasks, source.database_.Int("SELECT count(*) FROM tasks"));
-  // A log of version 1 lacks the table.
+  // Earlier versions lack these tables.
+  HONE_ASSIGN_OR_RETURN(
+      const int64_t details,
+      source.database_.Int("SELECT (SELECT count(*) FROM model_history) + (SELECT count(*) FROM model_layers)"));
   HONE_ASSIGN_OR_RETURN(const int64_t model_times, source.database_.Int("SELECT count(*) FROM model_times"));
   HONE_ASSIGN_OR_RETURN(const int64_t is_this_log,
                         database_.Int("SELECT count(*) FROM pragma_database_list WHERE file = ?",
@@ -84,7 +102,9 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
   absl::Status status = database_.Transaction([&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(database_.Script(kCopyAllButTrials));
     HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kCopyTrials));
-    if (model_times > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelTimes));
+    if (model_times > 0) HONE_RETURN_IF_ERROR(database_.Script(absl::StrCat(kKeepEarlierTimes, kCopyModelTimes)));
+    if (details > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelDetails));
+    HONE_RETURN_IF_ERROR(DropOutdatedLayers());
     HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
     return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids");
   });

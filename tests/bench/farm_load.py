@@ -32,7 +32,7 @@ def load(models: list[Path], workers: int, args: argparse.Namespace, db: Path) -
         try:
             assert server.stdout is not None
             address = json.loads(server.stdout.readline())["listen"]
-            hone("tune", *models, "--server", address, "--trials", "100000000", "--detach")
+            hone("tune", *models, "--server", address, "--trials", "100000000", "--detach", "--no-model-timing")
             before = cpu_seconds(server.pid)
             numbers = map(str, (workers, args.trial_ms, WARM_UP_SECONDS, args.seconds))
             result = json.loads(subprocess.check_output([BUILD / "tests/simulated_workers", address, *numbers]))

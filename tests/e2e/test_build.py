@@ -173,3 +173,20 @@ def test_export_overwrites_neither_a_log_nor_a_lock_with_nothing(hone):
     assert "untouched" in hone.refusal("log", "export", "--output", "hone.db")
     assert "untouched" in hone.refusal("log", "export", "--output", "m.lock", "--threads", 7)
     assert files(hone.folder) == before
+
+
+def test_a_profile_opens_with_totals_and_lists_layers_on_request(hone):
+    timed = hone.json("bench", hone.example, "--profile")
+    assert {"conv2d", "depthwise"} <= {kind["kind"] for kind in timed["kinds"]}
+    assert sum(kind["us"] for kind in timed["kinds"]) == pytest.approx(sum(layer["us"] for layer in timed["layers"]))
+    key = timed["layers"][1]["kernel"]
+    assert key not in hone("bench", hone.example, "--profile").stdout
+    assert key in hone("bench", hone.example, "--layers").stdout
+
+
+def test_a_brief_build_prints_two_lines(hone):
+    assert len(hone("build", hone.example, "--output-dir", "out", "--brief").stdout.splitlines()) == 2
+
+
+def test_a_clouds_name_stands_for_its_cpu(hone):
+    assert hone.json("build", hone.example, "--output-dir", "out", "--cpu", "Graviton3")["cpus"] == ["neoverse-v1"]

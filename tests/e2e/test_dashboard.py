@@ -324,3 +324,41 @@ def test_a_report_needs_a_log_and_spares_it(tuned, hone):
     assert "hone tune" in hone.refusal("report", "--output", "report.html")
     assert not (hone.folder / "report.html").exists()
     assert "left untouched" in tuned.hone.refusal("report", "--db", "farm.db", "--output", "farm.db")
+
+
+def test_a_detached_job_leaves_whole_times_for_each_kind_of_worker(hone, farm, browser, tuned):
+    farm.serve().worker("first")
+    farm.worker("second", "--cpu", tuned.other)
+    job = farm.submit(hone.example, "--trials", 4, "--cpu", f"{tuned.native},{tuned.other}")
+    wait_for(lambda: farm.job(job)["state"] == "done")
+    times = dict(farm.query("SELECT target, tuned_us FROM model_times"))
+    assert set(times) == {tuned.native, tuned.other}
+    browser.open(farm.http)
+    (row,) = browser.rows("Models")
+    for cpu, us in times.items():
+        assert microseconds(row[cpu]) == shown_as(us) and "whole model" in row[cpu] and "runs a second" in row[cpu]
+
+    open_model(browser, tuned.other)
+    assert microseconds(browser.figure("One inference")) == shown_as(times[tuned.other])
+    layers = browser.rows("Built layers")
+    assert sum(microseconds(layer["Time"]) for layer in layers) == pytest.approx(times[tuned.other], rel=0.01)
+    assert {"Not a task", "gemm"} <= {layer["Algorithm"] for layer in layers}
+
+
+def test_a_sum_of_tasks_is_never_called_an_inference_and_changes_are_shown(hone, browser):
+    def report():
+        hone("report", "--output", "report.html")
+        browser.driver.get("about:blank")
+        browser.open((hone.folder / "report.html").as_uri())
+        return browser.rows("Models")[0][cpu]
+
+    cpu = hone.json("tune", hone.example, "--trials", 0, "--no-model-timing")["tasks"][0]["cpu"]
+    assert "Not timed as a whole" in report() and "inference" not in browser.text("main")
+    open_model(browser, cpu)
+    assert browser.figure("Sum of tasks") and "inference" not in browser.text("main")
+
+    hone("tune", hone.example, "--trials", 0)
+    with editing(hone.folder / "hone.db") as log:
+        log.execute("UPDATE model_times SET schedules = 'earlier', tuned_us = 1e6")
+    hone("tune", hone.example, "--trials", 0)
+    assert "% less time than on" in report()

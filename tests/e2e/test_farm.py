@@ -1,5 +1,6 @@
 """Jobs, workers and faults."""
 
+import base64
 import os
 import platform
 import resource
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import grpc
+import onnx
 import pytest
 from farm import Rpc, wait_for
 from logs import plant_a_slow_best
@@ -228,7 +230,7 @@ def test_a_second_server_gets_neither_the_port_nor_the_log(hone, farm):
     assert "Check that `hone serve` runs there" in hone.refusal(*farm.connect("jobs"))
 
 
-def test_the_client_times_the_built_model_for_the_server(farm, hone):
+def test_a_worker_times_the_built_model(farm, hone):
     farm.serve().worker("only")
     farm.json("tune", hone.example, "--trials", 0, "--no-model-timing")
     key = plant_a_slow_best(hone.folder / "farm.db")
@@ -243,3 +245,27 @@ def test_the_client_times_the_built_model_for_the_server(farm, hone):
         time = {"slot": slot, "default_us": 1, "tuned_us": tuned_us}
         with pytest.raises(grpc.RpcError, match=complaint):
             Rpc(farm.address)("AddModelTime", {"time": time, "machine": {"cpu": BASELINE}})
+
+
+def test_no_weight_and_no_name_reaches_a_worker(hone, farm):
+    farm.serve().worker("sound")
+    farm.json("tune", hone.example, "--trials", 0, "--no-model-timing")
+    description = Rpc(farm.address)("List", {})["workers"][0]["worker"]
+    farm.processes[-1].terminate()
+    wait_for(lambda: not farm.workers())
+    job = farm.submit(hone.example, "--trials", 0)
+    rpc, call = Rpc(farm.address), {"worker": {**description, "name": "curious"}, "wants_work": True}
+    (assignment,) = wait_for(lambda: rpc("Work", call).get("assignments"))
+
+    graph, structure = onnx.load(hone.example).graph, assignment["request"]["model"]["structure"]
+    exact = [base64.b64decode(constant["exact"]) for constant in structure["constants"] if "exact" in constant]
+    assert len(structure["constants"]) > len(exact) and all(len(values) <= 8 for values in exact)
+    weights = sum(onnx.numpy_helper.to_array(tensor).size for tensor in graph.initializer)
+    settings = sum(len(op.get("settings", [])) for op in structure["operators"])
+    assert settings < weights / 20
+    assert not any(node.name in str(assignment) for node in graph.node if len(node.name) > 6)
+
+    absurd = {"default_us": 1, "tuned_us": 1, "losers": [{"choice": 999, "relative": 2}]}
+    rpc("Work", {**call, "results": [{"id": assignment["id"], "result": {"model": absurd}}]})
+    assert "does not answer the request" in hone(*farm.connect("jobs", "watch", job)).stderr
+    assert farm.query("SELECT count(*) FROM model_times") == [(0,)]

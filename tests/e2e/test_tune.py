@@ -140,5 +140,10 @@ def test_a_schedule_that_loses_in_the_model_is_not_built(hone):
     assert query(hone, "SELECT relative > 1 FROM trials WHERE purpose = 'demotion'") == [(1,)]
 
 
-def test_a_short_budget_says_that_the_model_was_not_timed(hone):
-    assert "was not timed as a whole" in hone("tune", hone.example, "--budget", "1s").stderr
+def test_a_short_job_still_times_the_model_and_each_of_its_layers(hone):
+    (model,) = hone.json("tune", hone.example, "--budget", "1s")["models"]
+    assert model["tuned_us"] > 0
+    profile = hone.json("bench", hone.example, "--profile")["layers"]
+    logged = query(hone, "SELECT name, kernel, algorithm, share FROM model_layers ORDER BY position")
+    assert [row[:3] for row in logged] == [(layer["name"], layer["kernel"], layer["algorithm"]) for layer in profile]
+    assert sum(row[3] for row in logged) == pytest.approx(1)

@@ -16,6 +16,11 @@ function pairLayers(first, second) {
   });
 }
 
+/** @type {(pair: LayerPair) => string} */
+function algorithms({first, second}) {
+  return [...new Set([first.algorithm || '–', second.algorithm || '–'])].join(' → ');
+}
+
 /** @type {(pair: LayerPair) => Child} */
 function scheduleDifferences({first, second}) {
   if (!first.schedule || !second.schedule) return '–';
@@ -68,6 +73,7 @@ function pairTable(pairs, first, second) {
         timeColumn('first', first),
         timeColumn('second', second),
         numberColumn('Ratio', pair => pair.ratio, times),
+        {title: 'Algorithm', sort: algorithms, show: algorithms},
         {title: 'Knobs that differ', style: 'long', show: scheduleDifferences},
       ],
       pairs);
@@ -139,7 +145,8 @@ async function compareView({id, cpu, threads = 1, other_cpu, other_threads = 1})
               'Schedules that differ',
               `${whole(timed.filter(pair => pair.first.schedule !== pair.second.schedule).length)} of ${
                   whole(timed.length)}`,
-              'layers')),
+              `layers, ${
+                  whole(timed.filter(pair => pair.first.algorithm !== pair.second.algorithm).length)} by algorithm`)),
       card(`Time on ${laneName(second)} over time on ${laneName(first)}`, [], ratioChart(pairs, first, second)),
       card('Layers', [filterFor(list)], list),
     ],

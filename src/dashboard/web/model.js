@@ -25,7 +25,8 @@ function modelFigures({summary, tasks}) {
   return box(
       'figures',
       figure(
-          'One inference', duration(summary.latency_us), badgesOf(summary),
+          summary.basis === 'measured' ? 'One inference' : 'Sum of tasks', duration(summary.latency_us),
+          badgesOf(summary),
           built && !built.current ? `${duration(built.tuned_us)} as a whole, with earlier schedules` : null),
       figure(
           'Gain over the default', times(summary.gain),
@@ -55,11 +56,13 @@ function layerChart(answer) {
 
 /** @type {(tasks: ModelTask[]) => Child[]} */
 function roofline(tasks) {
-  const points = tasks.flatMap(({op, key, macs, bytes, best_us}) => {
-    const y = macs / 1000 / (best_us || NaN);
-    return y ? [{op, x: macs / bytes, y, label: `${key}: ${threeDigits(y)} GMAC/s`}] : [];
+  const points = tasks.flatMap(({op, key, multiplies, bytes, best_us}) => {
+    const y = multiplies / 1000 / (best_us || NaN);
+    return y ? [{op, x: multiplies / bytes, y, label: `${key}: ${threeDigits(y)} GMAC/s`}] : [];
   });
-  const peak = Math.max(...tasks.map(task => task.peak_macs_per_second || 0)) / 1e9;
+  const measured = Math.max(...tasks.map(task => task.peak_macs_per_second || 0)) / 1e9;
+  // A peak that a task beats was measured on a busy machine.
+  const peak = measured && Math.max(measured, ...points.map(({y}) => y));
   const bandwidth = Math.max(...points.map(({x, y}) => y / x));
   const left = Math.min(...points.map(({x}) => x), peak ? peak / bandwidth : Infinity) / 1.5;
   const right = Math.max(...points.map(({x}) => x), peak / bandwidth) * 1.5;
@@ -83,24 +86,34 @@ function roofline(tasks) {
             logAxis('Multiply-adds for each byte moved (MAC/B)', [left, right]),
             logAxis('Speed (GMAC/s)', [...points, ...roof].map(({y}) => y)))),
     remark(
-        peak ? `The roof is the measured peak of ${threeDigits(peak)} GMAC/s, and the ${
-                   threeDigits(bandwidth)} GB/s of the task that moves data fastest.` :
+        peak ? `The roof is the ${peak > measured ? 'fastest task’s' : 'measured peak of'} ${
+                   threeDigits(
+                       peak)} GMAC/s, and the ${threeDigits(bandwidth)} GB/s of the task that moves data fastest.` :
                'The log has no peak for this CPU, so there is no roof.'),
   ];
 }
 
-/** @type {(curve: ModelAnswer['curve']) => string} */
-function outlook(curve) {
+/**
+ * Gains that stopped early, or that are lost in the rest of the model, promise nothing.
+ * @type {(answer: ModelAnswer) => string}
+ */
+function outlook({curve, summary}) {
   const {trials, us} = curve[curve.length - 1];
   if (trials === 0) return 'No candidate has been tried yet.';
-  const halfway = curve.filter(point => point.trials <= trials / 2).pop() || curve[0];
-  const gain = 1 - us / halfway.us;
-  return `The second half of the trials gained ${percent(gain, 1)}. ${
-      gain >= 0.01 ? 'More tuning is likely to pay.' : 'As many again are unlikely to gain much.'}`;
+  const gainSince = (/** @type {number} */ part) => {
+    const then = curve.filter(point => point.trials <= trials * part).pop() || curve[0];
+    return (then.us - us) / Math.max(then.us, summary.latency_us || 0);
+  };
+  const isStillGaining = gainSince(1 / 2) >= 0.02 && gainSince(3 / 4) >= 0.01;
+  return `The second half of the trials gained ${percent(gainSince(1 / 2), 1)}, and the last quarter ${
+      percent(
+          gainSince(3 / 4),
+          1)}. ${isStillGaining ? 'More tuning is likely to pay.' : 'As many again are unlikely to gain much.'}`;
 }
 
-/** @type {(curve: ModelAnswer['curve']) => Child[]} */
-function tuningCurve(curve) {
+/** @type {(answer: ModelAnswer) => Child[]} */
+function tuningCurve(answer) {
+  const {curve} = answer;
   const points =
       curve.map(({trials, us}) => ({x: trials, y: us, label: `${duration(us)} after ${counted(trials, 'trial')}`}));
   return [
@@ -113,7 +126,7 @@ function tuningCurve(curve) {
               ticks: {precision: 0, maxRotation: 0, maxTicksLimit: 8}
             }),
             axis('Sum of task times (µs)'))),
-    remark(outlook(curve)),
+    remark(outlook(answer)),
   ];
 }
 
@@ -133,6 +146,7 @@ function taskTable(answer) {
           box('', element('a', {href: addressOf('task', subject(task.id, summary))}, ...breakable(task.key)),
               remark(namesOf(task)))
     },
+    {title: 'Algorithm', sort: task => task.algorithm, show: task => task.algorithm || '–'},
     numberColumn('Uses', task => task.count, whole),
     numberColumn('Trials', task => task.trials, whole),
     numberColumn('Default', task => task.default_us, duration),
@@ -144,6 +158,31 @@ function taskTable(answer) {
     {title: 'Source', sort: task => task.source, show: sourceBadges},
   ];
   return table('Tasks', columns, answer.tasks);
+}
+
+/** @type {(answer: ModelAnswer) => Child} */
+function builtLayersCard({built_layers: layers, summary}) {
+  if (layers.length === 0) return null;
+  const places = new Map(layers.map((layer, index) => [layer, index + 1]));
+  /** @type {Column<BuiltLayer>[]} */
+  const columns = [
+    numberColumn('No.', layer => places.get(layer) || null, whole),
+    {
+      title: 'Layer',
+      style: 'long',
+      sort: layer => layer.name,
+      show: layer => box('', shortened(layer.name), remark(...breakable(layer.kernel)))
+    },
+    {title: 'Algorithm', sort: layer => layer.algorithm || null, show: layer => layer.algorithm || 'Not a task'},
+    numberColumn('Time', layer => layer.us, duration),
+    numberColumn('Share', layer => layer.share, share => percent(share, 1)),
+  ];
+  const elsewhere = layers.reduce((sum, layer) => sum + (layer.algorithm ? 0 : layer.share), 0);
+  return card(
+      'The built model', [],
+      remark(`${percent(elsewhere)} of its time is in layers that are not tasks.${
+          summary.basis === 'measured' ? '' : ' It was timed with earlier schedules.'}`),
+      table('Built layers', columns, layers));
 }
 
 /** @type {(query: Query) => Promise<View>} */
@@ -170,7 +209,7 @@ async function modelView({id, cpu, threads = 1}) {
           null,
       timed ? card('Time for each layer', [], layerChart(answer)) : null,
       timed ? box('halves', card('Roofline', [], ...roofline(answer.tasks)),
-                  card('Tuning curve', [], ...tuningCurve(answer.curve))) :
+                  card('Tuning curve', [], ...tuningCurve(answer))) :
               null,
       card(
           'Build it', [downloadButton('Download the lock file', answer.lock_file, 'lock', query)],
@@ -178,6 +217,7 @@ async function modelView({id, cpu, threads = 1}) {
           remark(`These schedules are for the input shapes ${
               model.inputs}. Add --dim or --shape where the file leaves them open.`)),
       card('Tasks', [filterFor(tasks), downloadButton('CSV', 'layers.csv', 'layers.csv', query)], tasks),
+      builtLayersCard(answer),
     ],
   };
 }

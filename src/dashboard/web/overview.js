@@ -12,6 +12,15 @@ function badgesOf({basis, built, cpu, stand_in_task_count, stale_task_count, mea
       stale_task_count > 0 ? badge(`${whole(stale_task_count)} stale`, 'bad') : null);
 }
 
+/** @type {(result: Summary) => Child} */
+function changeSinceLastTuning({basis, built}) {
+  if (!built || basis !== 'measured' || built.history.length < 2) return null;
+  const [before, now] = built.history.slice(-2);
+  const change = now.tuned_us / before.tuned_us - 1;
+  return remark(
+      `${percent(Math.abs(change), 1)} ${change < 0 ? 'less' : 'more'} time than on ${moment(before.created)}`);
+}
+
 /** @type {(model: Model, result: Summary | undefined) => Child} */
 function resultCell(model, result) {
   if (!result) return '–';
@@ -19,7 +28,8 @@ function resultCell(model, result) {
   return box(
       'result',
       link(`${partial ? 'over ' : ''}${duration(result.latency_us)}`, addressOf('model', subject(model.id, result))),
-      remark(`${times(result.gain)} the default’s speed`),
+      remark(result.runs_per_second ? `${threeDigits(result.runs_per_second)} runs a second` : 'Not timed as a whole'),
+      changeSinceLastTuning(result), remark(`${times(result.gain)} the default’s speed`),
       remark(`${percent(result.tuned_task_count / result.task_count)} of ${counted(result.task_count, 'task')} tuned`),
       badgesOf(result));
 }
@@ -80,7 +90,7 @@ async function overviewView({offset = 0}) {
     parts: [
       heading('Models by CPU'),
       card(
-          'Time for one inference', [downloadButton('CSV', 'overview.csv', 'overview.csv')],
+          'Latency and throughput', [downloadButton('CSV', 'overview.csv', 'overview.csv')],
           table('Models', columns, answer.models),
           pager(answer, 'model', to => location.assign(addressOf('', {offset: to})))),
       card('How each was measured', [], keyToBadges()),

@@ -9,11 +9,28 @@ interface Paged {
   limit: number;
 }
 
+interface BuiltModel {
+  default_us: number;
+  tuned_us: number;
+  measured_on: string;
+  current: boolean;
+  history: {created: number, tuned_us: number}[];
+}
+
+interface BuiltLayer {
+  name: string;
+  kernel: string;
+  algorithm: string;
+  share: number;
+  us: number;
+}
+
 interface Summary {
   cpu: string;
   threads: number;
   basis: 'measured'|'sum'|'none';
   latency_us: number|null;
+  runs_per_second: number|null;
   gain: number|null;
   task_count: number;
   tuned_task_count: number;
@@ -22,7 +39,7 @@ interface Summary {
   measured_on: string[];
   sum_default_us: number;
   sum_best_us: number;
-  built: {default_us: number, tuned_us: number, measured_on: string, current: boolean}|null;
+  built: BuiltModel|null;
 }
 
 interface Model {
@@ -41,7 +58,9 @@ interface TaskFigures {
   id: number;
   key: string;
   op: string;
+  algorithm: string|null;
   macs: number;
+  multiplies: number;
   bytes: number;
   source: 'tuned'|'stand-in'|'default';
   stale: boolean;
@@ -65,6 +84,7 @@ interface ModelAnswer {
   build_command: string;
   tune_command: string;
   layers: {name: string, task: number}[];
+  built_layers: BuiltLayer[];
   tasks: ModelTask[];
   curve: {trials: number, us: number}[];
 }

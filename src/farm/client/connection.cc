@@ -89,12 +89,6 @@ class Connection final : public FarmConnection {
     return Call(&v1::Farm::Stub::List, v1::ListRequest(), kUsualTimeout);
   }
   absl::StatusOr<v1::Job> Cancel(int64_t job) override { return Call(&v1::Farm::Stub::Cancel, Id(job), kUsualTimeout); }
-  absl::Status AddModelTime(const v1::AddModelTimeRequest& request) override {
-    return Call(&v1::Farm::Stub::AddModelTime, request, kUsualTimeout).status();
-  }
-  absl::StatusOr<v1::ModelTime> FindModelTime(const v1::ModelTime::Slot& slot) override {
-    return Call(&v1::Farm::Stub::FindModelTime, slot, kUsualTimeout);
-  }
   absl::StatusOr<v1::WorkResponse> Work(const v1::WorkRequest& request, absl::Duration timeout) override {
     return Call(&v1::Farm::Stub::Work, request, timeout);
   }

@@ -37,8 +37,6 @@ class FarmConnection {
   virtual absl::StatusOr<v1::ListResponse> List() = 0;
   virtual absl::StatusOr<v1::Job> Cancel(int64_t job) = 0;
   virtual absl::StatusOr<std::vector<v1::BestSchedule>> FetchBest() = 0;
-  virtual absl::Status AddModelTime(const v1::AddModelTimeRequest& request) = 0;
-  virtual absl::StatusOr<v1::ModelTime> FindModelTime(const v1::ModelTime::Slot& slot) = 0;
   virtual absl::StatusOr<v1::WorkResponse> Work(const v1::WorkRequest& request, absl::Duration timeout) = 0;
 };
 

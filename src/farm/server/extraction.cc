@@ -18,6 +18,7 @@
 #include "src/base/text.h"
 #include "src/import/tunable.h"
 #include "src/records/wire_sizes.h"
+#include "src/structure/structure.h"
 #include "src/target/target.h"
 
 namespace hone {
@@ -26,6 +27,16 @@ namespace {
 constexpr absl::Duration kTimeLimit = absl::Minutes(2);
 [[maybe_unused]] constexpr rlim_t kMemoryLimit = rlim_t{6} << 30;
 constexpr int64_t kMaxTasksBytes = 64 << 20;
+
+void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
+  if (!CheckAllSupported(model.graph()).ok()) return;  // It has a notice already.
+  const absl::StatusOr<v1::ModelStructure> structure = DescribeStructure(model.sized, model.file_bytes);
+  if (!structure.ok())
+    return tasks.add_notices(
+        absl::StrCat(tasks.name(), " will not be timed as a whole: ", structure.status().message()));
+  *tasks.mutable_structure() = *structure;
+  for (const Origin& origin : model.graph().origins) tasks.add_node_names(Printable(origin.name));
+}
 
 absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpec& spec) {
   ImportOptions options = {.allow_other_shapes = !spec.models().empty()};
@@ -48,6 +59,7 @@ absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpe
       uses.mutable_positions()->Add(found.positions.begin(), found.positions.end());
     }
   }
+  if (!spec.options().no_model_timing()) AddStructure(model, tasks);
   return tasks;
 }
 

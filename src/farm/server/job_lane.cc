@@ -71,7 +71,7 @@ void JobLane::SpendTime(const Turn& turn) {
     last_heard_ = std::max(last_heard_, worker.heard);
   }
   if (last_heard_ > heard_before) unconfirmed_ = absl::ZeroDuration();
-  saved_.set_seconds(saved_.seconds() + absl::ToDoubleSeconds(confirmed));
+  if (models_ == nullptr) saved_.set_seconds(saved_.seconds() + absl::ToDoubleSeconds(confirmed));
   saved_.set_workers(workers);
 }
 
@@ -131,6 +131,7 @@ void JobLane::Release(Dispatcher& dispatcher) {
 
   dispatcher.CloseQueue(std::exchange(queue_, 0));
   campaign_.reset();
+  models_.reset();
 }
 
 std::string JobLane::DescribeWait(const std::vector<ConnectedWorker>& workers) const {
@@ -154,22 +155,46 @@ absl::Status JobLane::Advance(Turn& turn, std::optional<int64_t> trials) {
   if (campaign_ == nullptr || chosen->machine().cpu() != saved_.measured_on())
     HONE_RETURN_IF_ERROR(Bind(*chosen, turn));
   SpendTime(turn);
+  if (models_ == nullptr) HONE_RETURN_IF_ERROR(Search(turn, trials));
+  return models_ == nullptr ? absl::OkStatus() : TimeModels(turn);
+}
 
+absl::Status JobLane::Search(Turn& turn, std::optional<int64_t> trials) {
   const double budget = spec_.options().budget_seconds();
   const Allowance allowance = {budget > 0 ? absl::Seconds(budget) : absl::InfiniteDuration(),
                                absl::Seconds(saved_.seconds()),
                                trials ? std::optional(*trials - saved_.trials()) : std::nullopt, saved_.workers()};
   HONE_ASSIGN_OR_RETURN(auto requests, campaign_->Next(turn.dispatcher.Shortfall(queue_), allowance));
   turn.dispatcher.Push(queue_, std::move(requests));
-  if (campaign_->done()) {
-    saved_.set_ending(ToWire(campaign_->Report().ending));
-    Release(turn.dispatcher);
+  if (!campaign_->done()) return absl::OkStatus();
+  // A new queue, so that no late answer to the search is taken for a model's.
+  turn.dispatcher.CloseQueue(queue_);
+  queue_ = turn.dispatcher.OpenQueue(job_, {cpu(), threads(), saved_.measured_on()});
+  HONE_ASSIGN_OR_RETURN(models_, LaneModels::Open(spec_, Snapshot(), turn.log));
+  return absl::OkStatus();
+}
+
+absl::Status JobLane::TimeModels(Turn& turn) {
+  const TuningReport& report = campaign_->Report();
+  // If a default schedule has failed, so will the job.
+  if (report.CheckDefaults().ok()) {
+    HONE_ASSIGN_OR_RETURN(const std::optional<v1::TrialRequest> request, models_->Next(turn.log));
+    if (request) turn.dispatcher.Push(queue_, {{0, *request}});
+    if (!models_->done()) return absl::OkStatus();
   }
+  saved_.set_ending(ToWire(report.ending));
+  const std::unique_ptr<LaneModels> models = std::move(models_);
+  Release(turn.dispatcher);
+  models->AddTo(saved_);
   return absl::OkStatus();
 }
 
 bool JobLane::Take(const Answer& answer, Turn& turn) {
   if (answer.queue != queue_) return false;
+  if (models_ != nullptr) {
+    models_->Take(answer, turn.writes);
+    return true;
+  }
   Findings findings = campaign_->Finish(answer.ticket, answer.result, answer.took);
   for (size_t i = 0; i < findings.trials.size(); ++i)
     findings.trials[i].uid = answer.assignment + findings.schedules[i];

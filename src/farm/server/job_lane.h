@@ -3,6 +3,7 @@
 
 #include "hone/v1/job_spec.pb.h"
 #include "src/farm/server/dispatcher.h"
+#include "src/farm/server/lane_models.h"
 #include "src/farm/server/log_writer.h"
 #include "src/tuner/campaign.h"
 
@@ -48,12 +49,15 @@ class JobLane {
   absl::StatusOr<const v1::Worker*> ChooseWorker(const Turn& turn) const;
   void SpendTime(const Turn& turn);
   absl::Status Bind(const v1::Worker& worker, Turn& turn);
+  absl::Status Search(Turn& turn, std::optional<int64_t> trials);
+  absl::Status TimeModels(Turn& turn);
   std::string DescribeWait(const std::vector<ConnectedWorker>& workers) const;
 
   int64_t job_;
   const v1::JobSpec& spec_;
   v1::Job::Lane saved_;  // Its counts leave out those of the present campaign.
   std::unique_ptr<Campaign> campaign_;
+  std::unique_ptr<LaneModels> models_;  // Once the campaign is done.
   int64_t queue_ = 0;
   absl::Duration unattended_;
   // Time counts once a worker has shown that it lived through it.

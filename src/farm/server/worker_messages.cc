@@ -46,7 +46,8 @@ absl::StatusOr<v1::Worker> CheckedWorker(v1::Worker worker) {
 absl::StatusOr<v1::TrialResult> CheckedResult(const v1::AssignmentResult& sent, const v1::TrialRequest& request) {
   if (!sent.has_result()) return absl::AbortedError(Printable(sent.error().substr(0, kMaxTextLength)));
   v1::TrialResult result = sent.result();
-  bool valid = result.measurements_size() == request.schedules_size();
+  // ModelTiming checks a model's result.
+  bool valid = result.measurements_size() == request.schedules_size() && result.has_model() == request.has_model();
   bool any_failed = false;
   for (v1::Measurement& measurement : *result.mutable_measurements()) {
     Tidy(measurement.mutable_message());
@@ -66,6 +67,7 @@ absl::StatusOr<v1::TrialResult> CheckedResult(const v1::AssignmentResult& sent, 
 }
 
 std::optional<std::string> DescribeFailure(const v1::TrialResult& result, const v1::TrialRequest& request) {
+  if (request.has_model()) return std::nullopt;
   if (!result.measurements().rbegin()->samples_us().empty()) return std::nullopt;
   for (const v1::Measurement& measurement : result.measurements()) {
     if (measurement.outcome() != v1::Measurement::OK && measurement.outcome() != v1::Measurement::NOT_RUN)

@@ -19,11 +19,12 @@ constexpr int kMaxSchedules = 16;
 }  // namespace
 
 absl::Status CheckAssignment(const v1::TrialRequest& request, const v1::Worker& worker) {
-  HONE_RETURN_IF_ERROR(WithContext(Validate(request.task()), "the task is invalid"));
   if (std::ranges::count(worker.targets(), request.target(), &v1::Worker::Target::cpu) == 0)
     return Invalid("this worker does not measure for '", Printable(request.target()), "'");
   if (request.threads() < 1 || request.threads() > worker.threads())
     return Invalid("this worker cannot time ", request.threads(), " threads");
+  if (request.has_model()) return absl::OkStatus();  // The child checks it as it reads it.
+  HONE_RETURN_IF_ERROR(WithContext(Validate(request.task()), "the task is invalid"));
   if (request.schedules().empty() || request.schedules_size() > kMaxSchedules)
     return Invalid("a request has from 1 to ", kMaxSchedules, " schedules");
   for (const v1::Schedule& schedule : request.schedules()) {

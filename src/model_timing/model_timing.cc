@@ -1,0 +1,92 @@
+// ModelTiming: from a log's records to a request, and from its result to records.
+#include <cmath>
+
+#include "src/base/text.h"
+#include "src/cpu/cpus.h"
+#include "src/families/defaults.h"
+#include "src/model_timing/model_trial.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kMaxTextLength = 600;
+
+bool IsTime(double value) { return std::isfinite(value) && value > 0; }
+std::string Tidied(const std::string& text) { return Printable(text.substr(0, kMaxTextLength)); }
+absl::Status Malformed() { return Invalid("the result does not answer the request"); }
+
+}  // namespace
+
+ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const ScheduleBook& book,
+                         std::vector<std::string> node_names)
+    : slot_(std::move(slot)), keys_(std::move(keys)), node_names_(std::move(node_names)) {
+  for (const std::string& key : keys_) {
+    const auto found = book.records().find({key, slot_.target, slot_.threads});
+    if (found != book.records().end()) records_.push_back(found->second);
+  }
+  book_ = ScheduleBook(records_);
+}
+
+absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructure& structure, bool brief) const {
+  HONE_ASSIGN_OR_RETURN(const Target named, TargetNamed(slot_.target));
+  const bool lacks_tiles = AsMeasuredOn(named, slot_.measured_on).isa != named.isa;
+  v1::TrialRequest request;
+  request.set_target(slot_.target);
+  request.set_threads(static_cast<int32_t>(slot_.threads));
+  v1::ModelTrial& trial = *request.mutable_model();
+  *trial.mutable_structure() = structure;
+  trial.set_brief(brief);
+  for (const BestRecord& record : records_) {
+    HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
+    HONE_ASSIGN_OR_RETURN(const Choice chosen, book_.Choose(task, named, request.threads()));
+    if (lacks_tiles && chosen.record && chosen.plan->dot.multiply.on_tiles)
+      return absl::FailedPreconditionError("its schedules use AMX, and this machine has none to use");
+    v1::ModelTrial::Choice& choice = *trial.add_choices();
+    choice.set_task(record.slot.task);
+    *choice.mutable_schedule() = record.schedule;
+    choice.set_best_us(record.best_us);
+    choice.set_default_us(record.default_us);
+    choice.set_generator(record.generator);
+    choice.set_is_own(record.measured_on == slot_.measured_on);
+  }
+  return request;
+}
+
+absl::StatusOr<Demotion> ModelTiming::DemotionOf(const v1::ModelResult::Loser& loser) const {
+  if (loser.choice() < 0 || loser.choice() >= std::ssize(records_) || !IsTime(loser.relative())) return Malformed();
+  const BestRecord& record = records_[loser.choice()];
+  if (record.measured_on != slot_.measured_on) return Malformed();
+  HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
+  const Isa& isa = *IsaOfTarget(slot_.target, slot_.measured_on);
+  HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task, isa, static_cast<int>(slot_.threads)));
+  return Demotion{record.slot, record.schedule, fallback, loser.relative()};
+}
+
+absl::StatusOr<LayerShare> ModelTiming::ShareOf(const v1::ModelResult::Layer& layer) const {
+  if (std::isnan(layer.share()) || layer.share() < 0 || layer.share() > 1) return Malformed();
+  LayerShare share = {.kernel = Tidied(layer.kernel()), .algorithm = Tidied(layer.algorithm()), .share = layer.share()};
+  for (const int32_t origin : layer.origins()) {
+    if (origin < 0 || origin >= std::ssize(node_names_)) return Malformed();
+    share.name = Tidied(absl::StrCat(share.name, share.name.empty() ? "" : " + ", node_names_[origin]));
+  }
+  return share;
+}
+
+absl::StatusOr<ModelTiming::Outcome> ModelTiming::Finish(const v1::ModelResult& result) const {
+  if (!result.failure().empty()) return absl::AbortedError(Tidied(result.failure()));
+  if (!IsTime(result.default_us()) || !IsTime(result.tuned_us()) || result.layers_size() > kMostTimedLayers)
+    return Malformed();
+  Outcome outcome = {{.slot = slot_, .default_us = result.default_us(), .tuned_us = result.tuned_us()}};
+  ScheduleBook kept = book_;
+  for (const v1::ModelResult::Loser& loser : result.losers()) {
+    HONE_ASSIGN_OR_RETURN(outcome.demotions.emplace_back(), DemotionOf(loser));
+    kept.Demote(outcome.demotions.back());
+  }
+  outcome.time.schedules = kept.Digest(keys_, slot_.target, slot_.threads);
+  for (const v1::ModelResult::Layer& layer : result.layers()) {
+    HONE_ASSIGN_OR_RETURN(outcome.time.layers.emplace_back(), ShareOf(layer));
+  }
+  return outcome;
+}
+
+}  // namespace hone

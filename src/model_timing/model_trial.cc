@@ -1,0 +1,90 @@
+// RunModelTrial: from a request to a comparison, and from that to a result.
+#include "src/model_timing/model_trial.h"
+
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "src/base/text.h"
+#include "src/model_timing/comparison.h"
+#include "src/runtime/pool.h"
+#include "src/structure/structure.h"
+
+namespace hone {
+namespace {
+
+// Stand for the names of CPUs, of which only this difference matters.
+constexpr const char* kHere = "here";
+constexpr const char* kElsewhere = "elsewhere";
+
+absl::StatusOr<std::vector<BestRecord>> RecordsOf(const v1::ModelTrial& trial, const Target& target, int threads) {
+  std::vector<BestRecord> records;
+  for (const v1::ModelTrial::Choice& choice : trial.choices()) {
+    if (!v1::Schedule::GetReflection()->GetUnknownFields(choice.schedule()).empty())
+      return Invalid("a schedule has a knob that this worker does not know; upgrade it");
+    if (!std::isfinite(choice.best_us() + choice.default_us())) return Invalid("a task's time is not finite");
+    records.push_back({{choice.task(), target.name, threads},
+                       choice.is_own() ? kHere : kElsewhere,
+                       choice.schedule(),
+                       choice.best_us(),
+                       choice.default_us(),
+                       choice.generator()});
+  }
+  return records;
+}
+
+void KeepTheSlowest(std::vector<TimedLayer>& layers) {
+  if (std::ssize(layers) <= kMostTimedLayers) return;
+  std::vector<double> shares(layers.size());
+  std::ranges::transform(layers, shares.begin(), &TimedLayer::share);
+  std::ranges::sort(shares, std::greater());
+  std::erase_if(layers, [&](const TimedLayer& layer) { return layer.share <= shares[kMostTimedLayers]; });
+}
+
+// In a made-up model a node's name is its number.
+void WriteLayer(const TimedLayer& layer, v1::ModelResult::Layer& written) {
+  for (const absl::string_view name : absl::StrSplit(layer.call.layer, " + ")) {
+    if (int32_t origin = 0; absl::SimpleAtoi(name, &origin)) written.add_origins(origin);
+  }
+  written.set_kernel(layer.call.kernel);
+  written.set_algorithm(layer.call.algorithm);
+  written.set_share(layer.share);
+}
+
+absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& target, int threads) {
+  if (threads < 1 || threads > runtime::kMaxThreads) return Invalid("the threads are out of range");
+  HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, RecordsOf(trial, target, threads));
+  const absl::StatusOr<SizedModel> model = MakeUpModel(trial.structure());
+  HONE_RETURN_IF_ERROR(WithContext(model.status(), "the model is invalid"));
+  const int64_t file_bytes = std::clamp<int64_t>(trial.structure().file_bytes(), 0, int64_t{1} << 40);
+  const ComparisonOptions options = {.target = target,
+                                     .threads = threads,
+                                     .cpu = kHere,
+                                     .weight_room = DefaultWeightRoom(file_bytes),
+                                     .brief = trial.brief()};
+  HONE_ASSIGN_OR_RETURN(Comparison comparison, CompareWithDefault(*model, ScheduleBook(records), options));
+
+  v1::ModelResult result;
+  result.set_default_us(comparison.default_us);
+  result.set_tuned_us(comparison.tuned_us);
+  for (const Demotion& demotion : comparison.demotions) {
+    v1::ModelResult::Loser& loser = *result.add_losers();
+    loser.set_choice(
+        static_cast<int32_t>(std::ranges::find(records, demotion.slot, &BestRecord::slot) - records.begin()));
+    loser.set_relative(demotion.relative);
+  }
+  KeepTheSlowest(comparison.layers);
+  for (const TimedLayer& layer : comparison.layers) WriteLayer(layer, *result.add_layers());
+  return result;
+}
+
+}  // namespace
+
+v1::ModelResult RunModelTrial(const v1::ModelTrial& trial, const Target& target, int threads) {
+  const absl::StatusOr<v1::ModelResult> result = Run(trial, target, threads);
+  v1::ModelResult failure;
+  failure.set_failure(Printable(result.status().message()));
+  return result.value_or(failure);
+}
+
+}  // namespace hone

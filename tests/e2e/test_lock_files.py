@@ -1,0 +1,65 @@
+"""A lock file under version control changes only where it must."""
+
+import numpy as np
+import pytest
+from models import Onnx, values
+
+
+def chain(*widths):
+    model = Onnx()
+    x = model.qdq(model.input(values(np.float32, 4, widths[0])), 0.03, np.uint8(128))
+    for depth, width in zip(widths, widths[1:], strict=False):
+        weights = model.op("DequantizeLinear", values(np.int8, depth, width), np.float32(0.002), np.int8(0))
+        x = model.qdq(model.op("MatMul", x, weights), 0.03, np.uint8(128))
+    model.op("QuantizeLinear", x, np.float32(0.03), np.uint8(128))
+    return model.bytes()
+
+
+def tune(hone, *flags):
+    return hone.json("tune", "model", "--lock", "model.lock", "--trials", 2, "--no-model-timing", *flags)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_new_layer_adds_only_its_own_line(hone, line_end):
+    hone.save(chain(16, 32, 64))
+    tune(hone)
+    lock = hone.folder / "model.lock"
+    before = [b"\xef\xbb\xbf# Ours.", *lock.read_bytes().splitlines(), b"# The end."]
+    lock.write_bytes(line_end.join(before))
+
+    hone.save(chain(16, 32, 64, 16, 32, 24))
+    strict = ("build", "model", "--lock", "model.lock", "--strict", "--output-dir", "out")
+    assert "--lock model.lock" in hone.refusal(*strict)
+    tuned = tune(hone, "--db", "colleague.db")
+    after = lock.read_bytes().split(line_end)[:-1]
+    assert [line for line in after if line in before] == before
+    added = [line.split()[0].decode() for line in after if line not in before]
+    assert added == sorted(task["key"] for task in tuned["tasks"]) and len(added) < 4
+    hone(*strict)
+
+    assert tune(hone)["trials"] == 0
+    assert lock.read_bytes().split(line_end)[:-1] == after
+
+
+def test_a_damaged_lock_file_is_refused_before_any_tuning(hone):
+    hone.save(chain(16, 32))
+    (hone.folder / "model.lock").write_text("<<<<<<< ours\n")
+    assert "line 1" in hone.refusal("tune", "model", "--lock", "model.lock")
+    assert not (hone.folder / "hone.db").exists()
+
+
+def test_a_farm_fills_a_lock_file(hone, farm):
+    hone.save(chain(16, 32, 64))
+    farm.serve().worker("only")
+    tune(hone, "--server", farm.address)
+    hone("build", "model", "--lock", "model.lock", "--strict", "--output-dir", "out")
+
+
+def test_exporting_again_keeps_lines_whose_schedules_are_the_same(hone):
+    hone.save(chain(16, 32, 64))
+    texts = []
+    for log in ("first.db", "second.db"):
+        hone("tune", "model", "--trials", 0, "--no-model-timing", "--db", log)
+        hone("log", "export", "--db", log, "--output", "model.lock")
+        texts.append((hone.folder / "model.lock").read_text())
+    assert texts[0] == texts[1]
