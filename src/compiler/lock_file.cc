@@ -122,7 +122,8 @@ std::string AddToLockFile(absl::string_view text, const std::vector<BestRecord>&
   const auto add_first = [&] { absl::StrAppend(&updated, waiting.extract(waiting.begin()).value(), line_end); };
   const absl::string_view separator = absl::string_view(line_end).substr(line_end.size() - 1);
   if (!text.empty()) {
-    for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(text, separator), separator)) {
+    const std::string ended = absl::StrCat(text, absl::EndsWith(text, separator) ? "" : line_end);
+    for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(ended, separator), separator)) {
       while (!waiting.empty() && *waiting.begin() < ContentOf(line)) add_first();
       absl::StrAppend(&updated, line, separator);
     }

@@ -159,7 +159,7 @@ def compare(model: Path, threads: int, contest: Contest, args: argparse.Namespac
     median = {name: statistics.median(times[name] for times in rounds) for name in runs}
     fastest = min(peers, key=median.__getitem__)
     ratios = sorted(times[fastest] / times["tuned"] for times in rounds)
-    peak = next(iter(tuning["peak_macs_per_second"].values())) * threads
+    peak = next(iter(tuning["peak_macs_per_second"].values()), float("nan")) * threads  # A short budget may give none.
     cells = [
         model.parent.name if model.stem == "model" else model.name,
         str(threads),

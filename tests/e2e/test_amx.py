@@ -102,7 +102,9 @@ def test_a_farm_says_when_its_worker_or_its_client_has_no_tiles(emulated, farm):
     wait_for(lambda: "tiles" in farm.workers())
     tuning = emulated(*farm.connect("tune", "model", *CPU, "--trials", 0), **REFUSED)
     assert "only VNNI schedules are tried" not in tuning.stderr
+    assert farm.query("SELECT measured_on FROM model_times") == [("sapphirerapids",)]
     if farm.query("SELECT 1 FROM best WHERE schedule LIKE '%algorithm=5%'"):  # Emulated tiles may lose to VNNI.
+        tuning = emulated("tune", "model", *CPU, "--trials", 0, "--db", "farm.db", **REFUSED)
         assert "its schedules use AMX" in tuning.stderr
 
 

@@ -36,7 +36,11 @@ def check_log(farm, workers, trials):
     assert len(searched) == len(set(searched)) == trials
     acknowledged = farm.acknowledged(*workers)
     assert len(acknowledged) == len(set(acknowledged)) > trials / 2
-    assert set(acknowledged) <= {uid for (uid,) in farm.query("SELECT uid FROM trials")}
+    # The only other results are the times of whole models, whose acknowledgement may still be on its way.
+    uids = {uid for (uid,) in farm.query("SELECT uid FROM trials")}
+    timings = farm.query("SELECT created FROM model_times UNION ALL SELECT created FROM model_history")
+    wait_for(lambda: len(set(farm.acknowledged(*workers)) - uids) >= len(timings), seconds=10)
+    assert len(set(farm.acknowledged(*workers)) - uids) == len(timings)
 
 
 def kill_worker(farm, victim):

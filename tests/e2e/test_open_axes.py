@@ -183,6 +183,18 @@ def test_a_tflite_batch_is_opened_by_its_usual_name(hone):
         np.testing.assert_array_equal(library(rows)[0], hone.run("model", [rows], "--reference")[0])
 
 
+def test_a_batch_of_images_shares_the_room_of_its_inner_tensors(hone):
+    model = Onnx()
+    x = model.qdq(model.input(values(F32, 1, 3, 32, 32)), 0.03, U8(128))
+    for inputs, outputs in [(3, 256), (256, 4)]:
+        weights = model.op("DequantizeLinear", values(I8, outputs, inputs, 1, 1), F32(0.001), I8(0))
+        x = model.qdq(model.op("Conv", x, weights), 0.03, U8(128))
+    library = Library(hone, hone.save(with_open_axes(model, ("batch",))), "--dim", "batch=1..32")
+    assert library.report["workspace_bytes"] < 8 * 256 * 32 * 32
+    images = values(F32, 5, 3, 32, 32)
+    np.testing.assert_array_equal(library(images)[0], hone.run("model", [images], "--reference")[0])
+
+
 def test_a_range_that_cannot_be_had_names_the_node_and_suggests_a_list(hone):
     message = hone.refusal("inspect", hone.save(convolution()), "--dim", "height=8..64", "--dim", "width=8")
     assert re.search(r"Conv_\d+", message) and "List the sizes" in message

@@ -105,7 +105,7 @@ def test_a_float_model_is_called_that(hone):
     name = hone.save(model.bytes())
     assert [node["name"] for node in hone.json("inspect", name)["float_nodes"]] == ["MatMul_0", "Relu_1"]
     assert "quantize" in hone("tune", name, "--trials", 1).stderr
-    assert not (hone.folder / "hone.db").exists()
+    assert [task["key"] for task in hone.json("log", "list")["tasks"]] == ["dense/2x8/o4/f32-f32"]
 
 
 @pytest.mark.parametrize(
@@ -145,5 +145,6 @@ def test_a_short_job_still_times_the_model_and_each_of_its_layers(hone):
     assert model["tuned_us"] > 0
     profile = hone.json("bench", hone.example, "--profile")["layers"]
     logged = query(hone, "SELECT name, kernel, algorithm, share FROM model_layers ORDER BY position")
-    assert [row[:3] for row in logged] == [(layer["name"], layer["kernel"], layer["algorithm"]) for layer in profile]
+    calls = [(layer["name"], layer["kernel"], layer["algorithm"]) for layer in profile]
+    assert [row[:3] for row in logged] == list(dict.fromkeys(calls))
     assert sum(row[3] for row in logged) == pytest.approx(1)

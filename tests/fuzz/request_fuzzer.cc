@@ -34,7 +34,7 @@ void TrySchedule(const v1::TrialRequest& request, const Target& target, const Sc
 
 void TryRequest(const std::string& bytes) {
   v1::TrialRequest request;
-  if (!request.ParseFromString(bytes)) return;
+  if (!request.ParseFromString(bytes) || request.has_model()) return;
   const absl::StatusOr<Target> target = TargetNamed(request.target());
   if (!target.ok()) return;
   v1::Worker worker;

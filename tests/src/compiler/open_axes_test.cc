@@ -9,6 +9,7 @@
 #include "src/import/shaping.h"
 #include "src/passes/passes.h"
 #include "src/reference/reference.h"
+#include "src/structure/structure.h"
 #include "src/task/extract.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
@@ -209,6 +210,13 @@ class OpenAxesTest : public EachCpuTest {
     return ScheduleBook(records);
   }
 
+  std::vector<std::string> KeysOf(const SizedModel& model) const {
+    std::vector<std::string> keys;
+    for (const TaskUses& uses : Must(ExtractTasks(Must(OptimizeModel(model, target_.activations())))))
+      keys.push_back(uses.key);
+    return keys;
+  }
+
   // A `tolerance` of 0 asks for equal bytes.
   void Check(Make make, int rounds, float tolerance = 0) {
     for (int round = 0; round < Rounds(rounds); ++round) {
@@ -221,6 +229,8 @@ class OpenAxesTest : public EachCpuTest {
       const SizedModel model = Sample(make, seed, {{"batch", batches, true}, {"length", {lengths}}});
       SCOPED_TRACE(
           absl::StrCat("seed ", seed, "\n", ToString(Must(OptimizeModel(model, target_.activations())).graph())));
+
+      EXPECT_EQ(KeysOf(Must(MakeUpModel(Must(DescribeStructure(model, /*file_bytes=*/0))))), KeysOf(model));
 
       const auto any_length = [&] { return random.Int(lengths.least, lengths.most); };
       const std::vector<IntList> points = {{1, lengths.least},
