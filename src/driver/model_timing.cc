@@ -18,12 +18,12 @@ absl::StatusOr<ModelTiming::Outcome> TimeModel(const ModelToTime& model, const M
   std::set<std::string> keys;
   for (const TaskUses& uses : model.tunable.tasks) keys.insert(uses.key);
   HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, log.AllBest());
-  const ModelTiming timing(slot, keys, ScheduleBook(records), model.node_names);
-  HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(slot));
-  if (stored && stored->schedules == timing.Digest()) return ModelTiming::Outcome{*stored};
-
   const bool brief = absl::Now() + ComparisonTime(model.tunable.tasks, /*brief=*/false) * kLeastOfEstimate > deadline;
-  HONE_ASSIGN_OR_RETURN(const v1::TrialRequest request, timing.MakeRequest(*model.structure, brief));
+  const ModelTiming timing(slot, keys, ScheduleBook(records), model.node_names, brief);
+  HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(slot));
+  if (stored && timing.IsAnsweredBy(*stored)) return ModelTiming::Outcome{*stored};
+
+  HONE_ASSIGN_OR_RETURN(const v1::TrialRequest request, timing.MakeRequest(*model.structure));
   HONE_ASSIGN_OR_RETURN(const v1::TrialResult result, runner.Run(request, absl::InfiniteFuture()));
   HONE_ASSIGN_OR_RETURN(ModelTiming::Outcome outcome, timing.Finish(result.model()));
   HONE_RETURN_IF_ERROR(log.AddModelTime(runner.Machine(), runner.LlvmVersion(), outcome.time, outcome.demotions));

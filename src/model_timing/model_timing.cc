@@ -10,6 +10,7 @@ namespace hone {
 namespace {
 
 constexpr size_t kMaxTextLength = 600;
+constexpr const char* kAfterABriefDigest = " brief";
 
 bool IsTime(double value) { return std::isfinite(value) && value > 0; }
 std::string Tidied(const std::string& text) { return Printable(text.substr(0, kMaxTextLength)); }
@@ -18,8 +19,8 @@ absl::Status Malformed() { return Invalid("the result does not answer the reques
 }  // namespace
 
 ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const ScheduleBook& book,
-                         std::vector<std::string> node_names)
-    : slot_(std::move(slot)), keys_(std::move(keys)), node_names_(std::move(node_names)) {
+                         std::vector<std::string> node_names, bool brief)
+    : slot_(std::move(slot)), keys_(std::move(keys)), node_names_(std::move(node_names)), brief_(brief) {
   for (const std::string& key : keys_) {
     const auto found = book.records().find({key, slot_.target, slot_.threads});
     if (found != book.records().end()) records_.push_back(found->second);
@@ -27,7 +28,12 @@ ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const Sched
   book_ = ScheduleBook(records_);
 }
 
-absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructure& structure, bool brief) const {
+bool ModelTiming::IsAnsweredBy(const ModelTime& stored) const {
+  const std::string digest = book_.Digest(keys_, slot_.target, slot_.threads);
+  return stored.schedules == digest || (brief_ && stored.schedules == digest + kAfterABriefDigest);
+}
+
+absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructure& structure) const {
   HONE_ASSIGN_OR_RETURN(const Target named, TargetNamed(slot_.target));
   const bool lacks_tiles = AsMeasuredOn(named, slot_.measured_on).isa != named.isa;
   v1::TrialRequest request;
@@ -35,7 +41,7 @@ absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructu
   request.set_threads(static_cast<int32_t>(slot_.threads));
   v1::ModelTrial& trial = *request.mutable_model();
   *trial.mutable_structure() = structure;
-  trial.set_brief(brief);
+  trial.set_brief(brief_);
   for (const BestRecord& record : records_) {
     HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
     HONE_ASSIGN_OR_RETURN(const Choice chosen, book_.Choose(task, named, request.threads()));
@@ -82,7 +88,7 @@ absl::StatusOr<ModelTiming::Outcome> ModelTiming::Finish(const v1::ModelResult& 
     HONE_ASSIGN_OR_RETURN(outcome.demotions.emplace_back(), DemotionOf(loser));
     kept.Demote(outcome.demotions.back());
   }
-  outcome.time.schedules = kept.Digest(keys_, slot_.target, slot_.threads);
+  outcome.time.schedules = kept.Digest(keys_, slot_.target, slot_.threads) + (brief_ ? kAfterABriefDigest : "");
   for (const v1::ModelResult::Layer& layer : result.layers()) {
     HONE_ASSIGN_OR_RETURN(outcome.time.layers.emplace_back(), ShareOf(layer));
   }

@@ -10,16 +10,16 @@ inline constexpr int kMostTimedLayers = 2000;
 // The side that asks, for one model on one CPU and thread count.
 class ModelTiming {
  public:
-  // `keys` are the model's tasks, and `node_names` go with the structure's origins.
-  ModelTiming(ModelSlot slot, std::set<std::string> keys, const ScheduleBook& book,
-              std::vector<std::string> node_names);
+  // `keys` are the model's tasks, and `node_names` go with the structure's origins. A `brief` trial demotes nothing.
+  ModelTiming(ModelSlot slot, std::set<std::string> keys, const ScheduleBook& book, std::vector<std::string> node_names,
+              bool brief);
 
   const ModelSlot& slot() const { return slot_; }
-  // Of the schedules that are to be timed. A stored time with this one serves again.
-  std::string Digest() const { return book_.Digest(keys_, slot_.target, slot_.threads); }
+  // Whether a stored time is of these schedules, and was taken with as much care.
+  bool IsAnsweredBy(const ModelTime& stored) const;
 
   // Fails if the time would be that of a program which no build emits.
-  absl::StatusOr<v1::TrialRequest> MakeRequest(const v1::ModelStructure& structure, bool brief) const;
+  absl::StatusOr<v1::TrialRequest> MakeRequest(const v1::ModelStructure& structure) const;
 
   struct Outcome {
     ModelTime time;
@@ -37,6 +37,7 @@ class ModelTiming {
   std::vector<BestRecord> records_;  // In the order of the request's choices.
   ScheduleBook book_;
   std::vector<std::string> node_names_;
+  bool brief_;
 };
 
 // The side that measures. The request may come from anywhere. REQUIRES: this machine runs the target.

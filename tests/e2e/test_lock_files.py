@@ -1,5 +1,7 @@
 """A lock file under version control changes only where it must."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from models import Onnx, values
@@ -8,7 +10,7 @@ from models import Onnx, values
 def chain(*widths):
     model = Onnx()
     x = model.qdq(model.input(values(np.float32, 4, widths[0])), 0.03, np.uint8(128))
-    for depth, width in zip(widths, widths[1:], strict=False):
+    for depth, width in pairwise(widths):
         weights = model.op("DequantizeLinear", values(np.int8, depth, width), np.float32(0.002), np.int8(0))
         x = model.qdq(model.op("MatMul", x, weights), 0.03, np.uint8(128))
     model.op("QuantizeLinear", x, np.float32(0.03), np.uint8(128))

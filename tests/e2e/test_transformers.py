@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from models import Onnx, values
+from models import Onnx, Tflite, values
 
 F32, I8, I32 = np.float32, np.int8, np.int32
 TOKENS, HEADS, SIZE = 24, 2, 16
@@ -31,6 +31,28 @@ def spelt_out(length=TOKENS):
     return model
 
 
+def eager():
+    """PyTorch's older export, which divides the scores and adds a mask."""
+    model = Onnx()
+    heads = [model.op("Reshape", x, np.int64([2, TOKENS, HEADS, SIZE])) for x in tokens(model)]
+    orders = ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+    query, key, value = (model.op("Transpose", x, perm=order) for x, order in zip(heads, orders, strict=True))
+    mask = model.input(np.where(values(F32, 2, 1, 1, TOKENS) > 1, np.finfo(F32).min, F32(0)))
+    shares = model.op("Softmax", model.op("Add", model.op("Div", model.op("MatMul", query, key), F32(4)), mask))
+    model.op("Transpose", model.op("MatMul", shares, value), perm=[0, 2, 1, 3])
+    return model
+
+
+def in_tflite():
+    model = Tflite()
+    query, key, value = (model.input(values(F32, 2, HEADS, TOKENS, SIZE, seed=seed) / 2) for seed in range(3))
+    scores, shares = (model.tensor(F32, (2, HEADS, TOKENS, TOKENS)) for _ in range(2))
+    model.op("BATCH_MATMUL", [query, key], [scores], ("BatchMatMul", {"adjY": True}))
+    model.op("SOFTMAX", [scores], [shares], ("Softmax", {"beta": 0.25}))
+    model.op("BATCH_MATMUL", [shares, value], [model.tensor(F32, (2, HEADS, TOKENS, SIZE))], ("BatchMatMul", {}))
+    return model
+
+
 def standard():
     model = Onnx(23)
     model.op("Attention", *tokens(model), q_num_heads=HEADS, kv_num_heads=HEADS, is_causal=1)
@@ -51,10 +73,25 @@ def kernels(hone):
     return [layer["kernel"] for layer in hone.json("bench", "model", "--profile")["layers"]]
 
 
-@pytest.mark.parametrize("make", [spelt_out, standard, microsoft])
+@pytest.mark.parametrize("make", [spelt_out, eager, standard, microsoft])
 def test_attention_is_one_task(hone, make):
     check(hone, make(), 1e-5, float_kernels=True)
     assert [kernel for kernel in kernels(hone) if kernel != "map"] == [KEY]
+
+
+def test_tflites_attention_is_one_task(hone):
+    model = in_tflite()
+    hone.check(model.bytes(), model.inputs, model.answer(), 1e-5, float_kernels=True)
+    assert kernels(hone) == [KEY]
+
+
+def test_onnxruntimes_quantized_attention_is_a_dense_task_and_an_attention(hone):
+    model = Onnx()
+    x, weights = model.input(values(np.uint8, 2, TOKENS, WIDTH)), values(I8, WIDTH, 3 * WIDTH) // 2
+    operands = (x, weights, values(F32, 3 * WIDTH), F32(0.01), F32(0.003), "", np.uint8(128), I8(0))
+    model.op("com.microsoft.QAttention", *operands, num_heads=HEADS)
+    check(hone, model, 1e-4, float_kernels=True)
+    assert [kernel for kernel in kernels(hone) if "/" in kernel] == [f"dense/{2 * TOKENS}x{WIDTH}/o96/u8-s32", KEY]
 
 
 def test_attention_is_tuned_and_older_lock_files_are_excused(hone):

@@ -148,3 +148,10 @@ def test_a_short_job_still_times_the_model_and_each_of_its_layers(hone):
     calls = [(layer["name"], layer["kernel"], layer["algorithm"]) for layer in profile]
     assert [row[:3] for row in logged] == list(dict.fromkeys(calls))
     assert sum(row[3] for row in logged) == pytest.approx(1)
+
+
+def test_a_brief_time_does_not_keep_a_loser_from_being_found(hone):
+    hone("tune", hone.example, "--trials", 0, "--no-model-timing")
+    key = plant_a_slow_best(hone.folder / "hone.db")
+    assert hone.json("tune", hone.example, "--trials", 0, "--budget", "1s")["models"][0]["demoted"] == []
+    assert hone.json("tune", hone.example, "--trials", 0)["models"][0]["demoted"] == [key]

@@ -30,7 +30,7 @@ ModelTiming LaneModels::TimingOf(const v1::ModelTasks& model) const {
   std::set<std::string> keys;
   for (const v1::ModelTasks::Uses& uses : architecture_ == Architecture::kX86 ? model.x86() : model.arm())
     keys.insert(uses.key());
-  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}};
+  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}, /*brief=*/false};
 }
 
 absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
@@ -41,11 +41,11 @@ absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
     built.set_name(model.name());
     ModelTiming timing = TimingOf(model);
     HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(timing.slot()));
-    if (stored && stored->schedules == timing.Digest()) {
+    if (stored && timing.IsAnsweredBy(*stored)) {
       *built.mutable_time() = ToWire(*stored);
       continue;
     }
-    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure(), /*brief=*/false);
+    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure());
     built.set_failure(std::string(request.status().message()));
     if (!request.ok()) continue;
     out_ = std::move(timing);
