@@ -16,6 +16,11 @@ bool IsUnknown(const DeclaredInput& input, size_t axis) { return axis >= input.s
 
 std::string Describe(const DeclaredInput& input) { return absl::StrCat("input '", Printable(input.name), "'"); }
 
+bool HoldsImages(const DeclaredInput& input) {
+  constexpr size_t kRankOfImages = 4;
+  return input.shape.size() >= kRankOfImages;
+}
+
 AxisSizes Only(int64_t size) { return {{size, size}}; }
 
 }  // namespace
@@ -34,6 +39,8 @@ std::optional<AxisSizes> InputSizes::SizesOf(const DeclaredInput& input, size_t 
   if (is_named) return by_name->second;
   if (!IsUnknown(input, axis)) return Only(input.shape[axis]);
 
+  // A library is built for certain image sizes, so a picture that was not resized must not pick its own.
+  if (axis > 0 && HoldsImages(input)) return std::nullopt;
   if (const size_t index = input_axes_.size() - 1; index < options_.array_shapes.size()) {
     // If the array has too few axes, its reader says so.
     const Shape& array = options_.array_shapes[index];
@@ -58,8 +65,7 @@ int64_t InputSizes::OpenAxisFor(const DeclaredInput& input, size_t axis, const A
 }
 
 void InputSizes::NoteMissing(const DeclaredInput& input, const std::vector<size_t>& axes) {
-  constexpr size_t kRankOfImages = 4;
-  const int64_t example = input.shape.size() >= kRankOfImages ? 224 : 128;
+  const int64_t example = HoldsImages(input) ? 224 : 128;
   std::vector<std::string> declared;
   Shape filled = input.shape;
   for (size_t axis = 0; axis < filled.size(); ++axis) {

@@ -152,7 +152,8 @@ def test_a_range_of_batches_and_lists_of_image_sizes_give_a_fixed_builds_bytes(h
     library = Library(hone, hone.save(convolution()), *flags, "--threads", 2)
     for shape in [(1, 3, 8, 8), (9, 3, 13, 21), (4, 3, 8, 21), (2, 3, 13, 8)]:
         x = values(F32, *shape)
-        np.testing.assert_array_equal(library(x)[0], hone.run("model", [x], "--reference")[0])
+        fixed = ("--shape", "x".join(map(str, shape)))
+        np.testing.assert_array_equal(library(x)[0], hone.run("model", [x], *fixed, "--reference")[0])
     assert library.code.net_workspace_size_at(int64s([1, 9, 8])) == 0
 
 
@@ -226,6 +227,13 @@ def test_run_and_bench_read_the_sizes_from_their_inputs(hone):
     assert timed["sizes"] == {"batch": 3, "length": 21} and timed["layers"]
     too_long = hone.input_flags([values(F32, 1, 201, 32)])
     assert "1..200" in hone.refusal("run", "model", *TEXT, *too_long, "--output-dir", "out")
+
+
+def test_run_takes_only_the_image_sizes_that_are_given(hone):
+    x = values(F32, 2, 3, 13, 8)
+    refusal = hone.refusal("run", hone.save(convolution()), *hone.input_flags([x]), "--output-dir", "out")
+    assert "--dim height=224 --dim width=224" in refusal
+    assert hone.run("model", [x], "--dim", "height=8,13", "--dim", "width=8")[0].shape == (2, 16, 7, 4)
 
 
 def test_a_range_is_tuned_and_builds_strictly_from_its_lock_file(hone):
