@@ -15,7 +15,7 @@ constexpr int64_t kApplicationId = 0x686F6E65;  // "hone"
 
 // Entry i takes a log from version i to version i + 1. Released entries never change. Those after the first only add
 // tables, which is what lets an old log be read as it is.
-constexpr std::array<const char*, 3> kMigrations = {R"sql(
+constexpr std::array<const char*, 4> kMigrations = {R"sql(
 CREATE TABLE tasks (
   id INTEGER PRIMARY KEY,
   key TEXT NOT NULL UNIQUE,
@@ -111,6 +111,8 @@ CREATE TABLE best_values (
   best_id INTEGER PRIMARY KEY,
   class TEXT NOT NULL
 );
+)sql",
+                                                    R"sql(
 CREATE TABLE model_history (
   model_id INTEGER NOT NULL REFERENCES models,
   target TEXT NOT NULL,

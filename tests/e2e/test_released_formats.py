@@ -17,6 +17,7 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the log's re
 TABLES = {1: ["tasks", "machines", "peaks", "trials", "best", "models", "layers"]}
 TABLES[2] = [*TABLES[1], "model_times"]
 TABLES[3] = [*TABLES[2], "best_values"]
+TABLES[4] = [*TABLES[3], "model_history", "model_layers"]
 
 
 def rows(path, table):
