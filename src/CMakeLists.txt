@@ -18,7 +18,8 @@ hone_library(task PUBLIC hone_graph hone_proto)
 set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
   COMMAND ${HONE_FLATC} --cpp --scoped-enums --reflect-names -o ${PROJECT_BINARY_DIR}/generated ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs)
-hone_library(import SOURCES ${TFLITE_HEADER} PUBLIC hone_passes hone_task PRIVATE onnx_proto flatbuffers::flatbuffers)
+hone_library(import SOURCES ${TFLITE_HEADER} PUBLIC hone_passes hone_task
+  PRIVATE onnx_proto flatbuffers::flatbuffers PkgConfig::Zip)
 
 # Schedules and the search for them. None of this links LLVM.
 
@@ -65,7 +66,7 @@ hone_library(compiler
   PRIVATE hone_operator_kernels llvm_api)
 hone_library(model_timing PUBLIC hone_compiler PRIVATE hone_structure)
 hone_library(trial PUBLIC hone_cpu hone_linker hone_task_kernels PRIVATE hone_model_timing hone_reference)
-hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Stb PkgConfig::Zip)
+hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Stb)
 
 # The farm, and what users see.
 

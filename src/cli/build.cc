@@ -53,6 +53,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
     }
   }
   return {{"files", library.files},
+          {"external_data", library.external_files},
           {"cpus", cpus},
           {"workspace_bytes", WorkspaceBytes(library.programs)},
           {"library_bytes", library.library_bytes},

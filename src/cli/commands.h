@@ -64,6 +64,9 @@ struct Flags {
   std::optional<int64_t> max_extra_weights;
 
   std::vector<std::string> inputs;
+  std::vector<std::string> expected;
+  double absolute_tolerance = 1e-5;
+  double relative_tolerance = 1e-5;
   bool reference = false;
   bool profile = false;
   bool layers = false;

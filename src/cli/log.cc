@@ -16,10 +16,11 @@ driver::RecordSelection SelectionFrom(const Flags& flags) {
 }
 
 Json RecordJson(const BestRecord& record) {
-  return {
-      {"key", record.slot.task},        {"cpu", record.slot.target},         {"threads", record.slot.threads},
-      {"source", record.source_name()}, {"measured_on", record.measured_on}, {"schedule", ToString(record.schedule)},
-      {"best_us", record.best_us},      {"default_us", record.default_us},   {"stale", record.stale()}};
+  return {{"key", record.slot.task},           {"cpu", record.slot.target},
+          {"threads", record.slot.threads},    {"source", record.source_name()},
+          {"measured_on", record.measured_on}, {"schedule", ToString(record.schedule)},
+          {"best_us", record.best_us},         {"default_us", record.default_us},
+          {"stale", record.stale()},           {"between", ToString(record.between)}};
 }
 
 std::string NoteOn(const BestRecord& record) {

@@ -44,6 +44,7 @@ class CommandLine {
     AddBuild();
     AddRun();
     AddBench();
+    AddCompare();
     AddLog();
     AddReport();
     AddServe();
@@ -86,6 +87,7 @@ class CommandLine {
         return command.get_option_no_throw(flag) != nullptr && command.count(flag) > 0;
       };
       if (chosen_ == nullptr) chosen_ = run;  // A subcommand has been first.
+      if (run == Run && !given("--output-dir") && !given("--expect")) throw CLI::RequiredError("--output-dir");
       flags_.cpus_given = given("--cpu");
       flags_.threads_given = given("--threads");
     });
@@ -112,6 +114,10 @@ class CommandLine {
              "The sizes of an axis that the file leaves open, by its name there");
     AddSizes(command, "--shape", flags_.sizes.shapes, ParseShapeFlag, "[NAME=]1x224x224x3",
              "The shape of an input; each size may be a range or a list, as for --dim");
+    command
+        .add_option("--max-batch", flags_.sizes.most_batch, "Leave an unknown batch open up to this size (default 1)")
+        ->type_name("N")
+        ->check(CLI::Range(int64_t{1}, kMaxSizeInRange));
     return *command.add_option("model", flags_.models, "A TFLite or ONNX file")->type_name("FILE");
   }
 
@@ -325,32 +331,54 @@ class CommandLine {
     AddServer(command, "Take schedules from this farm");
   }
 
-  void AddOutputDir(CLI::App& command, const std::string& description) {
-    command.add_option("--output-dir", flags_.output_dir, description)->type_name("DIR")->required();
-  }
-
   void AddBuild() {
     CLI::App& command = Add(app_, "build", "Build the model into a C library", Build);
     AddBuildFlags(command);
-    AddOutputDir(command, "Where libNAME.a, libNAME.so and NAME.h go");
+    command.add_option("--output-dir", flags_.output_dir, "Where libNAME.a, libNAME.so and NAME.h go")
+        ->type_name("DIR")
+        ->required();
     command.add_option("--name", flags_.name, "Names the files and starts every symbol (default model)")
         ->type_name("NAME");
     command.add_flag("--strict", flags_.strict, "Fail if a task has not been tuned for a CPU of --cpu");
     command.add_flag("--brief", flags_.brief, "Print the totals, and no table of tasks");
   }
 
+  static CLI::Option& AddArrays(CLI::App& command, const char* flag, std::vector<std::string>& files,
+                                const char* help) {
+    return *command.add_option(flag, files, help)->type_name("[NAME=]X.npy|X.npz");
+  }
+
   void AddRun() {
-    CLI::App& command = Add(app_, "run", "Build the model and run it on .npy files", Run);
+    CLI::App& command = Add(app_, "run", "Build the model and run it on .npy or .npz files", Run);
     AddBuildFlags(command);
-    command.add_option("--input", flags_.inputs, "One for each input, in the model's order")->type_name("X.npy");
-    AddOutputDir(command, "Where output_0.npy and so on go");
+    AddArrays(command, "--input", flags_.inputs, "An array for each input, by name or in the model's order");
+    CLI::Option& expect = AddArrays(command, "--expect", flags_.expected, "Fail unless the outputs are these");
+    command
+        .add_option("--atol", flags_.absolute_tolerance, "How far a value may be from the expected one (default 1e-5)")
+        ->check(CLI::NonNegativeNumber)
+        ->needs(&expect);
+    command.add_option("--rtol", flags_.relative_tolerance, "And besides, for floats, what share of it (default 1e-5)")
+        ->check(CLI::NonNegativeNumber)
+        ->needs(&expect);
+    command.add_option("--output-dir", flags_.output_dir, "Where output_0.npy and so on go; needed without --expect")
+        ->type_name("DIR");
     command.add_flag("--reference", flags_.reference, "Use the scalar interpreter");
+  }
+
+  // The Python package's own `hone` command takes this one before it gets here.
+  void AddCompare() {
+    const auto explain = [](const Flags&) -> absl::Status {
+      return absl::FailedPreconditionError(
+          "`hone compare` runs the other runtimes through Python. Install hone's wheel beside them, and run "
+          "`python -m hone compare`");
+    };
+    Add(app_, "compare", "Check and time the model against onnxruntime, LiteRT and OpenVINO", explain).prefix_command();
   }
 
   void AddBench() {
     CLI::App& command = Add(app_, "bench", "Build the model and time it", Bench);
     AddBuildFlags(command);
-    command.add_option("--input", flags_.inputs, "One for each input (default: random values)")->type_name("X.npy");
+    AddArrays(command, "--input", flags_.inputs, "An array for each input (default: random values)");
     command.add_flag("--profile", flags_.profile, "Also give the time of each kind of operator");
     command.add_flag("--layers", flags_.layers, "The same, and the time of each layer");
   }

@@ -30,7 +30,8 @@ size_t TerminalWidth() {
 
 }  // namespace
 
-Progress::Progress() : terminal_(IsTerminal()) {}
+Progress::Progress()
+    : for_a_program_(std::getenv("HONE_PROGRESS_LINES") != nullptr), terminal_(!for_a_program_ && IsTerminal()) {}
 
 Progress::~Progress() {
   if (terminal_) std::fputs(kWipeLine, stderr);
@@ -52,12 +53,13 @@ void Progress::Show(const driver::TuningProgress& figures) {
 void Progress::Show(double done, std::optional<double> seconds_left, const std::string& details) {
   const absl::Time now = absl::Now();
   if (now < next_) return;
-  next_ =
-      now + (terminal_ ? absl::Milliseconds(100) : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
+  next_ = now + (terminal_ || for_a_program_ ? absl::Milliseconds(100)
+                                             : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
 
   done = done > 0 ? std::min(done, 1.0) : 0;
   const std::string text = absl::StrCat(absl::StrFormat("%3.0f%%  ", 100 * done),
                                         seconds_left ? Fixed(*seconds_left, 0) + " s left, " : "", details);
+  if (for_a_program_) return Notice(absl::StrCat("progress ", Fixed(done, 4), " ", text));
   if (!terminal_) return Notice(text);
   const auto filled = static_cast<size_t>(done * kBarWidth);
   const std::string line =

@@ -22,6 +22,7 @@ Json ChoiceJson(const TaskChoice& task, const Target& target) {
     entry.update({{"measured_on", record->measured_on},
                   {"best_us", record->best_us},
                   {"default_us", record->default_us},
+                  {"between", ToString(record->between)},
                   {"stale", task.choice.stale()}});
   }
   return entry;

@@ -40,6 +40,7 @@ Json ReportJson(const TuningReport& report, double seconds) {
       entry.update({{"default_us", task.best->default_us},
                     {"best_us", task.best->best_us},
                     {"schedule", ToString(task.best->schedule)},
+                    {"between", ToString(task.best->between)},
                     {"algorithm", AlgorithmOf(task)},
                     {"source", task.best->source_name()},
                     {"measured_on", task.best->measured_on}});
@@ -55,7 +56,8 @@ Json ReportJson(const TuningReport& report, double seconds) {
                       {"measured_on", model.time.slot.measured_on},
                       {"default_us", model.time.default_us},
                       {"tuned_us", model.time.tuned_us},
-                      {"demoted", model.demoted}});
+                      {"demoted", model.demoted},
+                      {"revised", model.revised}});
   }
   return {{"trials", report.trials},
           {"seconds", seconds},
@@ -77,6 +79,8 @@ std::string Describe(const ModelReport& model) {
   if (!model.demoted.empty())
     absl::StrAppend(&text, " ", Count(std::ssize(model.demoted), "schedule"),
                     " lost there, and gave way to the default.");
+  if (!model.revised.empty())
+    absl::StrAppend(&text, " The search between layers changed ", Count(std::ssize(model.revised), "task"), ".");
   return text + "\n\n";
 }
 

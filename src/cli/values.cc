@@ -62,6 +62,7 @@ std::string SizeFlags(const GivenSizes& sizes) {
   }
   for (const auto& [name, axis] : sizes.dims)
     absl::StrAppend(&flags, " --dim ", ShellWord(absl::StrCat(name, "=", SizesText(axis))));
+  if (sizes.most_batch > 1) absl::StrAppend(&flags, " --max-batch ", sizes.most_batch);
   return flags;
 }
 

@@ -16,12 +16,12 @@ int KernelTable::AddForOperands(KernelCode code, const OpTypes& types) {
   return Add(std::move(code));
 }
 
-int KernelTable::OfTasks(const std::vector<KernelSpec>& members, size_t operand_count) {
+int KernelTable::OfTasks(const std::vector<KernelSpec>& members, size_t operand_count, const BandOptions& bands) {
   std::vector<KernelIdentity> identity(members.size());
   std::ranges::transform(members, identity.begin(), &KernelSpec::identity);
-  const auto [entry, is_new] = tasks_.emplace(identity, 0);
+  const auto [entry, is_new] = tasks_.emplace(std::pair(identity, bands), 0);
   if (!is_new) return entry->second;
-  KernelCode code = members.size() == 1 ? MakeKernel(members[0]) : MakeFusedKernel(members, threads_);
+  KernelCode code = members.size() == 1 ? MakeKernel(members[0]) : MakeFusedKernel(members, bands);
   code.operand_count = static_cast<int>(operand_count) + (code.reads_sizes ? 1 : 0);
   return entry->second = Add(std::move(code));
 }

@@ -5,6 +5,7 @@
 
 #include "src/codegen/operators/op_kernels.h"
 #include "src/codegen/parts/kernel_spec.h"
+#include "src/schedule/bands.h"
 
 namespace hone {
 
@@ -12,10 +13,10 @@ namespace hone {
 class KernelTable {
  public:
   // `kernels` must outlive it.
-  KernelTable(std::vector<KernelCode>& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+  explicit KernelTable(std::vector<KernelCode>& kernels) : kernels_(kernels) {}
 
-  // Several tasks are fused by rows.
-  int OfTasks(const std::vector<KernelSpec>& members, size_t operand_count);
+  // Several tasks are fused by rows, in these bands.
+  int OfTasks(const std::vector<KernelSpec>& members, size_t operand_count, const BandOptions& bands = {});
   // Nothing if the operator has no kernel.
   std::optional<int> OfOperator(const Op& op, const OpTypes& types);
   int OfCopy(const OpTypes& types);
@@ -26,9 +27,8 @@ class KernelTable {
   int AddForOperands(KernelCode code, const OpTypes& types);
 
   std::vector<KernelCode>& kernels_;
-  int threads_;
   // By what decides their code.
-  std::map<std::vector<KernelIdentity>, int> tasks_;
+  std::map<std::pair<std::vector<KernelIdentity>, BandOptions>, int> tasks_;
   std::map<std::string, std::deque<std::pair<Op, int>>> operators_;
   std::map<std::string, int> copies_;
   std::map<ViewedImages, int> halos_;

@@ -83,6 +83,10 @@ absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
     HONE_ASSIGN_OR_RETURN(const std::string values, fields.Text("values"));
     HONE_ASSIGN_OR_RETURN(record.values, ParseValueClass(absl::AsciiStrToLower(values)));
   }
+  if (fields.Has("between")) {
+    HONE_ASSIGN_OR_RETURN(const std::string between, fields.Text("between"));
+    HONE_ASSIGN_OR_RETURN(record.between, ParseBetween(between));
+  }
   HONE_RETURN_IF_ERROR(fields.CheckAllRead());
   // Another generator may have had other limits, and the build says so if it cannot follow.
   if (record.generator == kGeneratorVersion) {
@@ -93,10 +97,11 @@ absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
 
 // The schedule is not last, so that a line which is cut short always lacks a field.
 std::string WriteLine(const BestRecord& record) {
-  const std::string values = record.values ? " values=" + ToString(*record.values) : "";
+  std::string optional = record.between.ByteSizeLong() > 0 ? " between=" + ToString(record.between) : "";
+  if (record.values) absl::StrAppend(&optional, " values=", ToString(*record.values));
   return absl::StrFormat(
       "%s cpu=%s threads=%d schedule=%s%s best_us=%.3f default_us=%.3f measured_on=%s generator=%d\n", record.slot.task,
-      record.slot.target, record.slot.threads, ToString(record.schedule), values, record.best_us, record.default_us,
+      record.slot.target, record.slot.threads, ToString(record.schedule), optional, record.best_us, record.default_us,
       record.measured_on, record.generator);
 }
 

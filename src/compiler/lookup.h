@@ -36,7 +36,9 @@ class ScheduleBook {
   absl::StatusOr<Choice> Choose(const Task& task, const Target& target, int threads) const;
   // Changes whenever a build of these tasks would get other schedules, or other code for them.
   std::string Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const;
-  void Demote(const Demotion& demotion) { demotion.ApplyTo(records_.at(demotion.slot)); }
+  void Apply(const Demotion& demotion) { demotion.ApplyTo(records_.at(demotion.slot)); }
+  void Apply(const Revision& revision) { revision.ApplyTo(records_.at(revision.slot)); }
+  void Apply(const Verdicts& verdicts);
   const std::map<Slot, BestRecord>& records() const { return records_; }
 
  private:

@@ -31,18 +31,19 @@ int64_t WorkForEachElement(const Op& op) {
 class RegionWriter {
  public:
   RegionWriter(const SizedGraph& sized, const TaskCalls& task_calls, int threads, KernelTable& kernels,
-               ConstantPool& constants, Program& program)
+               ConstantPool& constants, PackedWeights& packed, Program& program)
       : sized_(sized),
         graph_(sized.graph()),
         kernels_(kernels),
         program_(program),
         placement_(PlaceTensors(sized, ChooseViews(graph_, task_calls.of_node), task_calls.of_node)),
         routine_(program, sized.grid(), placement_.buffer_bytes, threads),
-        region_{sized, placement_, constants, kernels, routine_},
+        region_{sized, placement_, constants, packed, kernels, routine_},
         tasks_(region_, task_calls, program) {}
 
   absl::Status Run() {
     for (const Node& node : graph_.nodes) {
+      routine_.set_node(&node - graph_.nodes.data());
       const absl::Status added = AddNode(node);
       // A RangeError names the node itself.
       HONE_RETURN_IF_ERROR(absl::IsOutOfRange(added) ? added
@@ -190,33 +191,55 @@ class RegionWriter {
   TensorIds carried_;  // By the loop that is being written, as its body reads them.
 };
 
-}  // namespace
-
-absl::StatusOr<Program> MakeProgram(const SizedModel& model, const ScheduleBook& book, const VariantOptions& options,
-                                    ConstantPool& constants) {
-  HONE_CHECK(CheckAllSupported(model.graph()).ok());
-  HONE_ASSIGN_OR_RETURN(const TaskCalls task_calls, PlanTaskCalls(model, book, options));
-  Program program = {.target = options.target,
-                     .first_state = std::string(StateBytes(model.graph()), 0),
-                     .tasks = task_calls.tasks,
-                     .extra_weights = task_calls.extra_weights};
-  KernelTable kernels(program.kernels, options.threads);
-  for (const SizedGraph& region : model.regions)
-    HONE_RETURN_IF_ERROR(RegionWriter(region, task_calls, options.threads, kernels, constants, program).Run());
-  return program;
-}
-
-std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes) {
+const runtime::Routine& RoutineAt(const Program& program, const IntList& sizes) {
   const auto routine = std::ranges::find_if(program.routines, [&](const runtime::Routine& candidate) {
     return std::ranges::all_of(Iota(std::ssize(sizes)), [&](int64_t axis) {
       return SizeRange{candidate.least[axis], candidate.most[axis]}.Holds(sizes[axis]);
     });
   });
   HONE_CHECK(routine != program.routines.end());
-  const runtime::Values values(sizes.data(), std::ssize(sizes), program.steps.data() + routine->first_step,
-                               routine->step_count);
+  return *routine;
+}
+
+runtime::Values ValuesAt(const Program& program, const runtime::Routine& routine, const IntList& sizes) {
+  return {sizes.data(), std::ssize(sizes), program.steps.data() + routine.first_step, routine.step_count};
+}
+
+}  // namespace
+
+ProgramMaker::ProgramMaker(const SizedModel& model, VariantOptions options, ConstantPool& constants)
+    : model_(model),
+      options_(std::move(options)),
+      constants_(constants),
+      kernels_(std::make_unique<KernelTable>(last_.kernels)) {
+  HONE_CHECK(CheckAllSupported(model.graph()).ok());
+}
+
+ProgramMaker::~ProgramMaker() = default;
+
+absl::StatusOr<Program> ProgramMaker::Make(const TaskCalls& task_calls) {
+  last_ = {.target = options_.target,
+           .kernels = std::move(last_.kernels),
+           .first_state = std::string(StateBytes(model_.graph()), 0),
+           .tasks = task_calls.tasks,
+           .extra_weights = task_calls.extra_weights};
+  for (const SizedGraph& region : model_.regions) {
+    RegionWriter writer(region, task_calls, options_.threads, *kernels_, constants_, packed_, last_);
+    HONE_RETURN_IF_ERROR(writer.Run());
+  }
+  return last_;
+}
+
+int64_t WorkspaceBytesAt(const Program& program, const IntList& sizes) {
+  const runtime::Routine& routine = RoutineAt(program, sizes);
+  return ValuesAt(program, routine, sizes).Of(routine.workspace_bytes);
+}
+
+std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes) {
+  const runtime::Routine& routine = RoutineAt(program, sizes);
+  const runtime::Values values = ValuesAt(program, routine, sizes);
   std::vector<MadeCall> made;
-  for (int64_t index = routine->first_call; index < routine->call_end; ++index) {
+  for (int64_t index = routine.first_call; index < routine.call_end; ++index) {
     const int64_t times = values.Of(program.calls[index].pieces) * values.Of(program.calls[index].turns);
     if (times > 0) made.push_back({index, program.call_infos[index], times * program.call_infos[index].macs.At(sizes)});
   }

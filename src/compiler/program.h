@@ -2,11 +2,14 @@
 #pragma once
 
 #include "src/codegen/builder/module.h"
+#include "src/codegen/parts/kernel_spec.h"
 #include "src/compiler/constant_pool.h"
 #include "src/compiler/task_calls.h"
 #include "src/runtime/executor.h"
 
 namespace hone {
+
+class KernelTable;
 
 // What a call does, for profiles.
 struct CallInfo {
@@ -15,7 +18,11 @@ struct CallInfo {
   Size macs;                       // Of one piece of an integer task.
   std::vector<std::string> tasks;  // Their keys.
   std::string algorithm;           // Of a task, or those of fused tasks joined by " + ".
+  int64_t node = 0;                // Its place in the region's graph; that of the last, if tasks are fused.
 };
+
+// Fills the padding of the next call's input.
+inline constexpr const char* kHaloKernel = "halo";
 
 struct Program {
   Target target;
@@ -33,9 +40,30 @@ struct Program {
   ExtraWeights extra_weights;
 };
 
-// REQUIRES: the model has been optimized, and has no unsupported node.
-absl::StatusOr<Program> MakeProgram(const SizedModel& model, const ScheduleBook& book, const VariantOptions& options,
-                                    ConstantPool& constants);
+// Offsets in a ConstantPool.
+using PackedWeights = std::map<std::pair<const Node*, KernelIdentity>, int64_t>;
+
+// Makes programs of one model for one CPU. Each has the kernels of the earlier ones, under the same numbers, and only
+// weights for a new kernel are packed.
+class ProgramMaker {
+ public:
+  // `model` and `constants` must outlive it. REQUIRES: the model has been optimized, and has no unsupported node.
+  ProgramMaker(const SizedModel& model, VariantOptions options, ConstantPool& constants);
+  ProgramMaker(const ProgramMaker&) = delete;
+  ProgramMaker& operator=(const ProgramMaker&) = delete;
+  ~ProgramMaker();
+
+  // The calls have been planned for this model and these options.
+  absl::StatusOr<Program> Make(const TaskCalls& task_calls);
+
+ private:
+  const SizedModel& model_;
+  VariantOptions options_;
+  ConstantPool& constants_;
+  Program last_;
+  std::unique_ptr<KernelTable> kernels_;
+  PackedWeights packed_;
+};
 
 // A call as one run makes it.
 struct MadeCall {
@@ -43,7 +71,8 @@ struct MadeCall {
   CallInfo info;
   int64_t macs;  // Of all its pieces and turns.
 };
-// REQUIRES: a routine takes the sizes.
+// REQUIRES, for both: a routine takes the sizes.
 std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes);
+int64_t WorkspaceBytesAt(const Program& program, const IntList& sizes);
 
 }  // namespace hone

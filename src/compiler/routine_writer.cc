@@ -81,10 +81,12 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
     images_of_call_.emplace(number, *pieces.images);
   const Number count = numbers_.CeilDiv(numbers_.Of(code.units.count), code.units.in_each);
   const Number units = numbers_.Multiply(count, numbers_.Of(code.units.times));
-  const int64_t most_parts = std::clamp<int64_t>(numbers_.Most(units) * numbers_.Most(pieces.count), 1, threads_);
+  const bool is_chosen = work.threads > 0 && work.of_piece.known();
+  const int64_t threads = is_chosen ? std::min<int64_t>(work.threads, threads_) : threads_;
+  const int64_t most_parts = std::clamp<int64_t>(numbers_.Most(units) * numbers_.Most(pieces.count), 1, threads);
   Number parts = most_parts;
   const bool is_always_worth = work.of_piece.known() && work.of_piece.known_value() >= most_parts * work.worth_a_thread;
-  if (most_parts > 1 && !is_always_worth) {
+  if (most_parts > 1 && !is_chosen && !is_always_worth) {
     const Number worth =
         numbers_.Divide(numbers_.Multiply(numbers_.Of(work.of_piece), pieces.count), work.worth_a_thread);
     parts = numbers_.Min(numbers_.Max(worth, 1), most_parts);
@@ -107,6 +109,7 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
         {place.space, place.index, numbers_.Of(place.offset), numbers_.Of(place.step), place.item_bytes});
     if (place.space == Operand::kWorkspace) Use(place.index, number, number);
   }
+  info.node = node_;
   program_.call_infos.push_back(std::move(info));
 }
 

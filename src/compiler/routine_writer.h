@@ -19,6 +19,7 @@ struct CallPieces {
 struct CallWork {
   Size of_piece = 0;
   int64_t worth_a_thread = 1;
+  int64_t threads = 0;  // If not 0, it gets these instead.
 };
 
 class RoutineWriter {
@@ -27,6 +28,9 @@ class RoutineWriter {
   RoutineWriter(Program& program, const SampleGrid& grid, const SizeList& buffer_bytes, int threads);
 
   NumberTable& numbers() { return numbers_; }
+  int threads() const { return threads_; }
+  // The place in the graph of the node that later calls are for.
+  void set_node(int64_t node) { node_ = node; }
 
   void AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                const CallPieces& pieces = {});
@@ -53,6 +57,7 @@ class RoutineWriter {
   const int64_t first_call_;
   const int64_t first_operand_;
   int64_t loop_start_ = 0;
+  int64_t node_ = 0;
   std::map<int64_t, Size> images_of_call_;  // For those that may run image by image.
 };
 

@@ -19,10 +19,16 @@ bool WorthFusing(const Task& producer, const Task& consumer, int threads) {
     return Macs(task) / OutputPixels(task) <= kNominalL2Bytes / 16;
   };
   const int64_t bytes = OutputBytes(producer);
-  return !IsFloat(producer) && producer.op() != Task::DENSE && consumer.op() != Task::DENSE &&
-         producer.output_layout() == Task::NHWC && consumer.input_layout() == Task::NHWC &&
-         bytes > kNominalL2Bytes * threads && has_small_weights(producer) && has_small_weights(consumer) &&
+  return bytes > kNominalL2Bytes * threads && has_small_weights(producer) && has_small_weights(consumer) &&
          std::min(Macs(producer), Macs(consumer)) <= kMemoryBoundMacsPerByte * bytes;
+}
+
+bool PassRowsOfImages(const TaskCall& producer, const TaskCall& consumer) {
+  const auto makes_images = [](const TaskCall& call) {
+    return !IsFloat(call.task) && call.task.op() != Task::DENSE && call.values.tail == ValueClass::kNoTail;
+  };
+  return makes_images(producer) && makes_images(consumer) && producer.IsInStepWith(consumer) &&
+         producer.task.output_layout() == Task::NHWC && consumer.task.input_layout() == Task::NHWC;
 }
 
 // Null if there is none.
@@ -32,11 +38,14 @@ PlanPtr PlanForBands(const TaskCall& call, const Isa& isa) {
 }
 
 bool Join(TaskCall& producer, TaskCall& consumer, const Isa& isa, int threads) {
-  const bool has_tail = producer.values.tail != ValueClass::kNoTail || consumer.values.tail != ValueClass::kNoTail;
-  if (has_tail || !producer.IsInStepWith(consumer) || !WorthFusing(producer.task, consumer.task, threads)) return false;
+  if (!PassRowsOfImages(producer, consumer)) return false;
   const PlanPtr producer_plan = PlanForBands(producer, isa);
   const PlanPtr consumer_plan = PlanForBands(consumer, isa);
   if (producer_plan == nullptr || consumer_plan == nullptr) return false;
+  consumer.could_join_previous = true;
+  const uint32_t chosen = consumer.between.fuse();
+  if (chosen == kNeverFuse || (chosen != kAlwaysFuse && !WorthFusing(producer.task, consumer.task, threads)))
+    return false;
   producer.plan = producer_plan;
   consumer.plan = consumer_plan;
   producer.joins_next = consumer.joins_previous = true;

@@ -94,8 +94,11 @@ class CallPlanner {
     for (const Piece& piece : work.pieces) {
       HONE_ASSIGN_OR_RETURN(const Choice* choice, ChoiceFor(piece.task));
       if (piece.is_tuned) call.choice = ListUse(piece.task, *choice, call.values, origin, turns);
+      if (choice->record && work.pieces.size() == 1) call.between = choice->record->between;
       call.larger.push_back({piece.task, choice->plan, piece.items});
     }
+    // They were chosen for one amount of work.
+    if (!work.items.known()) call.between.clear_threads();
     HONE_CHECK(work.pieces.back().is_tuned);
     call.task = call.larger.back().task;
     call.plan = call.larger.back().plan;

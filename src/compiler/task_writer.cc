@@ -79,17 +79,20 @@ absl::Status TaskWriter::AddProducts(const Node& node, const Layer& layer, const
                            IsFloat(piece.task) ? 0 : macs,
                            {Key(piece.task)},
                            piece.plan->algorithm()};
-    region_.routine.AddCall(kernel, places, {macs, MacsWorthAThread(piece.task)}, info,
+    region_.routine.AddCall(kernel, places,
+                            {macs, MacsWorthAThread(piece.task), calls_.of_node.at(&node).between.threads()}, info,
                             {.count = numbers.Subtract(reaches, is_done)});
     is_done = reaches;
   }
   return absl::OkStatus();
 }
 
-Place TaskWriter::WeightsOf(const Layer& layer, const KernelSpec& spec) {
+Place TaskWriter::WeightsOf(const Node& node, const Layer& layer, const KernelSpec& spec) {
   const std::optional<IntList> layout = spec.plan().WeightLayout();
   if (layout && weights_.contains(*layout)) return weights_.at(*layout);
-  Place place = {Operand::kConstants, 0, region_.constants.Add(PackWeights(layer, spec))};
+  const auto [packed, is_new] = region_.packed.try_emplace({&node, spec.identity()});
+  if (is_new) packed->second = region_.constants.Add(PackWeights(layer, spec));
+  Place place = {Operand::kConstants, 0, packed->second};
   if (layout) weights_.emplace(*layout, place);
   return place;
 }
@@ -112,11 +115,11 @@ absl::Status TaskWriter::AddPiece(const Node& node, const Layer& layer, const Pl
   const std::string& name = graph_.origins[node.origin].name;
   HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(node, piece, Fusion::Of(layer)));
   const Place input = InItems(node.inputs[0], call.items);
-  const Place weights = WeightsOf(layer, spec);
+  const Place weights = WeightsOf(node, layer, spec);
   if (piece.plan->ReadsInPlace(task, region_.placement.views[node.inputs[0]])) {
     if (PaddingOf(task) != Halo())
-      region_.routine.AddCall(region_.kernels.OfHalo(spec.input()), {input, weights}, {}, {name, "halo"}, share);
-  } else if (piece.items == 1 && piece.plan->WantedInputView(task)) {
+      region_.routine.AddCall(region_.kernels.OfHalo(spec.input()), {input, weights}, {}, {name, kHaloKernel}, share);
+  } else if (piece.items == 1 && call.between.copy_input() == 0 && piece.plan->WantedInputView(task)) {
     ++program_.tasks[call.choice].without_view;
   }
 
@@ -132,19 +135,27 @@ absl::Status TaskWriter::AddPiece(const Node& node, const Layer& layer, const Pl
   absl::StrAppend(&chain_.info.algorithm, separator, piece.plan->algorithm());
   chain_.info.tasks.push_back(Key(task));
   chain_.info.macs = chain_.info.macs + (IsFloat(task) ? 0 : Macs(task));
-  if (!call.joins_next) FinishChain(InItems(node.outputs[0], call.items), share);
+  if (!call.joins_next) FinishChain(call, InItems(node.outputs[0], call.items), share);
   return absl::OkStatus();
 }
 
-void TaskWriter::FinishChain(const Place& output, const CallPieces& share) {
+void TaskWriter::FinishChain(const TaskCall& last, const Place& output, const CallPieces& share) {
   const bool fused = chain_.members.size() > 1;
   std::vector<Place> places = {chain_.input};
   places.insert(places.end(), chain_.own_operands.begin(), chain_.own_operands.end());
   places.insert(places.begin() + (fused ? kFusedOutput : int{kConvOutput}), output);
   const Task& first = chain_.members[0].task();
+  const Between& between = last.between;
+  BandOptions bands;
+  if (fused) {
+    bands.threads = region_.routine.threads();
+    if (between.threads() != 0) bands.threads = std::min(bands.threads, static_cast<int>(between.threads()));
+    if (between.band_kb() != 0) bands.band_bytes = int64_t{between.band_kb()} << 10;
+  }
   // A fused kernel has a unit for each thread.
-  const CallWork work = {Macs(first), fused ? 1 : MacsWorthAThread(first)};
-  region_.routine.AddCall(region_.kernels.OfTasks(chain_.members, places.size()), places, work, chain_.info, share);
+  const CallWork work = {Macs(first), fused ? 1 : MacsWorthAThread(first), between.threads()};
+  const int kernel = region_.kernels.OfTasks(chain_.members, places.size(), bands);
+  region_.routine.AddCall(kernel, places, work, chain_.info, share);
 }
 
 }  // namespace hone

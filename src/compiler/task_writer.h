@@ -11,6 +11,7 @@ struct RegionParts {
   const SizedGraph& sized;
   const Placement& placement;
   ConstantPool& constants;
+  PackedWeights& packed;
   KernelTable& kernels;
   RoutineWriter& routine;
 
@@ -39,9 +40,9 @@ class TaskWriter {
   absl::StatusOr<KernelSpec> SpecOf(const Node& node, const PlannedPiece& piece, const Fusion& fusion) const;
   absl::Status AddProducts(const Node& node, const Layer& layer, const std::vector<PlannedPiece>& pieces);
   absl::Status AddPiece(const Node& node, const Layer& layer, const PlannedPiece& piece, const CallPieces& share);
-  Place WeightsOf(const Layer& layer, const KernelSpec& spec);
+  Place WeightsOf(const Node& node, const Layer& layer, const KernelSpec& spec);
   Place InItems(TensorId tensor, const Size& items) const;
-  void FinishChain(const Place& output, const CallPieces& share);
+  void FinishChain(const TaskCall& last, const Place& output, const CallPieces& share);
 
   const RegionParts& region_;
   const Graph& graph_;

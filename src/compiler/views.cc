@@ -31,8 +31,9 @@ bool AllAccept(const TaskCall& writer, const Readers& readers, const View& view)
 
 View BestView(const TaskCall& writer, const Readers& readers) {
   const auto readers_served = [&](const View& view) {
-    return std::ranges::count_if(
-        readers.of_input, [&](const TaskCall* reader) { return reader->plan->ReadsInPlace(reader->task, view); });
+    return std::ranges::count_if(readers.of_input, [&](const TaskCall* reader) {
+      return reader->between.copy_input() == 0 && reader->plan->ReadsInPlace(reader->task, view);
+    });
   };
   View best;
   for (const TaskCall* reader : readers.of_input) {

@@ -78,6 +78,7 @@ Json ScheduleInWords(const Records& records, const Task& task, const SlotId& slo
   const absl::StatusOr<Choice> choice = ChoiceOfABuild(records, task, slot.target, slot.threads);
   if (!choice.ok()) return std::vector{std::string(choice.status().message())};
   std::vector<std::string> sentences = choice->plan->Describe(task);
+  if (choice->record) std::ranges::copy(Describe(choice->record->between), std::back_inserter(sentences));
   if (!choice->remark.empty())
     sentences.insert(sentences.begin(), "A build takes the default, because " + choice->remark + ".");
   return sentences;

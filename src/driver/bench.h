@@ -9,7 +9,7 @@ namespace hone::driver {
 struct BenchOptions {
   ModelFile model;
   CompileOptions compile;
-  std::vector<std::string> inputs;  // A .npy file for each input. Without any, the inputs are random.
+  std::vector<std::string> inputs;  // As in arrays.h. Without any, the inputs are random.
   bool profile = false;
 };
 

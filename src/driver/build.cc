@@ -98,7 +98,8 @@ absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks&
   HONE_ASSIGN_OR_RETURN(std::vector<std::string> files, WriteLibrary(library, request.output_dir, options.object.name));
   return BuiltLibrary{.files = std::move(files),
                       .programs = std::move(plan.programs),
-                      .library_bytes = std::ssize(library.shared_library)};
+                      .library_bytes = std::ssize(library.shared_library),
+                      .external_files = model.external_files};
 }
 
 }  // namespace hone::driver

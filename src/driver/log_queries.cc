@@ -74,7 +74,8 @@ void KeepEarlierTimes(const std::string& path, std::vector<BestRecord>& records)
   if (!std::filesystem::is_regular_file(path, ignored)) return;
   const ScheduleBook earlier(ReadLockFile(path).value_or(std::vector<BestRecord>()));
   const auto all_but_times = [](const BestRecord& record) {
-    return std::tuple(ToString(record.schedule), record.measured_on, record.generator, record.values);
+    return std::tuple(ToString(record.schedule), ToString(record.between), record.measured_on, record.generator,
+                      record.values);
   };
   for (BestRecord& record : records) {
     const auto found = earlier.records().find(record.slot);

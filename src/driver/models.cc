@@ -1,34 +1,31 @@
 #include "src/driver/models.h"
 
-#include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/import/npy.h"
+#include "src/driver/arrays.h"
 
 namespace hone::driver {
 namespace {
-
-constexpr int64_t kMaxNpyHeaderBytes = 1 << 20;
-
-absl::StatusOr<NpyContents> ReadArray(const std::string& path) {
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxTensorBytes + kMaxNpyHeaderBytes));
-  absl::StatusOr<NpyContents> file = ParseNpy(bytes);
-  if (!file.ok()) return WithContext(file.status(), path);
-  return file;
-}
 
 std::string DescribeInput(const SizedModel& model, size_t index) {
   const TensorType& type = model.graph().type(model.graph().inputs[index].tensor);
   return absl::StrCat(Name(type.dtype), " ", ToText(model.ShapeOfInput(index), model.AxisNames()));
 }
 
-absl::Status CheckCount(const SizedModel& model, size_t given) {
+absl::Status CheckAllGiven(const SizedModel& model, const std::vector<const GivenArray*>& matched,
+                           const GivenArrays& given) {
+  const int64_t missing = std::ranges::count(matched, nullptr);
+  if (missing == 0) return absl::OkStatus();
   const std::vector<Port>& inputs = model.graph().inputs;
-  if (given == inputs.size()) return absl::OkStatus();
   std::string list;
   for (size_t i = 0; i < inputs.size(); ++i)
-    absl::StrAppend(&list, "\n  '", inputs[i].name, "': ", DescribeInput(model, i));
-  return Invalid("the model has ", Count(std::ssize(inputs), "input"), ", and --input gives ", given,
-                 ". Give one .npy file for each, in this order:", list);
+    absl::StrAppend(&list, "\n  '", inputs[i].name, "': ", DescribeInput(model, i),
+                    matched[i] == nullptr ? " (missing)" : "");
+  for (size_t i = 0; i < given.arrays.size(); ++i) {
+    if (std::ranges::count(matched, &given.arrays[i]) == 0)
+      absl::StrAppend(&list, "\nNo input is called as ", given.arrays[i].place, ".");
+  }
+  return Invalid("the model has ", Count(std::ssize(inputs), "input"), ", and --input gives ",
+                 std::ssize(inputs) - missing, ". Give one array for each, by name or in this order:", list);
 }
 
 bool Fits(const Array& array, const SizedModel& model, size_t index) {
@@ -51,29 +48,36 @@ absl::StatusOr<ImportedModel> LoadModel(const ModelFile& file, const Callbacks& 
   return LoadModel(file.path, {.sizes = file.sizes}, callbacks);
 }
 
-absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& paths,
+std::vector<std::string> NamesOf(const std::vector<Port>& ports) {
+  std::vector<std::string> names(ports.size());
+  std::ranges::transform(ports, names.begin(), [](const Port& port) { return Printable(port.name); });
+  return names;
+}
+
+absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& arguments,
                                                     const Callbacks& callbacks) {
-  std::vector<NpyContents> arrays;
-  ImportOptions options = {.sizes = file.sizes};
-  for (const std::string& path : paths) {
-    HONE_ASSIGN_OR_RETURN(NpyContents contents, ReadArray(path));
+  HONE_ASSIGN_OR_RETURN(const GivenArrays given, ReadArrays(arguments));
+  ImportOptions options = {.sizes = file.sizes, .array_names = given.names};
+  for (const auto& [place, contents] : given.arrays)
     options.array_shapes.push_back(contents.array ? contents.array->shape() : Shape());
-    arrays.push_back(std::move(contents));
-  }
   ModelWithInputs loaded;
   HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(file.path, options, callbacks));
   HONE_RETURN_IF_ERROR(CheckAllSupported(loaded.model.graph()));
   const SizedModel& sized = loaded.model.sized;
-  HONE_RETURN_IF_ERROR(CheckCount(sized, paths.size()));
-  for (size_t i = 0; i < paths.size(); ++i) {
-    const std::optional<Array>& array = arrays[i].array;
+  HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched,
+                        given.Match(NamesOf(sized.graph().inputs), "--input", "input"));
+  HONE_RETURN_IF_ERROR(CheckAllGiven(sized, matched, given));
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < matched.size(); ++i) {
+    const auto& [description, array] = matched[i]->contents;
     if (!array || !Fits(*array, sized, i)) {
-      return Invalid(paths[i], " holds ", arrays[i].description, ", but input '", sized.graph().inputs[i].name, "' is ",
+      return Invalid(matched[i]->place, " holds ", description, ", but input '", sized.graph().inputs[i].name, "' is ",
                      DescribeInput(sized, i), ". Convert the array, or give the model another size with --shape");
     }
     loaded.inputs.push_back(*array);
+    shapes.push_back(array->shape());
   }
-  HONE_ASSIGN_OR_RETURN(loaded.sizes, sized.SizesOfInputs(options.array_shapes));
+  HONE_ASSIGN_OR_RETURN(loaded.sizes, sized.SizesOfInputs(shapes));
   return loaded;
 }
 

@@ -30,8 +30,11 @@ struct ModelWithInputs {
   IntList sizes;  // Of the open axes.
 };
 
-// Reads one .npy file for each of the model's inputs. Their shapes settle the sizes that nothing else gives.
-absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& paths,
+std::vector<std::string> NamesOf(const std::vector<Port>& ports);
+
+// Reads an array for each of the model's inputs, as arrays.h has them. Their shapes settle the sizes that nothing else
+// gives.
+absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& arguments,
                                                     const Callbacks& callbacks);
 
 }  // namespace hone::driver

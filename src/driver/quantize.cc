@@ -24,11 +24,12 @@ absl::StatusOr<Quantized> QuantizeWith(const std::string& path, const ImportOpti
 
 absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Options& options,
                                    const Callbacks& callbacks) {
-  ImportOptions import = {.sizes = file.sizes, .most_batch = kCheckedBatch};
+  ImportOptions import = {.sizes = file.sizes};
+  import.sizes.most_batch = std::max(import.sizes.most_batch, kCheckedBatch);
   SpanLists(import.sizes);
   absl::StatusOr<Quantized> open = QuantizeWith(file.path, import, options, callbacks);
   if (!absl::IsOutOfRange(open.status())) return open;
-  import.most_batch = 1;
+  import.sizes.most_batch = 1;
   absl::StatusOr<Quantized> fixed = QuantizeWith(file.path, import, options, callbacks);
   if (fixed.ok()) callbacks.notice(absl::StrCat("the batch does not stay open: ", open.status().message()));
   return fixed;

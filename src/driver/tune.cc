@@ -15,23 +15,6 @@ namespace {
 // For the report and for exiting.
 constexpr absl::Duration kWindingUp = absl::Milliseconds(80);
 
-// If timing the built models would take more of the budget than this, they are timed briefly, even beyond its end.
-constexpr double kMostForModelTiming = 0.35;
-
-struct Deadlines {
-  absl::Time search;
-  absl::Time model_timing;
-};
-
-Deadlines SplitBudget(const TuningJob& job, absl::Time start, const std::vector<ModelToTime>& models, int64_t lanes) {
-  const absl::Duration budget = job.budget.value_or(job.trials ? absl::InfiniteDuration() : kDefaultBudget);
-  const absl::Time end = start + budget - kWindingUp;
-  const absl::Duration most = budget * kMostForModelTiming;
-  const absl::Duration thorough = ModelTimingTime(models, /*brief=*/false) * lanes;
-  const absl::Duration brief = ModelTimingTime(models, /*brief=*/true) * lanes;
-  return {.search = end - (thorough <= most ? thorough : std::min(brief, most)), .model_timing = end};
-}
-
 struct JobModels {
   std::vector<TunableModel> tunable;
   std::vector<ModelToTime> to_time;
@@ -94,7 +77,7 @@ absl::Status CheckSearchFinished(const TuningReport& report, const std::string& 
       absl::StrCat("interrupted. The results so far are in ", log_path, "; run the same command again to go on"));
 }
 
-// The log takes the locked schedules, so that the models are timed with them.
+// The log takes the locked schedules, unless it has better ones.
 absl::Status LeaveOutLocked(const std::vector<BestRecord>& locked, Log& log, std::vector<TuningTask>& tasks) {
   const ScheduleBook book(locked);
   std::erase_if(tasks, [&](const TuningTask& task) {
@@ -131,17 +114,23 @@ absl::StatusOr<TuningOutcome> TuneLocally(const TuningJob& job, const LocalTunin
   HONE_RETURN_IF_ERROR(LeaveOutLocked(locked, log, tasks));
   if (tasks.empty()) return TuningOutcome{.report = {.ending = TuningReport::kNothingToGain}};
 
-  const Deadlines deadlines =
-      SplitBudget(job, options.start, models.to_time, std::ssize(targets) * std::ssize(job.thread_counts));
-  const TuningOptions search = {
-      .deadline = deadlines.search, .trials = job.trials, .strategy = job.strategy, .seed = job.seed};
+  const ModelTrials model_trials(models.to_time, targets, job.thread_counts, locked);
+  const absl::Duration budget = job.budget.value_or(job.trials ? absl::InfiniteDuration() : kDefaultBudget);
+  const absl::Time end = options.start + budget - kWindingUp;
+  const TuningOptions search = {.deadline = end - model_trials.TimeToKeep(budget),
+                                .trials = job.trials,
+                                .strategy = job.strategy,
+                                .seed = job.seed};
 
   TuningOutcome outcome;
   LocalRunner runner({.command = options.trial_command, .cancelled = callbacks.cancelled});
   HONE_ASSIGN_OR_RETURN(outcome.report, Search(tasks, search, runner, log, options.start, callbacks));
   outcome.status = CheckSearchFinished(outcome.report, options.log);
-  if (outcome.status.ok())
-    outcome.status = TimeModels(models.to_time, runner, log, deadlines.model_timing, callbacks, outcome.report);
+  ModelTrials::Deadlines deadlines = {.timing = end, .search = end};
+  // Without a budget, the time that the trials took stands for one.
+  if (const absl::Time now = absl::Now(); end == absl::InfiniteFuture())
+    deadlines.search = now + model_trials.TimeToSearch(now - options.start);
+  if (outcome.status.ok()) outcome.status = model_trials.Run(runner, log, deadlines, callbacks, outcome.report);
   outcome.seconds = absl::ToDoubleSeconds(absl::Now() - options.start);
   return outcome;
 }

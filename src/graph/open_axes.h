@@ -11,6 +11,8 @@ namespace hone {
 inline constexpr int64_t kMaxSizeInRange = 1 << 15;
 // Of the axes that have a range at once. Each triples the samples.
 inline constexpr int kMaxRanges = 3;
+// Combinations of the axes' listed sizes. Each gets a graph of its own.
+inline constexpr int kMaxRegions = 64;
 
 // Both ends are included.
 struct SizeRange {
@@ -37,6 +39,8 @@ struct GivenSizes {
   std::map<std::string, std::vector<AxisSizes>> shapes;
   // By the name that the file gives an axis. An unknown first axis without a name is "batch".
   std::map<std::string, AxisSizes> dims;
+  // An unknown batch that nothing else settles is left open up to this size.
+  int64_t most_batch = 1;
 };
 
 struct OpenAxis {

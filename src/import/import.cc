@@ -2,6 +2,7 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
+#include "src/import/external_data.h"
 #include "src/import/other_formats.h"
 #include "src/import/sampling.h"
 
@@ -31,6 +32,9 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
   }
   model.format = tflite ? "TFLite" : "ONNX";
   model.sha256 = Sha256(bytes);
+  if (model.file_bytes > 0) {
+    for (const std::filesystem::path& location : ExternalDataLocations(bytes)) model.external_files.push_back(location);
+  }
   model.file_bytes += std::ssize(bytes);
   return model;
 }

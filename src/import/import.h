@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "src/graph/sized_model.h"
+#include "src/import/array_names.h"
 
 namespace hone {
 
@@ -14,10 +15,9 @@ struct ImportOptions {
   GivenSizes sizes;
   // Whether `sizes` may also name inputs and axes of other models.
   bool allow_other_shapes = false;
-  // Of the arrays that the model is to run on, in order. They settle what `sizes` leaves unknown.
+  // Of the arrays that the model is to run on. They settle what `sizes` leaves unknown.
+  std::vector<ArrayName> array_names;
   std::vector<Shape> array_shapes;
-  // An unknown batch that nothing else settles is left open up to this size.
-  int64_t most_batch = 1;
 };
 
 struct ImportedModel {
@@ -25,8 +25,9 @@ struct ImportedModel {
   SizedModel sized;
   std::string format;  // "TFLite" or "ONNX".
   std::string sha256;
-  int64_t file_bytes = 0;            // With the weights that it keeps in other files.
-  std::vector<std::string> notices;  // Choices made for the user, such as a batch of 1.
+  int64_t file_bytes = 0;                   // With the weights that it keeps in other files.
+  std::vector<std::string> external_files;  // Those files, as the model names them.
+  std::vector<std::string> notices;         // Choices made for the user, such as a batch of 1.
 
   const Graph& graph() const { return sized.graph(); }
 };

@@ -25,6 +25,11 @@ AxisSizes Only(int64_t size) { return {{size, size}}; }
 
 }  // namespace
 
+const Shape* InputSizes::ArrayShape() const {
+  const std::optional<size_t> array = FindArray(options_.array_names, input_names_);
+  return array ? &options_.array_shapes[*array] : nullptr;
+}
+
 std::optional<AxisSizes> InputSizes::SizesOf(const DeclaredInput& input, size_t axis,
                                              const std::vector<AxisSizes>* given) {
   const std::string name = IsUnknown(input, axis) ? NameOf(input, axis) : "";
@@ -41,17 +46,14 @@ std::optional<AxisSizes> InputSizes::SizesOf(const DeclaredInput& input, size_t 
 
   // A library is built for certain image sizes, so a picture that was not resized must not pick its own.
   if (axis > 0 && HoldsImages(input)) return std::nullopt;
-  if (const size_t index = input_axes_.size() - 1; index < options_.array_shapes.size()) {
-    // If the array has too few axes, its reader says so.
-    const Shape& array = options_.array_shapes[index];
-    return Only(axis < array.size() ? array[axis] : 1);
-  }
+  // If the array has too few axes, its reader says so.
+  if (const Shape* array = ArrayShape()) return Only(axis < array->size() ? (*array)[axis] : 1);
   if (axis > 0) return std::nullopt;
-  if (options_.most_batch == 1) {
+  if (options_.sizes.most_batch == 1) {
     notices_.push_back(absl::StrCat(Describe(input), " has an unknown batch size, so 1 is used; --dim ",
                                     ShellWord(Printable(name) + "=1..32"), " or --shape sets others"));
   }
-  return AxisSizes{{1, options_.most_batch}};
+  return AxisSizes{{1, options_.sizes.most_batch}};
 }
 
 // Inputs share an axis that has one name and equal sizes. Where the file has no name, its place stands for one.
@@ -89,7 +91,6 @@ absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
   auto found = shapes.find(input.name);
   if (found == shapes.end() && input_names_.empty()) found = shapes.find("");
   const std::vector<AxisSizes>* given = found == shapes.end() ? nullptr : &found->second;
-  const size_t index = input_names_.size();
   input_names_.push_back(Printable(input.name));
   input_axes_.emplace_back();
 
@@ -97,8 +98,8 @@ absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
   if (input.rank == DeclaredInput::kKnown && rank != input.shape.size())
     return Invalid(Describe(input), " has shape ", ToString(input.shape), ", and --shape gives another number of axes");
   if (input.rank == DeclaredInput::kUnknown && given == nullptr) {
-    if (index < options_.array_shapes.size()) {
-      rank = options_.array_shapes[index].size();
+    if (const Shape* array = ArrayShape()) {
+      rank = array->size();
     } else {
       unsettled_.push_back(Describe(input) + " has no shape");
       missing_flags_.push_back("--shape " + ShellWord(Printable(input.name) + "=1x224x224x3"));

@@ -32,6 +32,8 @@ class InputSizes {
   const std::vector<std::string>& notices() const { return notices_; }
 
  private:
+  // For the input that is being settled. Null if there is no array.
+  const Shape* ArrayShape() const;
   std::optional<AxisSizes> SizesOf(const DeclaredInput& input, size_t axis, const std::vector<AxisSizes>* given);
   int64_t OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes);
   void NoteMissing(const DeclaredInput& input, const std::vector<size_t>& axes);

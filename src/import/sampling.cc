@@ -7,9 +7,6 @@
 namespace hone {
 namespace {
 
-// Each has code and tasks of its own.
-constexpr size_t kMaxRegions = 64;
-
 using Bounds = std::vector<SizeRange>;
 using Trace = std::map<int, IntList>;
 

@@ -33,10 +33,9 @@ bool VariesSmoothly(DType dtype) { return IsFloatingPoint(dtype) || IsByte(dtype
 
 }  // namespace
 
-absl::Status CheckAgreement(LoadedModel& tuned, const Program& plain, const std::vector<Array>& inputs,
+absl::Status CheckAgreement(const Program& tuned, const std::vector<Array>& outputs, const Program& plain,
                             const std::vector<Array>& expected) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned.Run(inputs));
-  const bool is_exact = SumsAlike(tuned.program(), plain);
+  const bool is_exact = SumsAlike(tuned, plain);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == expected[i]) continue;
     if (!is_exact && (!VariesSmoothly(outputs[i].dtype()) || IsClose(outputs[i], expected[i]))) continue;

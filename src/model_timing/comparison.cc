@@ -109,18 +109,21 @@ absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model
     const std::optional<BestRecord>& record = task.choice.record;
     if (!record || record->measured_on != options.cpu || !was_run.contains(record->slot.task)) continue;
     HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task.task, *options.target.isa, options.threads));
-    if (ToString(task.choice.schedule()) != ToString(fallback))
+    if (ToString(task.choice.schedule()) != ToString(fallback) || record->between.ByteSizeLong() > 0)
       possible.push_back({record->slot, record->schedule, fallback});
   }
   return possible;
 }
 
 // Those whose own kernels are slower than the default's.
-std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, const Side& plain, const Side& tuned) {
+std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, const ScheduleBook& book,
+                                     const ComparisonOptions& options, const Side& plain, const Side& tuned) {
   auto tuned_times = TimesByTask(tuned, plain);
   auto plain_times = TimesByTask(plain, tuned);
   std::vector<Demotion> losers;
   for (Demotion demotion : possible) {
+    const bool was_weighed_earlier = book.records().at(demotion.slot).between.ByteSizeLong() > 0;
+    if (was_weighed_earlier || options.weighed.contains(demotion.slot.task)) continue;
     const std::vector<double>& own = tuned_times[demotion.slot.task];
     const std::vector<double>& usual = plain_times[demotion.slot.task];
     if (!Beats(usual, own)) continue;
@@ -150,7 +153,8 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
   Comparison comparison;
   while (true) {
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
-    HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model, default_model.program(), inputs, expected));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs));
+    HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model.program(), outputs, default_model.program(), expected));
     Side plain = {default_model};
     Side tuned = {tuned_model};
     HONE_RETURN_IF_ERROR(TimeBothSides(plain, tuned, options));
@@ -162,32 +166,35 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
     HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
     std::vector<Demotion> losers;
     // Single schedules are judged once, or else chance would take a few more each time.
-    if (comparison.demotions.empty()) losers = LosersByKernel(possible, plain, tuned);
+    if (comparison.demotions.empty()) losers = LosersByKernel(possible, book, options, plain, tuned);
     if (losers.empty()) losers = LosersByModel(possible, plain, tuned);
     if (losers.empty()) return comparison;
     for (const Demotion& loser : losers) {
-      book.Demote(loser);
+      book.Apply(loser);
       comparison.demotions.push_back(loser);
     }
   }
 }
 
-absl::Duration ComparisonTime(const std::vector<TaskUses>& tasks, bool brief) {
-  // Of a slow core.
+TimingCosts EstimateCosts(const std::vector<TaskUses>& tasks, const Isa& isa, int threads) {
   constexpr absl::Duration kForAKernel = absl::Milliseconds(30);
   constexpr double kWeightsPackedASecond = 4e7;
-  constexpr double kMacsASecond = 5e10;
+  constexpr double kCyclesASecond = 2e9;
   constexpr int kRunsInARound = 6;
+  constexpr int kRunsInAShortSearch = 80;
   absl::Duration build = 4 * kForAKernel;
   absl::Duration run;
   for (const TaskUses& uses : tasks) {
-    const auto macs = static_cast<double>(Macs(uses.task) * uses.count());
-    const auto pixels = static_cast<double>(uses.task.batch() * OutputHeight(uses.task) * OutputWidth(uses.task));
-    build += kForAKernel + absl::Seconds(macs / pixels / kWeightsPackedASecond);
-    run += absl::Seconds(macs / kMacsASecond);
+    const auto weights =
+        static_cast<double>(Macs(uses.task) * uses.count()) / static_cast<double>(OutputPixels(uses.task));
+    build += kForAKernel + absl::Seconds(weights / kWeightsPackedASecond);
+    const std::vector<PlanPtr> plans = DefaultOfEachAlgorithm(uses.task, isa, threads);
+    if (!plans.empty())
+      run += absl::Seconds(plans[0]->EstimateCost(uses.task, threads).cycles() / kCyclesASecond) * uses.count();
   }
-  if (brief) return 2 * build + std::max(kBriefMeasuring, kFewestBriefRounds * kRunsInARound * run);
-  return kBuilds * build + kTurnsInDoubt * std::max(kMeasuring, kFewestRounds * kRunsInARound * run);
+  return {.brief = 2 * build + std::max(kBriefMeasuring, kFewestBriefRounds * kRunsInARound * run),
+          .thorough = kBuilds * build + std::max(kTurnsInDoubt * kMeasuring, 2 * kFewestRounds * kRunsInARound * run),
+          .least_search = build + kMeasuring + kRunsInAShortSearch * run};
 }
 
 }  // namespace hone

@@ -1,25 +1,18 @@
 #include "src/model_timing/stopwatch.h"
 
-#include <chrono>
 #include <random>
 
 namespace hone {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr int kMostRepeats = 20'000;
-
-double MicrosecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-}
 
 }  // namespace
 
-std::vector<Array> RandomInputs(const LoadedModel& model) {
+std::vector<Array> RandomInputs(const std::vector<TensorType>& types) {
   std::mt19937 random;
   std::vector<Array> inputs;
-  for (const TensorType& type : model.TypesOf(&Graph::inputs)) {
+  for (const TensorType& type : types) {
     Array& input = inputs.emplace_back(type);
     for (int64_t i = 0; i < input.size(); ++i) {
       if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));

@@ -1,13 +1,21 @@
 // Times a loaded model.
 #pragma once
 
+#include <chrono>
+
 #include "absl/time/time.h"
 #include "src/compiler/loaded_model.h"
 
 namespace hone {
 
 // The same values each time. Wider integers are taken for indices, and stay 0.
-std::vector<Array> RandomInputs(const LoadedModel& model);
+std::vector<Array> RandomInputs(const std::vector<TensorType>& types);
+inline std::vector<Array> RandomInputs(const LoadedModel& model) { return RandomInputs(model.TypesOf(&Graph::inputs)); }
+
+using Clock = std::chrono::steady_clock;
+inline double MicrosecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
 
 // Calls `work` at least `fewest` times, and until `duration` is over.
 absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<absl::Status()>& work);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 
+#include "src/import/archive.h"
 #include "src/import/npy.h"
 
 namespace hone::quantize {
@@ -13,20 +13,18 @@ class ArrayStream {
   // A file's one array, which has no name, or those of an archive. The contents tell which it is.
   static absl::StatusOr<std::vector<ArrayStream>> OpenAll(const std::filesystem::path& path);
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return source_.name; }
+  // An archive may hold arrays that hone cannot read, beside those that it needs.
+  const absl::Status& usable() const { return usable_; }
   const Shape& shape() const { return header_.shape; }
   // The next `count` values. Floats of any width become float32.
   absl::StatusOr<Array> Read(int64_t count);
 
  private:
-  // Gives fewer bytes than asked for only at the end.
-  using Source = std::function<absl::StatusOr<std::string>(int64_t bytes)>;
+  absl::Status ReadHeader();
 
-  static absl::StatusOr<ArrayStream> Open(std::string name, Source source);
-  static absl::StatusOr<std::vector<ArrayStream>> OpenArchive(const std::filesystem::path& path);
-
-  std::string name_;
-  Source source_;
+  ArraySource source_;
+  absl::Status usable_;
   NpyHeader header_;
   DType stored_ = DType::kFloat32;
   std::string unread_;  // What came with the header.

@@ -28,7 +28,11 @@ std::optional<int64_t> SamplesIn(Shape stack, Shape sample) {
 }
 
 auto FindStream(const std::vector<ArrayStream>& streams, const std::string& input, size_t index, size_t inputs) {
-  if (streams.size() == 1 && inputs == 1) return streams.begin();
+  const auto is_usable = [](const ArrayStream& stream) { return stream.usable().ok(); };
+  if (inputs == 1 && streams.size() == 1) return streams.begin();
+  const bool is_named = std::ranges::count(streams, input, &ArrayStream::name) > 0;
+  if (inputs == 1 && !is_named && std::ranges::count_if(streams, is_usable) == 1)
+    return std::ranges::find_if(streams, is_usable);
   const auto by_name = std::ranges::find(streams, input, &ArrayStream::name);
   return by_name != streams.end() ? by_name
                                   : std::ranges::find(streams, absl::StrCat("arr_", index), &ArrayStream::name);
@@ -131,6 +135,7 @@ absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
                      absl::StrJoin(inputs_, "', '", [](std::string* out, const Input& each) { *out += each.name; }),
                      "'");
     }
+    HONE_RETURN_IF_ERROR(stream->usable());
     const std::optional<int64_t> count = SamplesIn(stream->shape(), input.sample);
     if (!count) {
       return Invalid("its shape ", ToString(stream->shape()), " is no stack of samples for input '", input.name,

@@ -43,6 +43,7 @@ struct BestRecord {
   double default_us = 0;
   int64_t generator = kGeneratorVersion;
   std::optional<ValueClass> values;  // That it was timed with, where that is known.
+  Between between;                   // As it was chosen for this schedule in a built model.
 
   bool stand_in() const { return measured_on != slot.target; }
   bool stale() const { return generator != kGeneratorVersion; }
@@ -59,7 +60,30 @@ struct Demotion {
   void ApplyTo(BestRecord& record) const {
     record.schedule = default_schedule;
     record.best_us = record.default_us;
+    record.between.Clear();
   }
+};
+
+// What the search between layers chose for a task. The record keeps its times, which were taken alone.
+struct Revision {
+  Slot slot;
+  Schedule replaced;  // The record's schedule when the search chose.
+  Schedule schedule;
+  Between between;
+
+  void ApplyTo(BestRecord& record) const {
+    record.schedule = schedule;
+    record.between = between;
+  }
+};
+
+// What a built model has shown of its tasks' records.
+struct Verdicts {
+  std::vector<Demotion> demotions;
+  std::vector<Revision> revisions;  // They apply after the demotions.
+
+  // Leaves the records of other slots alone.
+  void ApplyTo(BestRecord& record) const;
 };
 
 // A model as it is built for one CPU and thread count, and the kind of CPU that timed it.

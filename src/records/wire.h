@@ -17,6 +17,7 @@ inline v1::BestSchedule ToWire(const BestRecord& record) {
   best.set_default_us(record.default_us);
   best.set_generator(record.generator);
   if (record.values) best.set_values(ToString(*record.values));
+  if (record.between.ByteSizeLong() > 0) *best.mutable_between() = record.between;
   return best;
 }
 
@@ -27,7 +28,8 @@ inline BestRecord FromWire(const v1::BestSchedule& best) {
           best.best_us(),
           best.default_us(),
           best.generator(),
-          KnownValues(best.values())};
+          KnownValues(best.values()),
+          best.between()};
 }
 
 inline v1::ModelTime::Slot ToWire(const ModelSlot& slot) {

@@ -33,10 +33,13 @@ void WriteSizes(const GivenSizes& sizes, v1::JobOptions& options) {
     }
   }
   for (const auto& [name, axis] : sizes.dims) (*options.mutable_dims())[name] = ToWire(axis);
+  if (sizes.most_batch > 1) options.set_max_batch(sizes.most_batch);
 }
 
 absl::StatusOr<GivenSizes> ReadSizes(const v1::JobOptions& options) {
-  GivenSizes sizes;
+  if (options.max_batch() < 0 || options.max_batch() > kMaxSizeInRange)
+    return Invalid("max_batch must be from 0 to ", kMaxSizeInRange);
+  GivenSizes sizes = {.most_batch = std::max<int64_t>(options.max_batch(), 1)};
   for (const auto& [name, wire] : options.shapes()) {
     if (!wire.sizes().empty() && !wire.open_sizes().empty()) return Invalid("a shape has both sizes and open_sizes");
     std::vector<AxisSizes>& shape = sizes.shapes[name];

@@ -5,9 +5,6 @@
 namespace hone {
 namespace {
 
-// The rest of the cache is for weights, and for the chain's own input and output.
-constexpr int64_t kBandBytes = kNominalL2Bytes * 5 / 8;
-
 // Pixels count over all images.
 struct PixelRange {
   int64_t first;
@@ -57,7 +54,7 @@ class Units {
 
 }  // namespace
 
-BandPlan PlanBands(const std::vector<ChainMember>& members, int threads) {
+BandPlan PlanBands(const std::vector<ChainMember>& members, const BandOptions& options) {
   const int64_t count = std::ssize(members);
   const int64_t last_units = members.back().plan.units();
   int64_t inner_bytes = 0;
@@ -65,8 +62,8 @@ BandPlan PlanBands(const std::vector<ChainMember>& members, int threads) {
     HONE_CHECK(members[m].task.output_layout() == Task::NHWC && members[m + 1].task.input_layout() == Task::NHWC);
     inner_bytes += OutputPixels(members[m].task) * members[m].pixel_bytes;
   }
-  BandPlan plan = {.parts = std::min<int64_t>(threads, last_units)};
-  plan.bands = std::min(CeilDiv(inner_bytes, kBandBytes * plan.parts), last_units / plan.parts);
+  BandPlan plan = {.parts = std::min<int64_t>(options.threads, last_units)};
+  plan.bands = std::min(CeilDiv(inner_bytes, options.band_bytes * plan.parts), last_units / plan.parts);
   const int64_t all_bands = plan.parts * plan.bands;
   plan.work.resize(all_bands * count);
   plan.buffer_bytes.resize(count - 1);

@@ -36,7 +36,15 @@ struct BandPlan {
   IntList buffer_bytes;        // For each member but the last.
 };
 
+struct BandOptions {
+  int threads = 1;
+  // Of all buffers together. The rest of the cache is for weights, and for the chain's own input and output.
+  int64_t band_bytes = kNominalL2Bytes * 5 / 8;
+
+  auto operator<=>(const BandOptions&) const = default;
+};
+
 // REQUIRES: each task reads the one before it as NHWC, and the plans are of schedules from Plan::ScheduleForBands.
-BandPlan PlanBands(const std::vector<ChainMember>& members, int threads);
+BandPlan PlanBands(const std::vector<ChainMember>& members, const BandOptions& options);
 
 }  // namespace hone

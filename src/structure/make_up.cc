@@ -14,7 +14,6 @@ using Structure = v1::ModelStructure;
 
 constexpr int64_t kMaxConstantBytes = int64_t{4} << 30;
 constexpr int kMaxOrigins = 1'000'000;
-constexpr int kMaxRegions = 64;
 
 absl::Status Require(bool holds, const char* what) {
   return holds ? absl::OkStatus() : Invalid(what, " is out of range");

@@ -47,6 +47,11 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
   candidate->parts_ =
       static_cast<int>(std::min<int64_t>(UsefulThreads(spec.task(), options.threads), candidate->units_));
   candidate->pool_ = options.pool;
+  candidate->neighbours_threads_ = UsefulThreads(spec.task(), options.threads);
+  if (candidate->neighbours_threads_ > 1) {
+    HONE_ASSIGN_OR_RETURN(candidate->own_input_, GuardedBuffer::Make(std::ssize(candidate->input_.bytes())));
+    std::ranges::copy(candidate->input_.bytes(), candidate->own_input_.data());
+  }
   HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes));
 
   const std::string packed = PackWeights(fixture->layer(), spec);
@@ -58,8 +63,8 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
   return candidate;
 }
 
-void Candidate::Run() {
-  const std::array<void*, 4> operands = {input_.data(), copies_ + next_copy_ * std::ssize(weights_.bytes()),
+void Candidate::Run(const GuardedBuffer& input) {
+  const std::array<void*, 4> operands = {input.data(), copies_ + next_copy_ * std::ssize(weights_.bytes()),
                                          fixture_->output().data(), fixture_->residual().data()};
   runtime::hone_call_kernel(kernel_.function, operands.data(), units_, parts_, scratch_.data(),
                             std::ssize(scratch_.bytes()) / parts_, runtime::hone_pool_parallel_for, pool_);
@@ -79,15 +84,41 @@ absl::Status Candidate::Check() {
   fixture_->SpoilOutput();
   // So that it shows if the kernel counts on what it left there before.
   std::memset(scratch_.data(), -1, scratch_.bytes().size());
-  Run();
+  Run(input_);
   return scratch_.Intact() ? fixture_->CheckOutput() : absl::DataLossError(kWroteOutside);
 }
 
+// In a model, each thread has just written its rows of the input, and is next to read its rows of the output. A
+// schedule that shares the work out in another way must move those cache lines between cores. Run over and over on its
+// own, it would find all of them in place.
+void Candidate::StandInForNeighbours() {
+  const auto touch_rows = [](void* argument, int thread) {
+    const Candidate& self = *static_cast<const Candidate*>(argument);
+    const auto for_each_line = [&](const GuardedBuffer& buffer, auto touch) {
+      const int64_t lines = std::ssize(buffer.bytes()) / kAlignment;
+      const int64_t end = lines * (thread + 1) / self.neighbours_threads_;
+      for (int64_t line = lines * thread / self.neighbours_threads_; line < end; ++line)
+        touch(buffer.data() + line * kAlignment);
+    };
+    for_each_line(self.fixture_->output(), [](const volatile char* byte) { [[maybe_unused]] const char read = *byte; });
+    for_each_line(self.own_input_, [](volatile char* byte) { *byte = *byte; });
+  };
+  runtime::hone_pool_parallel_for(pool_, touch_rows, this, neighbours_threads_);
+}
+
 double Candidate::Time(int runs) {
-  return Microseconds([&] {
-           for (int i = 0; i < runs; ++i) Run();
-         }) /
-         runs;
+  if (neighbours_threads_ == 1) {
+    return Microseconds([&] {
+             for (int i = 0; i < runs; ++i) Run(input_);
+           }) /
+           runs;
+  }
+  double total = 0;
+  for (int i = 0; i < runs; ++i) {
+    StandInForNeighbours();
+    total += Microseconds([&] { Run(own_input_); });
+  }
+  return total / runs;
 }
 
 absl::StatusOr<double> MeasurePeak(const Target& target) {

@@ -41,13 +41,18 @@ class Candidate {
   void RotateWeights(char* room, int64_t bytes);
   // Microseconds for each of `runs` runs in a row.
   double Time(int runs);
-  int64_t bytes() const { return std::ssize(weights_.bytes()) + std::ssize(scratch_.bytes()); }
+  int64_t bytes() const {
+    return std::ssize(weights_.bytes()) + std::ssize(scratch_.bytes()) + std::ssize(own_input_.bytes());
+  }
 
  private:
-  void Run();
+  void Run(const GuardedBuffer& input);
+  void StandInForNeighbours();
 
   std::shared_ptr<Fixture> fixture_;
   GuardedBuffer input_;
+  int neighbours_threads_ = 1;
+  GuardedBuffer own_input_;  // A copy that they can write, if there are several.
   LoadedKernel kernel_;
   int64_t units_ = 1;
   int parts_ = 1;

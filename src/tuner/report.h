@@ -30,7 +30,9 @@ struct TaskReport {
 struct ModelReport {
   std::string name;
   ModelTime time;
-  std::vector<std::string> demoted;  // Keys of tasks.
+  // Keys of tasks.
+  std::vector<std::string> demoted;
+  std::vector<std::string> revised;
 };
 
 struct TuningReport {

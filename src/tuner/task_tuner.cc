@@ -107,6 +107,8 @@ Findings TaskTuner::Finish(const Experiment& experiment, const v1::TrialResult& 
   }
   if (findings.best) {
     findings.best->values = values_;
+    if (stored_ && !stored_->stale() && Same(stored_->schedule, findings.best->schedule))
+      findings.best->between = stored_->between;
     stored_ = findings.best;
   }
   std::erase_if(challengers_, [&](const auto& challenger) { return challenger.first >= BestRelative() * kClearWin; });

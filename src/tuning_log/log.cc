@@ -94,6 +94,8 @@ absl::StatusOr<int64_t> Log::PutBest(const BestRecord& record, const std::string
           {task, record.slot.target, record.slot.threads, record.measured_on, ToString(record.schedule), record.best_us,
            record.default_us, record.generator}));
   if (row == 0) return 0;
+  HONE_RETURN_IF_ERROR(
+      database_.Change("INSERT OR REPLACE INTO best_between VALUES (?, ?)", {row, ToString(record.between)}).status());
   const std::string values = record.values ? ToString(*record.values) : "";
   return database_.Change("INSERT OR REPLACE INTO best_values VALUES (?, ?)", {row, values});
 }
@@ -154,10 +156,14 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
   std::vector<BestRecord> records;
   const auto read = [&](const sqlite::Row& row) {
     const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
+    const absl::StatusOr<Between> between = ParseBetween(row.Text(10));
     const Slot slot = {row.Text(0), row.Text(1), row.Int(2)};
     BestRecord record = {slot,        row.Text(3), schedule.value_or(Schedule()), row.Real(5),
-                         row.Real(6), row.Int(7),  KnownValues(row.Text(9))};
-    if (const absl::Status sound = schedule.ok() ? CheckSound(record) : schedule.status(); sound.ok()) {
+                         row.Real(6), row.Int(7),  KnownValues(row.Text(9)),      between.value_or(Between())};
+    absl::Status sound = schedule.status();
+    sound.Update(between.status());
+    sound.Update(CheckSound(record));
+    if (sound.ok()) {
       records.push_back(std::move(record));
     } else {
       unusable_.emplace(row.Int(8), sound.message());
@@ -165,8 +171,9 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
     return absl::OkStatus();
   };
   const std::string query =
-      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id, class "
-      "FROM best JOIN tasks ON tasks.id = task_id LEFT JOIN best_values ON best_id = best.id WHERE ";
+      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id, class, knobs "
+      "FROM best JOIN tasks ON tasks.id = task_id LEFT JOIN best_values ON best_values.best_id = best.id "
+      "LEFT JOIN best_between ON best_between.best_id = best.id WHERE ";
   HONE_RETURN_IF_ERROR(database_.Query(query + condition + " ORDER BY best.id", parameters, read));
   return records;
 }

@@ -47,9 +47,9 @@ class Log {
 
   // In model_times.cc.
 
-  // A demotion is stored as a trial, and leaves alone a best record that has changed since. NotFound without the model.
+  // A demotion is stored as a trial. A best record that has changed since is left alone. NotFound without the model.
   absl::Status AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
-                            const std::vector<Demotion>& demotions);
+                            const Verdicts& verdicts);
   absl::StatusOr<std::optional<ModelTime>> FindModelTime(const ModelSlot& slot);
 
   // In jobs.cc. The log does not look into a job's spec or status.

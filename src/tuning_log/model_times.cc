@@ -38,7 +38,7 @@ absl::Status Log::AddLayers(const ModelTime& time) {
 }
 
 absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
-                               const std::vector<Demotion>& demotions) {
+                               const Verdicts& verdicts) {
   const ModelSlot& slot = time.slot;
   return database_.Transaction([&]() -> absl::Status {
     const std::string keep_earlier = absl::StrCat(
@@ -54,13 +54,19 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
              slot.inputs}));
     if (rows == 0) return absl::NotFoundError("the log does not know the model");
     HONE_RETURN_IF_ERROR(AddLayers(time));
-    for (const Demotion& demotion : demotions) {
+    for (const Demotion& demotion : verdicts.demotions) {
       HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(demotion.slot, slot.measured_on));
       if (!best || ToString(best->schedule) != ToString(demotion.schedule)) continue;
       demotion.ApplyTo(*best);
       HONE_ASSIGN_OR_RETURN(const int64_t machine_id, AddMachine(machine));
       const TrialRecord trial = {demotion.slot, demotion.schedule, TrialRecord::kDemotion, {}, demotion.relative};
       HONE_RETURN_IF_ERROR(AddTrials(machine_id, llvm_version, {trial}, best));
+    }
+    for (const Revision& revision : verdicts.revisions) {
+      HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(revision.slot, slot.measured_on));
+      if (!best || ToString(best->schedule) != ToString(revision.replaced)) continue;
+      revision.ApplyTo(*best);
+      HONE_RETURN_IF_ERROR(PutBest(*best, "true").status());
     }
     return absl::OkStatus();
   });

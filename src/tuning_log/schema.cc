@@ -15,7 +15,7 @@ constexpr int64_t kApplicationId = 0x686F6E65;  // "hone"
 
 // Entry i takes a log from version i to version i + 1. Released entries never change. Those after the first only add
 // tables, which is what lets an old log be read as it is.
-constexpr std::array<const char*, 4> kMigrations = {R"sql(
+constexpr std::array<const char*, 5> kMigrations = {R"sql(
 CREATE TABLE tasks (
   id INTEGER PRIMARY KEY,
   key TEXT NOT NULL UNIQUE,
@@ -134,6 +134,12 @@ CREATE TABLE model_layers (
   algorithm TEXT NOT NULL,
   share REAL NOT NULL,
   PRIMARY KEY (model_id, target, threads, measured_on, created, position)
+);
+)sql",
+                                                    R"sql(
+CREATE TABLE best_between (
+  best_id INTEGER PRIMARY KEY,
+  knobs TEXT NOT NULL
 );
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();

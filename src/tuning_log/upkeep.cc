@@ -52,6 +52,11 @@ INSERT OR IGNORE INTO main.model_layers
   FROM other.model_layers JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
 )sql";
 
+constexpr const char* kIsNewerOrGainsMore = R"sql(
+excluded.generator > generator OR (excluded.generator = generator AND excluded.schedule != schedule
+                                   AND excluded.best_us * default_us < best_us * excluded.default_us)
+)sql";
+
 constexpr const char* kPruneTrials = R"sql(
 DELETE FROM trials WHERE (purpose != 'demotion' OR generator < ?1) AND id NOT IN (
   SELECT id FROM (
@@ -65,11 +70,12 @@ DELETE FROM trials WHERE (purpose != 'demotion' OR generator < ?1) AND id NOT IN
 absl::StatusOr<int64_t> Log::OfferBest(const std::vector<BestRecord>& records) {
   int64_t changed = 0;
   for (const BestRecord& record : records) {
-    HONE_ASSIGN_OR_RETURN(
-        const int64_t rows,
-        PutBest(record,
-                "excluded.generator > generator OR (excluded.generator = generator AND excluded.schedule != schedule "
-                "AND excluded.best_us * default_us < best_us * excluded.default_us)"));
+    HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> ours, Best(record.slot, record.measured_on));
+    // A record that a built model has revised keeps its times, so they cannot tell it from the one that it was.
+    const bool adds_choices = ours && ours->generator == record.generator && ours->between.ByteSizeLong() == 0 &&
+                              record.between.ByteSizeLong() > 0 &&
+                              ToString(ours->schedule) == ToString(record.schedule);
+    HONE_ASSIGN_OR_RETURN(const int64_t rows, PutBest(record, adds_choices ? "true" : kIsNewerOrGainsMore));
     changed += rows;
   }
   return changed;
@@ -121,7 +127,9 @@ absl::StatusOr<Log::Changes> Log::Prune(const Pruning& pruning) {
     if (!pruning.stale_best) return absl::OkStatus();
     HONE_ASSIGN_OR_RETURN(changes.best,
                           database_.Change("DELETE FROM best WHERE generator < ?", {int64_t{kGeneratorVersion}}));
-    return database_.Script("DELETE FROM best_values WHERE best_id NOT IN (SELECT id FROM best)");
+    return database_.Script(
+        "DELETE FROM best_values WHERE best_id NOT IN (SELECT id FROM best);"
+        "DELETE FROM best_between WHERE best_id NOT IN (SELECT id FROM best)");
   }));
   HONE_RETURN_IF_ERROR(database_.Script("VACUUM"));
   return changes;

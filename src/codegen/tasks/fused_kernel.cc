@@ -6,11 +6,10 @@
 #include "src/codegen/tasks/fused_kernel.h"
 
 #include "src/codegen/parts/writer.h"
-#include "src/schedule/bands.h"
 
 namespace hone {
 
-KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, int threads) {
+KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, const BandOptions& options) {
   std::vector<ChainMember> plans;
   std::vector<KernelCode> kernels;
   int64_t member_scratch = 0;
@@ -20,7 +19,7 @@ KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, int threads) 
         {member.task(), member.plan(), member.output().pixel_stride() * SizeOf(ToDType(member.task().output_type()))});
     member_scratch = std::max(member_scratch, kernels.emplace_back(MakeKernel(member)).scratch_bytes);
   }
-  const BandPlan plan = PlanBands(plans, threads);
+  const BandPlan plan = PlanBands(plans, options);
   ScratchLayout layout;
   layout.Reserve(member_scratch);
   IntList buffers;

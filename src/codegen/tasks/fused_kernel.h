@@ -2,12 +2,13 @@
 #pragma once
 
 #include "src/codegen/tasks/task_kernel.h"
+#include "src/schedule/bands.h"
 
 namespace hone {
 
 // Operands: the first member's input, the last one's output, then each member's weights, and its residual if it has
 // one. REQUIRES: what PlanBands does.
 inline constexpr int kFusedOutput = 1;
-KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, int threads);
+KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, const BandOptions& options);
 
 }  // namespace hone

@@ -1,6 +1,7 @@
 #include "src/farm/server/lane_models.h"
 
 #include "src/cpu/cpus.h"
+#include "src/model_timing/comparison.h"
 #include "src/records/wire.h"
 
 namespace hone {
@@ -20,7 +21,9 @@ absl::StatusOr<std::unique_ptr<LaneModels>> LaneModels::Open(const v1::JobSpec& 
   for (const auto& [slot, record] : fresh) records.push_back(record);
   HONE_ASSIGN_OR_RETURN(const Target target, TargetNamed(lane.cpu()));
   const ModelSlot slot = {.target = lane.cpu(), .threads = lane.threads(), .measured_on = lane.measured_on()};
-  return std::make_unique<LaneModels>(spec, slot, target.architecture(), ScheduleBook(records));
+  const double budget = spec.options().budget_seconds() > 0 ? spec.options().budget_seconds() : lane.seconds();
+  const absl::Duration search = absl::Seconds(budget * ShareOfSearch(lane.threads())) / std::max(spec.models_size(), 1);
+  return std::make_unique<LaneModels>(spec, slot, target.architecture(), ScheduleBook(records), search);
 }
 
 ModelTiming LaneModels::TimingOf(const v1::ModelTasks& model) const {
@@ -28,9 +31,16 @@ ModelTiming LaneModels::TimingOf(const v1::ModelTasks& model) const {
   slot.sha256 = model.sha256();
   slot.inputs = model.inputs();
   std::set<std::string> keys;
-  for (const v1::ModelTasks::Uses& uses : architecture_ == Architecture::kX86 ? model.x86() : model.arm())
+  std::vector<TaskUses> tasks;
+  for (const v1::ModelTasks::Uses& uses : architecture_ == Architecture::kX86 ? model.x86() : model.arm()) {
     keys.insert(uses.key());
-  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}, /*brief=*/false};
+    if (const absl::StatusOr<Task> task = ParseKey(uses.key()); task.ok())
+      tasks.push_back({*task, uses.key(), {uses.layers().begin(), uses.layers().end()}});
+  }
+  const TimingCosts costs =
+      EstimateCosts(tasks, *IsaOfTarget(slot.target, slot.measured_on), static_cast<int>(slot.threads));
+  const absl::Duration search = search_ >= costs.least_search ? search_ : absl::ZeroDuration();
+  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}, {.search = search}};
 }
 
 absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
@@ -45,7 +55,8 @@ absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
       *built.mutable_time() = ToWire(*stored);
       continue;
     }
-    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure());
+    const auto trials_of = [&](const Slot& task) { return log.Trials(task, slot_.measured_on); };
+    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure(), trials_of);
     built.set_failure(std::string(request.status().message()));
     if (!request.ok()) continue;
     out_ = std::move(timing);
@@ -62,25 +73,25 @@ void LaneModels::Take(const Answer& answer, LogWrites& writes) {
   built.set_failure(std::string(outcome.status().message()));
   if (!outcome.ok()) return;
   *built.mutable_time() = ToWire(outcome->time);
-  for (const Demotion& demotion : outcome->demotions) {
+  for (const Demotion& demotion : outcome->verdicts.demotions) {
     built.add_demoted(demotion.slot.task);
-    book_.Demote(demotion);
-    demotions_.push_back(demotion);
+    changed_.insert(demotion.slot);
   }
+  for (const Revision& revision : outcome->verdicts.revisions) {
+    built.add_revised(revision.slot.task);
+    changed_.insert(revision.slot);
+  }
+  book_.Apply(outcome->verdicts);
   writes.steps.emplace_back([outcome = *outcome, worker = answer.worker](Log& log) {
-    return log.AddModelTime(worker->machine(), worker->llvm_version(), outcome.time, outcome.demotions);
+    return log.AddModelTime(worker->machine(), worker->llvm_version(), outcome.time, outcome.verdicts);
   });
 }
 
 void LaneModels::AddTo(v1::Job::Lane& lane) const {
   lane.mutable_models()->Assign(built_.begin(), built_.end());
   for (v1::Job::TaskResult& task : *lane.mutable_tasks()) {
-    for (const Demotion& demotion : demotions_) {
-      if (demotion.slot.task != task.key() || !task.has_best()) continue;
-      BestRecord record = FromWire(task.best());
-      demotion.ApplyTo(record);
-      *task.mutable_best() = ToWire(record);
-    }
+    const Slot slot = {task.key(), slot_.target, slot_.threads};
+    if (task.has_best() && changed_.contains(slot)) *task.mutable_best() = ToWire(book_.records().at(slot));
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace hone {
 
-// One model at a time, since a schedule that loses in one is demoted for the next.
+// One model at a time, since what one changes of a task's record holds for the next.
 class LaneModels {
  public:
   // `lane` has the search's results, which the log may not have yet. `spec` must outlive the object.
@@ -18,11 +18,12 @@ class LaneModels {
   absl::StatusOr<std::optional<v1::TrialRequest>> Next(Log& log);
   void Take(const Answer& answer, LogWrites& writes);
   bool done() const { return !out_ && next_ == spec_.models_size(); }
-  // Adds the times, and demotes the losers among its tasks.
+  // Adds the times, and gives its tasks their records as the models have left them.
   void AddTo(v1::Job::Lane& lane) const;
 
-  LaneModels(const v1::JobSpec& spec, ModelSlot slot, Architecture architecture, ScheduleBook book)
-      : spec_(spec), slot_(std::move(slot)), architecture_(architecture), book_(std::move(book)) {}
+  LaneModels(const v1::JobSpec& spec, ModelSlot slot, Architecture architecture, ScheduleBook book,
+             absl::Duration search)
+      : spec_(spec), slot_(std::move(slot)), architecture_(architecture), book_(std::move(book)), search_(search) {}
 
  private:
   ModelTiming TimingOf(const v1::ModelTasks& model) const;
@@ -31,10 +32,11 @@ class LaneModels {
   ModelSlot slot_;  // Of no model.
   Architecture architecture_;
   ScheduleBook book_;
+  absl::Duration search_;  // Between the layers of each model.
   int next_ = 0;
   std::optional<ModelTiming> out_;  // For the last of `built_`.
   std::vector<v1::Job::BuiltModel> built_;
-  std::vector<Demotion> demotions_;
+  std::set<Slot> changed_;
 };
 
 }  // namespace hone

@@ -36,7 +36,7 @@ absl::Status StoreModelTime(const v1::AddModelTimeRequest& request, Log& log) {
     HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task, *target.isa, request.time().slot().threads()));
     demotions.push_back({{loser.task(), target.name, time.slot.threads}, loser.schedule(), fallback, loser.relative()});
   }
-  return log.AddModelTime(machine, request.llvm_version(), time, demotions);
+  return log.AddModelTime(machine, request.llvm_version(), time, {demotions});
 }
 
 }  // namespace hone

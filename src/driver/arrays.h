@@ -1,0 +1,26 @@
+// The user's arrays, as --input and --expect name them: X.npy, NAME=X.npy or X.npz.
+#pragma once
+
+#include "src/import/array_names.h"
+#include "src/import/npy.h"
+
+namespace hone::driver {
+
+struct GivenArray {
+  std::string place;  // For messages.
+  NpyContents contents;
+};
+
+struct GivenArrays {
+  std::vector<ArrayName> names;
+  std::vector<GivenArray> arrays;
+
+  // For each port, its array or null. `flag` and `kind` are for messages, as in "--input" and "input". Fails if an
+  // array is for no port, unless it is from an archive.
+  absl::StatusOr<std::vector<const GivenArray*>> Match(const std::vector<std::string>& ports, const char* flag,
+                                                       const char* kind) const;
+};
+
+absl::StatusOr<GivenArrays> ReadArrays(const std::vector<std::string>& arguments);
+
+}  // namespace hone::driver
