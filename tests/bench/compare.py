@@ -9,8 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,11 @@ from typing import Any
 
 import numpy as np
 from make_models import MODELS, NAMES, make_model
-from runtimes import PEERS, Arrays, Loader, Run, aligned_copy, load_hone, load_openvino, same_bytes
+from runtimes import Arrays, aligned_copy, load_hone
+
+from hone import InferenceSession, RuntimeResult
+from hone import compare as compare_runtimes
+from hone._peers import Loader, Runner, load_openvino, peers_for
 
 ROOT = Path(__file__).resolve().parents[2]
 HONE = ROOT / "build/hone"
@@ -52,71 +55,48 @@ def make_inputs(model: Path, ports: list[dict[str, Any]]) -> Arrays:
     return [aligned_copy(array) for array in inputs]
 
 
-def disagreement(got: Arrays, expected: Arrays) -> float:
-    pairs = [(a.astype(float).ravel(), b.astype(float).ravel()) for a, b in zip(got, expected, strict=True)]
-    return max(float(np.abs(a - b).mean() / (b.std() or np.abs(b).max() or 1)) for a, b in pairs)
-
-
-def time_turn(run: Run, seconds: float = 0.1, rest: float = 0.06) -> float:
-    """Median milliseconds over a short burst, which starts once the last runtime's threads have stopped spinning."""
-    time.sleep(rest)
-    run()
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
-
-
 def with_spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
-def load_float(model: Path, inputs: Arrays, threads: int) -> Run:
-    return load_openvino(model.with_name(f"float_{model.name}"), inputs, threads)
+def load_float(model: Path, samples: Sequence[Arrays], threads: int) -> Runner:
+    return load_openvino(model.with_name(f"float_{model.name}"), samples, threads)
 
 
-def load_other_hone(binary: Path, log: Path, cpu: str, budget: str, model: Path, inputs: Arrays, threads: int) -> Run:
+def load_untuned(cpu: str, model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
+    return partial(InferenceSession(model, threads=threads, cpu=cpu, max_batch=1, lock=os.devnull).run, None)
+
+
+def load_other_hone(
+    binary: Path, log: Path, cpu: str, budget: str, model: Path, samples: Sequence[Arrays], threads: int
+) -> Runner:
+    """Through its C entry point, since it may be too old for a session."""
     flags = ["--threads", threads, "--cpu", cpu, "--db", log]
     hone("tune", model, *flags, "--budget", budget, binary=binary)
     with tempfile.TemporaryDirectory() as folder:
         hone("build", model, *flags, "--output-dir", folder, binary=binary)
-        return load_hone(Path(folder) / "libmodel.so", hone("inspect", model, binary=binary)["outputs"], inputs)
-
-
-def beyond_rounding(got: Arrays, expected: Arrays) -> str | None:
-    apart = disagreement(got, expected)
-    return f"by {apart:.0%}" if apart > AGREEMENT else None
-
-
-def in_any_byte(got: Arrays, expected: Arrays) -> str | None:
-    return None if same_bytes(got, expected) else f"in their bytes, by {disagreement(got, expected):.2%}"
+        run = load_hone(Path(folder) / "libmodel.so", hone("inspect", model, binary=binary)["outputs"], samples[0])
+    return lambda _the_only_sample: run()
 
 
 @dataclass(frozen=True)
 class Contest:
-    """The CPU that hone builds for, its peers for each format, and what words a difference from a peer's outputs."""
+    """The CPU that hone builds for, its peers unless they are the usual ones, and how far their outputs may differ."""
 
     cpu: str
-    peers: dict[str, dict[str, Loader]]
-    difference: Callable[[Arrays, Arrays], str | None] = beyond_rounding
-
-
-def only_peer(name: str, load: Loader) -> dict[str, dict[str, Loader]]:
-    return {file_format: {name: load} for file_format in PEERS}
+    peers: dict[str, Loader] | None = None
+    tolerance: float = AGREEMENT
 
 
 def against_openvino(cpu: str, precision: str, load: Loader) -> Contest:
     os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[cpu]
-    return Contest(cpu, only_peer(f"OpenVINO {precision}", load))
+    return Contest(cpu, {f"OpenVINO {precision}": load})
 
 
 def against_hone(binary: Path, cpu: str, budget: str, db: Path) -> Contest:
     digest = hashlib.sha256(binary.read_bytes()).hexdigest()[:12]
     load = partial(load_other_hone, binary.absolute(), db.with_stem(f"{db.stem}_{digest}"), cpu, budget)
-    return Contest(cpu, only_peer(f"hone {digest}", load), in_any_byte)
+    return Contest(cpu, {f"hone {digest}": load}, tolerance=0)
 
 
 def choose_contest(args: argparse.Namespace) -> Contest:
@@ -126,58 +106,55 @@ def choose_contest(args: argparse.Namespace) -> Contest:
         return against_openvino(args.against_int8, "int8", load_openvino)
     if args.against_hone:
         return against_hone(args.against_hone, args.cpu or "native", args.budget, args.db)
-    return Contest("native", PEERS)
+    return Contest("native")
 
 
-def compare(model: Path, threads: int, contest: Contest, args: argparse.Namespace, scratch: Path) -> float:
+def describe(peer: RuntimeResult) -> str:
+    if peer.error is not None:
+        return f"{peer.name} failed: {peer.error[-60:]}"
+    return f"{peer.name} {peer.milliseconds:.3f}" + ("" if peer.agrees else f", outputs {peer.difference:.2%} apart")
+
+
+def compare(model: Path, threads: int, contest: Contest, args: argparse.Namespace) -> float:
     """Prints one row, and gives the fastest peer's time over hone's."""
-    target = ["--threads", threads, "--cpu", contest.cpu]
-    flags = [*target, "--db", args.db]
     facts = hone("inspect", model)
-    tuning = hone("tune", model, *flags, "--budget", args.budget)
-    hone("build", model, *flags, "--output-dir", scratch / "tuned")
-    hone("build", model, *target, "--lock", os.devnull, "--output-dir", scratch / "untuned")
+    tuning = hone("tune", model, "--threads", threads, "--cpu", contest.cpu, "--db", args.db, "--budget", args.budget)
+    loaders = contest.peers or {peer.name: peer.load for peer in peers_for(model)}
+    result = compare_runtimes(
+        model,
+        make_inputs(model, facts["inputs"]),
+        runtimes={"untuned": partial(load_untuned, contest.cpu), **loaders},
+        tolerance=contest.tolerance,
+        rounds=args.rounds,
+        max_batch=1,
+        threads=threads,
+        cpu=contest.cpu,
+        db=args.db,
+    )
+    untuned, *peers = result.runtimes
+    timed = [peer for peer in peers if peer.error is None]
+    if not timed or untuned.speedup is None:
+        sys.exit(f"{model}:\n{result}")
 
-    inputs = make_inputs(model, facts["inputs"])
-    runs = {name: load_hone(scratch / name / "libmodel.so", facts["outputs"], inputs) for name in ("tuned", "untuned")}
-    peers, notes = [], []
-    for name, load in contest.peers[facts["format"]].items():
-        try:
-            runs[name] = load(model, inputs, threads)
-            difference = contest.difference(runs["tuned"](), runs[name]())
-        except (RuntimeError, ValueError) as error:
-            runs.pop(name, None)
-            notes.append(f"{name} failed: {str(error).strip().splitlines()[-1][:60]}")
-            continue
-        peers.append(name)
-        if difference:
-            notes.append(f"outputs differ from {name}'s {difference}")
-    if not peers:
-        sys.exit(f"{model}: {notes}")
-
-    rounds = [{name: time_turn(run) for name, run in runs.items()} for _ in range(args.rounds)]
-    median = {name: statistics.median(times[name] for times in rounds) for name in runs}
-    fastest = min(peers, key=median.__getitem__)
-    ratios = sorted(times[fastest] / times["tuned"] for times in rounds)
+    fastest = min(timed, key=lambda peer: peer.milliseconds or 0)
     peak = next(iter(tuning["peak_macs_per_second"].values()), float("nan")) * threads  # A short budget may give none.
     cells = [
         model.parent.name if model.stem == "model" else model.name,
         str(threads),
-        f"{median['tuned']:.3f}",
-        f"{facts['macs'] / median['tuned'] * 1000 / peak:.0%}",
-        f"{statistics.median(times['tuned'] / times['untuned'] for times in rounds):.0%}",
+        f"{result.milliseconds:.3f}",
+        f"{facts['macs'] / result.milliseconds * 1000 / peak:.0%}",
+        f"{1 / untuned.speedup:.0%}",
         f"{sum(task['best_us'] * task['count'] for task in tuning['tasks'] if task['best_us']) / 1000:.3f}",
-        "; ".join([*(f"{name} {median[name]:.3f}" for name in peers), *notes]),
-        with_spread(ratios),
+        "; ".join(map(describe, peers)),
+        with_spread(fastest.speedups),
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
-    return statistics.median(ratios)
+    return statistics.median(fastest.speedups)
 
 
 def compare_all(models: list[Path], threads: int, contest: Contest, args: argparse.Namespace) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
-    with tempfile.TemporaryDirectory() as scratch:
-        leads = [compare(model, threads, contest, args, Path(scratch) / str(i)) for i, model in enumerate(models)]
+    leads = [compare(model, threads, contest, args) for model in models]
     print(f"| Geometric mean | {threads} | | | | | | {statistics.geometric_mean(leads):.2f}x |", flush=True)
 
 

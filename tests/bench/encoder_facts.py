@@ -7,9 +7,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from compare import CACHE, hone, make_inputs, time_turn
+from compare import CACHE, hone, make_inputs
 from encoders import ENCODERS, float_model, make_encoder
 from runtimes import Arrays, Run, aligned_copy, load_hone, load_onnxruntime, load_openvino
+
+from hone._timing import time_turn
 
 
 def cosine(got: Arrays, expected: Arrays) -> float:

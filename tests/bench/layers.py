@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from compare import CACHE, hone, time_turn, with_spread
+from compare import CACHE, hone, with_spread
 from make_models import make_model
 from onednn import OneDnn
 from onnx import TensorProto, helper, numpy_helper
 from runtimes import Arrays, aligned_copy, load_hone
+
+from hone._timing import time_turn
 
 # The model, and a pattern for its tasks' keys.
 FAMILIES = {

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from compare import CACHE, hone, time_turn, with_spread
+from compare import CACHE, hone, with_spread
 from encoders import make_encoder
 from make_models import make_model
 from runtimes import Arrays, Run, aligned_copy, load_hone, load_onnxruntime, same_bytes
+
+from hone._timing import time_turn
 
 TEXT_LENGTHS = (5, 9, 14, 21, 30, 43, 57, 78, 101, 128, 147, 160)
 # Batch and length.

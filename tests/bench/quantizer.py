@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 import onnx
 import trained_resnet
-from compare import CACHE, hone, time_turn, with_spread
+from compare import CACHE, hone, with_spread
 from float_graph import Floats
 from make_models import make_model
 from onnxruntime import quantization
 from runtimes import aligned_copy, load_hone, load_onnxruntime
+
+from hone._timing import time_turn
 
 SAMPLES = 100
 METHODS = {"kl": "Entropy", "minmax": "MinMax", "percentile": "Percentile"}

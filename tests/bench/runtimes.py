@@ -1,4 +1,4 @@
-"""hone and its peers behind one call. Each runs a model on fixed inputs, and gives outputs in the file's order."""
+"""A library's C entry point, and hone's peers, behind one call. Each runs a model on fixed inputs."""
 
 import ctypes
 from collections.abc import Callable
@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
-import openvino
-from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
+
+from hone import _peers as peers
 
 Arrays = list[NDArray[Any]]
 Run = Callable[[], Arrays]
@@ -64,44 +63,13 @@ def load_hone(library: Path, ports: list[dict[str, Any]], inputs: Arrays, sizes:
     return run
 
 
+def on_fixed_inputs(load: peers.Loader, model: Path, inputs: Arrays, threads: int) -> Run:
+    return partial(load(model, [inputs], threads), inputs)
+
+
 def load_onnxruntime(model: Path, inputs: Arrays, threads: int) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
-    return lambda: list(session.run(None, feed))
-
-
-def load_litert(model: Path, inputs: Arrays, threads: int) -> Run:
-    interpreter = Interpreter(model_path=str(model), num_threads=threads)
-    interpreter.allocate_tensors()
-    input_indices = [port["index"] for port in interpreter.get_input_details()]
-    output_indices = [port["index"] for port in interpreter.get_output_details()]
-
-    def run() -> Arrays:
-        for index, array in zip(input_indices, inputs, strict=True):
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in output_indices]
-
-    return run
+    return on_fixed_inputs(peers.load_onnxruntime, model, inputs, threads)
 
 
 def load_openvino(model: Path, inputs: Arrays, threads: int, in_float32: bool = True) -> Run:
-    core = openvino.Core()
-    network = core.read_model(model)
-    network.reshape({index: array.shape for index, array in enumerate(inputs)})
-    # Left alone, it computes what is not int8 in bfloat16 where it can, and pins the calling thread.
-    precision = {"INFERENCE_PRECISION_HINT": "f32"} if in_float32 else {}
-    settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False, **precision}
-    request = core.compile_model(network, "CPU", {"PERFORMANCE_HINT": "LATENCY", **settings}).create_infer_request()
-    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple())
-
-
-Loader = Callable[[Path, Arrays, int], Run]
-# By format. The first is the format's own runtime.
-PEERS: dict[str, dict[str, Loader]] = {
-    "ONNX": {"onnxruntime": load_onnxruntime, "OpenVINO": load_openvino},
-    "TFLite": {"LiteRT": load_litert, "OpenVINO": load_openvino},
-}
+    return on_fixed_inputs(partial(peers.load_openvino, in_float32=in_float32), model, inputs, threads)

@@ -3,27 +3,8 @@
 # The roots share one compiler cache, which starts empty, so that hone is compiled only once.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/../..")
-work=$(mktemp -d "${TMPDIR:-/var/tmp}/hone-roots.XXXXXX")
-trap 'rm -rf --one-file-system "$work"' EXIT
-
-new_root() {
-  echo "== $1"
-  root=$work/root
-  rm -rf --one-file-system "$root"
-  cp -a "$work/base" "$root"
-}
-
-# Runs standard input in the root. The mounts go when it ends.
-inside() {
-  # shellcheck disable=SC2016
-  unshare --mount --pid --fork bash -ec '
-    mount -t proc proc "$1/proc"
-    mount --rbind /dev "$1/dev"
-    mount --rbind /sys "$1/sys"
-    mount --bind "$2" "$1/srv"
-    exec env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin CCACHE_DIR=/srv/ccache PIP_CERT=/srv/authorities.crt \
-      DEBIAN_FRONTEND=noninteractive chroot "$1" bash -euo pipefail -c "$3"' - "$root" "$work/shared" "$(cat)" </dev/null
-}
+# shellcheck source=tests/deploy/roots.sh
+source "$checkout/tests/deploy/roots.sh"
 
 clone() {
   inside <<'END'
@@ -50,11 +31,8 @@ as_user consumer/build/classify
 END
 }
 
-mkdir "$work/shared"
 git clone --quiet --bare "$checkout" "$work/shared/hone.git"
-cp /etc/ssl/certs/ca-certificates.crt "$work/shared/authorities.crt" # A proxy may have one of its own.
-debootstrap --variant=minbase bookworm "$work/base" >"$work/debootstrap.log"
-chroot "$work/base" apt-get update -qq
+bootstrap bookworm
 
 new_root 'the demo, and an install from a git URL'
 clone

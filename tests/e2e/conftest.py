@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -86,6 +87,16 @@ class Hone:
 @pytest.fixture
 def hone(tmp_path):
     return Hone(tmp_path)
+
+
+@pytest.fixture
+def package(hone, monkeypatch):
+    """The Python package, working in the same folder and with a cache of its own. Children inherit all of that."""
+    monkeypatch.chdir(hone.folder)
+    monkeypatch.setenv("HONE_EXECUTABLE", str(hone.binary))
+    monkeypatch.setenv("HONE_CACHE_DIR", str(hone.folder / "cache"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+    return importlib.import_module("hone")
 
 
 @pytest.fixture

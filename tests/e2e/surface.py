@@ -1,6 +1,9 @@
 """Lists what programs can rely on, one thing a line. As a script, it prints the list for tests/fixtures/surface.txt."""
 
+import dataclasses
+import inspect
 import json
+import sys
 import tempfile
 import urllib.request
 from pathlib import Path
@@ -87,9 +90,36 @@ def json_keys(hone):
         "log import": ["m.lock"],
         "log merge": ["hone.db", "--db", "copy.db"],
         "log prune": [],
+        "log retry": [],
         "report": ["--output", "report.html"],
     }.items():
         yield from keys(hone.json(*command.split(), *arguments), f"json {command}: ")
+
+
+def parameters(function, name):
+    """A parameter that may be given by position keeps its place."""
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        by_position = parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        yield f"python {name}({parameter.name})" + (f" at {place}" if by_position else "")
+
+
+def python_names(_hone):
+    sys.path.insert(0, str(ROOT / "python"))
+    import hone as package
+    from hone._compare_command import make_parser
+
+    for name in package.__all__:
+        thing = getattr(package, name)
+        yield f"python hone.{name}"
+        if inspect.isfunction(thing) or thing is package.InferenceSession:
+            yield from parameters(thing, f"hone.{name}")
+        if dataclasses.is_dataclass(thing):
+            yield from (f"python hone.{name}.{field.name}" for field in dataclasses.fields(thing))
+        for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+            if not member.startswith("_"):
+                yield f"python hone.{name}.{member}"
+                yield from parameters(value, f"hone.{name}.{member}") if inspect.isfunction(value) else ()
+    yield from (f"python hone compare {flag}" for action in make_parser()._actions for flag in action.option_strings)
 
 
 def farm_answers(farm):
@@ -117,6 +147,7 @@ if __name__ == "__main__":
         farm = Farm(hone := Hone(Path(folder)))
         try:
             lines = {*protocol(hone), *symbols(hone), *flags(hone), *json_keys(hone), *farm_answers(farm)}
+            lines.update(python_names(hone))
         finally:
             farm.close()
     print(*sorted(lines), sep="\n")

@@ -1,0 +1,55 @@
+"""hone tunes quantized neural networks for each CPU, and runs them. docs/python.md is the manual."""
+
+from hone._compare import Comparison, RuntimeResult, compare
+from hone._errors import HoneError, InputError
+from hone._jobs import build, inspect, quantize, tune
+from hone._library import NodeArg
+from hone._options import DEFAULT_MAX_BATCH
+from hone._results import (
+    Axis,
+    Blocker,
+    BuildResult,
+    BuiltTask,
+    Inspection,
+    ModelTask,
+    NodeNote,
+    Port,
+    QuantizedLayer,
+    QuantizedOutput,
+    QuantizeResult,
+    TunedModel,
+    TunedTask,
+    TuneResult,
+)
+from hone._session import InferenceSession
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DEFAULT_MAX_BATCH",
+    "Axis",
+    "Blocker",
+    "BuildResult",
+    "BuiltTask",
+    "Comparison",
+    "HoneError",
+    "InferenceSession",
+    "InputError",
+    "Inspection",
+    "ModelTask",
+    "NodeArg",
+    "NodeNote",
+    "Port",
+    "QuantizeResult",
+    "QuantizedLayer",
+    "QuantizedOutput",
+    "RuntimeResult",
+    "TuneResult",
+    "TunedModel",
+    "TunedTask",
+    "build",
+    "compare",
+    "inspect",
+    "quantize",
+    "tune",
+]

@@ -1,0 +1,194 @@
+"""Answers "should I switch?": the same inputs through hone and through the runtimes that are installed."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hone._errors import HoneError, InputError
+from hone._executor import Arrays
+from hone._options import Dims, File, Shapes
+from hone._peers import Loader, Runner, peers_for
+from hone._progress import Progress, showing
+from hone._session import Feed, InferenceSession
+from hone._timing import time_in_alternation
+
+DEFAULT_TOLERANCE = 0.05
+DEFAULT_ROUNDS = 9
+
+
+@dataclass(frozen=True)
+class RuntimeResult:
+    """Another runtime beside hone. If it failed on the model, it has only an `error`."""
+
+    name: str
+    error: str | None = None
+    milliseconds: float | None = None  # For one sample.
+    speedup: float | None = None  # Its time over hone's: the median of `speedups`, which has one for each round.
+    speedups: list[float] = field(default_factory=list, repr=False)
+    # Of the worst output: the mean distance from hone's values, over the standard deviation of this runtime's.
+    difference: float | None = None
+    max_difference: float | None = None  # The largest distance of any value.
+    agrees: bool | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    cpu: str
+    threads: int
+    samples: int
+    tolerance: float
+    milliseconds: float  # hone's, for one sample.
+    runtimes: list[RuntimeResult]
+
+    @property
+    def agrees(self) -> bool:
+        """Whether some other runtime ran the model, and all that did are within the tolerance."""
+        verdicts = [runtime.agrees for runtime in self.runtimes if runtime.error is None]
+        return bool(verdicts) and all(verdicts)
+
+    def __str__(self) -> str:
+        rows = [
+            ("Runtime", "ms", "hone's speed-up", "Difference", "Largest", ""),
+            ("hone", f"{self.milliseconds:.3f}", "", "", "", ""),
+            *(_row(runtime) for runtime in self.runtimes),
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+        return "\n".join([f"CPU: {self.cpu}. Threads: {self.threads}. Samples: {self.samples}.", *lines])
+
+
+def _row(runtime: RuntimeResult) -> tuple[str, ...]:
+    if runtime.error is not None:
+        return runtime.name, "", "", "", "", f"failed: {runtime.error}"
+    return (
+        runtime.name,
+        f"{runtime.milliseconds:.3f}",
+        f"{runtime.speedup:.2f}x ({min(runtime.speedups):.2f}-{max(runtime.speedups):.2f})",
+        f"{runtime.difference:.2%}",
+        f"{runtime.max_difference:.3g}",
+        "agrees" if runtime.agrees else "differs",
+    )
+
+
+def _distance(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[float, float]:
+    """As a share of their spread, and the largest. Equal infinities, and two NaNs, are no difference."""
+    if ours.size != theirs.size:
+        return math.inf, math.inf
+    a, b = ours.astype(np.float64).ravel(), theirs.astype(np.float64).ravel()
+    finite = np.isfinite(a) & np.isfinite(b)
+    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
+        return math.inf, math.inf
+    if not finite.any():
+        return 0, 0
+    a, b = a[finite], b[finite]
+    apart = np.abs(a - b)
+    return float(apart.mean() / (b.std() or np.abs(b).max() or 1)), float(apart.max())
+
+
+def _check(name: str, run: Runner, samples: list[Arrays], expected: list[Arrays], tolerance: float) -> RuntimeResult:
+    distances = [
+        _distance(ours, np.asarray(theirs))
+        for sample, outputs in zip(samples, expected, strict=True)
+        for ours, theirs in zip(outputs, run(sample), strict=True)
+    ]
+    share, largest = map(max, zip(*distances, strict=True))
+    return RuntimeResult(name, difference=share, max_difference=largest, agrees=share <= tolerance)
+
+
+def _choose_loaders(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | None) -> Mapping[str, Loader]:
+    if isinstance(runtimes, Mapping):
+        return runtimes
+    peers = {peer.name.lower(): peer for peer in peers_for(model)}
+    for name in runtimes or ():
+        if name.lower() not in peers:
+            raise HoneError(f"'{name}' is no runtime for this model; there are {', '.join(peers)}")
+        if not peers[name.lower()].is_installed():
+            raise HoneError(f"{name} is not installed; pip install {peers[name.lower()].package}")
+    chosen = [peers[name.lower()] for name in runtimes] if runtimes else [p for p in peers.values() if p.is_installed()]
+    if not chosen:
+        packages = " or ".join(peer.package for peer in peers.values())
+        raise HoneError(f"there is nothing to compare with; pip install {packages}")
+    return {peer.name: peer.load for peer in chosen}
+
+
+def _as_samples(inputs: Feed | Sequence[Feed], session: InferenceSession) -> list[Arrays]:
+    are_several = isinstance(inputs, list | tuple) and all(isinstance(each, Mapping | list | tuple) for each in inputs)
+    feeds: Any = inputs if are_several else [[inputs] if isinstance(inputs, np.ndarray) else inputs]
+    if not feeds:
+        raise InputError("there are no inputs to compare on")
+    return [session._executor.convert(session._in_order(feed)) for feed in feeds]
+
+
+def _run_all(run: Runner, samples: list[Arrays]) -> None:
+    for sample in samples:
+        run(sample)
+
+
+def compare_session(
+    session: InferenceSession,
+    model: Path,
+    inputs: Feed | Sequence[Feed],
+    runtimes: Sequence[str] | Mapping[str, Loader] | None,
+    tolerance: float,
+    rounds: int,
+    progress: Progress,
+) -> Comparison:
+    if rounds < 1 or not tolerance >= 0:
+        raise HoneError("there must be at least one round, and the tolerance cannot be negative")
+    loaders = _choose_loaders(model, runtimes)
+    samples = _as_samples(inputs, session)
+    threads = session._recipe.threads
+    expected = [session.run(None, sample) for sample in samples]
+
+    ours = ""  # No runtime has this name.
+    passes: dict[str, Callable[[], object]] = {ours: partial(_run_all, partial(session.run, None), samples)}
+    results = {}
+    for name, load in loaders.items():
+        try:
+            run = load(model, samples, threads)
+            results[name] = _check(name, run, samples, expected, tolerance)
+            passes[name] = partial(_run_all, run, samples)
+        except Exception as error:  # Each runtime has exceptions of its own.
+            results[name] = RuntimeResult(name, error=" ".join(str(error).split())[-200:] or type(error).__name__)
+
+    with showing(progress) as show:
+        times = time_in_alternation(passes, rounds, lambda done: show(done / rounds, "timing") if show else None)
+    milliseconds = {name: statistics.median(each) / len(samples) for name, each in times.items()}
+    for name in results.keys() & times.keys():
+        speedups = [theirs / own for theirs, own in zip(times[name], times[ours], strict=True)]
+        speedup = statistics.median(speedups)
+        results[name] = replace(results[name], milliseconds=milliseconds[name], speedup=speedup, speedups=speedups)
+    return Comparison(session.cpu, threads, len(samples), tolerance, milliseconds[ours], list(results.values()))
+
+
+def compare(
+    model: File,
+    inputs: Feed | Sequence[Feed],
+    *,
+    runtimes: Sequence[str] | Mapping[str, Loader] | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    rounds: int = DEFAULT_ROUNDS,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    max_batch: int | None = None,
+    threads: int = 1,
+    cpu: str | None = None,
+    lock: File | None = None,
+    db: File | None = None,
+    progress: Progress = True,
+) -> Comparison:
+    """Checks and times the model in hone and in onnxruntime, LiteRT and OpenVINO, or in those of `runtimes`.
+
+    `inputs` is what `InferenceSession.run` takes, or a list of such. Print the result for a table.
+    """
+    session = InferenceSession(
+        model, dims=dims, shapes=shapes, max_batch=max_batch, threads=threads, cpu=cpu, lock=lock, db=db
+    )
+    return compare_session(session, Path(model), inputs, runtimes, tolerance, rounds, progress)

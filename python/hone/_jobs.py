@@ -1,0 +1,146 @@
+"""The commands as functions. Each keyword argument is the flag of that name."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hone import _command, _samples
+from hone._options import DEFAULT_MAX_BATCH, Dims, File, Shapes, flags, path_word, size_flags, with_open_batch
+from hone._progress import Progress, showing
+from hone._results import BuildResult, Inspection, QuantizeResult, TuneResult, from_json
+from hone._samples import Samples
+
+
+def _settle_sizes(models: Sequence[File], dims: Dims | None, shapes: Shapes | None, max_batch: int | None) -> list[str]:
+    """The flags for the sizes that an InferenceSession would take with the same arguments."""
+    sizes = size_flags(dims, shapes)
+    if sizes and len(models) > 1:  # `hone inspect` would refuse the names that belong to the other models.
+        max_batch = max_batch or DEFAULT_MAX_BATCH
+
+    def attempt(batch: list[str]) -> list[str]:
+        if max_batch is None:
+            for model in models:
+                _command.ask(["inspect", path_word(model), *sizes, *batch], quiet=True)
+        return [*sizes, *batch]
+
+    return with_open_batch(max_batch, attempt)
+
+
+def inspect(
+    model: File,
+    *,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    max_batch: int | None = None,
+    cpu: str | None = None,
+) -> Inspection:
+    """Tells whether a model builds, and gives its inputs, outputs and tasks."""
+    words = ["inspect", path_word(model), *size_flags(dims, shapes), *flags(cpu=cpu)]
+    return from_json(Inspection, with_open_batch(max_batch, lambda batch: _command.ask([*words, *batch])))
+
+
+def tune(
+    model: File | Sequence[File],
+    *,
+    budget: float | str | None = None,
+    trials: int | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    max_batch: int | None = None,
+    threads: int | Sequence[int] = 1,
+    cpu: str | Sequence[str] | None = None,
+    db: File | None = None,
+    lock: File | None = None,
+    server: str | None = None,
+    search: str | None = None,
+    seed: int | None = None,
+    model_timing: bool = True,
+    progress: Progress = True,
+) -> TuneResult:
+    """Finds the fastest schedules in `budget` seconds, and logs them. After Ctrl-C the log keeps what was found."""
+    models = [model] if isinstance(model, str | os.PathLike) else list(model)
+    words = [
+        *map(path_word, models),
+        *_settle_sizes(models, dims, shapes, max_batch),
+        *flags(budget=budget, trials=trials, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
+        *flags(search=search, seed=seed, no_model_timing=not model_timing),
+    ]
+    with showing(progress) as on_progress:
+        return from_json(TuneResult, _command.ask(["tune", *words], on_progress))
+
+
+def build(
+    model: File,
+    output_dir: File,
+    *,
+    name: str | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    max_batch: int | None = None,
+    threads: int = 1,
+    cpu: str | Sequence[str] | None = None,
+    db: File | None = None,
+    lock: File | None = None,
+    server: str | None = None,
+    strict: bool = False,
+    max_extra_weights: int | str | None = None,
+) -> BuildResult:
+    """Writes the model as a static and a shared library, with a C header."""
+    words = [
+        *_settle_sizes([model], dims, shapes, max_batch),
+        *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
+        *flags(strict=strict, max_extra_weights=max_extra_weights),
+    ]
+    return from_json(BuildResult, _command.ask(["build", path_word(model), *words]))
+
+
+def _labels_file(labels: File | ArrayLike | None, path: Path) -> File | None:
+    if labels is None or isinstance(labels, str | os.PathLike):
+        return labels
+    np.save(path, np.asarray(labels, order="C"), allow_pickle=False)
+    return path
+
+
+def quantize(
+    model: File,
+    output: File,
+    data: Samples | None = None,
+    *,
+    samples: int | None = None,
+    method: str | None = None,
+    percentile: float | None = None,
+    global_scale: float | None = None,
+    activations: str | None = None,
+    weight_bits: int | None = None,
+    weight_block: int | None = None,
+    weights: str | None = None,
+    weight_scale: str | None = None,
+    keep_float: Sequence[int | str] = (),
+    test_data: Samples | None = None,
+    labels: File | ArrayLike | None = None,
+    resize: int | str | None = None,
+    channel_order: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    threads: int = 1,
+    progress: Progress = True,
+) -> QuantizeResult:
+    """Writes a float model as an int8 ONNX file. `data` is a path, arrays, or an iterator over batches of arrays."""
+    with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:
+        words = [
+            *flags(data=_samples.as_path(data, Path(scratch, "data"), samples), samples=samples),
+            *flags(test_data=_samples.as_path(test_data, Path(scratch, "test_data"))),
+            *flags(labels=_labels_file(labels, Path(scratch, "labels.npy"))),
+            *flags(method=method, percentile=percentile, global_scale=global_scale, activations=activations),
+            *flags(weight_bits=weight_bits, weight_block=weight_block, weights=weights, weight_scale=weight_scale),
+            *flags(resize=resize, channel_order=channel_order, mean=mean, std=std),
+            *flags(keep_float=keep_float, output=output, threads=threads),
+            *size_flags(dims, shapes),
+        ]
+        return from_json(QuantizeResult, _command.ask(["quantize", path_word(model), *words], on_progress))

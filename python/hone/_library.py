@@ -1,0 +1,177 @@
+"""A library that hone has built, loaded into this process, and what it says of itself."""
+
+import ctypes
+import itertools
+import mmap
+import os
+import re
+import weakref
+from collections.abc import Iterator, Sequence
+from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hone._errors import HoneError, InputError
+
+Shape = tuple[int, ...]
+
+ELF_MAGIC = b"\x7fELF"
+_MAX_RANK = 12
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_serial_numbers = itertools.count(1)
+_dlclose = ctypes.CDLL(None).dlclose
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_char_p),
+        ("bytes", c_size_t),
+        ("rank", c_int),
+        ("shape", c_int64 * _MAX_RANK),
+        ("scale", c_float),
+        ("zero_point", c_int32),
+        ("axes", c_int32 * _MAX_RANK),
+    )
+
+
+class _Axis(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("least", c_int64),
+        ("most", c_int64),
+        ("range_count", c_int),
+        ("ranges", POINTER(c_int64)),
+    )
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output. The first three fields are onnxruntime's."""
+
+    name: str
+    type: str  # Such as "tensor(float)".
+    shape: list[int | str | None]  # An open axis is its name, and a size that follows from those is None.
+    dtype: np.dtype[Any]
+    scale: float | None  # real = (stored - zero_point) * scale, if the tensor is quantized with one scale.
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class OpenAxis:
+    name: str
+    ranges: list[tuple[int, int]]
+
+    def allows(self, size: int) -> bool:
+        return any(least <= size <= most for least, most in self.ranges)
+
+    def describe(self) -> str:
+        return ", ".join(str(least) if least == most else f"{least} to {most}" for least, most in self.ranges)
+
+
+def _find_name(file: int, path: Path) -> str:
+    """The --name that it was built with, from the names of its functions."""
+    with mmap.mmap(file, 0, prot=mmap.PROT_READ) as contents:
+        found = re.search(rb"\0(\w+)_describe_axis\0", contents)
+        name = found and found[1].decode()
+    if not name:
+        raise HoneError(f"'{path}' is no library of hone's, or is from a hone too old for Python. Build it again")
+    return name
+
+
+def _load(file: int, path: Path) -> ctypes.CDLL:
+    # The loader knows libraries by path, and would give the old one for a file that has been built again. So each path
+    # spells out a serial number, in steps that lead nowhere.
+    steps = "".join("./" if bit == "1" else "/" for bit in f"{next(_serial_numbers):b}")
+    try:
+        return ctypes.CDLL(f"/proc/self/fd/{steps}{file}")
+    except OSError as error:
+        cause = str(error).partition(": ")[2]
+        raise HoneError(f"'{path}' cannot be loaded, and may be for another architecture: {cause}") from None
+
+
+def _check_is_whole(file: int, path: Path) -> None:
+    """The loader maps a truncated file without a word, and the process dies when it reads the missing part."""
+    where_section_headers_start = slice(40, 48)
+    header = os.pread(file, 64, 0)
+    if len(header) < 64 or int.from_bytes(header[where_section_headers_start], "little") >= os.fstat(file).st_size:
+        raise HoneError(f"'{path}' is truncated. Copy or build it again")
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        with open(path, "rb") as file:
+            _check_is_whole(file.fileno(), path)
+            self._name = _find_name(file.fileno(), path)
+            self._code = _load(file.fileno(), path)
+        weakref.finalize(self, _dlclose, c_void_p(self._code._handle)).atexit = False
+
+        cpu = self.function("cpu", c_char_p)()
+        if cpu is None:
+            raise HoneError(f"this CPU lacks instructions that '{path}' needs. Build it with this CPU among `cpu`")
+        self.cpu: str = cpu.decode()
+        self.isa: str = self.function("isa", c_char_p)().decode()
+        self.state_bytes: int = self.function("state_size", c_size_t)()
+        self.axes = [
+            OpenAxis(
+                axis.name.decode(), [(axis.ranges[2 * i], axis.ranges[2 * i + 1]) for i in range(axis.range_count)]
+            )
+            for axis in self._listed("describe_axis", _Axis)
+        ]
+        inputs = list(self._listed("describe_input", _Tensor))
+        self.inputs = [self._describe(tensor) for tensor in inputs]
+        self.outputs = [self._describe(tensor) for tensor in self._listed("describe_output", _Tensor)]
+        self._axes_of_inputs: list[list[int]] = [tensor.axes[: tensor.rank] for tensor in inputs]
+
+    def function(self, name: str, result: Any, *parameters: Any) -> Any:
+        """ctypes releases the GIL while it runs. It must not outlive this object."""
+        function = self._code[f"{self._name}_{name}"]
+        function.restype, function.argtypes = result, parameters
+        return function
+
+    def _listed(self, name: str, kind: type[ctypes.Structure]) -> Iterator[Any]:
+        describe = self.function(name, POINTER(kind), c_int)
+        return (pointer.contents for pointer in itertools.takewhile(bool, map(describe, itertools.count())))
+
+    def _describe(self, tensor: _Tensor) -> NodeArg:
+        sizes = zip(tensor.shape[: tensor.rank], tensor.axes, strict=False)
+        shape = [self.axes[axis].name if axis >= 0 else size if size >= 0 else None for size, axis in sizes]
+        kind = tensor.type.decode()
+        scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.scale else (None, None)
+        onnx_type = f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})"
+        return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point)
+
+    def sizes_for(self, shapes: Sequence[Shape]) -> list[int]:
+        """The size of each open axis, for inputs of these shapes."""
+        found: dict[int, tuple[int, str]] = {}
+        for port, axes, shape in zip(self.inputs, self._axes_of_inputs, shapes, strict=True):
+            both_sides = f"input '{port.name}' has shape {list(shape)}, but the model takes {port.shape}"
+            if len(shape) != len(axes):
+                raise InputError(both_sides)
+            for size, axis, declared in zip(shape, axes, port.shape, strict=True):
+                if axis < 0:
+                    if size != declared:
+                        raise InputError(both_sides)
+                    continue
+                open_axis = self.axes[axis]
+                if not open_axis.allows(size):
+                    raise InputError(
+                        f"{both_sides}, where {open_axis.name} is {open_axis.describe()}. `dims` sets that"
+                    )
+                earlier_size, earlier_input = found.setdefault(axis, (size, port.name))
+                if size != earlier_size:
+                    raise InputError(f"{both_sides}, and {open_axis.name} is {earlier_size} in '{earlier_input}'")
+        return [found[axis][0] for axis in range(len(self.axes))]
+
+    def output_shapes(self, sizes: bytes) -> list[Shape]:
+        find_shape = self.function("output_shape", c_int, c_int, c_char_p, POINTER(c_int64))
+        shapes = []
+        for index, port in enumerate(self.outputs):
+            shape = (c_int64 * _MAX_RANK)()
+            if find_shape(index, sizes, shape) != 0:
+                raise InputError("the model does not take this combination of sizes")
+            shapes.append(tuple(shape[: len(port.shape)]))
+        return shapes

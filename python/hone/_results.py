@@ -1,0 +1,183 @@
+"""What the commands answer. The fields are keys of their JSON, which the manual explains."""
+
+import dataclasses
+import typing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. Its type and shape are None if they depend on a node that hone cannot run."""
+
+    name: str
+    type: str | None
+    shape: list[int | str | None] | None
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    sizes: str
+
+
+@dataclass(frozen=True)
+class ModelTask:
+    key: str
+    op: str
+    count: int
+    macs: int
+    share: float
+    layers: list[str]
+
+
+@dataclass(frozen=True)
+class NodeNote:
+    name: str
+    type: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Blocker:
+    type: str
+    reason: str
+    nodes: list[str]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    builds: bool
+    blockers: list[Blocker]
+    format: str
+    sha256: str
+    axes: list[Axis]
+    inputs: list[Port]
+    outputs: list[Port]
+    macs: int
+    state_bytes: int
+    tasks: list[ModelTask] = field(repr=False)
+    float_nodes: list[NodeNote] = field(repr=False)
+    untuned_nodes: list[NodeNote] = field(repr=False)
+    unsupported_nodes: list[NodeNote] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TunedTask:
+    """What follows `trials` is None if the budget ran out before the task was timed."""
+
+    key: str
+    op: str
+    count: int
+    macs: int
+    cpu: str
+    threads: int
+    trials: int
+    default_us: float | None = None
+    best_us: float | None = None
+    schedule: str | None = None
+    between: str | None = None
+    algorithm: str | None = None
+    source: str | None = None
+    measured_on: str | None = None
+    peak_share: float | None = None
+
+
+@dataclass(frozen=True)
+class TunedModel:
+    name: str
+    cpu: str
+    threads: int
+    measured_on: str
+    default_us: float
+    tuned_us: float
+    demoted: list[str] = field(repr=False)
+    revised: list[str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    trials: int
+    seconds: float
+    ended_by: str
+    failures: dict[str, int]
+    models: list[TunedModel]
+    tasks: list[TunedTask] = field(repr=False)
+    peak_macs_per_second: dict[str, float] = field(repr=False)
+    job: int | None = None
+
+
+@dataclass(frozen=True)
+class BuiltTask:
+    key: str
+    cpu: str
+    count: int
+    source: str
+    schedule: str
+    algorithm: str
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    files: list[Path]
+    cpus: list[str]
+    workspace_bytes: int
+    library_bytes: int
+    external_data: list[str]
+    tasks: list[BuiltTask] = field(repr=False)
+    float_tasks: list[BuiltTask] = field(repr=False)
+
+    @property
+    def library(self) -> Path:
+        """The shared library, which an InferenceSession takes."""
+        return next(file for file in self.files if file.suffix == ".so")
+
+
+@dataclass(frozen=True)
+class QuantizedOutput:
+    name: str
+    snr_db: float | None
+
+
+@dataclass(frozen=True)
+class QuantizedLayer:
+    index: int
+    name: str
+    type: str
+    quantized: bool
+    snr_db: float | None
+
+
+@dataclass(frozen=True)
+class QuantizeResult:
+    file: Path
+    bytes: int
+    method: str
+    samples: int
+    test_samples: int
+    top1_agreement: float | None
+    float_accuracy: float | None
+    quantized_accuracy: float | None
+    outputs: list[QuantizedOutput]
+    layers: list[QuantizedLayer] = field(repr=False)
+    float_nodes: list[NodeNote] = field(repr=False)
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    if typing.get_origin(kind) is list:
+        return [_convert(typing.get_args(kind)[0], item) for item in value]
+    if dataclasses.is_dataclass(kind):
+        fields = {each.name: each.type for each in dataclasses.fields(kind)}
+        known = {name: _convert(fields[name], item) for name, item in value.items() if name in fields}
+        return typing.cast(Any, kind)(**known)
+    return Path(value) if kind is Path else value
+
+
+def from_json(kind: type[_Result], answer: Any) -> _Result:
+    result: _Result = _convert(kind, answer)
+    return result

@@ -1,0 +1,148 @@
+"""The package's other functions, `hone compare`, and the wheel's sources."""
+
+import itertools
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import tomllib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from models import Onnx, Tflite, values
+from test_open_axes import encoder, with_open_axes
+from test_tune import search_trials, wait_for_trials
+
+F32 = np.float32
+IMAGE = values(F32, 1, 3, 96, 96)
+
+
+def float_model():
+    model = Onnx()
+    model.op("MatMul", model.input(values(F32, 1, 6)), values(F32, 6, 5))
+    return with_open_axes(model, ("batch",))
+
+
+def command(hone, *words, status=0):
+    done = hone.shell(sys.executable, "-m", "hone", *words, check=False)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def test_the_package_and_the_program_have_one_version(hone, package):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert command(hone, "--version").stdout == f"hone {package.__version__}\n" == f"hone {project['version']}\n"
+
+
+def test_inspect_tune_and_build_agree_on_the_tasks(hone, package):
+    model, sizes = hone.save(encoder(), "-odd name"), {"dims": {"length": (1, 20)}}
+    facts = package.inspect(model, **sizes)
+    assert facts.builds and facts.inputs[0].shape == ["batch", "length", 32]
+    assert {axis.name: axis.sizes for axis in facts.axes} == {"batch": "1..32", "length": "1..20"}
+    with pytest.raises(package.HoneError, match="--strict"):
+        package.build(model, "out", strict=True, **sizes)
+
+    shown = []
+    tuned = package.tune(model, trials=6, lock="my.lock", progress=lambda *step: shown.append(step), **sizes)
+    assert tuned.trials == 6 and tuned.models[0].tuned_us > 0 and all(task.best_us > 0 for task in tuned.tasks)
+    assert shown and all(0 <= done <= 1 and "trial" in text for done, text in shown)
+    built = package.build(model, "out", lock="my.lock", strict=True, **sizes)
+    assert built.library.is_file() and "tuned" in {task.source for task in built.tasks}
+
+
+def test_refusals_are_exceptions_with_the_cause(hone, package):
+    for call, words in [
+        (lambda: package.inspect("missing.onnx"), "cannot read 'missing.onnx'"),
+        (lambda: package.tune(hone.example, budget="soon"), "'soon' is not a length of time"),
+        (lambda: package.build(hone.example, "out", cpu="haswel"), "Did you mean 'haswell'"),
+        (lambda: package.InferenceSession(b"no model at all"), "ONNX"),
+    ]:
+        with pytest.raises(package.HoneError, match=words):
+            call()
+
+
+def test_quantize_takes_arrays_and_iterators(hone, package):
+    model, x = hone.save(float_model()), values(F32, 12, 6)
+    np.save("x.npy", x)
+    files = set()
+    for data in ("x.npy", x, np.asfortranarray(x), {"x0": x}, (x,), list(x), (x[i : i + 5] for i in (0, 5, 10))):
+        result = package.quantize(model, "int8.onnx", data, labels=(x @ values(F32, 6, 5)).argmax(1))
+        assert (result.samples, result.float_accuracy) == (12, 1) and result.outputs[0].snr_db > 30
+        files.add(result.file.read_bytes())
+    assert len(files) == 1
+    assert package.quantize(model, "int8.onnx", itertools.repeat(x[0]), samples=7, keep_float=[]).samples == 7
+    with pytest.raises(package.HoneError, match="no samples"):
+        package.quantize(model, "int8.onnx", iter([]))
+
+
+def test_ctrl_c_stops_tuning_and_keeps_its_results(hone, package):
+    # A job in the background inherits an order to ignore the signal.
+    listen = "import hone, signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{listen}; hone.tune({str(hone.example)!r}, trials=100000, budget=120)"
+    process = subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True, process_group=0)
+    wait_for_trials(hone, process, 5)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    # A log that was closed in good order has no write-ahead file.
+    assert not (hone.folder / "hone.db-wal").exists() and len(search_trials(hone)) >= 5
+
+
+def test_progress_in_a_terminal_and_in_a_notebook(hone, package, monkeypatch):
+    ours, theirs = pty.openpty()
+    script = f"import hone; hone.tune({str(hone.example)!r}, trials=2, model_timing=False)"
+    subprocess.run([sys.executable, "-c", script], stderr=theirs, check=True)
+    assert b"\r\x1b[K[" in os.read(ours, 1 << 16)
+
+    shown = []
+    place = SimpleNamespace(update=lambda bundle, raw: shown.append(bundle))
+    display = SimpleNamespace(display=lambda bundle, raw, display_id: place)
+    ipython = SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=None), display=display)
+    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    package.tune(hone.example, trials=2, model_timing=False)
+    assert shown[0]["text/html"].startswith("<progress value=") and shown[-1] == {"text/plain": ""}
+
+
+def test_compare_on_samples_of_several_lengths(hone, package):
+    samples = [{"x0": values(F32, 1, length, 32)} for length in (3, 17)]
+    result = package.compare(
+        hone.save(encoder()), samples, dims={"length": (1, 20)}, runtimes=["onnxruntime"], rounds=2
+    )
+    (peer,) = result.runtimes
+    assert result.agrees and result.samples == 2 and peer.max_difference < 1e-4
+    assert len(peer.speedups) == 2 and min(peer.milliseconds, result.milliseconds) > 0
+    assert "onnxruntime" in str(result) and "agrees" in str(result)
+
+
+def test_compare_tells_a_difference_from_a_failure(hone, package):
+    def loader(change):
+        session = package.InferenceSession(hone.example)
+        return lambda model, samples, threads: lambda inputs: [change(y) for y in session.run(None, inputs)]
+
+    def refusing(model, samples, threads):
+        raise RuntimeError("no such operator")
+
+    runtimes = {"same": loader(np.copy), "off": loader(np.flip), "nan": loader(lambda y: y * np.nan), "no": refusing}
+    result = package.compare(hone.example, IMAGE, runtimes=runtimes, rounds=1)
+    assert [peer.agrees for peer in result.runtimes] == [True, False, False, None] and not result.agrees
+    assert "failed: no such operator" in str(result)
+    assert not package.compare(hone.example, IMAGE, runtimes={"no": refusing}, rounds=1).agrees
+
+
+def test_compare_as_a_command(hone, package):
+    model, x = Tflite(), values(F32, 4, 300)
+    model.op("TANH", [model.input(x)], [model.tensor(F32, x.shape)])
+    np.save("x.npy", x)
+    np.savez("x.npz", t0=x / 2, notes=np.array(["unused"]))
+    flags = ("compare", hone.save(model.bytes()), "--rounds", 1, "--runtime", "litert")
+    answer = json.loads(command(hone, *flags, "--input", "t0=x.npy", "x.npz", "--json").stdout)
+    assert answer["agrees"] and answer["samples"] == 2 and answer["runtimes"][0]["name"] == "LiteRT"
+    # The two round tanh in their own ways.
+    assert "by more than --tolerance" in command(hone, *flags, "--input", "x.npy", "--tolerance", 0, status=1).stderr
+    for inputs, words in [("model", "cannot read 'model'"), ("x=x.npy", "names 'x'"), ("none.npy", "No such file")]:
+        assert words in command(hone, *flags, "--input", inputs, status=1).stderr
+    assert "--input" in command(hone, *flags, status=2).stderr
+    assert "python -m hone compare" in hone.refusal(*flags)

@@ -1,0 +1,283 @@
+"""hone.InferenceSession."""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from farm import wait_for
+from logs import plant_a_slow_best
+from models import Onnx, onnxruntime_answer, values
+from test_open_axes import convolution, encoder, with_open_axes
+from test_recurrent import streaming_model
+
+F32 = np.float32
+TEXT = {"batch": (1, 4), "length": (1, 200)}
+IMAGE = values(F32, 1, 3, 96, 96)
+
+
+def scaling(factor):
+    model = Onnx()
+    model.op("Mul", model.input(values(F32, 1, 4)), np.full(4, factor, F32))
+    return with_open_axes(model, ("batch",))
+
+
+def two_inputs():
+    model = Onnx()
+    total = model.op("Add", model.input(values(np.int64, 1, 4)), model.input(values(np.int64, 1, 4)))
+    model.op("Split", total, axis=1, outputs=2)
+    return with_open_axes(model, ("batch",), ("batch",))
+
+
+def libraries(hone):
+    return sorted((hone.folder / "cache").glob("*.so"))
+
+
+def test_it_stands_in_for_onnxruntimes(hone, package):
+    path = hone.save(encoder())
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    ours = package.InferenceSession(path, options, providers=["CPUExecutionProvider"], dims=TEXT)
+    theirs = onnxruntime.InferenceSession(path)
+    facts = [[(port.name, port.type, port.shape) for port in each.get_inputs()] for each in (ours, theirs)]
+    assert facts[0] == facts[1]
+    (output,) = ours.get_outputs()
+    assert (output.name, output.shape) == (theirs.get_outputs()[0].name, ["batch", 32])
+    for batch, length in [(1, 1), (4, 200), (2, 15), (1, 1)]:
+        feed = {"x0": values(F32, batch, length, 32)}
+        np.testing.assert_allclose(ours.run([output.name], feed)[0], theirs.run(None, feed)[0], atol=1e-4)
+
+
+def test_an_open_batch_works_up_to_the_default(package):
+    session = package.InferenceSession(scaling(2))
+    x = values(F32, package.DEFAULT_MAX_BATCH + 1, 4)
+    np.testing.assert_array_equal(session.run(None, [x[:-1]])[0], 2 * x[:-1])
+    with pytest.raises(package.InputError, match=r"shape \[33, 4\].*batch is 1 to 32"):
+        session.run(None, [x])
+    assert package.InferenceSession(scaling(2), max_batch=33).run(None, [x])[0].shape == x.shape
+
+
+def test_a_batch_that_cannot_be_open_is_1(package, caplog):
+    model = Onnx()
+    model.op("Reshape", model.input(values(F32, 1, 4)), np.int64([2, 2]))
+    session = package.InferenceSession(with_open_axes(model, ("batch",)))
+    assert session.get_inputs()[0].shape == [1, 4] and "the batch is fixed at 1" in caplog.text
+    with pytest.raises(package.HoneError, match="Reshape"):
+        package.InferenceSession(with_open_axes(model, ("batch",)), max_batch=8)
+
+
+def test_lists_of_sizes_and_the_hint_for_missing_ones(package):
+    with pytest.raises(package.HoneError, match="dims="):
+        package.InferenceSession(convolution())
+    session = package.InferenceSession(convolution(), dims={"batch": 1, "height": [8, 12], "width": 8})
+    x = values(F32, 1, 3, 12, 8)
+    np.testing.assert_allclose(session.run(None, [x])[0], onnxruntime_answer(convolution(), {"x0": x})[0], atol=0.031)
+    with pytest.raises(package.InputError, match="height is 8, 12"):
+        session.run(None, [x[:, :, :10]])
+
+
+def test_a_mistake_is_named_with_both_sides(package):
+    session, x = package.InferenceSession(two_inputs()), values(np.int64, 2, 4)
+    for names, feed, words in [
+        (None, {"x0": x, "mask": x}, "named 'x0', 'mask', but the model takes 'x0', 'x1'"),
+        (None, {"x0": x}, "named 'x0', but the model takes 'x0', 'x1'"),
+        (None, {"x0": x, "x1": x, "x2": x}, "'x2', but"),
+        (None, [x], "1 arrays, but the model takes 2"),
+        (None, x, "ndarray; give a dict"),
+        (None, [x, x.astype(np.int32)], "'x1' has type int32, but the model takes int64"),
+        (None, [x, [[0.5] * 4] * 2], "'x1' has type float64"),
+        (None, [x, x[:, :3]], "'x1' has shape [2, 3], but the model takes ['batch', 4]"),
+        (None, [x, x[0]], "'x1' has shape [4]"),
+        (None, [x, x[:1]], "batch is 2 in 'x0'"),
+        (None, [x[:0], x[:0]], "batch is 1 to 32"),
+        (["z"], [x, x], "['z'] are asked for, but the model has ['y1_0', 'y1_1']"),
+    ]:
+        with pytest.raises(package.InputError) as caught:
+            session.run(names, feed)
+        assert words in str(caught.value)
+    np.testing.assert_array_equal(session.run(["y1_1"], {"x1": x.tolist(), "x0": x})[0], 2 * x[:, 2:])
+
+
+def test_arrays_of_any_layout(package):
+    session, x = package.InferenceSession(scaling(2)), values(F32, 6, 4)
+    unaligned = np.frombuffer(b"-" + x.tobytes(), F32, offset=1).reshape(6, 4)
+    for given in (np.asfortranarray(x), x[::-2], x.astype(">f4"), unaligned, np.broadcast_to(x[0], (3, 4))):
+        np.testing.assert_array_equal(session.run(None, [given])[0], 2 * given)
+
+
+def test_a_contiguous_input_is_not_copied_and_outputs_are_new(package):
+    model, x = Onnx(), values(F32, 1000, 1000)
+    model.op("ReduceMax", model.input(x))
+    session = package.InferenceSession(model.bytes())
+    (first,) = session.run(None, [x])
+    smaller = x / 2
+    smaller.flags.writeable = False
+    tracemalloc.start()
+    (second,) = session.run(None, [smaller])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 10 and (first, second) == (x.max(), x.max() / 2)
+
+
+def test_a_library_that_was_built_before_and_then_again(hone, package):
+    sessions = []
+    for factor in (2, 3):
+        built = package.build(hone.save(scaling(factor)), "out", name="my_net", threads=2)
+        sessions.append(package.InferenceSession(built.library))
+    assert [session.run(None, [[[1, 1, 1, 1]]])[0][0, 0] for session in sessions] == [2, 3]
+    assert not (hone.folder / "cache").exists()
+    with pytest.raises(ValueError, match="fixed by its build"):
+        package.InferenceSession(built.library, threads=2)
+
+    whole = built.library.read_bytes()
+    other_cpu = "generic-aarch64" if os.uname().machine == "x86_64" else "haswell"
+    for path, words in [
+        (hone.save(whole[: len(whole) // 2], "cut.so"), "truncated"),
+        ("/bin/sh", "no library of hone's"),
+        (package.build("model", "other", cpu=other_cpu).library, "another architecture"),
+    ]:
+        with pytest.raises(package.HoneError, match=words):
+            package.InferenceSession(path)
+
+
+def test_the_cache_follows_contents(hone, package):
+    def factor(**options):
+        return package.InferenceSession("model", **options).run(None, [np.ones((1, 4), F32)])[0][0, 0]
+
+    hone.save(scaling(2))
+    assert factor() == 2
+    (first,) = libraries(hone)
+    inode = first.stat().st_ino
+    hone.save(scaling(3))
+    assert factor() == 3 and factor(threads=2) == 3
+    hone.save(scaling(2))
+    assert factor() == 2 and first.stat().st_ino == inode and len(libraries(hone)) == 3
+
+    onnx.save(onnx.load_from_string(scaling(5)), "model", save_as_external_data=True, location="w", size_threshold=0)
+    assert factor() == 5
+    (hone.folder / "w").write_bytes(np.full(4, 7, F32).tobytes())
+    assert factor() == 7
+    for library in libraries(hone):
+        library.unlink()
+    assert factor() == 7
+
+
+def test_the_cache_follows_the_models_own_schedules(hone, package):
+    (expected,) = package.InferenceSession(hone.example).run(None, [IMAGE])
+    hone("tune", hone.example, "--trials", 0, "--no-model-timing")
+    package.InferenceSession(hone.example)
+    hone("tune", hone.save(encoder()), "--dim", "length=9", "--trials", 0, "--no-model-timing")
+    package.InferenceSession(hone.example)
+    assert len(libraries(hone)) == 2
+
+    plant_a_slow_best(hone.folder / "hone.db")
+    hone("log", "export", "--output", "model.lock")
+    for options in ({}, {"lock": "model.lock"}):
+        np.testing.assert_array_equal(package.InferenceSession(hone.example, **options).run(None, [IMAGE])[0], expected)
+    assert len(libraries(hone)) == 4 and len({library.read_bytes() for library in libraries(hone)}) == 2
+    with pytest.raises(package.HoneError, match="there is no log"):
+        package.InferenceSession(hone.example, db="missing.db")
+
+
+def test_of_several_processes_one_builds(hone, package, monkeypatch):
+    counting = hone.folder / "counting"
+    counting.write_text(f'#!/bin/sh\necho "$1" >> commands\nexec "{hone.binary}" "$@"\n')
+    counting.chmod(0o755)
+    monkeypatch.setenv("HONE_EXECUTABLE", str(counting))
+    script = f"import hone; hone.InferenceSession({str(hone.example)!r})"
+    processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
+    assert [process.wait(120) for process in processes] == [0] * 4
+    assert (hone.folder / "commands").read_text() == "build\n"
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_many_threads_share_a_session(package, threads):
+    session = package.InferenceSession(encoder(), dims=TEXT, threads=threads)
+    inputs = [values(F32, 1 + number % 4, 1 + 7 * number, 32) for number in range(24)]
+    expected = [session.run(None, [x])[0].tobytes() for x in inputs]
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda x: session.run(None, [x])[0].tobytes(), inputs * 20)) == expected * 20
+
+
+def test_a_run_releases_the_gil(hone, package):
+    """With switching put off, this thread gets the interpreter back only when the other lets go of it."""
+    session = package.InferenceSession(hone.example)
+    session.run(None, [IMAGE])
+    runs, most = [], 20_000
+    stop, interval = threading.Event(), sys.getswitchinterval()
+
+    def predict():
+        while not stop.is_set() and len(runs) < most:
+            runs.append(len(session.run(None, [IMAGE])))
+
+    sys.setswitchinterval(1000)
+    try:
+        (thread := threading.Thread(target=predict)).start()
+        stop.set()
+        thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert len(runs) < most
+
+
+WORKERS = """
+import multiprocessing, sys, numpy as np, hone
+
+def inherited(x):
+    return session.run(None, [x])[0].tobytes()
+
+def pickled(own, x):
+    return own.run(None, [x])[0].tobytes()
+
+if __name__ == "__main__":
+    session = hone.InferenceSession(sys.argv[1], threads=2)
+    images = [np.full((1, 3, 96, 96), number / 8, np.float32) for number in range(8)]
+    expected = list(map(inherited, images))
+    assert len(set(expected)) > 1
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map(inherited, images * 20) == expected * 20
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        assert pool.starmap(pickled, [(session, x) for x in images]) == expected
+    assert list(map(inherited, images)) == expected
+"""
+
+
+def test_forked_and_spawned_workers(hone, package):
+    hone.shell(sys.executable, hone.save(WORKERS.encode(), "workers.py"), hone.example, timeout=120)
+
+
+def test_a_streaming_model_keeps_its_state_through_pickling(hone, package):
+    model = streaming_model()
+    steps = [[values(np.int8, 1, 1, 1, 16, seed=seed)] for seed in range(4)]
+    session = package.InferenceSession(hone.save(model.bytes()))
+    assert session.get_inputs()[0].zero_point == 3
+    answers = []
+    for step, expected in zip(steps, model.answers(steps), strict=True):
+        session = pickle.loads(pickle.dumps(session))
+        answers.append(session.run(None, step))
+        np.testing.assert_allclose(answers[-1][0].astype(int), expected[0], atol=1)
+        assert answers[-1][2] == expected[2]
+    session.reset_state()
+    np.testing.assert_equal(session.run(None, steps[0]), answers[0])
+
+    saved = pickle.dumps(session)
+    hone.save(scaling(2))
+    with pytest.raises(package.HoneError, match="has changed"):
+        pickle.loads(saved)
+
+
+def test_a_session_that_is_dropped_leaves_no_thread_and_no_mapping(hone, package):
+    threads = set(os.listdir("/proc/self/task"))
+    package.InferenceSession(hone.example, threads=2).run(None, [IMAGE])
+    gc.collect()
+    with open("/proc/self/maps") as maps:
+        assert str(hone.folder) not in maps.read()
+    wait_for(lambda: set(os.listdir("/proc/self/task")) <= threads, seconds=10)
