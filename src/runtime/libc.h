@@ -13,6 +13,11 @@ int CreateThread(uint64_t* thread, const void* attributes, void* (*start)(void*)
                  void* argument) __asm__("pthread_create");
 int JoinThread(uint64_t thread, void** result) __asm__("pthread_join");
 int GetAffinity(int process, uint64_t bytes, uint64_t* mask) __asm__("sched_getaffinity");
+int Yield() __asm__("sched_yield");
+int GetProcessId() __asm__("getpid");
+int Open(const char* path, int flags, ...) __asm__("open");
+int64_t Read(int file, void* bytes, uint64_t count) __asm__("read");
+int Close(int file) __asm__("close");
 int64_t SystemCall(int64_t number, ...) __asm__("syscall");
 
 #ifdef __x86_64__

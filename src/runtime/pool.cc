@@ -1,5 +1,13 @@
+// The caller offers each helper a share of the jobs, does its own, and then takes back whatever has not been started.
+// So it never waits for a helper that has no CPU, is asleep, or was left behind by a fork.
+//
+//             caller offers              helper starts
+//     kIdle ----------------> kOffered ----------------> kTaken
+//       ^                        | caller takes it back     | helper is done
+//       +------------------------+--------------------------+
 #include "src/runtime/pool.h"
 
+#include "src/runtime/cpu_quota.h"
 #include "src/runtime/libc.h"
 
 namespace hone::runtime {
@@ -7,48 +15,101 @@ namespace {
 
 // Long enough to bridge the gap between two layers; a fraction of a millisecond.
 constexpr int kSpinsBeforeSleep = 1 << 12;
+// A helper that shares its CPU gives way after a few microseconds.
+constexpr int kSpinsBeforeYield = 1 << 7;
+constexpr int kCacheLine = 64;
 
-// A counter that one thread raises and one other waits on. It fills a cache line, so that neighbours do not share one.
-class Signal {
+// The jobs `first`, `first + step`, and so on.
+struct Share {
+  Job job;
+  void* argument;
+  int first;
+  int step;
+  int count;
+
+  void Do() const {
+    for (int index = first; index < count; index += step) job(argument, index);
+  }
+};
+
+// All that the caller and one helper exchange, in one cache line.
+class alignas(kCacheLine) Helper {
  public:
-  void Raise() {
-    __atomic_add_fetch(&count_, 1, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&sleeping_, __ATOMIC_SEQ_CST) != 0) Futex(kWake, 1);
+  bool Start() { return libc::CreateThread(&thread_, nullptr, Serve, this) == 0; }
+
+  void End() {
+    Set(kEnded, helper_sleeps_);
+    libc::JoinThread(thread_, nullptr);
   }
 
-  void AwaitChangeFrom(uint32_t seen) {
-    for (int spin = 0; spin < kSpinsBeforeSleep; ++spin) {
-      if (__atomic_load_n(&count_, __ATOMIC_ACQUIRE) != seen) return;
+  void Offer(const Share& share) {
+    share_ = share;
+    Set(kOffered, helper_sleeps_);
+  }
+
+  void DoShareUnlessTaken() {
+    if (Claim(kIdle)) share_.Do();
+  }
+
+  // It does not yield, since another program would then keep the CPU long after the helper is done.
+  void AwaitShare() {
+    while (state() == kTaken) AwaitChangeFrom(kTaken, caller_sleeps_, /*yields=*/false);
+  }
+
+ private:
+  static constexpr uint32_t kIdle = 0;
+  static constexpr uint32_t kOffered = 1;
+  static constexpr uint32_t kTaken = 2;
+  static constexpr uint32_t kEnded = 3;
+  static constexpr int64_t kWait = 128;  // FUTEX_WAIT_PRIVATE
+  static constexpr int64_t kWake = 129;  // FUTEX_WAKE_PRIVATE
+
+  static void* Serve(void* argument) {
+    Helper& self = *static_cast<Helper*>(argument);
+    while (self.state() != kEnded) {
+      self.AwaitChangeFrom(kIdle, self.helper_sleeps_, /*yields=*/true);
+      if (!self.Claim(kTaken)) continue;
+      self.share_.Do();
+      self.Set(kIdle, self.caller_sleeps_);
+    }
+    return nullptr;
+  }
+
+  uint32_t state() const { return __atomic_load_n(&state_, __ATOMIC_SEQ_CST); }
+
+  bool Claim(uint32_t next) {
+    uint32_t offered = kOffered;
+    return state() == kOffered &&
+           __atomic_compare_exchange_n(&state_, &offered, next, /*weak=*/false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  }
+
+  void Set(uint32_t next, bool& other_sleeps) {
+    __atomic_store_n(&state_, next, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&other_sleeps, __ATOMIC_SEQ_CST))
+      libc::SystemCall(libc::kFutexCall, &state_, kWake, int64_t{1});
+  }
+
+  // It returns once it is woken, though the share may have been taken back: the next one is likely to follow soon.
+  void AwaitChangeFrom(uint32_t present, bool& sleeps, bool yields) {
+    for (int spin = 1; spin <= kSpinsBeforeSleep; ++spin) {
+      if (state() != present) return;
+      if (yields && spin % kSpinsBeforeYield == 0) libc::Yield();
 #ifdef __x86_64__
       __asm__ volatile("pause");
 #else
       __asm__ volatile("isb");
 #endif
     }
-    __atomic_store_n(&sleeping_, 1, __ATOMIC_SEQ_CST);
-    while (__atomic_load_n(&count_, __ATOMIC_SEQ_CST) == seen) Futex(kWait, seen);
-    __atomic_store_n(&sleeping_, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&sleeps, true, __ATOMIC_SEQ_CST);
+    libc::SystemCall(libc::kFutexCall, &state_, kWait, int64_t{present}, nullptr);
+    __atomic_store_n(&sleeps, false, __ATOMIC_RELAXED);
   }
 
- private:
-  static constexpr int64_t kWait = 128;  // FUTEX_WAIT_PRIVATE
-  static constexpr int64_t kWake = 129;  // FUTEX_WAKE_PRIVATE
-
-  void Futex(int64_t operation, int64_t value) {
-    libc::SystemCall(libc::kFutexCall, &count_, operation, value, nullptr);
-  }
-
-  uint32_t count_ = 0;
-  uint32_t sleeping_ = 0;
-  [[maybe_unused]] char padding_[56] = {};
-};
-
-struct Helper {
-  Pool* pool;
-  int index;
-  uint64_t thread;
-  Signal started;
-  Signal finished;
+  uint32_t state_;
+  bool helper_sleeps_;
+  bool caller_sleeps_;
+  Share share_;
+  uint64_t thread_;
 };
 
 int AllowedCpus() {
@@ -59,59 +120,36 @@ int AllowedCpus() {
   return count;
 }
 
+int Least(int a, int b) { return a < b ? a : b; }
+
 }  // namespace
 
 struct Pool {
+  void* memory;  // That it lies in, aligned.
+  int process;
   int threads;
   bool busy;
-  uint32_t round;
-  Job job;  // Null tells helpers to end.
-  void* argument;
-  int count;
   Helper helpers[kMaxThreads - 1];
-
-  // A thread always gets the same indices, so that it finds its part of the previous layer in its own cache.
-  void DoShare(int index) const {
-    for (; index < count; index += threads) job(argument, index);
-  }
 };
 
-namespace {
-
-void* Help(void* argument) {
-  Helper& helper = *static_cast<Helper*>(argument);
-  for (uint32_t round = 0;; ++round) {
-    helper.started.AwaitChangeFrom(round);
-    if (helper.pool->job == nullptr) return nullptr;
-    helper.pool->DoShare(helper.index);
-    helper.finished.Raise();
-  }
-}
-
-}  // namespace
-
 Pool* hone_pool_create(int threads) {
-  auto* pool = static_cast<Pool*>(libc::Allocate(1, sizeof(Pool)));
-  if (pool == nullptr) return nullptr;
-  const int allowed = AllowedCpus();
-  for (pool->threads = 1; pool->threads < threads && pool->threads < allowed && pool->threads < kMaxThreads;
-       ++pool->threads) {
-    Helper& helper = pool->helpers[pool->threads - 1];
-    helper.pool = pool;
-    helper.index = pool->threads;
-    if (libc::CreateThread(&helper.thread, nullptr, Help, &helper) != 0) break;
-  }
+  auto* memory = static_cast<char*>(libc::Allocate(1, sizeof(Pool) + kCacheLine));
+  if (memory == nullptr) return nullptr;
+  auto* pool = reinterpret_cast<Pool*>(memory + kCacheLine - reinterpret_cast<uintptr_t>(memory) % kCacheLine);
+  pool->memory = memory;
+  pool->process = libc::GetProcessId();
+  threads = Least(threads, Least(AllowedCpus(), kMaxThreads));
+  if (const int quota = hone_cpu_quota(""); quota > 0) threads = Least(threads, quota);
+  pool->threads = 1;
+  while (pool->threads < threads && pool->helpers[pool->threads - 1].Start()) ++pool->threads;
   return pool;
 }
 
 void hone_pool_destroy(Pool* pool) {
   if (pool == nullptr) return;
-  pool->job = nullptr;
-  for (int i = 0; i < pool->threads - 1; ++i) {
-    pool->helpers[i].started.Raise();
-    libc::JoinThread(pool->helpers[i].thread, nullptr);
-  }
-  libc::Free(pool);
+  const bool has_threads = pool->process == libc::GetProcessId();
+  for (int i = 0; has_threads && i < pool->threads - 1; ++i) pool->helpers[i].End();
+  libc::Free(pool->memory);
 }
 
 void hone_serial_for(void*, Job job, void* argument, int count) {
@@ -123,13 +161,12 @@ void hone_pool_parallel_for(void* context, Job job, void* argument, int count) {
   if (pool == nullptr || count < 2 || __atomic_test_and_set(&pool->busy, __ATOMIC_ACQUIRE)) {
     return hone_serial_for(nullptr, job, argument, count);
   }
-  pool->job = job;
-  pool->argument = argument;
-  pool->count = count;
-  for (int i = 0; i < pool->threads - 1; ++i) pool->helpers[i].started.Raise();
-  pool->DoShare(0);
-  for (int i = 0; i < pool->threads - 1; ++i) pool->helpers[i].finished.AwaitChangeFrom(pool->round);
-  ++pool->round;
+  // A thread is always offered the same indices, so that it finds its part of the previous layer in its own cache.
+  const int helpers = Least(pool->threads, count) - 1;
+  for (int i = 0; i < helpers; ++i) pool->helpers[i].Offer({job, argument, i + 1, pool->threads, count});
+  Share{job, argument, 0, pool->threads, count}.Do();
+  for (int i = 0; i < helpers; ++i) pool->helpers[i].DoShareUnlessTaken();
+  for (int i = 0; i < helpers; ++i) pool->helpers[i].AwaitShare();
   __atomic_clear(&pool->busy, __ATOMIC_RELEASE);
 }
 

@@ -15,8 +15,8 @@ struct Pool;
 
 extern "C" {
 
-// The caller counts as one of `threads`. There are never more than the CPUs that the process may run on. Null if out of
-// memory.
+// The caller counts as one of `threads`. There are never more than the process's CPU mask and CPU quota allow. Null if
+// out of memory. In a forked child a pool has no threads, and still works.
 Pool* hone_pool_create(int threads);
 void hone_pool_destroy(Pool* pool);
 // A ParallelFor whose context is a Pool. Calls that find the pool busy or null do their jobs on the calling thread.
