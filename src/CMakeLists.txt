@@ -66,7 +66,7 @@ hone_library(compiler
   PRIVATE hone_operator_kernels llvm_api)
 hone_library(model_timing PUBLIC hone_compiler PRIVATE hone_structure)
 hone_library(trial PUBLIC hone_cpu hone_linker hone_task_kernels PRIVATE hone_model_timing hone_reference)
-hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Stb)
+hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
 
 # The farm, and what users see.
 

@@ -48,8 +48,9 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 5
+          # /healthz also fails while the server is full, which a restart would not mend.
           livenessProbe:
-            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            tcpSocket: {port: https}
             periodSeconds: 20
             timeoutSeconds: 5
           resources:

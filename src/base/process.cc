@@ -5,8 +5,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <fstream>
 
+#include "absl/base/config.h"
+#include "absl/strings/str_split.h"
 #include "src/base/files.h"
 
 namespace hone {
@@ -37,10 +41,42 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<
   return ErrnoError("cannot start a process");
 }
 
-void BehaveAsChild() {
+std::optional<int64_t> ContainersMemory(const std::filesystem::path& root) {
+  constexpr int64_t kNoLimit = int64_t{1} << 60;  // Version 1 of control groups gives a number for that too.
+  int64_t lowest = kNoLimit;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
+    std::filesystem::path folder = root / "sys/fs/cgroup" / fields[1];
+    for (const absl::string_view step : absl::StrSplit(fields[2], '/')) {
+      folder /= std::string(step);
+      std::ifstream limit(folder / (fields[1].empty() ? "memory.max" : "memory.limit_in_bytes"));
+      if (int64_t bytes = 0; limit >> bytes) lowest = std::min(lowest, bytes);
+    }
+  }
+  return lowest < kNoLimit ? std::optional(lowest) : std::nullopt;
+}
+
+void BehaveAsChild([[maybe_unused]] int64_t most_memory) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_files = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+#ifndef ABSL_HAVE_ADDRESS_SANITIZER  // Its shadow memory would count.
+  if (const std::optional<int64_t> shared = ContainersMemory()) {
+    int64_t parents_size = 0;
+    int64_t parents_resident_pages = 0;
+    std::ifstream(absl::StrCat("/proc/", getppid(), "/statm")) >> parents_size >> parents_resident_pages;
+    // An eighth is left for the parent to grow by, and for what the kernel charges besides.
+    const int64_t room = *shared - *shared / 8 - parents_resident_pages * sysconf(_SC_PAGESIZE);
+    most_memory = std::min(most_memory, std::max(room, *shared / 4));
+  }
+  rlimit memory = {};
+  getrlimit(RLIMIT_DATA, &memory);
+  memory.rlim_cur = std::min(memory.rlim_cur, static_cast<rlim_t>(most_memory));
+  setrlimit(RLIMIT_DATA, &memory);
+#endif
 }
 
 }  // namespace hone

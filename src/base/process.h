@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "src/base/status.h"
@@ -15,7 +16,14 @@ namespace hone {
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<int>& descriptors,
                             const std::filesystem::path& folder = {});
 
-// For the child: it ends with its parent, and leaves no core file.
-void BehaveAsChild();
+// A child's exit status when the machine ran short of something. It has printed the cause.
+inline constexpr int kExitShortOfResources = 75;
+
+// For the child: it ends with its parent, and leaves no core file. If memory runs out it fails alone: it is the
+// kernel's first victim, and stays clear of its container's limit, at which Kubernetes would end the parent too.
+void BehaveAsChild(int64_t most_memory = INT64_MAX);
+
+// The lowest limit on memory of the process's control group and of those above it. `root` is for tests.
+std::optional<int64_t> ContainersMemory(const std::filesystem::path& root = "/");
 
 }  // namespace hone

@@ -117,6 +117,7 @@ absl::Status LogExport(const Flags& flags);
 absl::Status LogImport(const Flags& flags);
 absl::Status LogMerge(const Flags& flags);
 absl::Status LogPrune(const Flags& flags);
+absl::Status LogRetry(const Flags& flags);
 absl::Status Report(const Flags& flags);
 absl::Status Serve(const Flags& flags);
 absl::Status Work(const Flags& flags);

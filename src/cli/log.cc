@@ -95,4 +95,8 @@ absl::Status LogPrune(const Flags& flags) {
   return ReportChanges("Dropped", driver::PruneLog(LogPathFrom(flags), pruning), flags);
 }
 
+absl::Status LogRetry(const Flags& flags) {
+  return ReportChanges("Dropped", driver::ForgetFailures(LogPathFrom(flags)), flags);
+}
+
 }  // namespace hone::cli

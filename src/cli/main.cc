@@ -410,7 +410,8 @@ class CommandLine {
     prune.add_option("--keep", flags_.keep, "Fastest trials to keep for each task and CPU (default 20)")
         ->check(CLI::Range(0, INT32_MAX));
     prune.add_flag("--stale", flags_.stale, "Also drop best schedules that an older code generator measured");
-    for (CLI::App* command : {&list, &lock, &import, &merge, &prune}) AddDb(*command);
+    CLI::App& retry = Add(log, "retry", "Drop the trials that failed, so that tuning may try them again", LogRetry);
+    for (CLI::App* command : {&list, &lock, &import, &merge, &prune, &retry}) AddDb(*command);
     AddServer(lock, "From this farm's log");
   }
 
@@ -424,9 +425,10 @@ class CommandLine {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the last resort reports it.
 int main(int argc, char** argv) {
-  hone::cli::InstallLastResort();
-  if (argc == 2 && std::string(argv[1]) == hone::cli::kTrialChildCommand) return hone::cli::TrialChild();
-  if (argc == 3 && std::string(argv[1]) == hone::cli::kExtractionChildCommand)
-    return hone::cli::ExtractionChild(argv[2]);
+  const bool runs_trials = argc == 2 && std::string(argv[1]) == hone::cli::kTrialChildCommand;
+  const bool extracts = argc == 3 && std::string(argv[1]) == hone::cli::kExtractionChildCommand;
+  hone::cli::InstallLastResort(/*is_child=*/runs_trials || extracts);
+  if (runs_trials) return hone::cli::TrialChild();
+  if (extracts) return hone::cli::ExtractionChild(argv[2]);
   return hone::cli::CommandLine().Main(argc, argv);
 }

@@ -139,7 +139,8 @@ void PrintTuningReport(const TuningReport& report, double seconds, const std::st
                        ". Results are in ", log, ".\n"));
   }
   for (const auto& [outcome, count] : report.failures)
-    Notice(absl::StrCat(Count(count, "candidate"), " ended in ", outcome, "; the log has the messages"));
+    Notice(absl::StrCat(Count(count, "candidate"), " ended in ", outcome,
+                        ". The log has the messages, and `hone log retry` lets tuning try them again"));
   const auto untimed =
       std::ranges::count_if(report.tasks, [](const TaskReport& task) { return !task.best && task.failure.empty(); });
   if (untimed > 0)

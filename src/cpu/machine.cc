@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "src/base/text.h"
 #include "src/cpu/cpus.h"
+#include "src/runtime/cpu_quota.h"
 
 namespace hone {
 
@@ -46,6 +47,8 @@ absl::Status CheckHostRuns(const Target& target) {
 }
 
 absl::Status CheckThreadsFit(int threads) {
+  if (const int quota = runtime::hone_cpu_quota(""); quota > 0 && threads > quota)
+    return Invalid("--threads ", threads, " cannot be timed under this container's quota of ", Count(quota, "CPU"));
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || threads <= CPU_COUNT(&allowed)) return absl::OkStatus();
   return Invalid("--threads ", threads, " cannot be timed on the ", Count(CPU_COUNT(&allowed), "CPU"),

@@ -35,4 +35,9 @@ absl::StatusOr<Log::Changes> PruneLog(const std::string& log_path, const Log::Pr
   return log.Prune(pruning);
 }
 
+absl::StatusOr<Log::Changes> ForgetFailures(const std::string& log_path) {
+  HONE_ASSIGN_OR_RETURN(Log log, Log::Open(log_path, LogAccess::kModify));
+  return log.ForgetFailures();
+}
+
 }  // namespace hone::driver

@@ -12,5 +12,6 @@ absl::StatusOr<Log::Changes> MergeLogs(const std::string& log_path, const std::v
                                        const Callbacks& callbacks);
 
 absl::StatusOr<Log::Changes> PruneLog(const std::string& log_path, const Log::Pruning& pruning);
+absl::StatusOr<Log::Changes> ForgetFailures(const std::string& log_path);
 
 }  // namespace hone::driver

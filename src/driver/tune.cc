@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/base/arithmetic.h"
+#include "src/cpu/core_kinds.h"
 #include "src/cpu/cpus.h"
 #include "src/driver/local_runner.h"
 #include "src/driver/lock_update.h"
@@ -98,6 +99,9 @@ absl::StatusOr<TuningOutcome> TuneLocally(const TuningJob& job, const LocalTunin
                                           const Callbacks& callbacks) {
   if (job.thread_counts.empty()) return Invalid("a tuning job needs at least one thread count");
   const int most_threads = *job.thread_counts.rbegin();
+  // Only a notice: a local log serves this machine, whose user may mean to run on all its cores.
+  if (const absl::Status kept = KeepOffCpus(EfficiencyCpus(), most_threads); !kept.ok())
+    callbacks.notice(std::string(kept.message()));
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets,
                         ResolveMeasurableCpus(job.cpus.value_or("native"), most_threads));
   if (const std::optional<std::string> notice = DescribeBorrowedName()) callbacks.notice(*notice);

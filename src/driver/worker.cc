@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/text.h"
+#include "src/cpu/core_kinds.h"
 #include "src/cpu/cpus.h"
 #include "src/driver/farm.h"
 #include "src/driver/local_runner.h"
@@ -50,6 +51,8 @@ absl::StatusOr<v1::Worker> DescribeWorker(const WorkerOptions& options, const st
 }  // namespace
 
 absl::StatusOr<FarmWorker::Totals> Work(const WorkerOptions& options, const Callbacks& callbacks) {
+  // First, since Arm's two kinds of core differ in their names too.
+  HONE_RETURN_IF_ERROR(KeepOffCpus(EfficiencyCpus(), options.threads));
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveMeasurableCpus(options.cpus, options.threads));
   if (const std::optional<std::string> notice = DescribeBorrowedName()) callbacks.notice(*notice);
   HONE_ASSIGN_OR_RETURN(const CoreClaim cores, options.pin ? ClaimCores(options.threads) : CoreClaim());

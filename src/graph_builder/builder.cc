@@ -132,6 +132,11 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
   if (!ok()) return TensorIds(output_count, kNoTensor);
   const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs));
   if (!types.ok()) return TensorIds(output_count, Fail(types.status()));
+  // The passes never see the largest sizes of a range, so nothing could check them later.
+  for (const TensorType& type : *types) {
+    if (const absl::Status limits = graph_.is_sample ? CheckLimits(type) : absl::OkStatus(); !limits.ok())
+      return TensorIds(output_count, Fail(limits));
+  }
   const auto* transpose = std::get_if<op::Transpose>(&op);
   if (transpose == nullptr) return AddChecked(op, inputs, *types);
   const std::pair key(inputs[0], transpose->permutation);

@@ -3,6 +3,22 @@
 #include "src/graph_builder/fold_memory.h"
 
 namespace hone {
+namespace {
+
+// Until now a float tensor may be larger than the limit, in case it is only a step of a quantized layer.
+absl::Status CheckTensorsThatAreLeft(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    for (const TensorIds* side : {&node.inputs, &node.outputs}) {
+      for (const TensorId tensor : *side) {
+        if (const absl::Status limits = CheckLimits(graph.type(tensor)); !limits.ok())
+          return WithContext(limits, graph.origins[node.origin].Describe());
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
   HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
@@ -23,7 +39,9 @@ absl::StatusOr<Graph> FuseKernels(Graph graph) {
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldTables(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldTails(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::FuseRows(graph));
-  return passes::FuseProducts(graph);
+  HONE_ASSIGN_OR_RETURN(graph, passes::FuseProducts(graph));
+  HONE_RETURN_IF_ERROR(CheckTensorsThatAreLeft(graph));
+  return graph;
 }
 
 absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {

@@ -1,5 +1,6 @@
 #include "src/quantize/images.h"
 
+#include <libexif/exif-data.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>
 
@@ -21,6 +22,34 @@ std::pair<float, float> KeptShares(int width, int height, const ImageLayout& lay
       {Ratio(layout.width, width), Ratio(layout.height, height), Ratio(options.shorter_side, std::min(width, height))});
   return {static_cast<float>(Ratio(layout.width, width) / scale),
           static_cast<float>(Ratio(layout.height, height) / scale)};
+}
+
+// As EXIF numbers them, from 1 for upright to 8.
+int OrientationOf(const unsigned char* file, int size) {
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(exif_data_new_from_data(file, size), exif_data_unref);
+  const ExifEntry* entry =
+      exif == nullptr ? nullptr : exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+// A camera stores the rows of its sensor, and notes how it was held. Each orientation is undone by mirroring the stored
+// picture and then, from 5 on, by exchanging its rows and columns.
+void TurnUpright(int orientation, stbi_uc* pixels, int& width, int& height, int channels) {
+  if (orientation == 1) return;
+  const bool mirrors_across = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool mirrors_down = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool transposes = orientation >= 5;
+  const std::vector<stbi_uc> stored(pixels, pixels + int64_t{width} * height * channels);
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t from = (mirrors_down ? height - 1 - y : y) * width + (mirrors_across ? width - 1 - x : x);
+      const int64_t to = transposes ? x * height + y : y * width + x;
+      std::copy_n(&stored[from * channels], channels, pixels + to * channels);
+    }
+  }
+  if (transposes) std::swap(width, height);
 }
 
 }  // namespace
@@ -56,6 +85,7 @@ absl::StatusOr<Array> ReadImage(const std::filesystem::path& path, const ImageLa
       stbi_load_from_memory(bytes, size, &width, &height, &stored_channels, channels), stbi_image_free);
   if (pixels == nullptr || width < 1 || height < 1)
     return Invalid("the picture cannot be decoded; convert it to JPEG, PNG or BMP, or take it out");
+  TurnUpright(OrientationOf(bytes, size), pixels.get(), width, height, channels);
 
   const int64_t count = layout.height * layout.width;
   Array resized({DType::kUInt8, {count * channels}});

@@ -1,6 +1,7 @@
 #include "src/quantize/labels.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -28,12 +29,29 @@ absl::StatusOr<std::vector<int64_t>> FromArray(const std::filesystem::path& path
   return labels;
 }
 
+// numpy.savetxt writes 4 as 4.000000000000000000e+00, and spreadsheets may put it in quotes.
+std::optional<int64_t> ParseLabel(absl::string_view word) {
+  if (word.size() > 2 && word.front() == word.back() && (word.front() == '"' || word.front() == '\''))
+    word = word.substr(1, word.size() - 2);
+  double number = 0;
+  if (!absl::SimpleAtod(word, &number) || number != std::trunc(number) || std::abs(number) > INT32_MAX)
+    return std::nullopt;
+  return static_cast<int64_t>(number);
+}
+
 absl::StatusOr<std::vector<int64_t>> FromText(absl::string_view text) {
   std::vector<int64_t> labels;
-  for (const absl::string_view word :
-       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), absl::ByAnyChar(" \t\r\n,"), absl::SkipEmpty())) {
-    if (!absl::SimpleAtoi(word, &labels.emplace_back()))
-      return Invalid("label ", labels.size(), ", '", Printable(word.substr(0, 40)), "', is not the number of a class");
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), absl::ByAnyChar("\r\n"))) {
+    for (const absl::string_view word :
+         absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t,;"), absl::SkipEmpty())) {
+      const std::optional<int64_t> label = ParseLabel(word);
+      if (!label) {
+        return Invalid("label ", labels.size() + 1, ", '", Printable(word.substr(0, 40)),
+                       "', is not the number of a class");
+      }
+      labels.push_back(*label);
+    }
   }
   return labels;
 }

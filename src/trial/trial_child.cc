@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <iostream>
 #include <list>
 
 #include "src/base/process.h"
@@ -44,7 +45,7 @@ class Cache {
 
  private:
   static constexpr int64_t kMaxBytes = 256 << 20;
-  static constexpr size_t kMaxEntries = 400;  // Each loaded kernel holds a file descriptor.
+  static constexpr size_t kMaxEntries = 400;
   using Entry = std::pair<std::string, std::shared_ptr<Value>>;
 
   std::list<Entry> entries_;
@@ -160,7 +161,7 @@ class TrialServer {
                                            ToString(request.schedules(index)));
       const absl::StatusOr<std::shared_ptr<Candidate>> candidate =
           candidates_.Get(key, [&] { return CompileAndCheck(request, index, target); });
-      // Lack of memory or disk is no fault of the schedule's.
+      // Lack of memory or descriptors is no fault of the schedule's.
       if (absl::IsUnavailable(candidate.status()) || absl::IsNotFound(candidate.status())) return candidate.status();
       Measurement& measurement = *result.add_measurements();
       measurement.set_outcome(candidate.ok()                         ? Measurement::OK
@@ -198,6 +199,10 @@ int ServeTrials(const KernelMaker& make_kernel) {
   v1::ChildRequest request;
   while (ReceiveMessage(kChildSocket, request).ok()) {
     const absl::StatusOr<v1::ChildEvent> answer = server.Answer(request);
+    if (absl::IsUnavailable(answer.status())) {  // A new child starts with empty caches, and may do better.
+      std::cerr << answer.status().message();
+      return kExitShortOfResources;
+    }
     v1::ChildEvent refusal;
     refusal.set_refusal(std::string(answer.status().message()));
     if (!SendMessage(kChildSocket, answer.value_or(refusal)).ok()) return 1;

@@ -29,18 +29,25 @@ class TrialProcess {
   TrialProcess& operator=(const TrialProcess&) = delete;
   ~TrialProcess() { Stop(); }
 
-  // A candidate's crash, hang or wrong answer is part of the result. An error is no candidate's fault: DeadlineExceeded
-  // at `deadline`, Cancelled, or trouble with the request or the machine.
+  // A candidate's crash, hang or wrong answer is part of the result; a crash or a hang only if a new child has it too.
+  // An error is no candidate's fault: DeadlineExceeded at `deadline`, Cancelled, Unavailable if the machine failed
+  // several times over, or trouble with the request.
   absl::StatusOr<v1::TrialResult> Run(const v1::TrialRequest& request, absl::Time deadline = absl::InfiniteFuture());
 
   // In multiply-adds a second.
   absl::StatusOr<double> MeasurePeak(const std::string& target, absl::Time deadline = absl::InfiniteFuture());
 
  private:
+  struct Ending {
+    std::string text;  // How the child ended, and what it printed.
+    bool by_the_machine = false;
+  };
+
   absl::Status Start();
-  // Ends the child, and says how it ended and what it printed.
-  std::string Stop();
+  Ending Stop();
   absl::Status Send(const v1::ChildRequest& request);
+  absl::StatusOr<v1::TrialResult> RunOnce(const v1::TrialRequest& request, absl::Time deadline);
+  absl::StatusOr<double> MeasurePeakOnce(const std::string& target, absl::Time deadline);
 
   Options options_;
   pid_t child_ = -1;

@@ -30,9 +30,8 @@ absl::Status TuningReport::CheckDefaults() const {
 }
 
 absl::Status DefaultFailed(const std::string& key, const std::string& target, const std::string& failure) {
-  return absl::InternalError(
-      absl::StrCat("the default schedule of ", key, " for ", target, " failed (", failure,
-                   "). Unless memory ran out, this is a bug in hone: please report it with this message"));
+  return absl::InternalError(absl::StrCat("the default schedule of ", key, " for ", target, " failed (", failure,
+                                          "). This is a bug in hone: please report it with this message"));
 }
 
 }  // namespace hone

@@ -122,6 +122,8 @@ Findings TaskTuner::FinishRetiming(const Experiment& experiment, const v1::Trial
   const Measurement& baseline = result.measurements(default_index);
   const Measurement& incumbent = result.measurements(experiment.incumbent);
   Findings findings;
+  // It has been checked and timed before, so it is the machine that stalled.
+  if (best() != nullptr && incumbent.outcome() == Measurement::TIMEOUT) return findings;
   // An incumbent that fails, or is slower than the default, has lost its place.
   const int holder = Relative(incumbent, baseline).value_or(2) <= 1 ? experiment.incumbent : default_index;
   int winner = holder;

@@ -78,6 +78,8 @@ class Log {
     bool stale_best = false;  // Also drop best records from older generators.
   };
   absl::StatusOr<Changes> Prune(const Pruning& pruning);
+  // Drops the trials that failed, so that a later job may try their schedules again.
+  absl::StatusOr<Changes> ForgetFailures();
 
  private:
   friend class LogBrowser;

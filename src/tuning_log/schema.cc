@@ -1,12 +1,12 @@
 #include "src/tuning_log/schema.h"
 
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include <array>
 
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "src/tuning_log/log_file.h"
 
 namespace hone {
 namespace {
@@ -149,10 +149,8 @@ constexpr const char* kIndexes = R"sql(
 CREATE INDEX IF NOT EXISTS trials_by_kind ON trials (task_id, target, threads, purpose, outcome);
 )sql";
 
-std::string FileUri(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return "file://" + absl::StrReplaceAll(std::filesystem::absolute(path, ignored).string(),
-                                         {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
+absl::Status NoLog(const std::string& name) {
+  return Invalid("'", name, "' is not a hone log, or is damaged. It was left untouched; name another file with --db");
 }
 
 // 0 for a file with nothing in it yet.
@@ -169,9 +167,7 @@ absl::StatusOr<int64_t> CheckedVersion(sqlite::Database& database, const std::st
       });
   if (!status.ok() && !absl::IsDataLoss(status)) return status;
   if (status.ok() && id == 0 && version == 0 && tables == 0) return 0;
-  if (!status.ok() || id != kApplicationId || version < 1) {
-    return Invalid("'", name, "' is not a hone log, or is damaged. It was left untouched; name another file with --db");
-  }
+  if (!status.ok() || id != kApplicationId || version < 1) return NoLog(name);
   if (version > kVersion) {
     return Invalid("'", name, "' is a log of version ", version, ", from a newer hone; this one reads up to version ",
                    kVersion, ". It was left untouched; upgrade hone, or name another file with --db");
@@ -191,7 +187,6 @@ absl::Status Migrate(sqlite::Database& database, const std::string& name) {
 
 // Leaves the file alone, which may be read-only or still in use by an older hone.
 absl::Status StandInForNewTables(sqlite::Database& database, int64_t version) {
-  HONE_RETURN_IF_ERROR(database.Script("PRAGMA temp_store = MEMORY"));
   for (; version < kVersion; ++version)
     HONE_RETURN_IF_ERROR(
         database.Script(absl::StrReplaceAll(kMigrations[version], {{"CREATE TABLE", "CREATE TEMP TABLE"}})));
@@ -212,15 +207,6 @@ absl::Status UseWriteAheadLog(sqlite::Database& database) {
 
 }  // namespace
 
-// A reader that may write tidies the write-ahead files away when it closes. One that may not must not create them.
-std::string ReadingUri(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const std::filesystem::path real = std::filesystem::canonical(path, ignored);
-  if (access(real.c_str(), W_OK) == 0 && access(real.parent_path().c_str(), W_OK) == 0)
-    return FileUri(path) + "?mode=rw";
-  return FileUri(path) + (std::filesystem::exists(real.string() + "-wal", ignored) ? "?mode=ro" : "?immutable=1");
-}
-
 absl::StatusOr<sqlite::Database> OpenLogFile(const std::filesystem::path& path, LogAccess access) {
   const std::string name = path.string();
   std::error_code ignored;
@@ -235,9 +221,9 @@ absl::StatusOr<sqlite::Database> OpenLogFile(const std::filesystem::path& path, 
   }
   if (access == LogAccess::kCreate && path.has_parent_path())
     std::filesystem::create_directories(path.parent_path(), ignored);
-  const std::string uri = access == LogAccess::kRead ? ReadingUri(path) : FileUri(path);
-  HONE_ASSIGN_OR_RETURN(sqlite::Database database,
-                        sqlite::Database::Open(uri, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, name));
+  absl::StatusOr<sqlite::Database> opened = access == LogAccess::kRead ? OpenForReading(path) : OpenForWriting(path);
+  if (absl::IsDataLoss(opened.status())) return NoLog(name);
+  HONE_ASSIGN_OR_RETURN(sqlite::Database database, std::move(opened));
   HONE_ASSIGN_OR_RETURN(const int64_t version, CheckedVersion(database, name));
   if (access == LogAccess::kRead && version == 0) {
     HONE_ASSIGN_OR_RETURN(database, sqlite::Database::Open(":memory:", SQLITE_OPEN_READWRITE, name));

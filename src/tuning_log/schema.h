@@ -16,7 +16,4 @@ enum class LogAccess : uint8_t {
 // A file that is not a hone log, or is from a newer hone, is refused and left untouched.
 absl::StatusOr<sqlite::Database> OpenLogFile(const std::filesystem::path& path, LogAccess access);
 
-// How ATTACH and sqlite3_open_v2 name the file for reading, also where its folder is read-only.
-std::string ReadingUri(const std::filesystem::path& path);
-
 }  // namespace hone

@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <filesystem>
+
 namespace hone::sqlite {
 namespace {
 
@@ -14,6 +16,17 @@ int Bind(sqlite3_stmt* statement, int index, const Value& value) {
   const std::optional<double> real =
       std::holds_alternative<double>(value) ? std::get<double>(value) : std::get<std::optional<double>>(value);
   return real ? sqlite3_bind_double(statement, index, *real) : sqlite3_bind_null(statement, index);
+}
+
+// SQLite calls a full disk an I/O error, or a file that it cannot open, depending on where it finds out.
+std::string DescribeFullDisk(int code, const std::string& file) {
+  constexpr uintmax_t kLeastUsefulBytes = 64 << 10;
+  if (code != SQLITE_FULL && code != SQLITE_IOERR && code != SQLITE_CANTOPEN) return "";
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::absolute(file, ignored).parent_path();
+  if (code != SQLITE_FULL && std::filesystem::space(folder, ignored).available >= kLeastUsefulBytes) return "";
+  return absl::StrCat(". The disk of the folder '", folder.string(),
+                      "' is full; make room there. The results so far are kept");
 }
 
 }  // namespace
@@ -35,7 +48,8 @@ absl::Status Database::LastError() const {
   const absl::StatusCode kind = code == SQLITE_NOTADB || code == SQLITE_CORRUPT ? absl::StatusCode::kDataLoss
                                 : code == SQLITE_BUSY                           ? absl::StatusCode::kUnavailable
                                                                                 : absl::StatusCode::kFailedPrecondition;
-  return absl::Status(kind, absl::StrCat("log '", name_, "': ", sqlite3_errmsg(handle_.get())));
+  return absl::Status(
+      kind, absl::StrCat("log '", name_, "': ", sqlite3_errmsg(handle_.get()), DescribeFullDisk(code, name_)));
 }
 
 absl::StatusOr<Database> Database::Open(const std::string& uri, int flags, const std::string& name) {
@@ -43,9 +57,14 @@ absl::StatusOr<Database> Database::Open(const std::string& uri, int flags, const
   const int code = sqlite3_open_v2(uri.c_str(), &handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
   Database database;
   database.handle_.reset(handle);
+  database.uri_ = uri;
   database.name_ = name;
   if (code != SQLITE_OK) return database.LastError();
   sqlite3_busy_timeout(handle, kBusyMilliseconds);
+  int64_t any_size = INT64_MAX;  // One in memory would stop at 1 GiB.
+  sqlite3_file_control(handle, "main", SQLITE_FCNTL_SIZE_LIMIT, &any_size);
+  // Or sorting and pruning would depend on the room in TMPDIR.
+  HONE_RETURN_IF_ERROR(database.Script("PRAGMA temp_store = MEMORY"));
   return database;
 }
 

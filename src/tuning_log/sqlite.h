@@ -38,6 +38,8 @@ class Database {
   // `flags` are sqlite3_open_v2's. `name` stands for the file in messages.
   static absl::StatusOr<Database> Open(const std::string& uri, int flags, const std::string& name);
 
+  const std::string& uri() const { return uri_; }
+
   // Several statements, without parameters or results.
   absl::Status Script(const std::string& sql);
   // One statement. `on_row` may fail the query.
@@ -61,6 +63,7 @@ class Database {
 
   std::unique_ptr<sqlite3, Close> handle_;
   std::map<std::string, Statement> statements_;  // By their text.
+  std::string uri_;
   std::string name_;
 };
 

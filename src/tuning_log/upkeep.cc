@@ -104,7 +104,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
                                       {std::filesystem::weakly_canonical(other).string()}));
   Changes changes;
   if (tasks == 0 || is_this_log != 0) return changes;
-  HONE_RETURN_IF_ERROR(database_.Change("ATTACH ? AS other", {ReadingUri(other)}).status());
+  HONE_RETURN_IF_ERROR(database_.Change("ATTACH ? AS other", {source.database_.uri()}).status());
   absl::Status status = database_.Transaction([&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(database_.Script(kCopyAllButTrials));
     HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kCopyTrials));
@@ -117,6 +117,11 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
   status.Update(database_.Script("DETACH other"));
   if (!status.ok()) return status;
   return changes;
+}
+
+absl::StatusOr<Log::Changes> Log::ForgetFailures() {
+  HONE_ASSIGN_OR_RETURN(const int64_t trials, database_.Change("DELETE FROM trials WHERE outcome != 'ok'"));
+  return Changes{.trials = trials};
 }
 
 absl::StatusOr<Log::Changes> Log::Prune(const Pruning& pruning) {

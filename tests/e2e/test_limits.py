@@ -20,6 +20,17 @@ def test_the_highest_rank_runs(hone):
     hone.check(model.bytes(), [x], [np.maximum(x.T, 0)], 0)
 
 
+def test_a_quantized_tensor_is_held_to_its_own_size(hone):
+    """As float32, which is how the file spells it, this result would have 2.4 GB."""
+    model = Onnx()
+    x = model.op("DequantizeLinear", model.input(np.zeros((600_000, 4), np.uint8)), np.float32(0.1))
+    product = model.op("MatMul", x, model.op("DequantizeLinear", values(np.int8, 4, 1000), np.float32(0.1)))
+    assert "600000x1000 is too large" in hone.refusal("inspect", hone.save(model.bytes()))
+    model.op("QuantizeLinear", model.op("Relu", product), np.float32(1))
+    hone("build", hone.save(model.bytes()), "--output-dir", "out")
+    assert "OUTPUT_0_BYTES 600000000" in (hone.folder / "out/model.h").read_text()
+
+
 def test_running_out_of_memory_is_a_message(hone):
     if hone.sanitized:
         pytest.skip("ASan cannot start under a cap on memory")

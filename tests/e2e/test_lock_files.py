@@ -1,9 +1,11 @@
 """A lock file under version control changes only where it must."""
 
+import os
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from make_model import make_model
 from models import Onnx, values
 
 
@@ -65,3 +67,30 @@ def test_exporting_again_keeps_lines_whose_schedules_are_the_same(hone):
         hone("log", "export", "--db", log, "--output", "model.lock")
         texts.append((hone.folder / "model.lock").read_text())
     assert texts[0] == texts[1]
+
+
+def test_choices_between_layers_reach_the_build_of_a_retrained_and_renamed_model(hone):
+    hone("tune", hone.example, "--trials", 0, "--no-model-timing")
+    lines = hone("log", "export").stdout.splitlines()
+    chosen = [line.replace(" values=", " between=fuse=2,band_kb=8 values=") for line in lines]
+    (hone.folder / "model.lock").write_text("\n".join(chosen) + "\n")
+    hone("log", "import", "model.lock")
+    hone("log", "merge", "hone.db", "--db", "merged.db")
+    assert hone("log", "export", "--db", "merged.db").stdout.splitlines() == chosen
+
+    retrained = make_model(seed=1)
+    for number, node in enumerate(retrained.graph.node):
+        node.name = f"renamed_{number}"
+    image = [values(np.float32, 1, 3, 96, 96)]
+    (expected,) = hone.run(hone.save(retrained), image, "--reference")
+    for source, fuses in (
+        (["--lock", os.devnull], False),
+        (["--lock", "model.lock"], True),
+        (["--db", "merged.db"], True),
+    ):
+        kernels = [layer["kernel"] for layer in hone.json("bench", "model", "--layers", *source)["layers"]]
+        assert any(kernel.count("conv2d") + kernel.count("depthwise") > 1 for kernel in kernels) == fuses
+        np.testing.assert_array_equal(hone.run("model", image, *source)[0], expected)
+
+    (hone.folder / "model.lock").write_text(chosen[1].replace("fuse=2", "fuse=9"))
+    assert "line 1" in hone.refusal("build", "model", "--lock", "model.lock", "--output-dir", "out")

@@ -133,7 +133,9 @@ def test_agreement_and_accuracy_are_counted(hone):
     np.save(hone.folder / "test.npy", samples)
     np.save(hone.folder / "one_hot.npy", np.eye(5)[labels])
     (hone.folder / "labels.txt").write_text("\ufeff" + "\r\n".join(map(str, labels)))
-    for name in ("one_hot.npy", "labels.txt"):
+    np.savetxt(hone.folder / "saved.txt", labels, header="the classes")
+    (hone.folder / "quoted.csv").write_text("\n".join(f'"{label}.0"' for label in labels))
+    for name in ("one_hot.npy", "labels.txt", "saved.txt", "quoted.csv"):
         report = quantize_onnx(hone, model, "--test-data", "test.npy", "--labels", name)
         batches = np.resize(samples, (76, 4, 6))
         rounded = np.concatenate(

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from models import Onnx, values
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from quantizing import parameters
 
 F32 = np.float32
@@ -47,7 +47,7 @@ def test_an_archive_feeds_several_inputs(hone, save):
         "Add", *[model.op("MatMul", model.input(values(F32, 1, size)), values(F32, size, 2)) for size in (3, 90_000)]
     )
     name = hone.save(model.bytes())
-    save(hone.folder / "x.npz", x1=np.full((5, 90_000), 2, F32), x0=np.full((5, 3), 7, F32))
+    save(hone.folder / "x.npz", x1=np.full((5, 90_000), 2, F32), x0=np.full((5, 3), 7, F32), names=np.array(["unused"]))
     assert hone.json("quantize", name, "--data", "x.npz", "-o", "int8.onnx")["samples"] == 5
     scales = [scale * 255 for _, scale, _ in parameters(onnx.load(hone.folder / "int8.onnx"), "Gemm", 0)]
     assert scales == pytest.approx([7, 2])
@@ -78,6 +78,18 @@ def test_pictures_of_every_kind(hone, shape, axis):
     )
     (data / "broken.jpg").write_text("no picture")
     assert "broken.jpg: the picture cannot be decoded" in hone.refusal("quantize", "model", "--data", "data", "-o", "x")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_is_turned_as_its_camera_says(hone, orientation):
+    quarters = np.kron(np.uint8([[40, 100], [160, 220]]), np.ones((32, 48), np.uint8))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(quarters).save(hone.folder / "photo.jpg", exif=exif)
+    ImageOps.exif_transpose(Image.open(hone.folder / "photo.jpg")).save(hone.folder / "upright.png")
+    for axis in (1, 2):
+        seen = [ranges_seen(hone, (1, 8, 8, 1), name, parts=2, axis=axis)[0] for name in ("photo.jpg", "upright.png")]
+        np.testing.assert_allclose(*seen, atol=2)
 
 
 @pytest.mark.parametrize(("how", "brightest"), [("stretch", 250), ("crop", 120), ("32", 30)])

@@ -18,6 +18,7 @@ TABLES = {1: ["tasks", "machines", "peaks", "trials", "best", "models", "layers"
 TABLES[2] = [*TABLES[1], "model_times"]
 TABLES[3] = [*TABLES[2], "best_values"]
 TABLES[4] = [*TABLES[3], "model_history", "model_layers"]
+TABLES[5] = [*TABLES[4], "best_between"]
 
 
 def rows(path, table):
@@ -86,9 +87,10 @@ def missing(kind, present):
     return released - set(present)
 
 
-@pytest.mark.parametrize("kind", ["proto", "symbol", "flag", "json"])
+@pytest.mark.parametrize("kind", ["proto", "symbol", "flag", "json", "python"])
 def test_nothing_released_has_disappeared(hone, kind):
     find = {"proto": surface.protocol, "symbol": surface.symbols, "flag": surface.flags, "json": surface.json_keys}
+    find["python"] = surface.python_names
     assert not missing(kind, find[kind](hone))
 
 

@@ -1,13 +1,17 @@
 """Paths, links, permissions, locales and flag values as users have them."""
 
+import json
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
 from conftest import files, needs
 from farm import Rpc
+from logs import editing
 from models import Onnx, values
 
 ODD = "モデル é 'a' \"b\" 100% #1?"
@@ -92,6 +96,52 @@ def test_a_read_only_log_serves_a_build(hone):
     assert "hone.db" in hone.refusal("tune", *flags, "--trials", 1, under=UNPRIVILEGED)
     assert files(logs) == before
     logs.chmod(0o755)
+
+
+@pytest.mark.parametrize("files_beside_it", [("-wal",), ("-wal", "-shm")])
+def test_a_read_only_copy_of_a_log_in_use_has_all_its_results(hone, files_beside_it):
+    hone("tune", hone.example, "--trials", 0, "--no-model-timing")
+    (logs := hone.folder / "logs").mkdir()
+    with editing(hone.folder / "hone.db") as log:
+        log.execute("UPDATE best SET best_us = 0.125")
+        log.commit()
+        for suffix in ("", *files_beside_it):
+            os.chmod(shutil.copy(hone.folder / f"hone.db{suffix}", logs), 0o444)
+    logs.chmod(0o555)
+    before = files(logs)
+    hone("log", "merge", "logs/hone.db", "--db", "merged.db", under=UNPRIVILEGED)
+    for path in ("logs/hone.db", "merged.db"):
+        lines = hone("log", "export", "--db", path, under=UNPRIVILEGED).stdout.splitlines()[1:]
+        assert lines and all("best_us=0.125" in line for line in lines)
+    assert files(logs) == before
+    logs.chmod(0o755)
+
+
+def test_a_reader_without_write_access_is_not_misled_by_a_later_writer(hone):
+    if not UNPRIVILEGED:
+        pytest.skip("only root can write to a log that another of its processes cannot")
+    hone("tune", hone.example, "--trials", 30, "--no-model-timing")
+    (hone.folder / "hone.db").chmod(0o444)
+    trials = hone.json("log", "merge", "hone.db", "--db", "first.db")["trials"]
+    stop = threading.Event()
+
+    def rewrite():
+        while not stop.is_set():
+            with editing(hone.folder / "hone.db") as log:
+                log.execute("UPDATE trials SET message = hex(randomblob(abs(random()) % 4000))")
+                log.commit()
+                log.execute("VACUUM")
+            stop.wait(0.02)
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(rewrite)
+        try:
+            for number in range(20):
+                done = hone("log", "merge", "hone.db", "--db", f"{number}.db", "--json", under=UNPRIVILEGED)
+                assert json.loads(done.stdout)["trials"] == trials
+        finally:
+            stop.set()
+        writer.result()
 
 
 @pytest.mark.parametrize("obstacle", ["a limit on file size", "a folder"])

@@ -1,6 +1,6 @@
 if(HONE_FUZZ)
   # Coverage slows code down, so only what reads input has it.
-  foreach(library base graph graph_builder import passes task schedule families)
+  foreach(library base graph graph_builder import passes task schedule structure families)
     target_compile_options(hone_${library} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   set(SOURCES compiler/lock_file.cc quantize/array_stream.cc quantize/labels.cc)
@@ -9,11 +9,11 @@ if(HONE_FUZZ)
 endif()
 
 add_library(hone_fuzzing STATIC fuzzing.cc message_mutator.cc)
-target_link_libraries(hone_fuzzing PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize onnx_proto)
+target_link_libraries(hone_fuzzing PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize hone_structure onnx_proto)
 add_executable(write_seeds write_seeds.cc ../support/random.cc)
-target_link_libraries(write_seeds PRIVATE hone_compiler)
+target_link_libraries(write_seeds PRIVATE hone_compiler hone_import hone_structure)
 
-foreach(name lock npy onnx request tflite)
+foreach(name lock npy onnx request structure tflite)
   if(HONE_FUZZ)
     add_executable(${name}_fuzzer ${name}_fuzzer.cc)
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)

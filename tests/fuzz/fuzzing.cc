@@ -14,16 +14,6 @@
 namespace hone::fuzz {
 namespace {
 
-bool IsSmall(const Graph& graph) {
-  constexpr int64_t kElements = 2048;
-  const auto has_wide_window = [](const Node& node) {
-    const auto* pool = node.As<op::Pool>();
-    return pool != nullptr && pool->window[0].kernel * pool->window[1].kernel > kElements;
-  };
-  return std::ranges::all_of(graph.tensors, [](const Tensor& tensor) { return tensor.type.elements() <= kElements; }) &&
-         std::ranges::none_of(graph.nodes, has_wide_window);
-}
-
 void RunReference(const Graph& imported, const std::string& noise, DType activations) {
   std::vector<Array> inputs;
   for (const Port& input : imported.inputs) {
@@ -59,16 +49,31 @@ int64_t EdgyNumber(int64_t old, uint64_t dice) {
   }
 }
 
+bool IsSmall(const Graph& graph) {
+  constexpr int64_t kElements = 2048;
+  const auto has_wide_window = [](const Node& node) {
+    const auto* pool = node.As<op::Pool>();
+    return pool != nullptr && pool->window[0].kernel * pool->window[1].kernel > kElements;
+  };
+  return std::ranges::all_of(graph.tensors, [](const Tensor& tensor) { return tensor.type.elements() <= kElements; }) &&
+         std::ranges::none_of(graph.nodes, has_wide_window);
+}
+
+Target TargetFor(const std::string& bytes) {
+  constexpr std::array<const char*, 4> kCpus = {"cascadelake", "neoverse-v1", "haswell", "sapphirerapids"};
+  return *TargetNamed(kCpus[bytes.size() % kCpus.size()]);
+}
+
 void TryModel(const std::string& bytes) {
-  const absl::StatusOr<ImportedModel> model = ImportModel(bytes, "/nonexistent/model", {});
+  const absl::StatusOr<ImportedModel> model = ImportModel(bytes, "/nonexistent/model", WithOpenAxes());
   if (!model.ok()) return;
-  const Target target = *TargetNamed(bytes.size() % 3 == 0 ? "neoverse-v1" : "cascadelake");
+  const Target target = TargetFor(bytes);
   if (const absl::StatusOr<TunableModel> tunable = FindTunableTasks(*model, "model", target.activations());
       tunable.ok()) {
     for (const TaskUses& uses : tunable->tasks) RequireOk(ParseKey(uses.key).status(), "a model's tasks are valid");
   }
   if (!IsSmall(model->graph()) || !CheckAllSupported(model->graph()).ok()) return;
-  if (PlanBuild(model->graph(), ScheduleBook(), {.targets = {target}}).ok())
+  if (PlanBuild(model->sized, ScheduleBook(), {.targets = {target}}).ok() && model->sized.axes.empty())
     RunReference(model->graph(), bytes, target.activations());
 }
 

@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 export programs=$root/build-sanitize/tests/fuzz seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(onnx tflite request lock npy)
+((${#targets[@]} > 0)) || targets=(onnx tflite structure request lock npy)
 mkdir -p "$root/.cache/fuzz"
 cd "$root/.cache/fuzz"
 
@@ -13,14 +13,14 @@ cd "$root/.cache/fuzz"
 gather_seeds() {
   local file kind
   mkdir -p drafts/{onnx,tflite,npy}
-  "$programs/write_seeds" drafts
   (cd "$root" && .cache/venv/bin/python -m pytest -q -n "$(nproc)" --basetemp .cache/fuzz/left -r N \
-    tests/e2e/test_{onnx_operators,tflite_operators,bad_input,quantize_samples}.py)
+    tests/e2e/test_{onnx_operators,tflite_operators,bad_input,quantize_samples,open_axes,recurrent,narrow_types,transformers}.py)
   while IFS= read -r -d '' file; do
     if [[ $file == *.np[yz] ]]; then kind=npy; elif grep -q TFL3 "$file"; then kind=tflite; else kind=onnx; fi
     cp "$file" "drafts/$kind/$(sha1sum <"$file" | cut -c 1-40)"
   done < <(find left /usr/share/libonnx-testdata/data/node -type f -size -8192c \
     \( -name model -o -name '*.onnx' -o -name '*.np[yz]' \) -print0)
+  "$programs/write_seeds" drafts
   rm -r left
   mv drafts corpus
 }

@@ -9,7 +9,8 @@
 
 namespace hone {
 
-// `inputs` are object files and shared libraries. A symbol that none defines is an error.
+// `inputs` are object files and shared libraries. A symbol that none defines is an error. Here and in
+// Load, Unavailable means that the machine ran short of something.
 absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname);
 
 absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name);
@@ -31,8 +32,6 @@ class LoadedLibrary {
   };
   void* FindSymbol(const std::string& name) const;
 
-  // The loader knows libraries by path, so the descriptor must not be reused while this one is loaded.
-  FileDescriptor file_;
   std::unique_ptr<void, Close> handle_;
 };
 

@@ -84,7 +84,9 @@ bool Dispatcher::Accept(Session& session, const v1::AssignmentResult& sent) {
     const bool sound = result.ok() && session.has_succeeded && session.probe.median_us() > 0;
     if (!sound) CountFailure(session, *failure);
     item.failed_on.insert(session.worker->id());
-    if (++item.failures < 2 || (!sound && item.failed_on.size() < kWitnesses)) {
+    // A model may be too large for every worker, and its failure blames no schedule.
+    const bool blames_nothing = !result.ok() && sent.machine_failed() && !item.request.has_model();
+    if (++item.failures < 2 || blames_nothing || (!sound && item.failed_on.size() < kWitnesses)) {
       Requeue(std::move(item));
       return false;
     }

@@ -2,14 +2,12 @@
 // standard output.
 #include "src/farm/server/extraction.h"
 
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "absl/base/config.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
@@ -25,7 +23,7 @@ namespace hone {
 namespace {
 
 constexpr absl::Duration kTimeLimit = absl::Minutes(2);
-[[maybe_unused]] constexpr rlim_t kMemoryLimit = rlim_t{6} << 30;
+constexpr int64_t kMemoryLimit = int64_t{6} << 30;
 constexpr int64_t kMaxTasksBytes = 64 << 20;
 
 void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
@@ -84,6 +82,11 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
     absl::SleepFor(absl::Milliseconds(5));
   }
   if (cancelled()) return absl::UnavailableError("the upload was broken off");
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kExitShortOfResources) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        Printable(model.name), ": the server has too little memory to read it. Give the server more, up to ",
+        kMemoryLimit >> 30, " GiB, or tune this model without --server"));
+  }
   if (status != 0) {
     return Invalid(Printable(model.name), ": the server's reader ",
                    absl::Now() > deadline ? "took more than " + absl::FormatDuration(kTimeLimit)
@@ -100,12 +103,7 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
 }
 
 int ExtractAsChild(const std::string& name) {
-  BehaveAsChild();
-  std::ofstream("/proc/self/oom_score_adj") << 1000;  // If memory runs out, this goes before the server does.
-#ifndef ABSL_HAVE_ADDRESS_SANITIZER                   // Its shadow memory would count.
-  const rlimit memory = {kMemoryLimit, kMemoryLimit};
-  setrlimit(RLIMIT_DATA, &memory);
-#endif
+  BehaveAsChild(kMemoryLimit);
   v1::JobSpec spec;
   if (!spec.ParseFromFileDescriptor(STDIN_FILENO)) return 1;
   const absl::StatusOr<v1::ModelTasks> tasks = Extract(name, spec);

@@ -1,6 +1,7 @@
 // The running parts of a server, as its gRPC and HTTP sides see them.
 #pragma once
 
+#include "src/farm/server/descriptors.h"
 #include "src/farm/server/gate.h"
 #include "src/farm/server/job_planner.h"
 
@@ -28,6 +29,7 @@ struct Farm {
   Dispatcher& dispatcher;
   LogWriter& writer;
   JobPlanner& planner;
+  Descriptors descriptors;
   std::atomic<bool> draining = false;
 };
 

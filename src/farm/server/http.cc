@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <future>
+#include <list>
 
 #include "httplib.h"
 #include "src/dashboard/page.h"
@@ -65,14 +66,39 @@ std::unique_ptr<httplib::Server> MakeServer(const AccessOptions& access) {
                                               access.client_authority ? access.client_authority->c_str() : nullptr);
 }
 
+// httplib's own queue has eight threads, which as many silent connections would hold while a probe waits.
+class ThreadForEachConnection final : public httplib::TaskQueue {
+ public:
+  explicit ThreadForEachConnection(size_t most) : most_(most) {}
+
+  void enqueue(std::function<void()> serve) override {
+    while (true) {
+      running_.remove_if([](const std::future<void>& one) {
+        return one.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      if (running_.size() < most_) break;
+      absl::SleepFor(absl::Milliseconds(10));
+    }
+    running_.push_back(std::async(std::launch::async, std::move(serve)));
+  }
+
+  void shutdown() override { running_.clear(); }
+
+ private:
+  size_t most_;
+  std::list<std::future<void>> running_;
+};
+
 class Server final : public HttpServer {
  public:
   Server(Farm& farm, const Address& address) : server_(MakeServer(farm.options.access)) {
     // httplib would share the port with a second server in silence.
-    server_->set_socket_options([](socket_t socket) {
+    server_->set_socket_options([this](socket_t socket) {
+      socket_ = socket;
       const int yes = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     });
+    server_->new_task_queue = [&farm] { return new ThreadForEachConnection(farm.descriptors.most_http_connections()); };
     server_->set_tcp_nodelay(true);
     server_->set_payload_max_length(0);
     server_->set_keep_alive_timeout(1);  // Stopping waits this long for idle connections.
@@ -88,7 +114,7 @@ class Server final : public HttpServer {
       SetBody(response, document.body, document.type.c_str());
     });
     server_->Get("/healthz", [&farm](const httplib::Request&, httplib::Response& response) {
-      const absl::Status status = farm.draining ? absl::UnavailableError("draining") : absl::OkStatus();
+      const absl::Status status = farm.draining ? absl::UnavailableError("draining") : farm.descriptors.CheckRoom();
       Reply(response, status.ok() ? absl::StatusOr<std::string>("ok\n") : status);
     });
     server_->Get("/metrics", [&farm](const httplib::Request& request, httplib::Response& response) {
@@ -112,6 +138,7 @@ class Server final : public HttpServer {
       return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(),
                                                  ": the port is taken, or the address is not this machine's"));
     }
+    listen(socket_, SOMAXCONN);  // httplib lets five connections wait, and the next would try again a second later.
     thread_ = std::thread([this] { server_->listen_after_bind(); });
     while (!server_->is_running()) absl::SleepFor(absl::Milliseconds(1));  // An earlier stop() would be lost.
     return absl::OkStatus();
@@ -121,6 +148,7 @@ class Server final : public HttpServer {
 
  private:
   std::unique_ptr<httplib::Server> server_;
+  socket_t socket_ = -1;
   int port_ = 0;
   std::thread thread_;
 };

@@ -58,7 +58,7 @@ absl::Status RunServer(const ServerOptions& options,
   Dispatcher dispatcher({options.lease, options.notice});
   LogWriter writer(std::move(to_write), options.notice);
   JobPlanner planner(std::move(to_read), dispatcher, writer, options.notice);
-  Farm farm = {options, gate, dispatcher, writer, planner};
+  Farm farm = {options, gate, dispatcher, writer, planner, Descriptors::RaiseLimit()};
   HONE_RETURN_IF_ERROR(planner.Start());
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> rpc, RpcServer::Start(farm));
   std::unique_ptr<HttpServer> http;

@@ -20,24 +20,35 @@ constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
 constexpr absl::Duration kWaitForCancelling = absl::Seconds(10);
 constexpr int kMaxUploadsAtOnce = 16;
 
+// While others wait for its place, an upload has stalled unless it brings this much in the time that it is given.
+constexpr int64_t kLeastProgressBytes = 1 << 20;
+
 // Reads an upload, and cancels the call if it stalls, because it holds one of the few places.
 class PatientReader {
  public:
   PatientReader(const grpc::ServerContext& context, grpc::ServerReader<v1::SubmitRequest>& reader,
-                absl::Duration patience)
-      : reader_(reader), watchdog_([this, &context, patience](const std::stop_token& stop) {
+                absl::Duration patience, const std::atomic<int>& others_waiting)
+      : reader_(reader), watchdog_([this, &context, patience, &others_waiting](const std::stop_token& stop) {
           for (absl::Duration idle; !stop.stop_requested(); absl::SleepFor(kBetweenLooks / 10)) {
-            idle = progressed_.exchange(false) ? absl::ZeroDuration() : idle + kBetweenLooks / 10;
+            idle += kBetweenLooks / 10;
+            if (new_bytes_ >= (others_waiting > 0 ? kLeastProgressBytes : 1)) {
+              new_bytes_ = 0;
+              idle = absl::ZeroDuration();
+            }
             if (idle > patience) context.TryCancel();
           }
         }) {}
 
-  bool Read(v1::SubmitRequest& part) { return progressed_ = reader_.Read(&part); }
+  bool Read(v1::SubmitRequest& part) {
+    const bool read = reader_.Read(&part);
+    new_bytes_ += static_cast<int64_t>(part.ByteSizeLong());
+    return read;
+  }
   void Finish() { watchdog_ = {}; }
 
  private:
   grpc::ServerReader<v1::SubmitRequest>& reader_;
-  std::atomic<bool> progressed_ = false;
+  std::atomic<int64_t> new_bytes_ = 0;
   std::jthread watchdog_;
 };
 
@@ -48,9 +59,7 @@ class FarmService final : public v1::Farm::Service {
   grpc::Status Submit(grpc::ServerContext* context, grpc::ServerReader<v1::SubmitRequest>* reader,
                       v1::Job* job) override {
     return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      while (!upload_places_.try_acquire_for(absl::ToChronoMilliseconds(kBetweenLooks))) {
-        if (context->IsCancelled()) return absl::CancelledError("");
-      }
+      HONE_RETURN_IF_ERROR(TakeUploadPlace(*context));
       const absl::StatusOr<v1::JobSpec> spec = Receive(*context, *reader);
       upload_places_.release();
       HONE_RETURN_IF_ERROR(spec.status());
@@ -144,10 +153,24 @@ class FarmService final : public v1::Farm::Service {
     return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message().substr(0, 2000))};
   }
 
+  // Waits long enough for a stalled upload to lose its place.
+  absl::Status TakeUploadPlace(const grpc::ServerContext& context) {
+    if (upload_places_.try_acquire()) return absl::OkStatus();
+    const absl::Time deadline = absl::Now() + 3 * farm_.options.lease;
+    ++waiting_to_upload_;
+    bool has_place = false;
+    while (!has_place && !context.IsCancelled() && absl::Now() < deadline)
+      has_place = upload_places_.try_acquire_for(absl::ToChronoMilliseconds(kBetweenLooks));
+    --waiting_to_upload_;
+    if (has_place) return absl::OkStatus();
+    return absl::UnavailableError(
+        absl::StrCat("the server is busy with ", kMaxUploadsAtOnce, " other uploads; try again later"));
+  }
+
   absl::StatusOr<v1::JobSpec> Receive(const grpc::ServerContext& context,
                                       grpc::ServerReader<v1::SubmitRequest>& stream) {
     if (farm_.draining) return absl::UnavailableError("the server is shutting down");
-    PatientReader reader(context, stream, 2 * farm_.options.lease);
+    PatientReader reader(context, stream, 2 * farm_.options.lease, waiting_to_upload_);
     v1::SubmitRequest part;
     if (!reader.Read(part) || !part.has_options()) return Invalid("the first message must hold the options");
     v1::JobSpec spec;
@@ -165,12 +188,20 @@ class FarmService final : public v1::Farm::Service {
     return spec;
   }
 
+  // All watchers share one connection to the log, which takes three descriptors.
+  absl::StatusOr<JobRow> ReadJob(int64_t id) {
+    const absl::MutexLock lock(&watching_);
+    if (!watchers_log_) {
+      HONE_ASSIGN_OR_RETURN(watchers_log_, Log::Open(farm_.options.log, LogAccess::kRead));
+    }
+    return watchers_log_->Job(id);
+  }
+
   // Shows each change of a job until it ends.
   absl::Status Follow(const grpc::ServerContext& context, int64_t id, absl::Time deadline,
-                      const std::function<void(const v1::Job&)>& show) const {
-    HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
+                      const std::function<void(const v1::Job&)>& show) {
     for (std::string shown;; absl::SleepFor(kBetweenLooks)) {
-      HONE_ASSIGN_OR_RETURN(const JobRow row, log.Job(id));
+      HONE_ASSIGN_OR_RETURN(const JobRow row, ReadJob(id));
       const v1::Job job = PresentJob(row, farm_.writer.status());
       if (std::string now = row.status + job.message(); now != shown) {
         show(job);
@@ -186,6 +217,9 @@ class FarmService final : public v1::Farm::Service {
 
   Farm& farm_;
   absl::Mutex extracting_;
+  absl::Mutex watching_;
+  std::optional<Log> watchers_log_;
+  std::atomic<int> waiting_to_upload_ = 0;
   std::counting_semaphore<> upload_places_{kMaxUploadsAtOnce};
   std::atomic<int64_t> last_upload_ = 0;
 };

@@ -94,6 +94,7 @@ void FarmWorker::MeasureNext() {
   result.set_seconds(absl::ToDoubleSeconds(absl::Now() - start));
   if (measured.ok()) *result.mutable_result() = *measured;
   if (!result.has_result()) result.set_error(Printable(measured.status().message()));
+  result.set_machine_failed(absl::IsUnavailable(measured.status()));
   // So that the server can tell a failing candidate from a failing machine.
   const auto is_ok = [](const v1::Measurement& measurement) { return measurement.outcome() == v1::Measurement::OK; };
   if (!result.has_result() || !std::ranges::all_of(result.result().measurements(), is_ok))

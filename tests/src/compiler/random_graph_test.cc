@@ -70,12 +70,12 @@ class GraphMaker {
         return Requantized(ConvolutionOfQuantized(from, window, outputs, groups, /*may_arrive_late=*/false));
       };
       switch (random_.Int(0, 3)) {
-        case 0: images_.push_back(next(x, AnyWindow(), channels, channels)); break;
+        case 0: images_.push_back(next(x, AnyWindowThatFits(), channels, channels)); break;
         case 1:
           images_.push_back(
               Requantized(b_.Binary(Opcode::kAdd, x, next(next(x, same_size, 24, 1), same_size, channels, 1))));
           break;
-        default: images_.push_back(next(x, AnyWindow(), random_.Pick<int64_t>({16, 24, 64, 96}), 1));
+        default: images_.push_back(next(x, AnyWindowThatFits(), random_.Pick<int64_t>({16, 24, 64, 96}), 1));
       }
     }
     for (const TensorId x : {images_.back(), Earlier()}) {
@@ -109,6 +109,13 @@ class GraphMaker {
       axis.pad_before = random_.Int(0, axis.kernel - 1);
       axis.pad_after = axis.kernel - 1 - axis.pad_before;
     }
+    return window;
+  }
+
+  // Any image, however small.
+  Window AnyWindowThatFits() {
+    Window window = AnyWindow();
+    for (WindowAxis& axis : window) axis.pad_after += (axis.kernel - 1) * (axis.dilation - 1);
     return window;
   }
 
@@ -201,9 +208,7 @@ class GraphMaker {
     const Quantization q = {{1e-4F}, {random_.Int(-300, 300)}};
     const TensorId rounded = b_.Dequantize(b_.Quantize(x, q, DType::kInt16), q);
     // Unlike a layer, an ending is not dropped when its window is too large for the image.
-    Window window = AnyWindow();
-    for (WindowAxis& axis : window) axis.pad_after += (axis.kernel - 1) * (axis.dilation - 1);
-    return ConvolutionOfQuantized(rounded, window, 5, 1, /*may_arrive_late=*/false);
+    return ConvolutionOfQuantized(rounded, AnyWindowThatFits(), 5, 1, /*may_arrive_late=*/false);
   }
 
   TensorId AnyEnding(TensorId x) {
@@ -277,6 +282,37 @@ TEST_P(RandomGraphTest, FusionByRowsChangesNoByte) {
     const Array expected = Must(Interpret(Must(Canonicalize(graph, target_.activations())), inputs))[0];
     ASSERT_TRUE(Must(BuildAndRun(graph, inputs, book, threads))[0].bytes() == expected.bytes());
   }
+}
+
+// Whatever a lock file may say, for tasks of any family.
+TEST_P(RandomGraphTest, ChoicesBetweenLayersChangeNoByte) {
+  int fused = 0;
+  for (int round = 0; round < Rounds(HostRuns(target_) ? 12 : 3); ++round) {
+    const uint64_t seed = SeedFor(round);
+    const int threads = 1 + round % 3;
+    std::vector<Array> inputs;
+    const Graph graph = GraphMaker(seed).MakeConvolutions(inputs);
+    const Graph optimized = Must(Optimize(graph, target_.activations()));
+    Random random(seed);
+    std::vector<BestRecord> records;
+    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
+      const Schedule usual = Must(DefaultSchedule(uses.task, *target_.isa, threads));
+      const Schedule schedule = Space(uses.task, *target_.isa).Random(random.engine()).value_or(usual);
+      BestRecord& record = records.emplace_back(BestRecord{{uses.key, target_.name, threads}, target_.name, schedule});
+      record.between.set_fuse(random.Pick<uint32_t>({0, kNeverFuse, kAlwaysFuse, kAlwaysFuse, kAlwaysFuse}));
+      record.between.set_band_kb(random.Pick<uint32_t>({0, 1, 4, 128}));
+      record.between.set_copy_input(random.Pick<uint32_t>({0, 1}));
+      record.between.set_threads(random.Pick<uint32_t>({0, 1, 2, 256}));
+    }
+    const ScheduleBook book(records);
+    const TaskCalls calls = Must(PlanTaskCalls(optimized, book, {target_, threads}));
+    for (const auto& [node, call] : calls.of_node) fused += call.joins_next ? 1 : 0;
+    SCOPED_TRACE(absl::StrCat("seed ", seed, "\n", ToString(optimized)));
+    const std::vector<Array> expected = Must(Interpret(Must(Canonicalize(graph, target_.activations())), inputs));
+    const std::vector<Array> got = Must(BuildAndRun(graph, inputs, book, threads));
+    for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
+  }
+  EXPECT_TRUE(fused > 0 || !HostRuns(target_));
 }
 
 using ViewsTest = EachCpuTest;

@@ -179,6 +179,20 @@ TEST_F(DispatcherTest, ALoneWorkerIsBelievedOnManyFailuresWhileItsProbeWorks) {
   EXPECT_NE(Call(1).set_aside(), "");
 }
 
+TEST_F(DispatcherTest, MachinesThatFailBlameNoScheduleHoweverManyTheyAre) {
+  Fill(1, 1);
+  for (uint64_t worker = 1; worker < 6; ++worker) {
+    v1::AssignmentResult result;
+    result.set_id(Take(worker));
+    result.set_error("out of memory");
+    result.set_machine_failed(true);
+    Call(worker, {result});
+  }
+  EXPECT_THAT(Collect(), IsEmpty());
+  Call(6, {ResultOf(Take(6))});
+  EXPECT_THAT(Collect(), SizeIs(1));
+}
+
 TEST_F(DispatcherTest, ARequestTakesDownThreeWorkersAtMost) {
   Fill(1, 1);
   std::vector<Answer> answers;

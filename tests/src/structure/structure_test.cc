@@ -79,8 +79,8 @@ TEST_F(StructureTest, ABuildWithOtherOutputsIsFoundOut) {
   LoadedModel made_up = Load(Must(MakeUpModel(structure_)));
   const std::vector<Array> inputs = RandomInputs(real);
   const std::vector<Array> expected = Must(real.Run(inputs));
-  EXPECT_EQ(CheckAgreement(real, real.program(), inputs, expected), absl::OkStatus());
-  EXPECT_TRUE(absl::IsDataLoss(CheckAgreement(made_up, real.program(), inputs, expected)));
+  EXPECT_EQ(CheckAgreement(real.program(), Must(real.Run(inputs)), real.program(), expected), absl::OkStatus());
+  EXPECT_TRUE(absl::IsDataLoss(CheckAgreement(made_up.program(), Must(made_up.Run(inputs)), real.program(), expected)));
 }
 
 }  // namespace

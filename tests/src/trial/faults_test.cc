@@ -66,6 +66,22 @@ TEST(FaultsTest, EachFaultHasItsOutcomeAndCostsOneTrial) {
   }
 }
 
+TEST(FaultsTest, AFaultOfTheMachineIsBlamedOnNoSchedule) {
+  FaultyRunner runner;
+  for (const uint32_t fault : {3, 4}) {
+    const absl::Status status = runner.Run(RequestWithFaults({0, fault}), absl::InfiniteFuture()).status();
+    EXPECT_TRUE(absl::IsUnavailable(status)) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr(fault == 3 ? "Killed" : "exit status"));
+  }
+}
+
+TEST(FaultsTest, ACrashThatANewChildDoesNotHaveIsForgotten) {
+  FaultyRunner runner;
+  for (const uint32_t fault : {0, 5})
+    EXPECT_EQ(Must(runner.Run(RequestWithFaults({fault}), absl::InfiniteFuture())).measurements(0).samples_us_size(),
+              3);
+}
+
 TEST(FaultsTest, TheJobsDeadlineIsNoFaultOfTheCandidates) {
   FaultyRunner runner;
   EXPECT_TRUE(

@@ -1,7 +1,9 @@
 // A measuring child whose code generator has a fault for each value of `prefetch`.
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
+#include "src/base/process.h"
 #include "src/trial/trial_child.h"
 
 namespace hone {
@@ -14,6 +16,11 @@ KernelCode MakeFaultyKernel(const KernelSpec& spec) {
     std::fputs("LLVM ERROR: Cannot select\n", stderr);
     std::abort();
   }
+  if (fault == 3) std::raise(SIGKILL);  // As the kernel does when memory runs out.
+  if (fault == 4) std::_Exit(kExitShortOfResources);
+  static int kernels = 0;
+  if (fault == 5 && kernels > 0) std::abort();  // As if an earlier kernel had done some damage.
+  ++kernels;
   const int64_t output_bytes = OutputHeight(spec.task()) * OutputWidth(spec.task()) * spec.task().output_channels();
   code.emit = [=, sound = code.emit](VectorBuilder& v, const KernelArguments& arguments) {
     sound(v, arguments);

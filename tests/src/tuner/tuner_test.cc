@@ -17,7 +17,7 @@ Target FakeTarget() {
 // A made-up machine with its own clock, on which each schedule takes 20 ms to measure.
 class FakeRunner : public Runner {
  public:
-  // Without a time, the schedule crashes.
+  // Without a time, the schedule ends in `failure`.
   std::function<std::optional<double>(const Task&, const Schedule&)> time = [](const Task& task, const Schedule& s) {
     const double flaws = std::abs(s.tile_pixels() - 3.0) / 8 + std::abs(s.tile_vectors() - 2.0) / 6 +
                          (s.prefetch() == 512 ? 0 : 0.2) + (s.unroll() == 4 ? 0 : 0.1) +
@@ -25,6 +25,7 @@ class FakeRunner : public Runner {
     return static_cast<double>(Macs(task)) * 1e-5 * (1 + flaws);
   };
   std::string cpu = "older";
+  v1::Measurement::Outcome failure = v1::Measurement::CRASH;
   double noise = 0;
   int requests_until_cancelled = INT32_MAX;
   std::set<std::string> values_seen;
@@ -38,7 +39,7 @@ class FakeRunner : public Runner {
     for (const Schedule& schedule : request.schedules()) {
       v1::Measurement& measurement = *result.add_measurements();
       const std::optional<double> us = time(request.task(), schedule);
-      if (!us) measurement.set_outcome(v1::Measurement::CRASH);
+      if (!us) measurement.set_outcome(failure);
       for (int round = 0; us && round < request.rounds(); ++round)
         measurement.add_samples_us(*us * (1 + noise * std::uniform_real_distribution<double>(-1, 1)(random_)));
     }
@@ -101,6 +102,23 @@ TEST_F(TunerTest, ANewCpuFirstTriesTheWinnerOfAnother) {
   EXPECT_EQ(second.measured_on, "newer");
   EXPECT_EQ(ToString(second.schedule), ToString(first.schedule));
   EXPECT_NE(ToString(second.schedule), DefaultText());
+}
+
+TEST_F(TunerTest, AnIncumbentThatCouldNotBeTimedStays) {
+  const std::string best = ToString(BestOf(Run({.trials = 100})).schedule);
+  ASSERT_NE(best, DefaultText());
+  runner_.failure = v1::Measurement::TIMEOUT;
+  runner_.time = [&, usual = runner_.time](const Task& task, const Schedule& schedule) {
+    return ToString(schedule) == best ? std::nullopt : usual(task, schedule);
+  };
+  EXPECT_EQ(ToString(BestOf(Run({.trials = 5})).schedule), best);
+}
+
+TEST_F(TunerTest, ChoicesBetweenLayersOutlastARetimingOfTheirSchedule) {
+  BestRecord best = BestOf(Run({.trials = 200}));
+  best.between.set_fuse(kAlwaysFuse);
+  ASSERT_OK(log_.Import({best}).status());
+  EXPECT_EQ(ToString(BestOf(Run({.trials = 5})).between), "fuse=2");
 }
 
 TEST_F(TunerTest, ADemotedScheduleDoesNotComeBack) {
