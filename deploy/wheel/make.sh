@@ -8,11 +8,12 @@ trap 'rm -rf "$work"' EXIT
 
 # Each library's notice, and the version by which Debian has its source.
 collect_licences() {
-  local library package
+  local library file package
   mkdir "$work/licences"
   cp -rL /usr/share/common-licenses "$work/licences" # The notices refer to these.
   for library in $(ldd "$work/hone" | awk '$2 == "=>" { print $3 }'); do
-    package=$(dpkg-query --search "*/$(basename "$(realpath "$library")")" | head -n 1 | cut -d : -f 1)
+    file=$(realpath "$library")
+    package=$(dpkg-query --search "*${file#/usr}" | cut -d : -f 1) # It may be listed with /usr or without.
     cp -L "/usr/share/doc/$package/copyright" "$work/licences/$package"
     dpkg-query --show --showformat "$(basename "$library"): Debian source package \${source:Package} \${source:Version}\n" \
       "$package:$(dpkg --print-architecture)"

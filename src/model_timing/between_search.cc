@@ -16,11 +16,6 @@
 namespace hone {
 namespace {
 
-FILE* Debug() {
-  static FILE* f = fopen(getenv("HONE_DEBUG"), "a");
-  setlinebuf(f);
-  return f;
-}
 struct Effort {
   absl::Duration duration;
   int fewest_rounds;
@@ -190,10 +185,6 @@ class Search {
       const std::vector<double> without = TimesIn(attempt.window, best_.take, before);
       const std::vector<double> with = TimesIn(attempt.window, moved.take, after);
       attempt.ratio = Median(PairedRatios(with, without));
-      if (getenv("HONE_DEBUG"))
-        fprintf(Debug(), "MOVE %s %s %s %.3f %.4f %d\n", &effort == &kScreening ? "s" : "c",
-                attempt.move.revision.slot.task.c_str(), attempt.move.name.c_str(), attempt.ratio,
-                (1 - attempt.ratio) * Median(without) / model_us_, Beats(with, without));
       if (Beats(with, without) && (1 - attempt.ratio) * Median(without) > kLeastSaving * model_us_)
         winners.push_back(std::move(attempt));
     }
@@ -235,7 +226,6 @@ class Search {
       HONE_ASSIGN_OR_RETURN(attempts, KeepWinners(std::move(attempts), kConfirming));
       HONE_RETURN_IF_ERROR(Adopt(attempts));
       last_round_ = absl::Now() - start;
-      if (getenv("HONE_DEBUG")) fprintf(Debug(), "ROUND %.3f\n", absl::ToDoubleSeconds(last_round_));
     }
   }
 
@@ -251,7 +241,6 @@ class Search {
   bool WinsAsAWhole() {
     const auto [before, after] =
         Alternate(first_, best_, kLastWord, [&](const Rehearsal::Take& take) { return rehearsal_.TimeRun(take); });
-    if (getenv("HONE_DEBUG")) fprintf(Debug(), "WHOLE %.4f\n", Median(PairedRatios(after, before)));
     return Median(PairedRatios(after, before)) < kWholeModelWin;
   }
 

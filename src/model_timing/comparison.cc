@@ -16,6 +16,8 @@ constexpr absl::Duration kBriefMeasuring = absl::Milliseconds(100);
 constexpr int kFewestBriefRounds = 3;
 // A model that seems to lose is timed this many times as long, because all its schedules are at stake.
 constexpr int kTurnsInDoubt = 3;
+// Two loads of one library differ by a percent or two, by where their pages happen to lie.
+constexpr double kWinOfAWholeModel = 0.975;
 // The default, the tuned model, and that again without its losers.
 constexpr int kBuilds = 3;
 
@@ -135,7 +137,8 @@ std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, cons
 
 // All if the whole model is slower than the default, and otherwise none.
 std::vector<Demotion> LosersByModel(std::vector<Demotion> possible, const Side& plain, const Side& tuned) {
-  const bool default_wins = Median(PairedRatios(plain.runs, tuned.runs)) < kClearWin;
+  const bool default_wins =
+      Beats(plain.runs, tuned.runs) && Median(PairedRatios(plain.runs, tuned.runs)) < kWinOfAWholeModel;
   if (!default_wins) return {};
   const double relative = Median(PairedRatios(tuned.runs, plain.runs));
   for (Demotion& demotion : possible) demotion.relative = relative;

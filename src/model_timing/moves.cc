@@ -13,14 +13,11 @@ namespace {
 constexpr double kNearTheBest = 1.15;
 // Fewer threads pay only where waking them is a good part of the work. In units of MacsWorthAThread for each.
 constexpr int64_t kWorkOfASmallLayer = 12;
-// The rule's bands are for the L2 cache. These leave more of it to weights.
-constexpr uint32_t kThinBandKilobytes = 128;
 
 // How a task's layers are placed in a program.
 struct Uses {
   bool any_joined = false;
   bool any_could_join = false;
-  bool any_ends_chain = false;
   bool any_alone = false;  // And of a fixed size.
   bool any_reads_view = false;
 };
@@ -36,7 +33,6 @@ std::map<size_t, Uses> FindUses(const Graph& graph, const TaskCalls& calls) {
     Uses& uses = all[call.choice];
     uses.any_joined |= call.joins_previous;
     uses.any_could_join |= call.could_join_previous && !call.joins_previous;
-    uses.any_ends_chain |= call.joins_previous && !call.joins_next;
     uses.any_alone |= !call.joins_previous && !call.joins_next && call.items.known();
     uses.any_reads_view |= viewed.contains(node.inputs[0]) && call.plan->WantedInputView(call.task);
   }
@@ -84,7 +80,6 @@ class MoveLister {
   void AddKnobs(const Uses& uses) {
     if (uses.any_joined) AddKnob(&Between::set_fuse, kNeverFuse, /*promise=*/2);
     if (uses.any_could_join) AddKnob(&Between::set_fuse, kAlwaysFuse, /*promise=*/2);
-    if (uses.any_ends_chain) AddKnob(&Between::set_band_kb, kThinBandKilobytes, /*promise=*/1);
     if (uses.any_reads_view) AddKnob(&Between::set_copy_input, 1, /*promise=*/1);
     if (uses.any_alone) AddThreads();
   }

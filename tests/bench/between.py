@@ -11,7 +11,7 @@ from builds import median_ratio, time_builds
 from compare import CACHE, SUITE, hone
 from make_models import make_model
 
-PAIRS = 3
+PAIRS = 5
 
 
 def tasks_over_layers(model: Path, log: Path, threads: int, scratch: Path) -> float:
