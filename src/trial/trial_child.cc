@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <chrono>
 #include <iostream>
 #include <list>
 
@@ -21,6 +22,8 @@ using Phase = v1::ChildEvent::Phase;
 
 // Long enough for the clock, and short enough that most samples see no interruption.
 constexpr double kSampleMicroseconds = 150;
+// After compiling or idling, cores run a kernel up to 40% slower at first, which a model that is in use never sees.
+constexpr auto kWarmUp = std::chrono::milliseconds(3);
 constexpr int kRoundsBeforeGivingUp = 3;
 constexpr int kMaxRounds = 1000;
 
@@ -124,8 +127,17 @@ class TrialServer {
     return RunModelTrial(request.model(), target, request.threads(), check);
   }
 
+  static void WarmUp(const std::vector<std::shared_ptr<Candidate>>& candidates) {
+    Announce(Phase::RUN, 0);
+    const auto end = std::chrono::steady_clock::now() + kWarmUp;
+    for (size_t turn = 0; std::chrono::steady_clock::now() < end; ++turn) {
+      if (const std::shared_ptr<Candidate>& candidate = candidates[turn % candidates.size()]) candidate->Time(1);
+    }
+  }
+
   static void TimeInAlternation(const v1::TrialRequest& request,
                                 const std::vector<std::shared_ptr<Candidate>>& candidates, v1::TrialResult& result) {
+    WarmUp(candidates);
     std::vector<int> runs(candidates.size());
     for (int round = 0; round < request.rounds(); ++round) {
       Announce(Phase::RUN, 0);
