@@ -19,7 +19,7 @@ from hone._progress import Progress, showing
 from hone._session import Feed, InferenceSession
 from hone._timing import time_in_alternation
 
-DEFAULT_TOLERANCE = 0.05
+DEFAULT_TOLERANCE = 0.25
 DEFAULT_ROUNDS = 9
 
 

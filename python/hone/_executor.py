@@ -5,7 +5,8 @@ import struct
 import threading
 import weakref
 from collections import deque
-from ctypes import addressof, c_char, c_char_p, c_int, c_size_t, c_void_p, cast
+from collections.abc import Sequence
+from ctypes import addressof, c_char, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,13 @@ Arrays = list[NDArray[Any]]
 
 _ALIGNMENT = 64
 _MOST_PLANS = 4096
+# With addressof, a third of the time of `array.ctypes.data`. It takes only what is contiguous, writable and not empty.
+_first_byte: Any = c_char.from_buffer
 _executors: "weakref.WeakSet[Executor]" = weakref.WeakSet()
 
 
 class _Plan(NamedTuple):
-    """What follows from the shapes of the inputs."""
+    """What follows from the types and shapes of the inputs, once they have been checked."""
 
     sizes: bytes
     outputs: list[tuple[Shape, np.dtype[Any]]]
@@ -33,26 +36,20 @@ class _Workspace:
     def __init__(self, size: int) -> None:
         self.size = size
         self._memory = np.empty(size + _ALIGNMENT, np.uint8)
-        self.address = self._memory.ctypes.data + -self._memory.ctypes.data % _ALIGNMENT
+        self.address = c_void_p(self._memory.ctypes.data + -self._memory.ctypes.data % _ALIGNMENT)
 
 
 class _Pool:
     def __init__(self, library: Library) -> None:
-        self.address: int | None = library.function("pool_create", c_void_p)()
-        self.parallel_for = cast(library.function("pool_parallel_for", None), c_void_p).value if self.address else None
+        address = library.function("pool_create", c_void_p)()
+        self.address = c_void_p(address) if address else None
+        self.parallel_for = library.function("pool_parallel_for", None) if address else None
         # The library is passed along so that it stays loaded until its threads have ended.
         weakref.finalize(self, self._destroy, library, self.address).atexit = False
 
     @staticmethod
-    def _destroy(library: Library, address: int | None) -> None:
+    def _destroy(library: Library, address: c_void_p | None) -> None:
         library.function("pool_destroy", None, c_void_p)(address)
-
-
-def _address(array: NDArray[Any]) -> int:
-    try:
-        return addressof(c_char.from_buffer(array.data))  # A third of the time of the other way.
-    except (TypeError, ValueError):  # It is read-only or empty.
-        return array.ctypes.data
 
 
 def _convert(value: Any, port: NodeArg) -> NDArray[Any]:
@@ -70,13 +67,16 @@ def _convert(value: Any, port: NodeArg) -> NDArray[Any]:
 class Executor:
     def __init__(self, library: Library) -> None:
         self.library = library
-        self._run_sized = library.function("run_sized", c_int, *[c_char_p] * 3, *[c_void_p] * 4)
+        # Without declared parameters, which ctypes is slow to convert. Each argument is bytes, a pointer or None.
+        self._run_sized = library.function("run_sized", c_int)
+        self._run_sized.argtypes = None
         self._pack_inputs = struct.Struct(f"{len(library.inputs)}P").pack
         self._pack_outputs = struct.Struct(f"{len(library.outputs)}P").pack
-        self._plans: dict[tuple[Shape, ...], _Plan] = {}
+        self._plans: dict[tuple[object, ...], _Plan] = {}
         self._free_workspaces: deque[_Workspace] = deque()
         self._pool: _Pool | None = None
         self._state = np.empty(library.state_bytes, np.uint8)
+        self._state_address = c_void_p(self._state.ctypes.data) if library.state_bytes else None
         self._state_lock = threading.Lock()
         self.reset_state()
         _executors.add(self)
@@ -100,52 +100,63 @@ class Executor:
         with self._state_lock:
             self._state[:] = np.frombuffer(state, np.uint8)
 
-    def _make_plan(self, shapes: tuple[Shape, ...]) -> _Plan:
+    def convert(self, values: Sequence[Any]) -> Arrays:
+        """`values` has one for each input, in order. A contiguous array is not copied."""
+        return [_convert(value, port) for value, port in zip(values, self.library.inputs, strict=True)]
+
+    def _plan_for(self, inputs: Arrays) -> _Plan:
+        key = tuple(fact for array in inputs for fact in (array.dtype, array.shape))
+        if plan := self._plans.get(key):
+            return plan
         library = self.library
-        sizes = struct.pack(f"{len(library.axes)}q", *library.sizes_for(shapes))
+        sizes = struct.pack(f"{len(library.axes)}q", *library.sizes_for([array.shape for array in inputs]))
         outputs = list(zip(library.output_shapes(sizes), (port.dtype for port in library.outputs), strict=True))
         plan = _Plan(sizes, outputs, library.function("workspace_size_at", c_size_t, c_char_p)(sizes))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-        self._plans[shapes] = plan
+        self._plans[key] = plan
         return plan
 
-    def _take_workspace(self, size: int) -> _Workspace:
+    def run(self, values: Sequence[Any]) -> Arrays:
+        # One function with plain loops: the model has just pushed the interpreter out of the caches, so each further
+        # kind of step costs about a microsecond.
         try:
-            workspace = self._free_workspaces.pop()
-        except IndexError:
-            return _Workspace(size)
-        return workspace if workspace.size >= size else _Workspace(size)
+            key: tuple[object, ...] = ()
+            sources = []
+            for array in values:
+                key += (array.dtype, array.shape)
+                sources.append(addressof(_first_byte(array)))
+            sizes, layouts, workspace_bytes = self._plans[key]
+        except (AttributeError, BufferError, KeyError, TypeError, ValueError):
+            sources = []
+        if not sources:  # New shapes, or something other than plain arrays.
+            values = self.convert(values)
+            sources = [array.ctypes.data for array in values]
+            sizes, layouts, workspace_bytes = self._plan_for(values)
 
-    def convert(self, values: list[Any]) -> Arrays:
-        """`values` has one for each input, in order. A contiguous array is not copied."""
-        return [
-            value
-            if type(value) is np.ndarray and value.dtype == port.dtype and value.flags.c_contiguous
-            else _convert(value, port)
-            for value, port in zip(values, self.library.inputs, strict=True)
-        ]
-
-    def run(self, values: list[Any]) -> Arrays:
-        inputs = self.convert(values)
-        shapes = tuple([array.shape for array in inputs])
-        sizes, layouts, workspace_bytes = self._plans.get(shapes) or self._make_plan(shapes)
-        outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
-        sources = self._pack_inputs(*map(_address, inputs))
-        targets = self._pack_outputs(*map(_address, outputs))
+        outputs = []
+        targets = []
+        for shape, dtype in layouts:
+            array = np.empty(shape, dtype)
+            outputs.append(array)
+            targets.append(array.ctypes.data if 0 in shape else addressof(_first_byte(array)))
         pool = self._pool
         if pool is None:
             pool = self._pool = _Pool(self.library)
+        try:
+            workspace = self._free_workspaces.pop()
+        except IndexError:
+            workspace = _Workspace(workspace_bytes)
+        if workspace.size < workspace_bytes:
+            workspace = _Workspace(workspace_bytes)
 
-        workspace = self._take_workspace(workspace_bytes)
-        if self._state.size:
-            with self._state_lock:
-                state = _address(self._state)
-                code = self._run_sized(
-                    sizes, sources, targets, workspace.address, state, pool.parallel_for, pool.address
-                )
+        state = self._state_address
+        ports = self._pack_inputs(*sources), self._pack_outputs(*targets)
+        if state is None:
+            code = self._run_sized(sizes, ports[0], ports[1], workspace.address, None, pool.parallel_for, pool.address)
         else:
-            code = self._run_sized(sizes, sources, targets, workspace.address, None, pool.parallel_for, pool.address)
+            with self._state_lock:
+                code = self._run_sized(sizes, *ports, workspace.address, state, pool.parallel_for, pool.address)
         self._free_workspaces.append(workspace)
         if code != 0:
             raise HoneError(f"the library refused to run, with result {code}")

@@ -93,20 +93,21 @@ class InferenceSession:
         """Its instructions, such as "avx2" or "amx"."""
         return self._library.isa
 
-    def _in_order(self, feed: Feed) -> list[Any]:
+    def _in_order(self, feed: Any) -> Sequence[Any]:
         names = self._input_names
-        if isinstance(feed, list | tuple):
-            if len(feed) == len(names):
-                return list(feed)
-            raise InputError(f"there are {len(feed)} arrays, but the model takes {len(names)}: {_listed(names)}")
-        if not isinstance(feed, dict | Mapping):
+        if type(feed) is dict or isinstance(feed, Mapping):  # The first test is the quick one.
+            values = []
+            for name in names:
+                if name in feed:
+                    values.append(feed[name])
+            if len(values) == len(names) == len(feed):
+                return values
+            raise InputError(f"the inputs are named {_listed(list(feed))}, but the model takes {_listed(names)}")
+        if not isinstance(feed, list | tuple):
             raise InputError(f"the inputs are a {type(feed).__name__}; give a dict with the keys {_listed(names)}")
-        try:
-            if len(feed) == len(names):
-                return [feed[name] for name in names]
-        except KeyError:
-            pass
-        raise InputError(f"the inputs are named {_listed(list(feed))}, but the model takes {_listed(names)}")
+        if len(feed) != len(names):
+            raise InputError(f"there are {len(feed)} arrays, but the model takes {len(names)}: {_listed(names)}")
+        return feed
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feed, run_options: object = None) -> Arrays:
         """Gives new arrays: those of `output_names`, or all. Any number of threads may call it at once."""
