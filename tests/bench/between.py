@@ -1,4 +1,4 @@
-"""What the search between layers gains over the rules, and how well tasks' times add up; see docs/search.md."""
+"""What the search between layers gains over the rules; see docs/search.md."""
 
 import argparse
 import os
@@ -10,25 +10,6 @@ from pathlib import Path
 from builds import median_ratio, time_builds
 from compare import CACHE, SUITE, hone
 from make_models import make_model
-
-PAIRS = 5
-
-
-def tasks_over_layers(model: Path, log: Path, threads: int, scratch: Path) -> float:
-    """The sum of the tasks' times over the time of their layers in the built model.
-
-    The machine's speed drifts, so the tasks are timed afresh, in alternation with the model. A job without trials times
-    just the default schedules, and those are what is built.
-    """
-    ratios = []
-    for number in range(PAIRS):
-        flags = ["--threads", threads, "--db", scratch / f"{log.stem}_defaults_{number}.db"]
-        tasks = hone("tune", model, *flags, "--trials", 0, "--no-model-timing")["tasks"]
-        layers = hone("bench", model, *flags, "--profile")["layers"]
-        keys = {task["key"] for task in tasks}
-        in_model = sum(layer["us"] for layer in layers if layer["kernel"].split(" + ")[0] in keys)
-        ratios.append(sum(task["best_us"] * task["count"] for task in tasks) / in_model)
-    return float(statistics.median(ratios))
 
 
 def measure(name: str, threads: int, args: argparse.Namespace, scratch: Path) -> float:
@@ -47,7 +28,6 @@ def measure(name: str, threads: int, args: argparse.Namespace, scratch: Path) ->
         f"{len(changed)} of {len(job['tasks'])}",
         ", ".join(f"{choices.count(each)} × {each}" for each in sorted(set(choices))),
         f"{ratio:.3f}",
-        f"{tasks_over_layers(model, rules, threads, scratch):.2f}",
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
     return ratio
@@ -61,15 +41,15 @@ def main() -> None:
     parser.add_argument("--search", default="15s", help="for the job that then searches between layers (default 15s)")
     args = parser.parse_args()
     cpus = sorted(os.sched_getaffinity(0))
-    print("| Model | Threads | Tasks changed | Choices | Searched over rules | Tasks over layers |")
-    print("|---|---|---|---|---|---|", flush=True)
+    print("| Model | Threads | Tasks changed | Choices | Searched over rules |")
+    print("|---|---|---|---|---|", flush=True)
     for threads in map(int, args.threads.split(",")):
         os.sched_setaffinity(0, cpus[-threads:])
         ratios = []
         for name in args.models:
             with tempfile.TemporaryDirectory() as scratch:
                 ratios.append(measure(name, threads, args, Path(scratch)))
-        print(f"| Geometric mean | {threads} | | | {statistics.geometric_mean(ratios):.3f} | |", flush=True)
+        print(f"| Geometric mean | {threads} | | | {statistics.geometric_mean(ratios):.3f} |", flush=True)
 
 
 if __name__ == "__main__":
