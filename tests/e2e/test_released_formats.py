@@ -71,11 +71,30 @@ def test_an_old_lock_file_serves_a_strict_build_with_its_own_schedules(hone, cpu
     assert hone("log", "export").stdout.splitlines()[1:] == lock.read_text().splitlines()[1:]
 
 
+@on_x86
+def test_an_old_lock_file_keeps_its_choices_between_layers(hone):
+    lock = FIXTURES / "v5.lock"
+    flags = ["--lock", lock, "--cpu", "generic"]
+    built = hone.json("build", hone.example, *flags, "--strict", "--output-dir", "out")
+    assert all(f" schedule={task['schedule']} " in lock.read_text() for task in built["tasks"])
+    layers = hone.json("bench", hone.example, *flags, "--profile")["layers"]
+    fused = {key for layer in layers for key in layer["kernel"].split(" + ")[1:]}
+    chosen = {line.split()[0] for line in lock.read_text().splitlines() if "between=fuse=2" in line}
+    assert chosen and chosen <= fused
+    hone("log", "import", lock)
+    assert hone("log", "export").stdout.splitlines()[1:] == lock.read_text().splitlines()[1:]
+
+
+PROGRAMS = {"program_0.1.c": [], "program_v5.c": ["--shape", "image=1..4x3x96x96"]}
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("library", ["libnet.a", "./libnet.so"])
-def test_an_old_program_links_and_runs(hone, library):
-    hone("build", hone.example, "--name", "net", "--lock", FIXTURES / "0.1.lock", "--threads", 2, "--output-dir", ".")
+def test_an_old_program_links_and_runs(hone, library, program):
+    flags = ["--name", "net", "--lock", FIXTURES / "0.1.lock", "--threads", 2, *PROGRAMS[program]]
+    hone("build", hone.example, *flags, "--output-dir", ".")
     strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
-    hone.shell("cc", *strict, FIXTURES / "program_0.1.c", library, "-pthread", "-Wl,-rpath,.", "-o", "program")
+    hone.shell("cc", *strict, FIXTURES / program, library, "-pthread", "-Wl,-rpath,.", "-o", "program")
     image = (np.arange(3 * 96 * 96) % 64 / 32 - 1).astype(np.float32).reshape(1, 3, 96, 96)
     answer = np.float32([float.fromhex(word) for word in hone.shell("./program").stdout.split()])
     np.testing.assert_array_equal(answer, hone.run(hone.example, [image], "--reference")[0][0])
