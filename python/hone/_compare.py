@@ -21,6 +21,8 @@ from hone._timing import time_in_alternation
 
 DEFAULT_TOLERANCE = 0.25
 DEFAULT_ROUNDS = 9
+_ISAS_WITHOUT_VNNI = ("sse2", "avx2", "avx512bw")
+_SATURATION_NOTE = "On x86-64 without VNNI, other runtimes' sums of 8-bit products can saturate. hone's are exact."
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class RuntimeResult:
 @dataclass(frozen=True)
 class Comparison:
     cpu: str
+    isa: str
     threads: int
     samples: int
     tolerance: float
@@ -61,6 +64,8 @@ class Comparison:
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+        if self.isa in _ISAS_WITHOUT_VNNI and any(runtime.agrees is False for runtime in self.runtimes):
+            lines.append(_SATURATION_NOTE)
         return "\n".join([f"CPU: {self.cpu}. Threads: {self.threads}. Samples: {self.samples}.", *lines])
 
 
@@ -165,7 +170,8 @@ def compare_session(
         speedups = [theirs / own for theirs, own in zip(times[name], times[ours], strict=True)]
         speedup = statistics.median(speedups)
         results[name] = replace(results[name], milliseconds=milliseconds[name], speedup=speedup, speedups=speedups)
-    return Comparison(session.cpu, threads, len(samples), tolerance, milliseconds[ours], list(results.values()))
+    peers = list(results.values())
+    return Comparison(session.cpu, session.isa, threads, len(samples), tolerance, milliseconds[ours], peers)
 
 
 def compare(

@@ -29,7 +29,7 @@ def measure(name: str, threads: int, pairs: int) -> None:
     timings = [time_both_ways(model, threads) for _ in range(pairs)]
     tasks = np.array([alone for alone, _ in timings])
     layers = np.array([in_model for _, in_model in timings])
-    # A task is timed for milliseconds and the model for a second, so a neighbour's bursts show only in the tasks' times.
+    # A task is timed for milliseconds and the model for a second, so a neighbour's bursts show only in the former.
     typical = np.median(tasks, axis=0).sum() / np.median(layers)
     single = tasks.sum(axis=1) / layers
     print(f"| {name} | {threads} | {typical:.2f} | {single.min():.2f} to {single.max():.2f} |", flush=True)

@@ -2,6 +2,7 @@
 
 import flatbuffers
 import numpy as np
+import onnx
 import onnxruntime
 from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
@@ -138,8 +139,23 @@ class Onnx:
         return onnxruntime_answer(self.bytes(), self.inputs)
 
 
+def with_unsigned_weights(file):
+    """The same sums. On x86-64 without VNNI, onnxruntime's saturate for int8 weights, but not for uint8 ones."""
+    model = onnx.load_from_string(file)
+    signed = {tensor.name: tensor for tensor in model.graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
+    products = [node for node in model.graph.node if node.op_type == "MatMulInteger" and len(node.input) == 4]
+    weights_and_zero_point = (1, 3)
+    for number, node in enumerate(products):
+        if all(node.input[index] in signed for index in weights_and_zero_point):
+            for index in weights_and_zero_point:
+                shifted = (numpy_helper.to_array(signed[node.input[index]]).astype(np.int16) + 128).astype(np.uint8)
+                node.input[index] = f"unsigned_{number}_{index}"
+                model.graph.initializer.append(numpy_helper.from_array(shifted, node.input[index]))
+    return model.SerializeToString()
+
+
 def onnxruntime_answer(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options).run(None, inputs)
+    return onnxruntime.InferenceSession(with_unsigned_weights(model), options).run(None, inputs)

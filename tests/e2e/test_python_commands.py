@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import platform
 import pty
 import signal
 import subprocess
@@ -130,6 +131,15 @@ def test_compare_tells_a_difference_from_a_failure(hone, package):
     assert [peer.agrees for peer in result.runtimes] == [True, False, False, None] and not result.agrees
     assert "failed: no such operator" in str(result)
     assert not package.compare(hone.example, IMAGE, runtimes={"no": refusing}, rounds=1).agrees
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has sums that saturate")
+@pytest.mark.parametrize("change", [np.copy, np.flip])
+def test_compare_names_saturation_beside_a_difference_without_vnni(hone, package, change):
+    (answer,) = package.InferenceSession(hone.example).run(None, [IMAGE])
+    runtimes = {"other": lambda model, samples, threads: lambda inputs: [change(answer)]}
+    result = package.compare(hone.example, IMAGE, runtimes=runtimes, rounds=1, cpu="generic")
+    assert result.isa == "sse2" and ("can saturate" in str(result)) == (change is np.flip)
 
 
 def test_compare_as_a_command(hone, package):
