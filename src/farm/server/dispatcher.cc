@@ -188,8 +188,9 @@ void Dispatcher::Expire(Session& session) {
     Item& item = lease->second;
     const bool deadly = std::cmp_equal(++item.workers_lost, kWitnesses);
     if (deadly) {
+      // Not a crash, since the network may be at fault, and a crash would cost a best schedule its place.
       answers_.push_back({item.queue, item.ticket, lease->first,
-                          Blame(item.request, 0, v1::Measurement::CRASH,
+                          Blame(item.request, 0, v1::Measurement::TIMEOUT,
                                 absl::StrCat(kWitnesses, " workers in a row went silent while they held it")),
                           options_.lease, session.worker});
     }

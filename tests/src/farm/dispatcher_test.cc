@@ -203,6 +203,7 @@ TEST_F(DispatcherTest, ARequestTakesDownThreeWorkersAtMost) {
   }
   ASSERT_THAT(answers, SizeIs(1));
   EXPECT_THAT(answers[0].result.measurements(0).message(), HasSubstr("3 workers in a row went silent"));
+  EXPECT_EQ(answers[0].result.measurements(0).outcome(), v1::Measurement::TIMEOUT);
   EXPECT_EQ(Take(4), 0);
 }
 
