@@ -8,7 +8,7 @@ target_link_libraries(hone_proto PUBLIC protobuf::libprotobuf)
 
 add_library(hone_rpc STATIC hone/v1/farm.proto)
 protobuf_generate(TARGET hone_rpc LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
-                  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>"
+                  PLUGIN "protoc-gen-grpc=${HONE_GRPC_PLUGIN}"
                   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} PROTOC_OUT_DIR ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(hone_rpc PUBLIC hone_proto gRPC::grpc++)
 

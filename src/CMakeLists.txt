@@ -56,7 +56,7 @@ foreach(architecture x86_64 aarch64)
   endforeach()
   set(bitcode ${CMAKE_CURRENT_BINARY_DIR}/runtime-${architecture}.bc)
   list(APPEND RUNTIME_BITCODE ${bitcode})
-  add_custom_command(OUTPUT ${bitcode} DEPENDS ${parts} COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-link ${parts} -o ${bitcode})
+  add_custom_command(OUTPUT ${bitcode} DEPENDS ${parts} COMMAND ${HONE_LLVM_TOOLS}/llvm-link ${parts} -o ${bitcode})
 endforeach()
 set_source_files_properties(compiler/runtime_bitcode.cc PROPERTIES
   OBJECT_DEPENDS "${RUNTIME_BITCODE}" COMPILE_DEFINITIONS HONE_BITCODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -4,6 +4,16 @@
 #include <cmath>
 
 namespace hone {
+namespace {
+
+// For C++ on AArch64, GCC 12 has only Arm's own name for this format.
+#ifdef __aarch64__
+using Float16 = __fp16;
+#else
+using Float16 = _Float16;
+#endif
+
+}  // namespace
 
 // At least one byte, so that data() is never null.
 Array::Array(TensorType type)
@@ -66,7 +76,7 @@ float Array::FloatAt(int64_t index) const {
 
 double Array::DoubleAt(int64_t index) const {
   switch (dtype()) {
-    case DType::kFloat16: return As<_Float16>()[index];
+    case DType::kFloat16: return As<Float16>()[index];
     case DType::kFloat32: return As<float>()[index];
     case DType::kFloat64: return As<double>()[index];
     default: return static_cast<double>(IntAt(index));
@@ -75,7 +85,7 @@ double Array::DoubleAt(int64_t index) const {
 
 void Array::SetDouble(int64_t index, double value) {
   switch (dtype()) {
-    case DType::kFloat16: As<_Float16>()[index] = static_cast<_Float16>(value); return;
+    case DType::kFloat16: As<Float16>()[index] = static_cast<Float16>(value); return;
     case DType::kFloat32: As<float>()[index] = static_cast<float>(value); return;
     case DType::kFloat64: As<double>()[index] = value; return;
     default: break;
