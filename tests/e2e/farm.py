@@ -36,9 +36,9 @@ class Farm:
     def messages(self, name):
         return (self.hone.folder / f"{name}.txt").read_text()
 
-    def serve(self, *flags, **options):
+    def serve(self, *flags, lease="2s", **options):
         """A second call serves the same log on the same port."""
-        flags = ("--db", "farm.db", "--listen", self.address, "--http", "127.0.0.1:0", "--lease", "2s", *flags)
+        flags = ("--db", "farm.db", "--listen", self.address, "--http", "127.0.0.1:0", "--lease", lease, *flags)
         self.server = self.start("server", "serve", "--json", *flags, **options)
         line = self.server.stdout.readline()
         assert line, self.messages("server")
