@@ -14,12 +14,11 @@ gather_seeds() {
   local file kind
   mkdir -p drafts/{onnx,tflite,npy}
   (cd "$root" && .cache/venv/bin/python -m pytest -q -n "$(nproc)" --basetemp .cache/fuzz/left -r N \
-    tests/e2e/test_{onnx_operators,tflite_operators,bad_input,quantize_samples,open_axes,recurrent,narrow_types,transformers}.py)
+    tests/e2e/test_{onnx_node_tests,{onnx,tflite}_operators,bad_input,quantize_samples,open_axes,recurrent,narrow_types,transformers}.py)
   while IFS= read -r -d '' file; do
     if [[ $file == *.np[yz] ]]; then kind=npy; elif grep -q TFL3 "$file"; then kind=tflite; else kind=onnx; fi
     cp "$file" "drafts/$kind/$(sha1sum <"$file" | cut -c 1-40)"
-  done < <(find left /usr/share/libonnx-testdata/data/node -type f -size -8192c \
-    \( -name model -o -name '*.onnx' -o -name '*.np[yz]' \) -print0)
+  done < <(find left -type f -size -8192c \( -name model -o -name '*.onnx' -o -name '*.np[yz]' \) -print0)
   "$programs/write_seeds" drafts
   rm -r left
   mv drafts corpus
