@@ -67,8 +67,10 @@ TensorId StridedSlice(Call n) {
     const auto marked = [](int64_t mask, int64_t entry) { return (mask >> entry & 1) != 0; };
     const int64_t begin = std::clamp<int64_t>(begins[i], INT32_MIN, INT32_MAX);
     if (marked(ellipsis_mask, i)) {
-      axis = n.b.rank(x);
-      for (int64_t later = i + 1; later < entries; ++later) axis -= marked(new_axis_mask, later) ? 0 : 1;
+      int64_t later_axes = 0;
+      for (int64_t later = i + 1; later < entries; ++later) later_axes += marked(new_axis_mask, later) ? 0 : 1;
+      if (axis + later_axes > n.b.rank(x)) return n.b.Fail(Invalid("it slices more axes than its input has"));
+      axis = n.b.rank(x) - later_axes;
     } else if (marked(new_axis_mask, i)) {
       x = Unsqueeze(n.b, x, {axis++});
     } else if (marked(shrink_mask, i)) {

@@ -58,6 +58,14 @@ def test_an_offset_beyond_the_input_is_refused(hone):
     assert "offset of 5 does not fit" in hone.refusal("build", hone.save(model.bytes()), "--output-dir", "out")
 
 
+@pytest.mark.parametrize("masks", [{"ellipsisMask": 1}, {"ellipsisMask": 2}, {"ellipsisMask": 1, "shrinkAxisMask": 2}])
+def test_more_slices_than_axes_around_an_ellipsis_are_refused(hone, masks):
+    model = Tflite()
+    inputs = [model.input(values(F32, 8)), *map(model.constant, ([0] * 3, [4] * 3, [1] * 3))]
+    model.op("STRIDED_SLICE", inputs, [model.tensor(F32)], ("StridedSlice", masks))
+    assert "more axes than its input has" in hone.refusal("build", hone.save(model.bytes()), "--output-dir", "out")
+
+
 def test_quantizing_integers_without_a_scale_is_refused(hone):
     model = Tflite()
     model.op("QUANTIZE", [model.input(values(I32, 8))], [model.tensor(I8, q=(0.5, 0))])
