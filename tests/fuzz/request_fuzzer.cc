@@ -21,7 +21,9 @@ void TrySchedule(const v1::TrialRequest& request, const Target& target, const Sc
   const absl::StatusOr<PlanPtr> again = MakePlan(task, *target.isa, (*plan)->schedule);
   Require(again.ok() && ToString((*again)->schedule) == ToString((*plan)->schedule), "a plan's schedule is settled");
   Require((*plan)->EstimateCost(task, request.threads()).cycles() > 0, "a plan has a cost");
-  if (!run || !IsSmall(task) || !HostRuns(target)) return;
+  // A library falls back to other kernels where there are no tiles, but a single kernel does not.
+  const bool runs_here = HostRuns(target) && AsRunHere(target).isa == target.isa;
+  if (!run || !IsSmall(task) || !runs_here) return;
   const absl::StatusOr<ValueClass> values = ValuesOrUsual(task, request.values());
   const absl::StatusOr<SampleLayer> sample = values.ok() ? MakeSampleLayer(task, *values, 1) : values.status();
   if (!sample.ok()) return;
