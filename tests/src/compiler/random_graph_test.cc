@@ -321,7 +321,9 @@ INSTANTIATE_TEST_SUITE_P(Cpus, ViewsTest, testing::Values("sapphirerapids"), Cpu
 TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
   int halos = 0;
   int padded_strides = 0;
-  for (int round = 0; round < Rounds(16); ++round) {
+  // Compilers evaluate arguments in different orders, so the same seeds give each of them other graphs.
+  const auto has_seen_enough = [&] { return halos > 20 && padded_strides > 5; };
+  for (int round = 0; round < Rounds(16) || (!has_seen_enough() && round < 64); ++round) {
     const uint64_t seed = SeedFor(round);
     const int threads = 1 + round % 2;
     std::vector<Array> inputs;
@@ -350,8 +352,7 @@ TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
     const std::vector<Array> got = Must(BuildAndRun(graph, inputs, book, threads));
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
   }
-  EXPECT_GT(halos, 20);
-  EXPECT_GT(padded_strides, 5);
+  EXPECT_TRUE(has_seen_enough()) << halos << " halos, " << padded_strides << " padded strides";
 }
 
 // The reference interprets a graph that has been through these passes, so they need a check of their own.
