@@ -83,15 +83,22 @@ def test_a_server_raises_its_limit_on_descriptors(hone, farm):
 def test_a_full_server_says_so_and_recovers(hone, farm):
     farm.serve(**hone.capped("nofile", 256))
     with ExitStack() as connections:
+
+        def occupy(places):
+            """Waits for each greeting, or a slow server's backlog would also take the places for turning away."""
+            for _ in range(places):
+                connection = connections.enter_context(connect(farm.address))
+                connection.settimeout(60)
+                assert connection.recv(1)
+
         while health(farm) == 200:
-            for _ in range(4):
-                connections.enter_context(connect(farm.address))
-        for _ in range(4):  # The probe's own connection has left a gap.
-            connections.enter_context(connect(farm.address))
+            occupy(4)
+        occupy(4)  # The probe's own connection has left a gap.
         assert "its limit of 256 open files" in hone.refusal(*farm.connect("jobs"))
         assert "no room for more connections" in farm.messages("server")
         for _ in range(300):
             connections.enter_context(connect(farm.address))
+        assert "no room for more connections" in hone.refusal(*farm.connect("jobs"))
         assert health(farm) == 503
     wait_for(lambda: health(farm) == 200)
     farm.worker("late")

@@ -48,6 +48,15 @@ grpc::ChannelArguments Arguments() {
   return arguments;
 }
 
+// A server that hangs up cannot say why, so this names each cause.
+std::string AdviceOnHangingUp(const ConnectionOptions& options) {
+  const char* on_tls = UsesTls(options)
+                           ? ", with a certificate for that name from --tls-ca; that --tls-cert is given if it wants "
+                             "one; or give --insecure if it has no TLS"
+                           : ", and give --tls-ca if it has TLS";
+  return absl::StrCat(on_tls, ". If the server reports no room for more connections, raise its limit on open files");
+}
+
 class Connection final : public FarmConnection {
  public:
   Connection(ConnectionOptions options, std::string token, const std::shared_ptr<grpc::ChannelCredentials>& credentials)
@@ -135,12 +144,7 @@ class Connection final : public FarmConnection {
         absl::StrContains(status.message(), "refused") || absl::StrContains(status.message(), "DNS");
     return absl::UnavailableError(absl::StrCat(
         "cannot reach the server at ", server, " (", Printable(status.message().substr(0, 300)),
-        "). Check that `hone serve` runs there",
-        nobody_there || has_worked_ ? ""
-        : UsesTls(options_)
-            ? ", with a certificate for that name from --tls-ca; that --tls-cert is given if it wants one; or "
-              "give --insecure if it has no TLS"
-            : ", and give --tls-ca if it has TLS"));
+        "). Check that `hone serve` runs there", nobody_there || has_worked_ ? "" : AdviceOnHangingUp(options_)));
   }
 
   ConnectionOptions options_;
