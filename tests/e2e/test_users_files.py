@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -115,6 +116,23 @@ def test_a_read_only_copy_of_a_log_in_use_has_all_its_results(hone, files_beside
         assert lines and all("best_us=0.125" in line for line in lines)
     assert files(logs) == before
     logs.chmod(0o755)
+
+
+def test_a_log_may_grow_under_a_reader_without_write_access(hone):
+    if not UNPRIVILEGED:
+        pytest.skip("only root can write to a log that another of its processes cannot")
+    hone("tune", hone.example, "--trials", 30, "--no-model-timing")
+    (hone.folder / "hone.db").chmod(0o444)
+    trials = hone.json("log", "merge", "hone.db", "--db", "merged.db")["trials"]
+    with editing(hone.folder / "merged.db") as merged:
+        merged.execute("DELETE FROM trials")  # Its lock halts the merge between opening its source and copying it.
+        merge = hone.start("log", "merge", "hone.db", "--db", "merged.db", "--json", under=UNPRIVILEGED)
+        time.sleep(3)
+        with editing(hone.folder / "hone.db") as log:
+            log.execute("UPDATE trials SET message = hex(randomblob(4000))")
+    out, err = merge.communicate(timeout=60)
+    assert merge.returncode == 0, err
+    assert json.loads(out)["trials"] == trials
 
 
 def test_a_reader_without_write_access_is_not_misled_by_a_later_writer(hone):
