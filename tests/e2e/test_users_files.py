@@ -118,12 +118,17 @@ def test_a_read_only_copy_of_a_log_in_use_has_all_its_results(hone, files_beside
     logs.chmod(0o755)
 
 
-def test_a_log_may_grow_under_a_reader_without_write_access(hone):
+def make_another_users_log(hone):
+    """Makes hone.db, which UNPRIVILEGED cannot write to, and its copy merged.db. Gives the number of trials."""
     if not UNPRIVILEGED:
         pytest.skip("only root can write to a log that another of its processes cannot")
     hone("tune", hone.example, "--trials", 30, "--no-model-timing")
     (hone.folder / "hone.db").chmod(0o444)
-    trials = hone.json("log", "merge", "hone.db", "--db", "merged.db")["trials"]
+    return hone.json("log", "merge", "hone.db", "--db", "merged.db")["trials"]
+
+
+def test_a_log_may_grow_under_a_reader_without_write_access(hone):
+    trials = make_another_users_log(hone)
     with editing(hone.folder / "merged.db") as merged:
         merged.execute("DELETE FROM trials")  # Its lock halts the merge between opening its source and copying it.
         merge = hone.start("log", "merge", "hone.db", "--db", "merged.db", "--json", under=UNPRIVILEGED)
@@ -136,11 +141,7 @@ def test_a_log_may_grow_under_a_reader_without_write_access(hone):
 
 
 def test_a_reader_without_write_access_is_not_misled_by_a_later_writer(hone):
-    if not UNPRIVILEGED:
-        pytest.skip("only root can write to a log that another of its processes cannot")
-    hone("tune", hone.example, "--trials", 30, "--no-model-timing")
-    (hone.folder / "hone.db").chmod(0o444)
-    trials = hone.json("log", "merge", "hone.db", "--db", "first.db")["trials"]
+    trials = make_another_users_log(hone)
     stop = threading.Event()
 
     def rewrite():
