@@ -18,18 +18,16 @@ hone_library(task PUBLIC hone_graph hone_proto)
 set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS import/tflite.fbs
   COMMAND ${HONE_FLATC} --cpp --scoped-enums --reflect-names -o ${PROJECT_BINARY_DIR}/generated ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite.fbs)
-hone_library(import SOURCES ${TFLITE_HEADER} PUBLIC hone_passes hone_task
+hone_library(import SOURCES ${TFLITE_HEADER} PUBLIC hone_passes
   PRIVATE onnx_proto flatbuffers::flatbuffers PkgConfig::Zip)
 
-# Schedules and the search for them. None of this links LLVM.
+# Schedules. None of this links LLVM.
 
 hone_library(target PUBLIC hone_graph hone_runtime)
 hone_library(schedule PUBLIC hone_task hone_target)
 hone_library(families FOLDERS families families/* PUBLIC hone_schedule)
 hone_library(records PUBLIC hone_schedule)
 hone_library(structure PUBLIC hone_graph hone_proto PRIVATE hone_schedule)
-hone_library(tuning_log PUBLIC hone_records PRIVATE SQLite::SQLite3)
-hone_library(tuner PUBLIC hone_families hone_tuning_log PRIVATE Eigen3::Eigen PkgConfig::XGBoost)
 
 # Machine code.
 
@@ -64,18 +62,6 @@ set_source_files_properties(compiler/runtime_bitcode.cc PROPERTIES
 hone_library(compiler
   PUBLIC hone_cpu hone_linker hone_passes hone_records hone_task_kernels
   PRIVATE hone_operator_kernels llvm_api)
-hone_library(model_timing PUBLIC hone_compiler PRIVATE hone_structure)
-hone_library(trial PUBLIC hone_cpu hone_linker hone_task_kernels PRIVATE hone_model_timing hone_reference)
 hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
 
-# The farm, and what users see.
-
-hone_library(farm_client FOLDERS farm/client PUBLIC hone_base hone_proto PRIVATE hone_rpc)
-hone_library(farm_worker FOLDERS farm/worker PUBLIC hone_farm_client hone_trial)
-add_subdirectory(dashboard)
-hone_library(farm_server FOLDERS farm/server
-  PUBLIC hone_dashboard hone_model_timing hone_tuner absl::synchronization
-  PRIVATE hone_health_proto hone_import hone_rpc hone_structure gRPC::grpc++_reflection PkgConfig::Crypto PkgConfig::Httplib)
-hone_library(driver PUBLIC hone_compiler hone_farm_worker hone_import hone_quantize hone_tuner
-  PRIVATE hone_model_timing hone_structure)
-add_subdirectory(cli)
+hone_library(farm_client PUBLIC hone_base hone_proto PRIVATE hone_rpc)

@@ -21,7 +21,7 @@ add_executable(faulty_child src/trial/faulty_child.cc)
 target_link_libraries(faulty_child PRIVATE hone_trial)
 
 add_executable(simulated_workers bench/simulated_workers.cc)
-target_link_libraries(simulated_workers PRIVATE hone_farm_worker)
+target_link_libraries(simulated_workers PRIVATE hone_worker)
 
 add_executable(replay bench/recording.cc bench/replay.cc)
 target_link_libraries(replay PRIVATE hone_tuner hone_trial)
@@ -36,7 +36,7 @@ target_link_options(emulated_hone PRIVATE LINKER:--wrap=hone_cpu_features,--wrap
 file(GLOB TEST_SOURCES CONFIGURE_DEPENDS src/*/*_test.cc support/*.cc)
 list(FILTER TEST_SOURCES EXCLUDE REGEX "support/[a-z_]*emulat[a-z_]*[.]cc$")
 add_executable(hone_tests ${TEST_SOURCES} ${ARM_RUNNER})
-target_link_libraries(hone_tests PRIVATE emulation hone_farm_server hone_farm_worker hone_import hone_model_timing hone_structure
+target_link_libraries(hone_tests PRIVATE emulation hone_server hone_worker hone_import hone_model_trial hone_structure
   llvm_api SQLite::SQLite3 GTest::gmock_main)
 target_compile_options(hone_tests PRIVATE -O1)
 target_compile_definitions(hone_tests PRIVATE

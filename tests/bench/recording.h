@@ -6,7 +6,7 @@
 
 #include "src/families/defaults.h"
 #include "src/families/space.h"
-#include "src/trial/trial_process.h"
+#include "worker/trial/trial_process.h"
 
 namespace hone {
 

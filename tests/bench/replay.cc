@@ -8,8 +8,8 @@
 #include "src/base/statistics.h"
 #include "src/cpu/cpus.h"
 #include "src/cpu/machine.h"
-#include "src/tuner/task_search.h"
 #include "tests/bench/recording.h"
+#include "tuner/task_search.h"
 
 namespace hone {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/time/clock.h"
 #include "src/cpu/cpus.h"
 #include "src/families/families.h"
-#include "src/farm/worker/farm_worker.h"
+#include "worker/farm_worker.h"
 
 namespace hone {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "src/compiler/library.h"
 #include "src/cpu/cpus.h"
-#include "src/import/tunable.h"
 #include "src/passes/passes.h"
 #include "src/reference/reference.h"
+#include "tuner/models/tunable.h"
 
 namespace hone::fuzz {
 namespace {

@@ -1,10 +1,10 @@
 // Tasks and schedules as a worker gets them. Those of a small task are compiled, run and compared with the reference.
 #include "src/cpu/cpus.h"
 #include "src/families/families.h"
-#include "src/farm/worker/farm_worker.h"
 #include "src/schedule/schedule.h"
-#include "src/trial/candidate.h"
 #include "tests/fuzz/fuzzing.h"
+#include "worker/farm_worker.h"
+#include "worker/trial/candidate.h"
 
 namespace hone::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include "src/families/space.h"
 #include "src/graph_builder/builder.h"
 #include "src/reference/reference.h"
-#include "src/trial/candidate.h"
+#include "worker/trial/candidate.h"
 
 namespace hone {
 

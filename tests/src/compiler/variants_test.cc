@@ -4,9 +4,9 @@
 #include "src/codegen/link/linker.h"
 #include "src/cpu/cpus.h"
 #include "src/reference/reference.h"
-#include "src/trial/guarded_buffer.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
+#include "worker/trial/guarded_buffer.h"
 
 namespace hone {
 namespace {

@@ -3,9 +3,9 @@
 #include "src/cpu/cpus.h"
 #include "src/families/amx/lattice.h"
 #include "src/families/defaults.h"
-#include "src/trial/candidate.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
+#include "worker/trial/candidate.h"
 
 namespace hone {
 namespace {

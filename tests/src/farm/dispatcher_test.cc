@@ -1,12 +1,12 @@
-#include "src/farm/server/dispatcher.h"
+#include "server/dispatcher.h"
 
 #include <cmath>
 
-#include "src/farm/server/worker_messages.h"
-#include "src/farm/worker/farm_worker.h"
+#include "server/worker_messages.h"
 #include "src/schedule/schedule.h"
 #include "src/task/task.h"
 #include "tests/support/status_matchers.h"
+#include "worker/farm_worker.h"
 
 namespace hone {
 namespace {

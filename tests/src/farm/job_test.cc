@@ -1,5 +1,5 @@
 // Jobs on a made-up clock, with workers that come and go.
-#include "src/farm/server/job.h"
+#include "server/job.h"
 
 #include "src/cpu/cpus.h"
 #include "tests/support/folder.h"

@@ -1,13 +1,13 @@
-#include "src/model_timing/between_search.h"
+#include "worker/model_trial/between_search.h"
 
 #include "src/cpu/cpus.h"
 #include "src/families/defaults.h"
 #include "src/families/space.h"
 #include "src/import/import.h"
-#include "src/model_timing/model_trial.h"
 #include "src/passes/passes.h"
 #include "src/task/extract.h"
 #include "tests/support/status_matchers.h"
+#include "worker/model_trial/model_trial.h"
 
 namespace hone {
 namespace {

@@ -1,4 +1,4 @@
-#include "src/model_timing/comparison.h"
+#include "worker/model_trial/comparison.h"
 
 #include "src/cpu/cpus.h"
 #include "src/families/defaults.h"

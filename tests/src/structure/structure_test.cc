@@ -2,12 +2,12 @@
 
 #include "src/cpu/cpus.h"
 #include "src/import/import.h"
-#include "src/model_timing/agreement.h"
-#include "src/model_timing/stopwatch.h"
 #include "src/passes/passes.h"
 #include "src/task/extract.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
+#include "worker/model_trial/agreement.h"
+#include "worker/model_trial/stopwatch.h"
 
 namespace hone {
 namespace {

@@ -2,10 +2,10 @@
 #include "src/cpu/machine.h"
 #include "src/families/defaults.h"
 #include "src/families/space.h"
-#include "src/trial/trial_process.h"
-#include "src/tuner/tuner.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
+#include "tuner/tuner.h"
+#include "worker/trial/trial_process.h"
 
 namespace hone {
 namespace {

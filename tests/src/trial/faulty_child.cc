@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "src/base/process.h"
-#include "src/trial/trial_child.h"
+#include "worker/trial/trial_child.h"
 
 namespace hone {
 namespace {

@@ -1,4 +1,4 @@
-#include "src/tuner/tuner.h"
+#include "tuner/tuner.h"
 
 #include <cmath>
 #include <set>

@@ -1,11 +1,11 @@
-#include "src/tuning_log/log.h"
+#include "tuner/log/log.h"
 
 #include <sqlite3.h>
 
 #include "src/base/files.h"
-#include "src/tuning_log/browser.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
+#include "tuner/log/browser.h"
 
 namespace hone {
 namespace {

@@ -1,0 +1,105 @@
+#include "cli/driver/build.h"
+
+#include <algorithm>
+
+#include "src/base/files.h"
+#include "src/base/text.h"
+#include "src/compiler/variants.h"
+
+namespace hone::driver {
+namespace {
+
+void NoteChoices(const Program& program, const Callbacks& callbacks) {
+  int64_t stale = 0;
+  for (const TaskChoice& task : program.tasks) {
+    if (task.choice.stale()) ++stale;
+    if (!task.choice.remark.empty())
+      callbacks.notice(absl::StrCat(Key(task.task), " for ", program.target.name, ": ", task.choice.remark));
+  }
+  if (stale == 0) return;
+  callbacks.notice(absl::StrCat(Count(stale, "schedule"), " for ", program.target.name,
+                                " came from another version of the code generator; tuning again may gain more"));
+}
+
+void NoteUntriedTiles(const Program& program, const Callbacks& callbacks) {
+  const int64_t untried = std::ranges::count_if(program.tasks, &TaskChoice::misses_tiles);
+  if (untried == 0) return;
+  callbacks.notice(absl::StrCat("AMX was not tried for ", Count(untried, "schedule"), " of ", program.target.name,
+                                ", which use VNNI where the default uses AMX; tuning again on a machine with AMX "
+                                "should gain"));
+}
+
+void NoteVariantsNeverChosen(const std::vector<Program>& programs, const Callbacks& callbacks) {
+  const std::vector<LibraryVariant> variants = ListVariants(programs);
+  for (size_t index = 1; index < variants.size(); ++index) {
+    if (variants[index].required_features != variants[index - 1].required_features) continue;
+    callbacks.notice(absl::StrCat(variants[index].target.name, " has the same features as ",
+                                  variants[index - 1].target.name, ", so the library never chooses it"));
+  }
+}
+
+// The portable variant counts only if it is among the `named` targets.
+std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs, const std::vector<Target>& named,
+                                           const Callbacks& callbacks) {
+  std::vector<UntunedTasks> all;
+  for (const Program& program : programs) {
+    if (std::ranges::count(named, program.target.name, &Target::name) == 0) continue;
+    UntunedTasks untuned = {.target = program.target};
+    // What an earlier hone did not tune cannot be held against its log or lock file.
+    const bool has_recent_records = std::ranges::any_of(program.tasks, [](const TaskChoice& task) {
+      return task.choice.record && task.choice.record->generator >= kFirstGeneratorWithNarrowWeights;
+    });
+    int64_t excused = 0;
+    for (const TaskChoice& task : program.tasks) {
+      if (task.choice.source != Choice::kDefault) continue;
+      if (task.is_new_kind && !has_recent_records) {
+        ++excused;
+      } else {
+        untuned.tasks.push_back(task.task);
+      }
+    }
+    if (excused > 0) {
+      callbacks.notice(absl::StrCat(Count(excused, "task"), " for ", program.target.name,
+                                    " that an earlier hone could not tune ", excused == 1 ? "has" : "have",
+                                    " no record; `hone tune` now takes such tasks"));
+    }
+    if (!untuned.tasks.empty()) all.push_back(std::move(untuned));
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, const std::filesystem::path& folder,
+                                                      const std::string& name) {
+  const std::vector<OutputFile> files = {{folder / ("lib" + name + ".a"), library.static_library},
+                                         {folder / ("lib" + name + ".so"), library.shared_library},
+                                         {folder / (name + ".h"), library.header}};
+  HONE_RETURN_IF_ERROR(WriteFiles(files));
+  std::vector<std::string> paths(files.size());
+  std::ranges::transform(files, paths.begin(), &OutputFile::path);
+  return paths;
+}
+
+}  // namespace
+
+absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks& callbacks) {
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(request.model, callbacks));
+  HONE_ASSIGN_OR_RETURN(const BuildOptions options, MakeBuildOptions(request.compile, model));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(request.compile.schedules, callbacks));
+  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, options));
+  for (const Program& program : plan.programs) {
+    NoteChoices(program, callbacks);
+    NoteUntriedTiles(program, callbacks);
+  }
+  NoteVariantsNeverChosen(plan.programs, callbacks);
+  const std::vector<UntunedTasks> untuned = FindUntunedTasks(plan.programs, options.targets, callbacks);
+  if (request.on_untuned && !untuned.empty()) HONE_RETURN_IF_ERROR(request.on_untuned(untuned));
+
+  HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options.object));
+  HONE_ASSIGN_OR_RETURN(std::vector<std::string> files, WriteLibrary(library, request.output_dir, options.object.name));
+  return BuiltLibrary{.files = std::move(files),
+                      .programs = std::move(plan.programs),
+                      .library_bytes = std::ssize(library.shared_library),
+                      .external_files = model.external_files};
+}
+
+}  // namespace hone::driver

@@ -1,0 +1,26 @@
+// The user's choices that decide a model's code. Build, Run, Bench and LookUpSchedules all take them, so they agree.
+#pragma once
+
+#include "cli/driver/schedules.h"
+#include "src/compiler/loaded_model.h"
+#include "src/import/import.h"
+
+namespace hone::driver {
+
+struct CompileOptions {
+  std::string cpus = "native";  // As ResolveCpus takes them.
+  int threads = 1;
+  std::string name = "model";  // Names the library's files, and starts each of its symbols.
+  ScheduleSource schedules;
+  // Bytes that faster algorithms may add to the weights, for each CPU. The default follows the model's size.
+  std::optional<int64_t> max_extra_weights;
+};
+
+// The one place where the user's options become the compiler's.
+absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, const ImportedModel& model);
+
+// Compiles the model as Build would, and loads it into this process.
+absl::StatusOr<LoadedModel> CompileAndLoad(const ImportedModel& model, const CompileOptions& options,
+                                           const Callbacks& callbacks);
+
+}  // namespace hone::driver

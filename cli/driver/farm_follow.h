@@ -1,0 +1,13 @@
+// Follows a farm's job to its end.
+#pragma once
+
+#include "cli/driver/tuning_job.h"
+#include "src/farm_client/connection.h"
+
+namespace hone::driver {
+
+// Passes on the job's progress and notices, through restarts of the server. Returns Cancelled if the caller cancels
+// while the job runs, which does not stop the job.
+absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, int64_t id, const Callbacks& callbacks);
+
+}  // namespace hone::driver

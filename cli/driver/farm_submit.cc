@@ -1,0 +1,78 @@
+#include "cli/driver/farm_submit.h"
+
+#include <fstream>
+#include <sstream>
+
+#include "src/base/files.h"
+#include "src/base/text.h"
+#include "src/cpu/cpus.h"
+#include "src/import/external_data.h"
+#include "src/records/wire_sizes.h"
+
+namespace hone::driver {
+namespace {
+
+constexpr size_t kPartBytes = 1 << 20;
+
+absl::StatusOr<v1::JobOptions> ToJobOptions(const TuningJob& job) {
+  v1::JobOptions options;
+  if (job.cpus) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(*job.cpus));
+    for (const Target& target : targets) options.add_cpus(target.name);
+  }
+  options.mutable_threads()->Add(job.thread_counts.begin(), job.thread_counts.end());
+  if (job.budget) options.set_budget_seconds(absl::ToDoubleSeconds(*job.budget));
+  if (job.trials) options.set_trials(*job.trials);
+  options.set_search(job.strategy == Strategy::kRandom ? v1::JobOptions::RANDOM : v1::JobOptions::MODEL);
+  options.set_seed(job.seed);
+  options.set_no_model_timing(!job.time_models);
+  WriteSizes(job.models.sizes, options);
+  return options;
+}
+
+// `part` names the file. It stops early if the server has heard enough, and the server then says why.
+void SendStream(std::istream& stream, v1::SubmitRequest part, const FarmConnection::Send& send) {
+  do {
+    std::string& data = *part.mutable_data();
+    data.resize(kPartBytes);
+    stream.read(data.data(), kPartBytes);
+    data.resize(stream.gcount());
+    if (!send(part)) return;
+    part.clear_starts();
+  } while (stream.good());
+}
+
+absl::Status SendModel(const std::filesystem::path& path, const FarmConnection::Send& send) {
+  HONE_ASSIGN_OR_RETURN(std::string bytes, ReadModelFile(path));
+  const std::vector<std::filesystem::path> external = ExternalDataLocations(bytes);
+  v1::SubmitRequest part;
+  part.set_model(Printable(path.filename().string()));
+  std::istringstream model(std::move(bytes));
+  SendStream(model, part, send);
+  for (const std::filesystem::path& name : external) {
+    if (Printable(name.string()) != name.string())
+      return Invalid(path.string(), ": its external data, '", Printable(name.string()), "', need a name in UTF-8");
+    const absl::StatusOr<std::filesystem::path> real = FindExternalData(path, name);
+    if (absl::IsNotFound(real.status())) continue;  // The server says so, if the model needs it.
+    HONE_RETURN_IF_ERROR(WithContext(real.status(), path.string()));
+    std::ifstream file(*real, std::ios::binary);
+    part.set_external_data(name.string());
+    if (file.good()) SendStream(file, part, send);
+    if (!file.eof() && !file.good()) return ErrnoError("cannot read '" + Printable(name.string()) + "'");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& job) {
+  v1::SubmitRequest first;
+  HONE_ASSIGN_OR_RETURN(*first.mutable_options(), ToJobOptions(job));
+  return connection.Submit([&](const FarmConnection::Send& send) -> absl::Status {
+    send(first);
+    for (const std::string& path : job.models.paths) HONE_RETURN_IF_ERROR(SendModel(path, send));
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace hone::driver

@@ -1,0 +1,13 @@
+// Hands a tuning job to a farm.
+#pragma once
+
+#include "cli/driver/tuning_job.h"
+#include "src/farm_client/connection.h"
+
+namespace hone::driver {
+
+// Uploads the models with their external data, and returns once the server has taken the job. The job goes on whether
+// or not anyone follows it.
+absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& job);
+
+}  // namespace hone::driver

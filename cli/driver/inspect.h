@@ -1,0 +1,27 @@
+// What hone makes of a model, without compiling it.
+#pragma once
+
+#include "cli/driver/models.h"
+#include "src/task/extract.h"
+
+namespace hone::driver {
+
+struct InspectOptions {
+  ModelFile model;
+  std::string cpus = "native";  // The first decides whether inner activations are signed.
+};
+
+struct Inspection {
+  std::string format;
+  std::string sha256;
+  SizedModel sized;  // After all passes.
+  // The same at the usual sizes. Its origins say which nodes are float, untuned or unsupported.
+  Graph graph;
+  std::vector<TaskUses> tasks;
+  int64_t macs = 0;       // Of that graph.
+  int64_t task_macs = 0;  // Of all uses of all tasks, which differs only under open axes.
+};
+
+absl::StatusOr<Inspection> Inspect(const InspectOptions& options, const Callbacks& callbacks);
+
+}  // namespace hone::driver

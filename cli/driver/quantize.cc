@@ -1,0 +1,38 @@
+#include "cli/driver/quantize.h"
+
+namespace hone::driver {
+namespace {
+
+// The file that is written holds no limit. This is how far the model's behaviour is checked.
+constexpr int64_t kCheckedBatch = 32;
+
+// A file has no way to list sizes.
+void SpanLists(GivenSizes& sizes) {
+  const auto span = [](AxisSizes& axis) { axis = {{axis.front().least, axis.back().most}}; };
+  for (auto& [name, axis] : sizes.dims) span(axis);
+  for (auto& [name, shape] : sizes.shapes) std::ranges::for_each(shape, span);
+}
+
+absl::StatusOr<Quantized> QuantizeWith(const std::string& path, const ImportOptions& import,
+                                       const quantize::Options& options, const Callbacks& callbacks) {
+  HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(path, import, callbacks));
+  HONE_ASSIGN_OR_RETURN(quantize::QuantizedModel model, quantize::Quantize(imported.sized, options));
+  return Quantized{std::move(model), imported.graph().outputs};
+}
+
+}  // namespace
+
+absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Options& options,
+                                   const Callbacks& callbacks) {
+  ImportOptions import = {.sizes = file.sizes};
+  import.sizes.most_batch = std::max(import.sizes.most_batch, kCheckedBatch);
+  SpanLists(import.sizes);
+  absl::StatusOr<Quantized> open = QuantizeWith(file.path, import, options, callbacks);
+  if (!absl::IsOutOfRange(open.status())) return open;
+  import.sizes.most_batch = 1;
+  absl::StatusOr<Quantized> fixed = QuantizeWith(file.path, import, options, callbacks);
+  if (fixed.ok()) callbacks.notice(absl::StrCat("the batch does not stay open: ", open.status().message()));
+  return fixed;
+}
+
+}  // namespace hone::driver

@@ -1,0 +1,67 @@
+#include "cli/driver/tune.h"
+
+#include "cli/console.h"
+#include "cli/driver/farm.h"
+#include "cli/driver/farm_submit.h"
+#include "cli/driver/lock_update.h"
+#include "cli/farm_output.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/tuning_report.h"
+#include "nlohmann/json.hpp"
+#include "src/base/text.h"
+#include "worker/trial/trial_child.h"
+
+namespace hone::cli {
+namespace {
+
+driver::TuningJob TuningJobFrom(const Flags& flags) {
+  return {.models = ModelFilesFrom(flags),
+          .cpus = GivenCpus(flags),
+          .thread_counts = flags.thread_counts,
+          .budget = flags.budget,
+          .trials = flags.trials,
+          .strategy = flags.search == "random" ? Strategy::kRandom : Strategy::kModel,
+          .seed = flags.seed,
+          .time_models = !flags.no_model_timing};
+}
+
+absl::Status TuneHere(const Flags& flags) {
+  const driver::LocalTuningOptions options = {.log = LogPathFrom(flags),
+                                              .trial_command = {kThisProgram, kTrialChildCommand},
+                                              .lock_file = flags.lock,
+                                              .start = flags.start};
+  Console console;
+  HONE_ASSIGN_OR_RETURN(const driver::TuningOutcome outcome,
+                        driver::TuneLocally(TuningJobFrom(flags), options, console.callbacks()));
+  PrintTuningReport(outcome.report, outcome.seconds, options.log, flags.json);
+  return FinishTuning(outcome, flags);
+}
+
+void PrintSubmitted(const v1::Job& job, const Flags& flags) {
+  for (const std::string& notice : job.notices()) Notice(Printable(notice));
+  if (flags.json) return PrintJson({{"job", job.id()}});
+  Print(
+      absl::StrCat("Submitted job ", job.id(), ". `hone jobs watch ", job.id(), ServerFlags(flags), "` follows it.\n"));
+}
+
+absl::Status TuneOnFarm(const Flags& flags) {
+  if (flags.lock) HONE_RETURN_IF_ERROR(driver::ReadLockFileIfAny(*flags.lock).status());  // Before it is too late.
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection,
+                        driver::Connect(ConnectionOptionsFrom(flags)));
+  HONE_ASSIGN_OR_RETURN(const v1::Job job, driver::SubmitJob(*connection, TuningJobFrom(flags)));
+  if (flags.detach) {
+    PrintSubmitted(job, flags);
+    return absl::OkStatus();
+  }
+  Notice(absl::StrCat("submitted job ", job.id(), "; it goes on if this command ends"));
+  return ShowJob(*connection, job.id(), flags);
+}
+
+}  // namespace
+
+absl::Status Tune(const Flags& flags) { return flags.server ? TuneOnFarm(flags) : TuneHere(flags); }
+
+int TrialChild() { return ServeTrials(); }
+
+}  // namespace hone::cli

@@ -1,0 +1,116 @@
+// The child works in the model's folder. It reads a JobSpec on its standard input, and writes ModelTasks to its
+// standard output.
+#include "server/extraction.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "src/base/files.h"
+#include "src/base/process.h"
+#include "src/base/text.h"
+#include "src/records/wire_sizes.h"
+#include "src/structure/structure.h"
+#include "src/target/target.h"
+#include "tuner/models/tunable.h"
+
+namespace hone {
+namespace {
+
+constexpr absl::Duration kTimeLimit = absl::Minutes(2);
+constexpr int64_t kMemoryLimit = int64_t{6} << 30;
+constexpr int64_t kMaxTasksBytes = 64 << 20;
+
+void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
+  if (!CheckAllSupported(model.graph()).ok()) return;  // It has a notice already.
+  const absl::StatusOr<v1::ModelStructure> structure = DescribeStructure(model.sized, model.file_bytes);
+  if (!structure.ok())
+    return tasks.add_notices(
+        absl::StrCat(tasks.name(), " will not be timed as a whole: ", structure.status().message()));
+  *tasks.mutable_structure() = *structure;
+  for (const Origin& origin : model.graph().origins) tasks.add_node_names(Printable(origin.name));
+}
+
+absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpec& spec) {
+  ImportOptions options = {.allow_other_shapes = !spec.models().empty()};
+  HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(spec.options()));
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportModelFile(name, options));
+  v1::ModelTasks tasks;
+  for (const std::string& notice : model.notices) tasks.add_notices(Printable(notice));
+  for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
+    HONE_ASSIGN_OR_RETURN(const TunableModel tunable,
+                          FindTunableTasks(model, name, PortableTarget(architecture).activations()));
+    tasks.set_name(tunable.name);
+    tasks.set_sha256(tunable.sha256);
+    tasks.set_inputs(tunable.inputs);
+    if (tunable.notice && architecture == Architecture::kX86) tasks.add_notices(Printable(*tunable.notice));
+    for (const TaskUses& found : tunable.tasks) {
+      v1::ModelTasks::Uses& uses = architecture == Architecture::kX86 ? *tasks.add_x86() : *tasks.add_arm();
+      uses.set_key(found.key);
+      uses.set_values(ToString(found.values));
+      for (const std::string& layer : found.layers) uses.add_layers(Printable(layer));
+      uses.mutable_positions()->Add(found.positions.begin(), found.positions.end());
+    }
+  }
+  if (!spec.options().no_model_timing()) AddStructure(model, tasks);
+  return tasks;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, const Upload::Model& model,
+                                              const v1::JobOptions& options, bool among_others,
+                                              const std::function<bool()>& cancelled) {
+  v1::JobSpec spec;
+  *spec.mutable_options() = options;
+  if (among_others) spec.add_models();
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(spec.SerializeAsString()));
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor output, MakeMemoryFile(""));
+  lseek(input.get(), 0, SEEK_SET);
+  command.push_back(model.name);
+  HONE_ASSIGN_OR_RETURN(const pid_t child, Spawn(std::move(command), {input.get(), output.get(), -1}, model.folder));
+
+  const absl::Time deadline = absl::Now() + kTimeLimit;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (absl::Now() > deadline || cancelled()) kill(child, SIGKILL);
+    absl::SleepFor(absl::Milliseconds(5));
+  }
+  if (cancelled()) return absl::UnavailableError("the upload was broken off");
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kExitShortOfResources) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        Printable(model.name), ": the server has too little memory to read it. Give the server more, up to ",
+        kMemoryLimit >> 30, " GiB, or tune this model without --server"));
+  }
+  if (status != 0) {
+    return Invalid(Printable(model.name), ": the server's reader ",
+                   absl::Now() > deadline ? "took more than " + absl::FormatDuration(kTimeLimit)
+                   : WIFSIGNALED(status)
+                       ? absl::StrCat("died (", strsignal(WTERMSIG(status)), "), perhaps for lack of memory")
+                       : "failed",
+                   ". See what `hone inspect` says of the file");
+  }
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(output.Path(), kMaxTasksBytes));
+  v1::ModelTasks tasks;
+  if (!tasks.ParseFromString(bytes)) return absl::InternalError("the server's reader gave no answer");
+  if (!tasks.refusal().empty()) return Invalid(tasks.refusal());
+  return tasks;
+}
+
+int ExtractAsChild(const std::string& name) {
+  BehaveAsChild(kMemoryLimit);
+  v1::JobSpec spec;
+  if (!spec.ParseFromFileDescriptor(STDIN_FILENO)) return 1;
+  const absl::StatusOr<v1::ModelTasks> tasks = Extract(name, spec);
+  v1::ModelTasks refusal;
+  refusal.set_refusal(absl::StrJoin(absl::StrSplit(tasks.status().message(), '\n'), "\n",
+                                    [](std::string* out, absl::string_view line) { *out += Printable(line); }));
+  return tasks.value_or(refusal).SerializeToFileDescriptor(STDOUT_FILENO) ? 0 : 1;
+}
+
+}  // namespace hone

@@ -1,0 +1,85 @@
+// Log's times of built models.
+#include "tuner/log/log.h"
+
+namespace hone {
+namespace {
+
+// Its parameters are the first five.
+constexpr const char* kTimeOfSlot =
+    " FROM model_times JOIN models ON models.id = model_id "
+    "WHERE sha256 = ?1 AND inputs = ?2 AND target = ?3 AND threads = ?4 AND measured_on = ?5";
+
+sqlite::Values ParametersOf(const ModelSlot& slot, const sqlite::Values& more = {}) {
+  sqlite::Values all = {slot.sha256, slot.inputs, slot.target, slot.threads, slot.measured_on};
+  all.insert(all.end(), more.begin(), more.end());
+  return all;
+}
+
+}  // namespace
+
+absl::Status Log::DropOutdatedLayers() {
+  return database_.Script(
+      "DELETE FROM model_layers WHERE (model_id, target, threads, measured_on, created) NOT IN "
+      "(SELECT model_id, target, threads, measured_on, created FROM model_times)");
+}
+
+// The time has just been stored.
+absl::Status Log::AddLayers(const ModelTime& time) {
+  HONE_RETURN_IF_ERROR(DropOutdatedLayers());
+  const std::string insert = absl::StrCat(
+      "INSERT OR REPLACE INTO model_layers SELECT model_id, target, threads, measured_on, created, ?6, ?7, ?8, ?9, ?10",
+      kTimeOfSlot);
+  for (int64_t position = 0; position < std::ssize(time.layers); ++position) {
+    const LayerShare& layer = time.layers[position];
+    const sqlite::Values row = {position, layer.name, layer.kernel, layer.algorithm, layer.share};
+    HONE_RETURN_IF_ERROR(database_.Change(insert, ParametersOf(time.slot, row)).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
+                               const Verdicts& verdicts) {
+  const ModelSlot& slot = time.slot;
+  return database_.Transaction([&]() -> absl::Status {
+    const std::string keep_earlier = absl::StrCat(
+        "INSERT OR IGNORE INTO model_history SELECT model_id, target, threads, measured_on, created, tuned_us",
+        kTimeOfSlot);
+    HONE_RETURN_IF_ERROR(database_.Change(keep_earlier, ParametersOf(slot)).status());
+    HONE_ASSIGN_OR_RETURN(
+        const int64_t rows,
+        database_.Change(
+            "INSERT OR REPLACE INTO model_times SELECT id, ?, ?, ?, ?, ?, ?, (julianday() - 2440587.5) * 86400 "
+            "FROM models WHERE sha256 = ? AND inputs = ?",
+            {slot.target, slot.threads, slot.measured_on, time.schedules, time.default_us, time.tuned_us, slot.sha256,
+             slot.inputs}));
+    if (rows == 0) return absl::NotFoundError("the log does not know the model");
+    HONE_RETURN_IF_ERROR(AddLayers(time));
+    for (const Demotion& demotion : verdicts.demotions) {
+      HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(demotion.slot, slot.measured_on));
+      if (!best || ToString(best->schedule) != ToString(demotion.schedule)) continue;
+      demotion.ApplyTo(*best);
+      HONE_ASSIGN_OR_RETURN(const int64_t machine_id, AddMachine(machine));
+      const TrialRecord trial = {demotion.slot, demotion.schedule, TrialRecord::kDemotion, {}, demotion.relative};
+      HONE_RETURN_IF_ERROR(AddTrials(machine_id, llvm_version, {trial}, best));
+    }
+    for (const Revision& revision : verdicts.revisions) {
+      HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(revision.slot, slot.measured_on));
+      if (!best || ToString(best->schedule) != ToString(revision.replaced)) continue;
+      revision.ApplyTo(*best);
+      HONE_RETURN_IF_ERROR(PutBest(*best, "true").status());
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::optional<ModelTime>> Log::FindModelTime(const ModelSlot& slot) {
+  std::optional<ModelTime> time;
+  HONE_RETURN_IF_ERROR(database_.Query(absl::StrCat("SELECT schedules, default_us, tuned_us", kTimeOfSlot),
+                                       ParametersOf(slot), [&](const sqlite::Row& row) {
+                                         time = {slot, row.Text(0), row.Real(1), row.Real(2)};
+                                         return absl::OkStatus();
+                                       }));
+  return time;
+}
+
+}  // namespace hone

@@ -1,0 +1,40 @@
+#include "tuner/models/tunable.h"
+
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
+#include "src/passes/passes.h"
+
+namespace hone {
+
+absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
+  TunableModel tunable = {Printable(std::filesystem::path(path).filename().string()), model.sha256};
+  const SizedModel& sized = model.sized;
+  for (size_t input = 0; input < sized.input_axes.size(); ++input) {
+    const Shape& fixed = model.graph().type(model.graph().inputs[input].tensor).shape;
+    std::vector<std::string> sizes;
+    for (const int64_t open : sized.input_axes[input])
+      sizes.push_back(open < 0 ? absl::StrCat(fixed[sizes.size()]) : SizesText(sized.axes[open].sizes));
+    absl::StrAppend(&tunable.inputs, input == 0 ? "" : " ",
+                    fixed.empty() ? ToString(fixed) : absl::StrJoin(sizes, "x"));
+  }
+  HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(sized, activations));
+  HONE_ASSIGN_OR_RETURN(tunable.tasks, ExtractTasks(optimized));
+  const absl::Status supported = CheckAllSupported(optimized.graph());
+  if (tunable.tasks.empty()) {
+    return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
+                   supported.ok() ? "`hone build` works without tuning" : supported.message());
+  }
+  const bool is_float = std::ranges::all_of(tunable.tasks, [](const TaskUses& uses) { return IsFloat(uses.task); }) &&
+                        std::ranges::any_of(tunable.tasks, HasFloatWeights, &TaskUses::task);
+  if (!supported.ok()) {
+    tunable.notice = absl::StrCat(path, ": tuning the tasks whose shapes are known, but ", supported.message());
+  } else if (is_float) {
+    const std::string output = std::filesystem::path(path).stem().string() + "_int8.onnx";
+    tunable.notice =
+        absl::StrCat(path, ": the model is float. It runs faster if you quantize it first:\n  hone quantize ",
+                     ShellPath(path), " --data SAMPLES --output ", ShellPath(output));
+  }
+  return tunable;
+}
+
+}  // namespace hone

@@ -1,0 +1,52 @@
+#include "worker/model_trial/stopwatch.h"
+
+#include <random>
+
+namespace hone {
+namespace {
+
+constexpr int kMostRepeats = 20'000;
+
+}  // namespace
+
+std::vector<Array> RandomInputs(const std::vector<TensorType>& types) {
+  std::mt19937 random;
+  std::vector<Array> inputs;
+  for (const TensorType& type : types) {
+    Array& input = inputs.emplace_back(type);
+    for (int64_t i = 0; i < input.size(); ++i) {
+      if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));
+      if (IsByte(input.dtype())) input.SetInt(i, static_cast<int64_t>(random()));
+    }
+  }
+  return inputs;
+}
+
+absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<absl::Status()>& work) {
+  const Clock::time_point end = Clock::now() + absl::ToChronoNanoseconds(duration);
+  for (int runs = 0; runs < fewest || (runs < kMostRepeats && Clock::now() < end); ++runs) HONE_RETURN_IF_ERROR(work());
+  return absl::OkStatus();
+}
+
+Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs) : model_(model) {
+  for (const Array& input : inputs) inputs_.push_back(input.data());
+  for (const TensorType& type : model.TypesOf(&Graph::outputs)) outputs_.push_back(results_.emplace_back(type).data());
+}
+
+absl::StatusOr<double> Stopwatch::TimeRun() {
+  const Clock::time_point start = Clock::now();
+  HONE_RETURN_IF_ERROR(model_.Run(inputs_, outputs_));
+  return MicrosecondsSince(start);
+}
+
+absl::StatusOr<std::vector<double>> Stopwatch::TimeCalls() {
+  std::vector<double> times(model_.calls().size());
+  for (int64_t call = 0; call < std::ssize(times); ++call) {
+    const Clock::time_point start = Clock::now();
+    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, outputs_, model_.calls()[call].index));
+    times[call] = MicrosecondsSince(start);
+  }
+  return times;
+}
+
+}  // namespace hone
