@@ -10,7 +10,7 @@
 #include "absl/time/clock.h"
 #include "src/base/access.h"
 #include "src/base/status.h"
-#include "src/graph/open_axes.h"
+#include "src/model/graph/open_axes.h"
 
 namespace hone::cli {
 

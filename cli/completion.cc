@@ -4,7 +4,7 @@
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
 #include "absl/strings/str_split.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 
 namespace hone::cli {
 namespace {

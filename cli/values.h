@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/time/time.h"
-#include "src/graph/open_axes.h"
+#include "src/model/graph/open_axes.h"
 
 namespace hone::cli {
 

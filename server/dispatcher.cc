@@ -4,7 +4,7 @@
 
 #include "server/worker_messages.h"
 #include "src/base/text.h"
-#include "src/task/blame.h"
+#include "src/kernels/task/blame.h"
 
 namespace hone {
 namespace {

@@ -14,9 +14,9 @@
 #include "src/base/files.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
+#include "src/kernels/target/target.h"
+#include "src/model/structure/structure.h"
 #include "src/records/wire_sizes.h"
-#include "src/structure/structure.h"
-#include "src/target/target.h"
 #include "tuner/models/tunable.h"
 
 namespace hone {

@@ -1,6 +1,6 @@
 #include "server/job_lane.h"
 
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "src/records/wire.h"
 
 namespace hone {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "server/job_records.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/time/clock.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "src/runtime/pool.h"
 #include "tuner/tuner.h"
 

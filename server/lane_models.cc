@@ -1,6 +1,6 @@
 #include "server/lane_models.h"
 
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "src/records/wire.h"
 #include "worker/model_trial/comparison.h"
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
 #include "src/records/wire.h"
 
 namespace hone {

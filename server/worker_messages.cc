@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "src/records/records.h"
 
 namespace hone {

@@ -48,7 +48,7 @@ gtest_discover_tests(hone_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_
 
 # With the tuner's include path, a header of the code generator must be the first that is not found.
 set(WRONG_INCLUDE ${CMAKE_CURRENT_BINARY_DIR}/wrong_include.cc)
-file(WRITE ${WRONG_INCLUDE} "#include \"src/families/table.h\"\n#include \"src/codegen/builder/ir.h\"\n")
+file(WRITE ${WRONG_INCLUDE} "#include \"src/kernels/families/table.h\"\n#include \"src/kernels/codegen/ir.h\"\n")
 add_test(NAME LayeringTest.TheTunerCannotIncludeTheCodeGenerator COMMAND_EXPAND_LISTS
   COMMAND ${CMAKE_CXX_COMPILER} -fsyntax-only "-I$<JOIN:$<TARGET_PROPERTY:hone_tuner,INCLUDE_DIRECTORIES>,;-I>" ${WRONG_INCLUDE})
 set_tests_properties(LayeringTest.TheTunerCannotIncludeTheCodeGenerator PROPERTIES

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "hone/v1/trial.pb.h"
-#include "src/families/families.h"
+#include "src/kernels/families/families.h"
 
 namespace hone {
 

@@ -3,9 +3,9 @@
 
 #include <map>
 
+#include "src/kernels/target/target.h"
+#include "src/kernels/task/extract.h"
 #include "src/records/records.h"
-#include "src/target/target.h"
-#include "src/task/extract.h"
 
 namespace hone {
 

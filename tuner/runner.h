@@ -4,7 +4,7 @@
 #include "absl/time/clock.h"
 #include "hone/v1/trial.pb.h"
 #include "src/base/status.h"
-#include "src/target/target.h"
+#include "src/kernels/target/target.h"
 
 namespace hone {
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "src/families/space.h"
+#include "src/kernels/families/space.h"
 #include "tuner/cost_model.h"
 #include "tuner/surrogate.h"
 

@@ -1,7 +1,7 @@
 #include "tuner/workbench.h"
 
 #include "absl/time/clock.h"
-#include "src/families/defaults.h"
+#include "src/kernels/families/defaults.h"
 
 namespace hone {
 namespace {

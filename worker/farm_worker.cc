@@ -4,7 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/text.h"
-#include "src/task/task.h"
+#include "src/kernels/task/task.h"
 
 namespace hone {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "src/base/statistics.h"
-#include "src/codegen/builder/module.h"
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
-#include "src/families/defaults.h"
+#include "src/kernels/codegen/module.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/cpu/machine.h"
+#include "src/kernels/families/defaults.h"
 
 namespace hone {
 namespace {

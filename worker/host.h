@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hone/v1/farm.pb.h"
-#include "src/target/target.h"
+#include "src/kernels/target/target.h"
 #include "worker/trial/trial_process.h"
 
 namespace hone {

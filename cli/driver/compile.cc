@@ -1,7 +1,7 @@
 #include "cli/driver/compile.h"
 
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/cpu/machine.h"
 
 namespace hone::driver {
 

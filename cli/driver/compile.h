@@ -3,7 +3,7 @@
 
 #include "cli/driver/schedules.h"
 #include "src/compiler/loaded_model.h"
-#include "src/import/import.h"
+#include "src/model/import/import.h"
 
 namespace hone::driver {
 

@@ -7,7 +7,7 @@
 #include "cli/driver/model_timing.h"
 #include "cli/driver/tune.h"
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "src/records/wire.h"
 
 namespace hone::driver {

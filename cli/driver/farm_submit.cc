@@ -5,8 +5,8 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
-#include "src/import/external_data.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/model/import/external_data.h"
 #include "src/records/wire_sizes.h"
 
 namespace hone::driver {

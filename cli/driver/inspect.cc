@@ -1,7 +1,7 @@
 #include "cli/driver/inspect.h"
 
-#include "src/cpu/cpus.h"
-#include "src/passes/passes.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/model/passes/passes.h"
 
 namespace hone::driver {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/driver/models.h"
-#include "src/task/extract.h"
+#include "src/kernels/task/extract.h"
 
 namespace hone::driver {
 

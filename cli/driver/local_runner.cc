@@ -1,8 +1,8 @@
 #include "cli/driver/local_runner.h"
 
-#include "src/codegen/builder/module.h"
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
+#include "src/kernels/codegen/module.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/cpu/machine.h"
 
 namespace hone::driver {
 

@@ -7,8 +7,8 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/compiler/lock_file.h"
-#include "src/cpu/cpus.h"
-#include "src/passes/passes.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/model/passes/passes.h"
 
 namespace hone::driver {
 namespace {

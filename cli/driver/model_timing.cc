@@ -2,7 +2,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/text.h"
-#include "src/structure/structure.h"
+#include "src/model/structure/structure.h"
 #include "worker/model_trial/comparison.h"
 #include "worker/model_trial/model_trial.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/driver/callbacks.h"
-#include "src/import/import.h"
+#include "src/model/import/import.h"
 
 namespace hone::driver {
 

@@ -5,8 +5,8 @@
 #include "absl/strings/str_join.h"
 #include "cli/driver/arrays.h"
 #include "src/base/files.h"
-#include "src/passes/passes.h"
-#include "src/reference/reference.h"
+#include "src/model/passes/passes.h"
+#include "src/model/reference/reference.h"
 
 namespace hone::driver {
 namespace {

@@ -6,8 +6,8 @@
 #include "cli/driver/lock_update.h"
 #include "cli/driver/model_timing.h"
 #include "src/base/arithmetic.h"
-#include "src/cpu/core_kinds.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/core_kinds.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tuner/tuner.h"
 
 namespace hone::driver {

@@ -8,8 +8,8 @@
 #include "cli/driver/farm.h"
 #include "cli/driver/local_runner.h"
 #include "src/base/text.h"
-#include "src/cpu/core_kinds.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/core_kinds.h"
+#include "src/kernels/cpu/cpus.h"
 #include "worker/cores.h"
 #include "worker/host.h"
 

@@ -2,8 +2,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "server/dashboard/views.h"
-#include "src/codegen/tasks/task_kernel.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/layers/task_kernel.h"
 
 namespace hone::dashboard {
 

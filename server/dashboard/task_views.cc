@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "nlohmann/json.hpp"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 
 #include "server/dashboard/views.h"
 

@@ -1,7 +1,7 @@
 // What a built library says of its inputs, outputs and open axes, in its header and through its functions.
 #pragma once
 
-#include "src/graph/sized_model.h"
+#include "src/model/graph/sized_model.h"
 
 namespace hone {
 

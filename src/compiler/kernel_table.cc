@@ -1,7 +1,7 @@
 #include "src/compiler/kernel_table.h"
 
-#include "src/codegen/tasks/fused_kernel.h"
-#include "src/codegen/tasks/halo_kernel.h"
+#include "src/kernels/layers/fused_kernel.h"
+#include "src/kernels/layers/halo_kernel.h"
 
 namespace hone {
 

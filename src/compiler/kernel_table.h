@@ -3,9 +3,9 @@
 
 #include <deque>
 
-#include "src/codegen/operators/op_kernels.h"
-#include "src/codegen/parts/kernel_spec.h"
-#include "src/schedule/bands.h"
+#include "src/kernels/operators/op_kernels.h"
+#include "src/kernels/parts/kernel_spec.h"
+#include "src/kernels/schedule/bands.h"
 
 namespace hone {
 

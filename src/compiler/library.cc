@@ -4,10 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "src/base/text.h"
-#include "src/codegen/link/linker.h"
 #include "src/compiler/header.h"
 #include "src/compiler/variants.h"
-#include "src/passes/passes.h"
+#include "src/kernels/link/linker.h"
+#include "src/model/passes/passes.h"
 
 namespace hone {
 namespace {

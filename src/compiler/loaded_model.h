@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "src/codegen/link/linker.h"
 #include "src/compiler/library.h"
+#include "src/kernels/link/linker.h"
 
 namespace hone {
 

@@ -12,8 +12,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
-#include "src/families/families.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/families.h"
 #include "src/runtime/pool.h"
 
 namespace hone {

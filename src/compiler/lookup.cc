@@ -1,8 +1,8 @@
 #include "src/compiler/lookup.h"
 
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
 
 namespace hone {
 namespace {

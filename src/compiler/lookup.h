@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
+#include "src/kernels/schedule/plan.h"
 #include "src/records/records.h"
-#include "src/schedule/plan.h"
 
 namespace hone {
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "src/graph/open_axes.h"
+#include "src/model/graph/open_axes.h"
 #include "src/runtime/numbers.h"
 
 namespace hone {

@@ -7,9 +7,9 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Linker/Linker.h"
 #include "src/base/arithmetic.h"
-#include "src/codegen/link/linker.h"
 #include "src/compiler/runtime_bitcode.h"
 #include "src/compiler/variants.h"
+#include "src/kernels/link/linker.h"
 
 namespace hone {
 namespace {

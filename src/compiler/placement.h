@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "src/compiler/task_calls.h"
+#include "src/kernels/schedule/view.h"
 #include "src/runtime/executor.h"
-#include "src/schedule/view.h"
 
 namespace hone {
 

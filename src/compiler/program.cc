@@ -6,7 +6,7 @@
 #include "src/compiler/routine_writer.h"
 #include "src/compiler/task_writer.h"
 #include "src/compiler/views.h"
-#include "src/task/extract.h"
+#include "src/kernels/task/extract.h"
 
 namespace hone {
 namespace {

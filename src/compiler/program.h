@@ -1,10 +1,10 @@
 // A graph as the kernel calls of one CPU variant, with every operand's address worked out.
 #pragma once
 
-#include "src/codegen/builder/module.h"
-#include "src/codegen/parts/kernel_spec.h"
 #include "src/compiler/constant_pool.h"
 #include "src/compiler/task_calls.h"
+#include "src/kernels/codegen/module.h"
+#include "src/kernels/parts/kernel_spec.h"
 #include "src/runtime/executor.h"
 
 namespace hone {

@@ -1,6 +1,6 @@
 #include "src/compiler/row_fusion.h"
 
-#include "src/families/families.h"
+#include "src/kernels/families/families.h"
 #include "src/runtime/executor.h"
 
 namespace hone {

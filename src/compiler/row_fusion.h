@@ -1,4 +1,4 @@
-// Which neighbouring tasks run as one kernel, band by band; src/schedule/bands.h has how.
+// Which neighbouring tasks run as one kernel, band by band; src/kernels/schedule/bands.h has how.
 #pragma once
 
 #include "src/compiler/task_calls.h"

@@ -1,7 +1,7 @@
 // src/runtime/, compiled to LLVM bitcode for each architecture when hone is built.
 #pragma once
 
-#include "src/target/target.h"
+#include "src/kernels/target/target.h"
 
 namespace hone {
 

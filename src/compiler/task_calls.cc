@@ -2,8 +2,8 @@
 
 #include "src/compiler/row_fusion.h"
 #include "src/compiler/weight_room.h"
-#include "src/families/defaults.h"
-#include "src/task/extract.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/task/extract.h"
 
 namespace hone {
 namespace {

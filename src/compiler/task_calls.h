@@ -4,7 +4,7 @@
 #include <map>
 
 #include "src/compiler/lookup.h"
-#include "src/task/pieces.h"
+#include "src/kernels/task/pieces.h"
 
 namespace hone {
 

@@ -1,7 +1,7 @@
 #include "src/compiler/task_writer.h"
 
-#include "src/codegen/tasks/fused_kernel.h"
-#include "src/schedule/threads.h"
+#include "src/kernels/layers/fused_kernel.h"
+#include "src/kernels/schedule/threads.h"
 
 namespace hone {
 namespace {

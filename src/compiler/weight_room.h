@@ -1,7 +1,7 @@
 // Some algorithms are faster for weights that are larger than the file's. This bounds what they add to a library.
 #pragma once
 
-#include "src/schedule/plan.h"
+#include "src/kernels/schedule/plan.h"
 
 namespace hone {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "src/base/arithmetic.h"
-#include "src/graph/tensor_type.h"
+#include "src/model/graph/tensor_type.h"
 
 namespace hone {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "src/import/archive.h"
-#include "src/import/npy.h"
+#include "src/model/import/archive.h"
+#include "src/model/import/npy.h"
 
 namespace hone::quantize {
 

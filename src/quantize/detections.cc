@@ -3,9 +3,9 @@
 #include <cfloat>
 #include <cmath>
 
-#include "src/import/layers.h"
-#include "src/import/shaping.h"
-#include "src/passes/rewriter.h"
+#include "src/model/import/layers.h"
+#include "src/model/import/shaping.h"
+#include "src/model/passes/rewriter.h"
 
 namespace hone::quantize {
 namespace {

@@ -1,7 +1,7 @@
 // TFLite's SSD post-processing, which ONNX lacks.
 #pragma once
 
-#include "src/graph/graph.h"
+#include "src/model/graph/graph.h"
 
 namespace hone::quantize {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "src/graph/array.h"
+#include "src/model/graph/array.h"
 
 namespace hone::quantize {
 

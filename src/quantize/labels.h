@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "src/graph/tensor_type.h"
+#include "src/model/graph/tensor_type.h"
 
 namespace hone::quantize {
 

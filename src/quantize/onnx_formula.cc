@@ -1,6 +1,6 @@
 #include "src/quantize/onnx_formula.h"
 
-#include "src/graph/functions.h"
+#include "src/model/graph/functions.h"
 
 namespace hone::quantize {
 namespace {

@@ -1,7 +1,7 @@
 // Elementwise formulas as ONNX nodes.
 #pragma once
 
-#include "src/graph/formula.h"
+#include "src/model/graph/formula.h"
 #include "src/quantize/onnx_writer.h"
 
 namespace hone::quantize {

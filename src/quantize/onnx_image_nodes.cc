@@ -3,8 +3,8 @@
 #include <cfloat>
 #include <cmath>
 
+#include "src/model/reference/reference.h"
 #include "src/quantize/onnx_nodes.h"
-#include "src/reference/reference.h"
 
 namespace hone::quantize {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/reference/reference.h"
+#include "src/model/reference/reference.h"
 
 namespace hone::quantize {
 

@@ -2,7 +2,7 @@
 // stays in the order of axes that it was made in, and is transposed only for a reader that needs another.
 #pragma once
 
-#include "src/graph/graph.h"
+#include "src/model/graph/graph.h"
 #include "src/quantize/onnx_writer.h"
 
 namespace hone::quantize {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <variant>
 
-#include "src/graph/array.h"
+#include "src/model/graph/array.h"
 
 namespace hone::quantize {
 

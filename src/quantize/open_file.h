@@ -1,7 +1,7 @@
 // Makes one ONNX file with open axes of the files that were written for the samples of a range.
 #pragma once
 
-#include "src/graph/sized_model.h"
+#include "src/model/graph/sized_model.h"
 
 namespace hone::quantize {
 

@@ -5,8 +5,8 @@
 
 #include "absl/strings/numbers.h"
 #include "src/base/text.h"
-#include "src/graph_builder/simplify.h"
-#include "src/passes/deep_sums.h"
+#include "src/model/builder/deep_sums.h"
+#include "src/model/builder/simplify.h"
 
 namespace hone::quantize {
 namespace {

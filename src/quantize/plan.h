@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "src/graph/graph.h"
+#include "src/model/graph/graph.h"
 
 namespace hone::quantize {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "src/passes/passes.h"
-#include "src/passes/rewriter.h"
+#include "src/model/passes/passes.h"
+#include "src/model/passes/rewriter.h"
 #include "src/quantize/detections.h"
 
 namespace hone::quantize {

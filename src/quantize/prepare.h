@@ -1,7 +1,7 @@
 // From an imported float model to the graph that is calibrated and written out.
 #pragma once
 
-#include "src/graph/graph.h"
+#include "src/model/graph/graph.h"
 
 namespace hone::quantize {
 

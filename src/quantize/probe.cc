@@ -1,6 +1,6 @@
 #include "src/quantize/probe.h"
 
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 
 namespace hone::quantize {
 

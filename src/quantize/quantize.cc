@@ -2,7 +2,7 @@
 
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
-#include "src/import/import.h"
+#include "src/model/import/import.h"
 #include "src/quantize/advice.h"
 #include "src/quantize/labels.h"
 #include "src/quantize/onnx_export.h"

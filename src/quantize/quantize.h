@@ -1,7 +1,7 @@
 // From a float model and samples to a QDQ ONNX file, and a report on it.
 #pragma once
 
-#include "src/graph/sized_model.h"
+#include "src/model/graph/sized_model.h"
 #include "src/quantize/quality.h"
 #include "src/quantize/scales.h"
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "src/graph/sized_model.h"
+#include "src/model/graph/sized_model.h"
 #include "src/quantize/array_stream.h"
 #include "src/quantize/images.h"
 

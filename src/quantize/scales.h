@@ -1,8 +1,8 @@
 // Scales and zero points, and weights rounded to them. Each scale is a normal float, and so is the product of two.
 #pragma once
 
-#include "src/graph/array.h"
-#include "src/graph/quantization.h"
+#include "src/model/graph/array.h"
+#include "src/model/graph/quantization.h"
 #include "src/quantize/ranges.h"
 
 namespace hone::quantize {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "hone/v1/trial.pb.h"
-#include "src/schedule/schedule.h"
-#include "src/task/value_class.h"
+#include "src/kernels/schedule/schedule.h"
+#include "src/kernels/task/value_class.h"
 
 namespace hone {
 

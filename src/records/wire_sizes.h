@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hone/v1/farm.pb.h"
-#include "src/graph/open_axes.h"
+#include "src/model/graph/open_axes.h"
 
 namespace hone {
 

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <map>
 
-#include "src/families/defaults.h"
-#include "src/families/space.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
 #include "worker/trial/trial_process.h"
 
 namespace hone {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_format.h"
 #include "src/base/statistics.h"
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/cpu/machine.h"
 #include "tests/bench/recording.h"
 #include "tuner/task_search.h"
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
-#include "src/cpu/cpus.h"
-#include "src/families/families.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/families.h"
 #include "worker/farm_worker.h"
 
 namespace hone {

@@ -6,9 +6,9 @@
 #include <iostream>
 
 #include "src/compiler/library.h"
-#include "src/cpu/cpus.h"
-#include "src/passes/passes.h"
-#include "src/reference/reference.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/model/passes/passes.h"
+#include "src/model/reference/reference.h"
 #include "tuner/models/tunable.h"
 
 namespace hone::fuzz {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "google/protobuf/message.h"
-#include "src/import/import.h"
-#include "src/target/target.h"
+#include "src/kernels/target/target.h"
+#include "src/model/import/import.h"
 
 // libFuzzer's own mutation of bytes. Gives the new size.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

@@ -1,7 +1,7 @@
 // Tasks and schedules as a worker gets them. Those of a small task are compiled, run and compared with the reference.
-#include "src/cpu/cpus.h"
-#include "src/families/families.h"
-#include "src/schedule/schedule.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/families.h"
+#include "src/kernels/schedule/schedule.h"
 #include "tests/fuzz/fuzzing.h"
 #include "worker/farm_worker.h"
 #include "worker/trial/candidate.h"

@@ -1,7 +1,7 @@
 // A model's structure as a worker gets it, through to the plan of a build.
 #include "src/compiler/library.h"
-#include "src/cpu/cpus.h"
-#include "src/structure/structure.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/model/structure/structure.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace hone::fuzz {

@@ -4,10 +4,10 @@
 
 #include "src/base/files.h"
 #include "src/compiler/lock_file.h"
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
-#include "src/families/space.h"
-#include "src/structure/structure.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
+#include "src/model/structure/structure.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tests/support/random.h"
 

@@ -5,7 +5,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
-#include "src/codegen/builder/module.h"
+#include "src/kernels/codegen/module.h"
 #include "tests/support/tile_emulation.h"
 #include "tests/support/vector_emulation.h"
 

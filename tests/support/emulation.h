@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "src/target/target.h"
+#include "src/kernels/target/target.h"
 
 namespace hone {
 

@@ -1,9 +1,9 @@
 #include "tests/support/kernels.h"
 
-#include "src/cpu/cpus.h"
-#include "src/families/space.h"
-#include "src/graph_builder/builder.h"
-#include "src/reference/reference.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/space.h"
+#include "src/model/builder/builder.h"
+#include "src/model/reference/reference.h"
 #include "worker/trial/candidate.h"
 
 namespace hone {

@@ -1,7 +1,7 @@
 // Checks one task's kernel against the reference for any CPU: in this process, emulated, or under qemu.
 #pragma once
 
-#include "src/task/sample_layer.h"
+#include "src/kernels/task/sample_layer.h"
 #include "tests/support/random.h"
 #include "tests/support/targets.h"
 

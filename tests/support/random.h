@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "src/task/task.h"
+#include "src/kernels/task/task.h"
 
 namespace hone {
 

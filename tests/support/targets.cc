@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "src/base/files.h"
 #include "src/compiler/loaded_model.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tests/support/folder.h"
 
 namespace hone {

@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "src/kernels/task/extract.h"
 #include "src/records/records.h"
-#include "src/task/extract.h"
 #include "tuner/log/schema.h"
 
 namespace hone {

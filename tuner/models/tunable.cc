@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "src/base/text.h"
-#include "src/passes/passes.h"
+#include "src/model/passes/passes.h"
 
 namespace hone {
 

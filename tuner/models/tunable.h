@@ -1,8 +1,8 @@
 // What tuning needs of a model.
 #pragma once
 
-#include "src/import/import.h"
-#include "src/task/extract.h"
+#include "src/kernels/task/extract.h"
+#include "src/model/import/import.h"
 
 namespace hone {
 

@@ -8,7 +8,7 @@
 
 #include "absl/time/clock.h"
 #include "src/base/statistics.h"
-#include "src/families/defaults.h"
+#include "src/kernels/families/defaults.h"
 #include "worker/model_trial/agreement.h"
 #include "worker/model_trial/rehearsal.h"
 #include "worker/model_trial/stopwatch.h"

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "src/base/statistics.h"
-#include "src/families/defaults.h"
+#include "src/kernels/families/defaults.h"
 #include "worker/model_trial/agreement.h"
 #include "worker/model_trial/stopwatch.h"
 

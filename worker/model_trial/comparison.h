@@ -3,7 +3,7 @@
 
 #include "absl/time/time.h"
 #include "src/compiler/library.h"
-#include "src/task/extract.h"
+#include "src/kernels/task/extract.h"
 
 namespace hone {
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "src/base/text.h"
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
 #include "worker/model_trial/model_trial.h"
 
 namespace hone {

@@ -7,9 +7,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "src/base/text.h"
-#include "src/passes/passes.h"
+#include "src/model/passes/passes.h"
+#include "src/model/structure/structure.h"
 #include "src/runtime/pool.h"
-#include "src/structure/structure.h"
 #include "worker/model_trial/comparison.h"
 
 namespace hone {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "src/compiler/views.h"
-#include "src/families/defaults.h"
-#include "src/schedule/threads.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/schedule/threads.h"
 
 namespace hone {
 namespace {

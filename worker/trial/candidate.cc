@@ -4,9 +4,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "src/codegen/tasks/peak_probe.h"
-#include "src/families/families.h"
-#include "src/schedule/threads.h"
+#include "src/kernels/families/families.h"
+#include "src/kernels/layers/peak_probe.h"
+#include "src/kernels/schedule/threads.h"
 
 namespace hone {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "src/codegen/link/linker.h"
-#include "src/codegen/tasks/task_kernel.h"
+#include "src/kernels/layers/task_kernel.h"
+#include "src/kernels/link/linker.h"
 #include "src/runtime/executor.h"
 #include "worker/trial/fixture.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "src/reference/reference.h"
+#include "src/model/reference/reference.h"
 
 namespace hone {
 namespace {

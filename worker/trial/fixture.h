@@ -4,9 +4,9 @@
 #include <map>
 #include <memory>
 
-#include "src/schedule/view.h"
-#include "src/task/sample_layer.h"
-#include "src/task/value_class.h"
+#include "src/kernels/schedule/view.h"
+#include "src/kernels/task/sample_layer.h"
+#include "src/kernels/task/value_class.h"
 #include "worker/trial/guarded_buffer.h"
 
 namespace hone {

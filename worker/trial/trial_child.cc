@@ -9,8 +9,8 @@
 
 #include "src/base/process.h"
 #include "src/base/statistics.h"
-#include "src/cpu/cpus.h"
-#include "src/cpu/machine.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/cpu/machine.h"
 #include "worker/model_trial/model_trial.h"
 #include "worker/trial/channel.h"
 

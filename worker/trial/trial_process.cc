@@ -12,8 +12,8 @@
 #include "absl/time/clock.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
-#include "src/task/blame.h"
-#include "src/task/task.h"
+#include "src/kernels/task/blame.h"
+#include "src/kernels/task/task.h"
 #include "worker/trial/channel.h"
 
 namespace hone {

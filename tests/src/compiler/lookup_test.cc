@@ -3,7 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "src/compiler/lock_file.h"
 #include "src/compiler/workspace.h"
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,11 +1,11 @@
 // Random pieces of transformers, which must fuse as expected and give the reference's answer.
-#include "src/families/space.h"
-#include "src/graph/functions.h"
-#include "src/import/layers.h"
-#include "src/import/shaping.h"
-#include "src/passes/passes.h"
-#include "src/reference/reference.h"
-#include "src/task/extract.h"
+#include "src/kernels/families/space.h"
+#include "src/kernels/task/extract.h"
+#include "src/model/graph/functions.h"
+#include "src/model/import/layers.h"
+#include "src/model/import/shaping.h"
+#include "src/model/passes/passes.h"
+#include "src/model/reference/reference.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,9 +1,9 @@
 // Which variant a library for a CPU with AMX runs.
 #include "src/compiler/variants.h"
 
-#include "src/codegen/link/linker.h"
-#include "src/cpu/cpus.h"
-#include "src/reference/reference.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/link/linker.h"
+#include "src/model/reference/reference.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 #include "worker/trial/guarded_buffer.h"

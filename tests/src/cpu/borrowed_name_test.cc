@@ -1,4 +1,4 @@
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tests/support/status_matchers.h"
 
 namespace hone {

@@ -1,8 +1,8 @@
 #include <csignal>
 
-#include "src/cpu/cpus.h"
-#include "src/families/amx/lattice.h"
-#include "src/families/defaults.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/amx/lattice.h"
+#include "src/kernels/families/defaults.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 #include "worker/trial/candidate.h"

@@ -9,9 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/codegen/tasks/task_kernel.h"
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/layers/task_kernel.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 

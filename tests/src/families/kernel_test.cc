@@ -1,10 +1,10 @@
-#include "src/codegen/tasks/task_kernel.h"
+#include "src/kernels/layers/task_kernel.h"
 
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
-#include "src/families/space.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
 
-#include "src/reference/reference.h"
+#include "src/model/reference/reference.h"
 
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"

@@ -1,7 +1,7 @@
-#include "src/families/space.h"
-#include "src/families/defaults.h"
+#include "src/kernels/families/space.h"
+#include "src/kernels/families/defaults.h"
 
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,8 +1,8 @@
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
-#include "src/families/space.h"
-#include "src/families/winograd/exactness.h"
-#include "src/families/winograd/plan.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
+#include "src/kernels/families/winograd/exactness.h"
+#include "src/kernels/families/winograd/plan.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 

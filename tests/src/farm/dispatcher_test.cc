@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "server/worker_messages.h"
-#include "src/schedule/schedule.h"
-#include "src/task/task.h"
+#include "src/kernels/schedule/schedule.h"
+#include "src/kernels/task/task.h"
 #include "tests/support/status_matchers.h"
 #include "worker/farm_worker.h"
 

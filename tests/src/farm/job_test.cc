@@ -1,7 +1,7 @@
 // Jobs on a made-up clock, with workers that come and go.
 #include "server/job.h"
 
-#include "src/cpu/cpus.h"
+#include "src/kernels/cpu/cpus.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
 

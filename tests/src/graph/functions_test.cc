@@ -1,8 +1,8 @@
-#include "src/graph/functions.h"
+#include "src/model/graph/functions.h"
 
 #include <cmath>
 
-#include "src/reference/reference.h"
+#include "src/model/reference/reference.h"
 #include "tests/support/status_matchers.h"
 
 namespace hone {

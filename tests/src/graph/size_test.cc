@@ -1,4 +1,4 @@
-#include "src/graph/open_axes.h"
+#include "src/model/graph/open_axes.h"
 #include "tests/support/status_matchers.h"
 
 namespace hone {

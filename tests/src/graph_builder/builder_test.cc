@@ -1,4 +1,4 @@
-#include "src/graph_builder/builder.h"
+#include "src/model/builder/builder.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
 #include "worker/model_trial/between_search.h"
 
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
-#include "src/families/space.h"
-#include "src/import/import.h"
-#include "src/passes/passes.h"
-#include "src/task/extract.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
+#include "src/kernels/task/extract.h"
+#include "src/model/import/import.h"
+#include "src/model/passes/passes.h"
 #include "tests/support/status_matchers.h"
 #include "worker/model_trial/model_trial.h"
 

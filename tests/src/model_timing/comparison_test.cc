@@ -1,10 +1,10 @@
 #include "worker/model_trial/comparison.h"
 
-#include "src/cpu/cpus.h"
-#include "src/families/defaults.h"
-#include "src/families/space.h"
-#include "src/import/import.h"
-#include "src/passes/passes.h"
+#include "src/kernels/cpu/cpus.h"
+#include "src/kernels/families/defaults.h"
+#include "src/kernels/families/space.h"
+#include "src/model/import/import.h"
+#include "src/model/passes/passes.h"
 #include "tests/support/status_matchers.h"
 
 namespace hone {

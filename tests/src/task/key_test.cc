@@ -1,4 +1,4 @@
-#include "src/task/task.h"
+#include "src/kernels/task/task.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,8 +1,8 @@
-#include "src/task/value_class.h"
+#include "src/kernels/task/value_class.h"
 
 #include <set>
 
-#include "src/reference/reference.h"
+#include "src/model/reference/reference.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 

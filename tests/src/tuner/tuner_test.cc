@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "src/families/defaults.h"
+#include "src/kernels/families/defaults.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
 

@@ -1,0 +1,119 @@
+#include "src/kernels/codegen/copies.h"
+
+#include "src/base/arithmetic.h"
+
+namespace hone {
+namespace {
+
+// Up to this many rows or columns, one shuffle weaves or unweaves them all.
+constexpr int64_t kFew = 4;
+
+Pointer At(const Matrix& matrix, Index row, Index column) {
+  return matrix.start + (row * matrix.stride + column) * SizeOf(matrix.dtype);
+}
+
+// Bools move as the bytes that they are stored as.
+DType Movable(DType dtype) { return dtype == DType::kBool ? DType::kUInt8 : dtype; }
+
+void Weave(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
+  v.ForOverlappingTiles(columns, PowerOfTwoUpTo(std::min(columns, 32 / SizeOf(from.dtype))),
+                        [&](Index column, int64_t count) {
+                          Vecs parts;
+                          IntList picks;
+                          for (int64_t row = 0; row < rows; ++row)
+                            parts.push_back(v.ToOperand(v.Load(At(from, row, column), from.dtype, count), to.dtype));
+                          for (int64_t i = 0; i < rows * count; ++i) picks.push_back(i % rows * count + i / rows);
+                          v.Store(At(to, column, 0), v.Shuffle(v.Concat(parts), picks));
+                        });
+}
+
+void Unweave(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
+  v.ForOverlappingTiles(rows, PowerOfTwoUpTo(std::min(rows, 32 / SizeOf(from.dtype))), [&](Index row, int64_t count) {
+    const Vec block = v.Load(At(from, row, 0), from.dtype, count * columns);
+    for (int64_t column = 0; column < columns; ++column) {
+      IntList picks;
+      for (int64_t i = 0; i < count; ++i) picks.push_back(i * columns + column);
+      v.Store(At(to, column, row), v.ToOperand(v.Shuffle(block, picks), to.dtype));
+    }
+  });
+}
+
+// Zipping the upper half of the rows with the lower half, log2(side) times over, transposes a square.
+void TransposeSquare(VectorBuilder& v, const Matrix& from, Index row, Index column, int64_t side, const Matrix& to) {
+  Vecs square;
+  const Pointer corner = At(from, row, column);
+  for (int64_t i = 0; i < side; ++i)
+    square.push_back(v.Load(corner + from.stride * (i * SizeOf(from.dtype)), from.dtype, side));
+  for (int64_t round = 1; round < side; round *= 2) {
+    Vecs zipped;
+    for (int64_t i = 0; i < side / 2; ++i)
+      std::ranges::copy(v.Interleave({square[i], square[i + side / 2]}), std::back_inserter(zipped));
+    square = zipped;
+  }
+  const Pointer target = At(to, column, row);
+  for (int64_t i = 0; i < side; ++i)
+    v.Store(target + to.stride * (i * SizeOf(to.dtype)), v.ToOperand(square[i], to.dtype));
+}
+
+// The widest tile that is worth having for so many elements.
+int64_t TileFor(Index count, int64_t widest) {
+  return PowerOfTwoUpTo(count.known() ? std::min(count.constant, widest) : widest);
+}
+
+void TransposeSquares(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
+  const int64_t side = TileFor(rows, TileFor(columns, std::min<int64_t>(16 / SizeOf(from.dtype), 8)));
+  // The last square is moved back over its neighbour.
+  const auto for_each_start = [&](Index extent, const std::function<void(Index)>& body) {
+    if (extent.known()) return v.ForOverlappingTiles(extent, side, [&](Index start, int64_t) { body(start); });
+    v.For(CeilDiv(extent, side), [&](Index i) { body(Min(i * side, extent - side)); });
+  };
+  const auto by_squares = [&] {
+    for_each_start(columns, [&](Index column) {
+      for_each_start(rows, [&](Index row) { TransposeSquare(v, from, row, column, side, to); });
+    });
+  };
+  const auto by_elements = [&] {
+    v.For(columns,
+          [&](Index column) { v.For(rows, [&](Index row) { TransposeSquare(v, from, row, column, 1, to); }); });
+  };
+  v.If(Either(Less(rows, side), Less(columns, side)), by_elements, by_squares);
+}
+
+bool Is(Index index, int64_t value) { return index.known() && index.constant == value; }
+bool IsNone(Index count) { return count.known() && count.constant <= 0; }
+
+}  // namespace
+
+void EmitCopy(VectorBuilder& v, Pointer from, DType from_type, Index count, Pointer to, DType to_type) {
+  if (IsNone(count)) return;
+  v.ForOverlappingTiles(count, TileFor(count, v.vector_bytes() / SizeOf(to_type)), [&](Index i, int64_t lanes) {
+    v.Store(to + i * SizeOf(to_type),
+            v.ToOperand(v.Load(from + i * SizeOf(from_type), Movable(from_type), lanes), Movable(to_type)));
+  });
+}
+
+void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, Index bytes) {
+  if (IsNone(bytes)) return;
+  const int64_t width = TileFor(bytes, v.vector_bytes());
+  const Vec filling = v.LoadRepeated(pattern, DType::kUInt8, std::min(period, width), width);
+  if (bytes.known()) return v.ForOverlappingTiles(bytes, width, [&](Index i, int64_t) { v.Store(to + i, filling); });
+  v.ForTiles(bytes / period, width / period,
+             [&](Index i, int64_t periods) { v.Store(to + i * period, v.Resize(filling, periods * period)); });
+}
+
+void EmitTranspose(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
+  if (IsNone(rows) || IsNone(columns)) return;
+  const Matrix source = {from.start, Movable(from.dtype), from.stride};
+  const Matrix target = {to.start, Movable(to.dtype), to.stride};
+  if (Is(rows, 1) && Is(to.stride, 1)) return EmitCopy(v, from.start, from.dtype, columns, to.start, to.dtype);
+  if (Is(columns, 1) && Is(from.stride, 1)) return EmitCopy(v, from.start, from.dtype, rows, to.start, to.dtype);
+  if (rows.known() && columns.known()) {
+    const int64_t height = rows.constant;
+    const int64_t width = columns.constant;
+    if (height <= kFew && Is(to.stride, height)) return Weave(v, source, height, width, target);
+    if (width <= kFew && Is(from.stride, width)) return Unweave(v, source, height, width, target);
+  }
+  TransposeSquares(v, source, rows, columns, target);
+}
+
+}  // namespace hone

@@ -1,0 +1,85 @@
+// A unit of generated code, from IR to an object file.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "src/base/arithmetic.h"
+#include "src/kernels/codegen/vector_builder.h"
+
+namespace llvm {
+class Function;
+class LLVMContext;
+class Module;
+}  // namespace llvm
+
+namespace hone {
+
+// The parameters of a runtime::Kernel.
+struct KernelArguments {
+  std::vector<Pointer> operands;
+  Pointer scratch;
+  Index begin;
+  Index end;
+};
+
+// How many units a kernel has: CeilDiv(count, in_each) * times.
+struct UnitCount {
+  Size count = 1;
+  int64_t in_each = 1;
+  Size times = 1;
+
+  bool known() const { return count.known() && times.known(); }
+  int64_t known_value() const { return CeilDiv(count.known_value(), in_each) * times.known_value(); }
+};
+
+// A kernel before it is emitted, with what its caller must know.
+struct KernelCode {
+  int operand_count = 0;
+  UnitCount units;
+  int64_t scratch_bytes = 0;  // For each thread. A multiple of 64, and scratch is aligned to 64.
+  std::function<void(VectorBuilder&, const KernelArguments&)> emit;
+  // On a target that has them. Emitted for the same target without, it does the same with vectors.
+  bool uses_tiles = false;
+  // Its last operand holds the sizes of the open axes, for ControlFlow::At.
+  bool reads_sizes = false;
+};
+
+// Used by one thread at a time. Kernels for several CPUs of one architecture can share a module.
+class Module {
+ public:
+  explicit Module(Architecture architecture);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  llvm::Function* AddKernel(const std::string& name, const Target& target, const KernelCode& code);
+  llvm::Module& llvm() { return *module_; }
+  Architecture architecture() const { return architecture_; }
+
+  // Either of these uses the module up. No IR passes run: emitters write the code that they want.
+  absl::StatusOr<std::string> CompileToObject() { return Compile(/*assembly=*/false); }
+  absl::StatusOr<std::string> CompileToAssembly() { return Compile(/*assembly=*/true); }
+
+  // The seam through which tests run code for CPUs that they lack: `rewrite` sees each module before it is compiled.
+  using Rewrite = void (*)(llvm::Module& module);
+  static void RewriteAllWith(Rewrite rewrite) { rewrite_ = rewrite; }
+
+ private:
+  static inline Rewrite rewrite_ = nullptr;
+
+  absl::StatusOr<std::string> Compile(bool assembly);
+
+  Architecture architecture_;
+  std::unique_ptr<llvm::LLVMContext> context_;
+  std::unique_ptr<llvm::Module> module_;
+};
+
+// A kernel as text, for people to read.
+enum class Listing : uint8_t { kLlvmIr, kAssembly };
+absl::StatusOr<std::string> ListKernel(const KernelCode& code, const Target& target, Listing listing);
+
+std::string LlvmVersion();
+
+}  // namespace hone

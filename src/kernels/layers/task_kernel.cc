@@ -1,0 +1,53 @@
+#include "src/kernels/layers/task_kernel.h"
+
+#include "src/kernels/families/table.h"
+#include "src/kernels/parts/writer.h"
+
+namespace hone {
+
+#define HONE_DECLARE(number, folder) \
+  namespace folder {                 \
+  extern const KernelWriter kWriter; \
+  }
+HONE_KERNEL_FAMILIES(HONE_DECLARE)
+#undef HONE_DECLARE
+
+namespace {
+
+const KernelWriter& WriterOf(const Plan& plan) {
+#define HONE_ENTRY(number, folder) \
+  if (plan.family == (number)) return folder::kWriter;
+  HONE_KERNEL_FAMILIES(HONE_ENTRY)
+#undef HONE_ENTRY
+  FailCheck("the plan is from MakePlan", __FILE_NAME__, __LINE__);
+}
+
+// Those after the output.
+size_t LaterOperands(const KernelSpec& spec) {
+  const Fusion& fusion = spec.fusion();
+  if (fusion.products) return fusion.products->products.size() - 1 + fusion.products->extras.size();
+  if (fusion.tail) return fusion.tail->inputs.size();
+  return spec.task().residual_type() == Task::NONE ? 0 : 1;
+}
+
+}  // namespace
+
+KernelCode MakeKernel(const KernelSpec& spec) {
+  const KernelWriter& writer = WriterOf(spec.plan());
+  const bool is_open = spec.fusion().sizes.is_open;
+  return {.operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
+          .units = is_open ? writer.open_units(spec) : UnitCount{spec.plan().units()},
+          .scratch_bytes = writer.scratch_bytes(spec),
+          .emit = [spec, emit = writer.emit](VectorBuilder& v,
+                                             const KernelArguments& arguments) { emit(v, spec, arguments); },
+          .uses_tiles = spec.plan().dot.multiply.on_tiles,
+          .reads_sizes = is_open};
+}
+
+std::string PackWeights(const Layer& layer, const KernelSpec& spec) {
+  HONE_CHECK(Key(WithImages(TaskOf(layer), ImagesOf(spec.task()))) == Key(WithOwnWeights(spec.task())));
+  HONE_CHECK(Covers(spec.values(), ValuesOf(layer)));
+  return WriterOf(spec.plan()).pack(layer, spec);
+}
+
+}  // namespace hone

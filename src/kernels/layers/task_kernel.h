@@ -1,0 +1,15 @@
+// The kernel of a task, from whichever family its plan is. Trials and builds both come through here.
+#pragma once
+
+#include "src/kernels/codegen/module.h"
+#include "src/kernels/parts/kernel_spec.h"
+
+namespace hone {
+
+// Its operands are the ConvOperands.
+KernelCode MakeKernel(const KernelSpec& spec);
+
+// REQUIRES: the layer is of the spec's task, and its values are covered by the spec's.
+std::string PackWeights(const Layer& layer, const KernelSpec& spec);
+
+}  // namespace hone

@@ -1,0 +1,111 @@
+#include "src/kernels/link/linker.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "lld/Common/Driver.h"
+#include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/Signals.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace hone {
+
+namespace {
+
+absl::Status RunLld(const std::vector<std::string>& words) {
+  std::vector<const char*> arguments(words.size());
+  std::ranges::transform(words, arguments.begin(), &std::string::c_str);
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  static std::mutex one_at_a_time;  // lld keeps global state.
+  const std::lock_guard lock(one_at_a_time);
+  const bool linked = lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0;
+  // lld takes over SIGINT, SIGILL and the rest to remove its output, and does not give them back.
+  llvm::sys::unregisterHandlers();
+  if (linked) return absl::OkStatus();
+  // Nothing else that can go wrong depends on the code.
+  const bool is_the_codes_fault = absl::StrContains(messages, "undefined symbol");
+  return absl::Status(is_the_codes_fault ? absl::StatusCode::kInternal : absl::StatusCode::kUnavailable,
+                      "linking failed: " + messages);
+}
+
+void ReadToTheEnd(int pipe, std::string& bytes) {
+  std::array<char, 1 << 16> part;
+  while (true) {
+    const ssize_t count = read(pipe, part.data(), part.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) return;
+    bytes.append(part.data(), std::max<ssize_t>(count, 0));
+  }
+}
+
+// The loader knows libraries by path, and numbers of descriptors come again. So each path spells out a serial number,
+// in steps that lead nowhere: "./" for a 1 and "/" for a 0.
+std::string UniquePath(const FileDescriptor& file) {
+  static std::atomic<uint64_t> serial = 0;
+  std::string path = "/proc/self/fd/";
+  for (uint64_t bits = ++serial; bits != 0; bits >>= 1) path += bits % 2 == 1 ? "./" : "/";
+  return absl::StrCat(path, file.get());
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname) {
+  constexpr size_t kLinkersOwnBytes = 1 << 16;
+  std::vector<std::string> words =
+      absl::StrSplit("ld.lld -shared --threads=1 --as-needed --eh-frame-hdr -z defs -z now", ' ');
+  std::vector<FileDescriptor> files;
+  size_t bytes = kLinkersOwnBytes;
+  for (const absl::string_view input : inputs) {
+    HONE_ASSIGN_OR_RETURN(files.emplace_back(), MakeMemoryFile(input));
+    words.push_back(files.back().Path());
+    bytes += input.size();
+  }
+  std::string library;
+  library.reserve(bytes);
+
+  // For a file, lld would need a folder to put its draft in. A pipe cannot fill a disk or be left behind.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe for the linker");
+  const FileDescriptor reading_end(ends[0]);
+  FileDescriptor writing_end(ends[1]);
+  words.insert(words.end(), {"-soname", soname, "-o", writing_end.Path()});
+  std::thread reader([&] { ReadToTheEnd(reading_end.get(), library); });
+  const absl::Status status = RunLld(words);
+  writing_end = FileDescriptor();
+  reader.join();
+  if (!status.ok()) return status;
+  return library;
+}
+
+absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name) {
+  const llvm::NewArchiveMember member(llvm::MemoryBufferRef({object.data(), object.size()}, member_name));
+  auto archive =
+      llvm::writeArchiveToBuffer({&member, 1}, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+                                 /*Deterministic=*/true, /*Thin=*/false);
+  if (!archive) return absl::InternalError("making the static library failed: " + llvm::toString(archive.takeError()));
+  return (*archive)->getBuffer().str();
+}
+
+absl::StatusOr<LoadedLibrary> LoadedLibrary::Load(absl::string_view bytes) {
+  LoadedLibrary library;
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor file, MakeMemoryFile(bytes));
+  library.handle_.reset(dlopen(UniquePath(file).c_str(), RTLD_NOW | RTLD_LOCAL));
+  if (library.handle_ == nullptr)
+    return absl::UnavailableError(absl::StrCat("cannot load generated code: ", dlerror()));
+  return library;
+}
+
+void LoadedLibrary::Close::operator()(void* handle) const { dlclose(handle); }
+
+void* LoadedLibrary::FindSymbol(const std::string& name) const { return dlsym(handle_.get(), name.c_str()); }
+
+}  // namespace hone

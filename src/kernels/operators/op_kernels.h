@@ -1,0 +1,68 @@
+// Kernels for the operators that are not tasks. Their operands are the node's inputs, then its outputs, unless said.
+// Each gives the reference's bytes on every ISA, for float32 too.
+#pragma once
+
+#include "src/kernels/codegen/module.h"
+#include "src/model/graph/open_axes.h"
+#include "src/model/graph/ops.h"
+
+namespace hone {
+
+// Operands are numbered as a kernel takes them.
+struct OpTypes {
+  // Under open axes, these are of one sample. They still tell which axes have size 1.
+  std::vector<TensorType> in;
+  std::vector<TensorType> out;
+  std::vector<SizeList> shapes;
+  // In elements. Only those that compiler/strided_tensors.h names may have gaps between pixels.
+  std::vector<SizeList> strides;
+  SizeList settings;  // As SizedGraph::SettingsOf gives them; for op::Unfolded, its values.
+  SampleGrid grid;
+
+  bool is_open() const;
+  const SizeList& result_shape() const { return shapes[in.size()]; }
+  // For reading the operand as if it were broadcast to so many axes.
+  SizeList BroadcastStrides(size_t operand, size_t rank) const {
+    return BroadcastStridesOf(shapes[operand], strides[operand], rank);
+  }
+  // Between the starts of two runs of an operand's last axis.
+  Size PixelStride(size_t operand) const;
+};
+
+// Tells apart any two that give other code.
+std::string ToString(const OpTypes& types);
+
+// The kernels of the other operators take only fixed sizes.
+inline bool TakesOpenSizes(const Op& op) {
+  return !IsOneOf<op::Conv, op::Pool, op::Resize, op::TopK, op::NonMaxSuppression, op::SelectDetections>(op);
+}
+
+// elementwise_kernels.cc
+KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types);
+// product_kernels.cc, for weights that arrive when the model runs.
+KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types);
+KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types);
+// image_kernels.cc
+KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Resize& resize, const OpTypes& types);
+// reduction_kernels.cc
+KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types);
+KernelCode MakeOpKernel(const op::CumulativeSum& sum, const OpTypes& types);
+KernelCode MakeOpKernel(const op::ArgExtreme& arg, const OpTypes& types);
+// movement_kernels.cc
+KernelCode MakeOpKernel(const op::Transpose& transpose, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Slice& slice, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Pad& pad, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types);
+KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types);
+KernelCode MakeOpKernel(const op::ScatterNd& scatter, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Unfolded& unfolded, const OpTypes& types);
+KernelCode MakeCopyKernel(const OpTypes& types);
+// selection_kernels.cc, which call into src/runtime/.
+KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types);
+KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types);
+KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types);
+
+}  // namespace hone

@@ -1,0 +1,26 @@
+#include "src/kernels/parts/kernel_spec.h"
+
+#include "src/kernels/families/families.h"
+#include "src/kernels/task/products.h"
+
+namespace hone {
+
+absl::StatusOr<KernelSpec> KernelSpec::Make(const Task& task, const Isa& isa, const Schedule& schedule,
+                                            const ValueClass& values, Views views, std::optional<Fusion> fusion) {
+  HONE_ASSIGN_OR_RETURN(const PlanPtr plan, MakePlan(task, isa, schedule));
+  const ViewedImages input = InputIn(task, views.input);
+  const ViewedImages output = OutputIn(task, views.output);
+  const ViewedImages residual = OutputIn(task, views.residual);
+  HONE_CHECK(input.is_dense() || (task.input_layout() == Task::NHWC && plan->ReadsAnyView()));
+  HONE_CHECK(output.is_dense() || task.output_layout() == Task::NHWC);
+  HONE_CHECK(plan->WritesAroundHalos() || !(views.output.has_halo() || views.residual.has_halo()));
+  views.input.pixel_stride = input.pixel_stride();
+  views.output.pixel_stride = output.pixel_stride();
+  views.residual.pixel_stride = residual.pixel_stride();
+  if (!fusion)
+    fusion = IsProducts(task) ? Fusion::Of({.products = UsualProducts(task)})
+                              : Fusion{UsualTail(values.tail, ToDType(task.output_type()))};
+  return KernelSpec({{task}, {plan->schedule}, values, views, *std::move(fusion)}, isa, plan);
+}
+
+}  // namespace hone

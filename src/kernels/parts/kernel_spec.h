@@ -1,0 +1,85 @@
+// What a task's kernel is emitted from.
+#pragma once
+
+#include "src/kernels/parts/products_sizes.h"
+#include "src/kernels/schedule/plan.h"
+#include "src/kernels/task/value_class.h"
+
+namespace hone {
+
+// Lets a protocol buffer be compared like any other field.
+template <typename Message>
+struct Compared {
+  Message message;
+
+  auto operator<=>(const Compared& other) const {
+    return message.SerializeAsString() <=> other.message.SerializeAsString();
+  }
+  bool operator==(const Compared& other) const { return (*this <=> other) == 0; }
+};
+
+// What a node does beyond its task's key and class of values.
+struct Fusion {
+  std::optional<op::Tail> tail;
+  std::optional<op::Products> products;
+  ProductsSizes sizes;  // Of the products. They override those of the operator and of the task.
+
+  static Fusion Of(const Layer& layer) {
+    return {layer.conv.tail, layer.products, layer.products ? ProductsSizes::Of(*layer.products) : ProductsSizes()};
+  }
+  auto operator<=>(const Fusion&) const = default;
+};
+
+// Everything that the code depends on, besides the target. Kernels with equal identities are shared. A writer sees only
+// a KernelSpec, which holds nothing else but what follows from this, and a new field is compared without being listed.
+struct KernelIdentity {
+  Compared<Task> task;
+  Compared<Schedule> schedule;
+  ValueClass values;
+  Views views;  // With every pixel stride spelt out.
+  Fusion fusion;
+
+  auto operator<=>(const KernelIdentity&) const = default;
+};
+
+class KernelSpec {
+ public:
+  // Fails if the schedule is illegal. Without a `fusion`, it is that of a trial. REQUIRES: its plan takes the views.
+  static absl::StatusOr<KernelSpec> Make(const Task& task, const Isa& isa, const Schedule& schedule,
+                                         const ValueClass& values, Views views = {}, std::optional<Fusion> fusion = {});
+
+  const KernelIdentity& identity() const { return identity_; }
+  const Task& task() const { return identity_.task.message; }
+  const ValueClass& values() const { return identity_.values; }
+  const Fusion& fusion() const { return identity_.fusion; }
+  ViewedImages input() const { return InputIn(task(), identity_.views.input); }
+  ViewedImages output() const { return OutputIn(task(), identity_.views.output); }
+  ViewedImages residual() const { return OutputIn(task(), identity_.views.residual); }
+
+  const Isa& isa() const { return *isa_; }
+  const Plan& plan() const { return *plan_; }
+  template <typename FamilyPlan>
+  const FamilyPlan& plan_as() const {
+    const auto* plan = dynamic_cast<const FamilyPlan*>(plan_.get());
+    HONE_CHECK(plan != nullptr);
+    return *plan;
+  }
+
+  // Sums start at the bits of the float 2^23, so that they are that float plus the sum, and need no conversion. One
+  // fused multiply-add then gives the same product. Negative sums come out halved, and the ReLU removes them.
+  bool sums_are_float_bits() const { return values().small_sums && isa_->has_fused_multiply_add(); }
+
+ private:
+  KernelSpec(KernelIdentity identity, const Isa& isa, PlanPtr plan)
+      : identity_(std::move(identity)), isa_(&isa), plan_(std::move(plan)) {}
+
+  KernelIdentity identity_;
+  const Isa* isa_;
+  PlanPtr plan_;
+};
+
+// The operands of a task's kernel. Only the packed weights need be aligned, to 64 bytes. A tail's inputs start in the
+// residual's place. op::Products has its own inputs in their order, around the output.
+enum ConvOperand : uint8_t { kConvInput, kConvWeights, kConvOutput, kConvResidual };
+
+}  // namespace hone

@@ -1,0 +1,71 @@
+#include "src/kernels/task/extract.h"
+
+#include <map>
+
+#include "src/kernels/task/pieces.h"
+
+namespace hone {
+namespace {
+
+class TaskCollector {
+ public:
+  void AddRegion(const SizedGraph& sized, const RegionWork& work) {
+    const Graph& graph = sized.graph();
+    const std::vector<int64_t> turns = CountTurns(graph);
+    for (size_t number = 0; number < graph.nodes.size(); ++number) {
+      const Node& node = graph.nodes[number];
+      const std::optional<Layer> layer = LayerOf(graph, node);
+      if (!layer) {
+        ++position_;
+        continue;
+      }
+      const ValueClass values = ValuesOf(*layer);
+      for (const Piece& piece : work.at(&node).pieces) {
+        if (piece.is_tuned) AddUses(piece.task, values, graph.origins[node.origin].name, turns[number]);
+      }
+    }
+  }
+
+  std::vector<TaskUses> Take() { return std::move(tasks_); }
+
+ private:
+  void AddUses(const Task& task, const ValueClass& values, const std::string& layer, int64_t turns) {
+    const auto [entry, added] = index_of_.emplace(Key(task), tasks_.size());
+    if (added) tasks_.push_back({task, entry->first});
+    const size_t index = entry->second;
+    TaskUses& uses = tasks_[index];
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      uses.layers.push_back(layer);
+      uses.positions.push_back(position_++);
+    }
+    const int64_t alike = ++uses_with_values_[{index, values}];
+    if (alike > uses_with_values_[{index, uses.values}]) uses.values = values;
+  }
+
+  std::vector<TaskUses> tasks_;
+  std::map<std::string, size_t> index_of_;
+  std::map<std::pair<size_t, ValueClass>, int64_t> uses_with_values_;
+  int position_ = 0;  // Each use takes one, and so does each other node.
+};
+
+}  // namespace
+
+std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
+  if (const auto* products = node.As<op::Products>())
+    return Layer{.input_types = graph.types(node.inputs), .products = *products};
+  const auto* conv = node.As<op::Conv>();
+  if (conv == nullptr || graph.type(node.inputs[0]).dtype == DType::kInt32) return std::nullopt;
+  const Array* weights = graph.constant(node.inputs[1]);
+  const Array* bias = graph.constant(node.inputs[2]);
+  if (weights == nullptr || bias == nullptr) return std::nullopt;
+  return Layer{*conv, graph.types(node.inputs), *weights, *bias};
+}
+
+absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<RegionWork> work, CutIntoPieces(optimized));
+  TaskCollector collector;
+  for (size_t region = 0; region < work.size(); ++region) collector.AddRegion(optimized.regions[region], work[region]);
+  return collector.Take();
+}
+
+}  // namespace hone

@@ -1,0 +1,28 @@
+// Finds the tasks of a graph whose kernels have been fused.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "src/kernels/task/value_class.h"
+#include "src/model/graph/sized_model.h"
+
+namespace hone {
+
+// Nothing unless the node is an 8-bit, blocked or float convolution with constant weights, or op::Products.
+std::optional<Layer> LayerOf(const Graph& graph, const Node& node);
+
+struct TaskUses {
+  Task task;
+  std::string key;
+  std::vector<std::string> layers;  // The user's name for each use. Each turn of a loop is one.
+  std::vector<int> positions;       // Of each use among the graph's nodes.
+  ValueClass values;                // That most uses have. Trials run with it.
+
+  int64_t count() const { return std::ssize(layers); }
+};
+
+// The distinct tasks that are tuned, in order of first use. Under open axes, each such piece of a layer is a use.
+absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized);
+
+}  // namespace hone

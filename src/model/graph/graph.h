@@ -1,0 +1,100 @@
+// A model as a flat list of nodes in topological order. Nothing here knows the file format.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/model/graph/ops.h"
+
+namespace hone {
+
+using TensorId = int;
+using TensorIds = std::vector<TensorId>;
+
+struct Tensor {
+  TensorType type;
+  std::optional<Array> constant;
+  int producer = -1;  // An index into Graph::nodes; -1 for inputs and constants.
+};
+
+// A node of the user's file. One may become several nodes, and several may become one.
+struct Origin {
+  std::string name;
+  std::string type;
+  std::string unsupported;     // Why hone cannot run it, if it cannot.
+  std::string float_reason;    // Why it computes in float32, if it does.
+  std::string untuned_reason;  // Why it is no task, if it is an integer product that is none.
+  // An earlier hone ran it as a float task, which is not tuned, so the logs of that one have no record for it.
+  bool was_float_task = false;
+
+  // "node 'conv1' (Conv)".
+  std::string Describe() const;
+};
+
+struct Node {
+  Op op;
+  TensorIds inputs;
+  TensorIds outputs;
+  int origin = 0;  // An index into Graph::origins.
+
+  template <typename Kind>
+  const Kind* As() const {
+    return std::get_if<Kind>(&op);
+  }
+};
+
+// An input or output of the model.
+struct Port {
+  std::string name;
+  TensorId tensor = -1;  // -1 for an output whose shape an unsupported node hides.
+  std::optional<Quantization> quantization;
+};
+
+struct Graph {
+  std::vector<Tensor> tensors;
+  std::vector<Node> nodes;
+  std::vector<Origin> origins;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  int64_t folding_growth = 0;  // Elements that folding constants has added, in all passes so far.
+  bool is_sample = false;      // It stands for a range of sizes; see sized_graph.h.
+
+  const TensorType& type(TensorId id) const { return tensors[id].type; }
+  // Null unless the tensor is a constant.
+  const Array* constant(TensorId id) const { return tensors[id].constant ? &*tensors[id].constant : nullptr; }
+  const Node* producer(TensorId id) const { return tensors[id].producer < 0 ? nullptr : &nodes[tensors[id].producer]; }
+  std::vector<TensorType> types(const TensorIds& ids) const;
+};
+
+// For each tensor, how many node inputs and model outputs read it.
+std::vector<int> CountUses(const Graph& graph);
+
+// Drops nodes and tensors that no output depends on. Opaque nodes, and writes of the state, stay.
+void RemoveDeadNodes(Graph& graph);
+
+// Of what the model keeps between runs.
+int64_t StateBytes(const Graph& graph);
+
+// For each node, how often one run of the model runs it.
+std::vector<int64_t> CountTurns(const Graph& graph);
+
+// The nodes of one type that share a reason, such as &Origin::unsupported.
+struct Finding {
+  std::string type;
+  std::string reason;
+  std::vector<std::string> nodes;
+
+  // "'a', 'b', 'c' and 9 more".
+  std::string FirstNodes() const;
+};
+// In order of their first nodes.
+std::vector<Finding> GroupFindings(const Graph& graph, std::string Origin::* reason);
+
+// Fails with one message that lists every kind of unsupported node.
+absl::Status CheckAllSupported(const Graph& graph);
+
+// One line for each node.
+std::string ToString(const Graph& graph);
+
+}  // namespace hone

@@ -1,0 +1,431 @@
+// The operator set that both importers produce, with the meaning of each operator.
+//
+// Importers write a quantized operator as Dequantize, the float operator, Quantize. Passes then fill in the fields that
+// are marked "fused". Images are NHWC.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "src/model/graph/array.h"
+#include "src/model/graph/quantization.h"
+
+namespace hone {
+
+enum class Layout : uint8_t { kNhwc, kNchw };
+
+// A sliding window along one axis.
+struct WindowAxis {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  int64_t Outputs(int64_t size) const { return (size + pad_before + pad_after - extent()) / stride + 1; }
+  int64_t InputAt(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad_before; }
+  // How many of an output's taps lie before the input cell `limit`.
+  int64_t TapsBelow(int64_t output, int64_t limit) const {
+    return std::min((std::max<int64_t>(limit - InputAt(output, 0), 0) + dilation - 1) / dilation, kernel);
+  }
+  bool operator==(const WindowAxis&) const = default;
+};
+using Window = std::array<WindowAxis, 2>;  // Height, width.
+
+// Once this passes, arithmetic on the window's numbers does not overflow.
+absl::Status CheckWindow(const WindowAxis& w);
+
+namespace op {
+
+// A formula over inputs that broadcast as in numpy.
+struct Map {
+  Formula formula;
+  bool operator==(const Map&) const = default;
+};
+
+// table[x] for an 8-bit x, indexed by its bits.
+struct Lookup {
+  Array table;
+  bool operator==(const Lookup&) const = default;
+};
+
+// On float32. NaN stays NaN.
+struct Clamp {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+  bool operator==(const Clamp&) const = default;
+};
+
+// clamp(rne(x / scale) + zero_point, min, max), in float32.
+struct Quantize {
+  Quantization quantization;
+  DType dtype = DType::kUInt8;
+  int64_t min = 0;
+  int64_t max = UINT8_MAX;
+
+  OutputRange range() const { return {dtype, quantization.zero_point(), min, max}; }
+  bool operator==(const Quantize&) const = default;
+};
+
+// float(x - zero_point) * scale.
+struct Dequantize {
+  Quantization quantization;
+  bool operator==(const Dequantize&) const = default;
+};
+
+// The same for constant weights that have a scale and a zero point for each `block` cells along `axis`. Inputs: the
+// bytes, the float32 scales, and zero points of the bytes' type. The last block may be short.
+struct DequantizeBlocks {
+  int64_t axis = 0;
+  int64_t block = 1;
+  int64_t bits = 8;              // 4 or 8: the width of the values in the file.
+  bool may_round_input = false;  // The file lets a product with these weights round its other side to 8 bits.
+  bool operator==(const DequantizeBlocks&) const = default;
+};
+
+// Fused, on two 8-bit inputs that broadcast.
+struct QuantizedAdd {
+  FixedPointAdd add;
+  bool operator==(const QuantizedAdd&) const = default;
+};
+
+// What a layer makes of each of its results, which is the formula's first input. The others are the node's inputs after
+// the bias.
+struct Tail {
+  enum Extent : uint8_t { kScalar, kPerChannel, kPerPixels, kWhole };
+  struct Input {
+    DType dtype = DType::kFloat32;
+    Extent extent = kScalar;
+    int64_t pixels = 1;  // That share a value of kPerPixels: one row of a dense layer, or a whole image.
+    auto operator<=>(const Input&) const = default;
+  };
+
+  Formula formula;
+  std::vector<Input> inputs;
+  auto operator<=>(const Tail&) const = default;
+};
+
+// acc = bias + sum((x - input_zero_point) * (w - weight_zero_point)) in int32, which wraps.
+struct IntegerConv {
+  int64_t input_zero_point = 0;
+  std::vector<int64_t> weight_zero_points;  // One for each output channel.
+  std::vector<float> multipliers;           // Likewise. If there are none, the output is `acc`.
+  OutputRange output;
+  std::optional<FixedPointAdd> residual;  // Adds the fourth input, as `b`, to the requantized result.
+  std::optional<Array> table;             // Fused: a Lookup, last of all, that keeps the type.
+
+  // Before any residual or tail.
+  DType own_type() const { return multipliers.empty() ? DType::kInt32 : output.dtype; }
+  bool operator==(const IntegerConv&) const = default;
+};
+
+// A dense layer on float32 whose weights are (w - zero_point) * scale, with one of each for every `block` inputs.
+struct BlockedWeights {
+  // A block of inputs is rounded to multiples of its largest magnitude over this.
+  static constexpr float kInputSteps = 127;
+  static constexpr float kLeastRoundedMagnitude = 1e-30F;  // Smaller blocks count as zeros.
+
+  static bool CanRound(int64_t block) { return block % 16 == 0 && block <= 256; }
+
+  int64_t bits = 8;  // All of w, and the zero points, fit in so many with a sign.
+  int64_t block = 1;
+  Array scales;                      // [O,blocks].
+  std::optional<Array> zero_points;  // Likewise, as int8.
+  bool rounds_input = false;
+  bool operator==(const BlockedWeights&) const = default;
+};
+
+// Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the
+// weights are [O,1,1,C]. Without `integer` or `blocked`, all inputs are float32 or all are int32.
+struct Conv {
+  static constexpr size_t kResidualInput = 3;
+
+  Window window;
+  int64_t groups = 1;
+  bool dense = false;
+  // An axis of the image, 1 or 2, along which the batch lies end to end, without padding. See passes/open_images.cc.
+  int64_t unrolled_axis = 0;
+  std::optional<IntegerConv> integer;
+  std::optional<BlockedWeights> blocked;  // Fused. The weights are int8.
+  Clamp clamp;                            // Fused, on float32.
+  Layout input_layout = Layout::kNhwc;    // Fused.
+  Layout output_layout = Layout::kNhwc;   // Fused.
+  std::optional<Tail> tail;               // Fused, in place of a residual and a table, for an NHWC output.
+
+  DType type_before_tail() const { return integer ? integer->own_type() : DType::kFloat32; }
+  bool operator==(const Conv&) const = default;
+};
+
+// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
+struct MatMul {
+  std::optional<std::array<int64_t, 2>> zero_points;  // Fused: both sides are bytes, and the result is int32.
+  bool operator==(const MatMul&) const = default;
+};
+
+// Maps 8-bit values that were combined as they are stored to the output: (value - input_zero_point) * ratio.
+struct Rescale {
+  int64_t input_zero_point = 0;
+  float ratio = 1;
+  OutputRange output;
+  bool operator==(const Rescale&) const = default;
+};
+
+// Over the cells of each window that lie in the image. An average multiplies the sum by ratio / (rows * columns).
+struct Pool {
+  enum Kind : uint8_t { kMax, kAverage } kind = kMax;
+  Window window;
+  std::array<Shape, 2> divisors;   // Of an average: for each output row, and for each output column.
+  std::optional<Rescale> rescale;  // Fused.
+  bool operator==(const Pool&) const = default;
+};
+
+// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32. When no axis follows, a
+// float sum is taken in kSumLanes interleaved parts that are then added by halves; otherwise it is taken in order.
+struct Reduce {
+  static constexpr int64_t kSumLanes = 16;
+  enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct } kind = kSum;
+  int64_t first_axis = 0;
+  int64_t end_axis = 0;
+  bool operator==(const Reduce&) const = default;
+};
+
+// Fused: Maps, and Reduces over the last axis, that run in one pass over each row. Values are numbered: first the
+// node's inputs, which broadcast, then the result of each step.
+struct Rows {
+  struct Step {
+    std::optional<Reduce::Kind> reduce;
+    Formula formula;  // Unless it reduces.
+    std::vector<int> inputs;
+    auto operator<=>(const Step&) const = default;
+  };
+
+  std::vector<Step> steps;
+  std::vector<int> outputs;
+  auto operator<=>(const Rows&) const = default;
+};
+
+// Fused: one MatMul of two activations, or two with Rows between them, which is attention. For each index of `batch`:
+//
+//   left [rows, depth] x right [depth, columns] -> between -> [rows, depth'] x right' [depth', columns'] -> tail
+//
+// Inputs: left, the right side of each product, and what `between` reads besides the first product, such as a mask.
+struct Products {
+  // Where an input's elements lie, which saves the transposes and slices before it.
+  struct Operand {
+    DType dtype = DType::kFloat32;
+    int64_t offset = 0;
+    Shape strides;  // For each axis of `batch`, then for the rows and the columns of its matrix.
+    auto operator<=>(const Operand&) const = default;
+  };
+  struct Product {
+    int64_t depth = 1;
+    int64_t columns = 1;
+    std::array<int64_t, 2> zero_points = {};  // Of the left and the right side, if they are bytes.
+    Operand right;
+    auto operator<=>(const Product&) const = default;
+  };
+
+  Shape batch;
+  int64_t rows = 1;
+  Operand left;
+  std::vector<Product> products;
+  Rows between;
+  std::vector<Operand> extras;  // One with a last stride of 0 has one value for each row.
+  Formula tail;                 // Of each sum of the last product.
+  Shape permutation;            // Of the result's axes, as in Transpose. The last stays last.
+
+  bool is_attention() const { return products.size() == 2; }
+  // Of a matrix of this size for each index of `batch`.
+  Shape ShapeWith(int64_t height, int64_t width) const {
+    Shape shape = batch;
+    shape.insert(shape.end(), {height, width});
+    return shape;
+  }
+  auto operator<=>(const Products&) const = default;
+};
+
+// Each cell is the sum of those up to it along `axis`, in order.
+struct CumulativeSum {
+  int64_t axis = 0;
+  bool operator==(const CumulativeSum&) const = default;
+};
+
+// The int64 position of the extreme along `axis`, which stays with size 1.
+struct ArgExtreme {
+  int64_t axis = 0;
+  bool minimum = false;
+  bool last = false;  // Which of several equal values wins.
+  bool operator==(const ArgExtreme&) const = default;
+};
+
+// Bilinear, in float32: first between rows, then between columns, each as low + (high - low) * weight.
+struct Resize {
+  struct Tap {
+    int32_t low = 0;
+    int32_t high = 0;
+    float weight = 0;
+    bool operator==(const Tap&) const = default;
+  };
+  std::array<std::vector<Tap>, 2> taps;  // For each output row, and for each output column.
+  std::optional<Rescale> rescale;        // Fused.
+  bool operator==(const Resize&) const = default;
+};
+
+struct Reshape {
+  Shape shape;
+  bool operator==(const Reshape&) const = default;
+};
+
+// Output axis i is input axis permutation[i].
+struct Transpose {
+  Shape permutation;
+  bool operator==(const Transpose&) const = default;
+};
+
+// output[i] = input[starts + i * steps]. A step of 0 repeats, and a negative one reverses.
+struct Slice {
+  Shape starts;
+  Shape steps;
+  Shape shape;
+  bool operator==(const Slice&) const = default;
+};
+
+// The second input is the scalar to pad with.
+struct Pad {
+  Shape before;
+  Shape after;
+  bool operator==(const Pad&) const = default;
+};
+
+struct Concat {
+  int64_t axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+// Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range is clamped.
+struct Gather {
+  int64_t axis = 0;
+  bool operator==(const Gather&) const = default;
+};
+
+// The last axis of the indices addresses the axes of the data that follow its first `batch_axes`.
+struct GatherNd {
+  int64_t batch_axes = 0;
+  bool operator==(const GatherNd&) const = default;
+};
+
+// Inputs: data, indices as for GatherNd, and updates. Each update in turn becomes combine(what is there, update).
+struct ScatterNd {
+  Formula combine;
+  bool operator==(const ScatterNd&) const = default;
+};
+
+// Along the last axis. Outputs: values in order, and their int64 positions; the earlier of equal values comes first.
+struct TopK {
+  int64_t k = 1;
+  bool largest = true;
+  bool operator==(const TopK&) const = default;
+};
+
+// ONNX's. Inputs: boxes [B,N,4], scores [B,C,N], and the scalar IoU and score thresholds.
+// Output: int64 [B*C*max_per_class, 3] of (batch, class, box); rows after the last selected one hold -1.
+struct NonMaxSuppression {
+  int64_t max_per_class = 0;
+  bool centered_boxes = false;
+  bool operator==(const NonMaxSuppression&) const = default;
+};
+
+// The selecting half of TFLite's SSD post-processing. Inputs: corner boxes [B,N,4], scores [B,N,C] without background.
+// Outputs, all float32 and padded with 0: boxes [B,D,4], classes [B,D], scores [B,D], and the count [B].
+struct SelectDetections {
+  int64_t max_detections = 0;
+  int64_t classes_per_detection = 1;
+  int64_t detections_per_class = 0;
+  bool per_class = false;  // Suppress within each class, not across the best classes of the boxes.
+  float score_threshold = 0;
+  float iou_threshold = 0;
+  bool operator==(const SelectDetections&) const = default;
+};
+
+// The nodes between these two run `turns` times, and loops do not nest. Nothing else sees a loop: to passes these are
+// nodes like any other, and only LoopEnd's outputs are read after it.
+//
+//                   inputs                                         outputs
+//   LoopStart       sequences [turns,...], first carried values    this turn's slices, this turn's carried values
+//   LoopEnd         any output of LoopStart, one result of this    the results [turns,...], the last carried values
+//                   turn, the next carried values
+struct LoopStart {
+  int64_t turns = 1;
+  int64_t sequences = 1;
+  bool operator==(const LoopStart&) const = default;
+};
+struct LoopEnd {
+  int64_t turns = 1;
+  bool operator==(const LoopEnd&) const = default;
+};
+
+// The bytes at `offset` in the state that the caller keeps between runs. The input is their value before the first.
+struct ReadState {
+  int64_t offset = 0;
+  bool operator==(const ReadState&) const = default;
+};
+// Its input is what the next run reads there. These come after all reads.
+struct WriteState {
+  int64_t offset = 0;
+  bool operator==(const WriteState&) const = default;
+};
+
+// Its input, which is a constant, and which no pass may fold: it holds sizes of open axes, or what is made of it
+// depends on them.
+struct Unfolded {
+  bool operator==(const Unfolded&) const = default;
+};
+
+// Stands for a node that hone cannot run, so that the tasks around it can still be tuned.
+struct Opaque {
+  std::vector<TensorType> outputs;
+  bool operator==(const Opaque&) const = default;
+};
+
+}  // namespace op
+
+using Op =
+    std::variant<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::Conv, op::MatMul,
+                 op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose, op::Slice, op::Pad,
+                 op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression, op::SelectDetections,
+                 op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::LoopStart, op::LoopEnd,
+                 op::ReadState, op::WriteState, op::Rows, op::Products, op::Unfolded>;
+
+const char* Name(const Op& op);
+
+template <typename... Kinds>
+bool IsOneOf(const Op& op) {
+  return (std::holds_alternative<Kinds>(op) || ...);
+}
+
+// The types of the outputs. Fails if the inputs do not suit the operator; once it passes, no index goes out of range.
+absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vector<TensorType>& inputs);
+
+// The Map or the Reduce that a step stands for.
+Op OpOf(const op::Rows::Step& step, const TensorType& first_input);
+// The given types of the inputs, then that of each step's result.
+absl::StatusOr<std::vector<TensorType>> TypesOfValues(const op::Rows& rows, std::vector<TensorType> values);
+
+// The magnitudes of one output channel's 8-bit weights, less their zero point, summed by sign.
+struct FilterSums {
+  int64_t positive = 0;
+  int64_t negative = 0;
+
+  // No sum of their products with bytes is larger.
+  int64_t reach() const { return UINT8_MAX * (positive + negative); }
+};
+FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point);
+
+// The input of a convolution as [N,H,W,C], whatever its layout or rank.
+Shape ImageShape(const op::Conv& conv, const Shape& input);
+
+}  // namespace hone

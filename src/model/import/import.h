@@ -1,0 +1,45 @@
+// The door: model files are recognised, validated and turned into graphs here. Later layers rely on these checks.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "src/model/graph/sized_model.h"
+#include "src/model/import/array_names.h"
+
+namespace hone {
+
+struct ImportOptions {
+  GivenSizes sizes;
+  // Whether `sizes` may also name inputs and axes of other models.
+  bool allow_other_shapes = false;
+  // Of the arrays that the model is to run on. They settle what `sizes` leaves unknown.
+  std::vector<ArrayName> array_names;
+  std::vector<Shape> array_shapes;
+};
+
+struct ImportedModel {
+  // With a node that hone cannot run, it has no open axes: each has its usual size.
+  SizedModel sized;
+  std::string format;  // "TFLite" or "ONNX".
+  std::string sha256;
+  int64_t file_bytes = 0;                   // With the weights that it keeps in other files.
+  std::vector<std::string> external_files;  // Those files, as the model names them.
+  std::vector<std::string> notices;         // Choices made for the user, such as a batch of 1.
+
+  const Graph& graph() const { return sized.graph(); }
+};
+
+absl::StatusOr<std::string> ReadModelFile(const std::filesystem::path& path);
+
+// A node that hone cannot run does not fail the import: it is marked in Graph::origins, and what follows it is imported
+// as far as shapes are known.
+absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options);
+
+// `path` is where the bytes came from, for ONNX external data.
+absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
+                                          const ImportOptions& options);
+
+}  // namespace hone

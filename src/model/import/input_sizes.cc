@@ -1,0 +1,147 @@
+#include "src/model/import/input_sizes.h"
+
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
+
+namespace hone {
+namespace {
+
+// Empty if the axis has none.
+std::string NameOf(const DeclaredInput& input, size_t axis) {
+  if (axis < input.axis_names.size() && !input.axis_names[axis].empty()) return input.axis_names[axis];
+  return axis == 0 ? "batch" : "";
+}
+
+bool IsUnknown(const DeclaredInput& input, size_t axis) { return axis >= input.shape.size() || input.shape[axis] < 0; }
+
+std::string Describe(const DeclaredInput& input) { return absl::StrCat("input '", Printable(input.name), "'"); }
+
+bool HoldsImages(const DeclaredInput& input) {
+  constexpr size_t kRankOfImages = 4;
+  return input.shape.size() >= kRankOfImages;
+}
+
+AxisSizes Only(int64_t size) { return {{size, size}}; }
+
+}  // namespace
+
+const Shape* InputSizes::ArrayShape() const {
+  const std::optional<size_t> array = FindArray(options_.array_names, input_names_);
+  return array ? &options_.array_shapes[*array] : nullptr;
+}
+
+std::optional<AxisSizes> InputSizes::SizesOf(const DeclaredInput& input, size_t axis,
+                                             const std::vector<AxisSizes>* given) {
+  const std::string name = IsUnknown(input, axis) ? NameOf(input, axis) : "";
+  if (!name.empty()) axis_names_.insert(name);
+  const auto by_name = options_.sizes.dims.find(name);
+  const bool is_named = !name.empty() && by_name != options_.sizes.dims.end();
+  if (given != nullptr && is_named) {
+    notices_.push_back(absl::StrCat("both --dim and --shape give ", Printable(name), " of ", Describe(input), ", and ",
+                                    SizesText((*given)[axis]), " from --shape is used"));
+  }
+  if (given != nullptr) return (*given)[axis];
+  if (is_named) return by_name->second;
+  if (!IsUnknown(input, axis)) return Only(input.shape[axis]);
+
+  // A library is built for certain image sizes, so a picture that was not resized must not pick its own.
+  if (axis > 0 && HoldsImages(input)) return std::nullopt;
+  // If the array has too few axes, its reader says so.
+  if (const Shape* array = ArrayShape()) return Only(axis < array->size() ? (*array)[axis] : 1);
+  if (axis > 0) return std::nullopt;
+  if (options_.sizes.most_batch == 1) {
+    notices_.push_back(absl::StrCat(Describe(input), " has an unknown batch size, so 1 is used; --dim ",
+                                    ShellWord(Printable(name) + "=1..32"), " or --shape sets others"));
+  }
+  return AxisSizes{{1, options_.sizes.most_batch}};
+}
+
+// Inputs share an axis that has one name and equal sizes. Where the file has no name, its place stands for one.
+int64_t InputSizes::OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes) {
+  std::string name = NameOf(input, axis).empty() ? absl::StrCat("axis", axis) : Printable(NameOf(input, axis));
+  const auto namesake = std::ranges::find(axes_, name, &OpenAxis::name);
+  if (namesake != axes_.end() && namesake->sizes == sizes) return namesake - axes_.begin();
+  if (namesake != axes_.end()) name = absl::StrCat(Printable(input.name), ".", name);
+  axes_.push_back({.name = name, .sizes = sizes, .is_batch = axis == 0});
+  return std::ssize(axes_) - 1;
+}
+
+void InputSizes::NoteMissing(const DeclaredInput& input, const std::vector<size_t>& axes) {
+  const int64_t example = HoldsImages(input) ? 224 : 128;
+  std::vector<std::string> declared;
+  Shape filled = input.shape;
+  for (size_t axis = 0; axis < filled.size(); ++axis) {
+    const std::string name = NameOf(input, axis).empty() ? "?" : Printable(NameOf(input, axis));
+    declared.push_back(filled[axis] < 0 ? name : absl::StrCat(filled[axis]));
+    if (filled[axis] < 0) filled[axis] = axis == 0 ? 1 : example;
+  }
+  unsettled_.push_back(absl::StrCat(Describe(input), " has shape ", absl::StrJoin(declared, " x ")));
+  if (std::ranges::any_of(axes, [&](size_t axis) { return NameOf(input, axis).empty(); })) {
+    missing_flags_.push_back("--shape " + ShellWord(absl::StrCat(Printable(input.name), "=", ToString(filled))));
+    return;
+  }
+  for (const size_t axis : axes) {
+    const std::string flag = "--dim " + ShellWord(absl::StrCat(Printable(NameOf(input, axis)), "=", example));
+    if (std::ranges::count(missing_flags_, flag) == 0) missing_flags_.push_back(flag);
+  }
+}
+
+absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
+  const auto& shapes = options_.sizes.shapes;
+  auto found = shapes.find(input.name);
+  if (found == shapes.end() && input_names_.empty()) found = shapes.find("");
+  const std::vector<AxisSizes>* given = found == shapes.end() ? nullptr : &found->second;
+  input_names_.push_back(Printable(input.name));
+  input_axes_.emplace_back();
+
+  size_t rank = given != nullptr ? given->size() : input.shape.size();
+  if (input.rank == DeclaredInput::kKnown && rank != input.shape.size())
+    return Invalid(Describe(input), " has shape ", ToString(input.shape), ", and --shape gives another number of axes");
+  if (input.rank == DeclaredInput::kUnknown && given == nullptr) {
+    if (const Shape* array = ArrayShape()) {
+      rank = array->size();
+    } else {
+      unsettled_.push_back(Describe(input) + " has no shape");
+      missing_flags_.push_back("--shape " + ShellWord(Printable(input.name) + "=1x224x224x3"));
+    }
+  }
+
+  Shape shape;
+  std::vector<size_t> missing;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const std::optional<AxisSizes> found_sizes = SizesOf(input, axis, given);
+    if (!found_sizes) missing.push_back(axis);
+    const AxisSizes sizes = found_sizes.value_or(Only(1));
+    const int64_t open = IsFixed(sizes) ? -1 : OpenAxisFor(input, axis, sizes);
+    input_axes_.back().push_back(open);
+    shape.push_back(open < 0 ? sizes[0].least : point_ ? (*point_)[open] : axes_[open].UsualSize());
+  }
+  if (!missing.empty()) NoteMissing(input, missing);
+  return shape;
+}
+
+absl::Status InputSizes::Finish() const {
+  const std::string inputs = absl::StrJoin(input_names_, "', '");
+  for (const auto& [name, shape] : options_.sizes.shapes) {
+    if (name.empty() && input_names_.size() != 1)
+      return Invalid("--shape needs NAME= before the sizes, since the inputs are '", inputs, "'");
+    if (!name.empty() && std::ranges::count(input_names_, Printable(name)) == 0 && !options_.allow_other_shapes)
+      return Invalid("--shape names '", Printable(name), "', but the inputs are '", inputs, "'");
+  }
+  for (const auto& [name, sizes] : options_.sizes.dims) {
+    if (axis_names_.contains(name) || options_.allow_other_shapes) continue;
+    return Invalid(
+        "--dim names '", Printable(name), "', but the file leaves ",
+        axis_names_.empty() ? "no named axis" : "only '" + Printable(absl::StrJoin(axis_names_, "', '")) + "'",
+        " open. --shape sets the sizes of any input");
+  }
+  if (!unsettled_.empty()) {
+    return Invalid("the model needs sizes:\n  ", absl::StrJoin(unsettled_, "\n  "), "\nGive them, as in:\n  ",
+                   absl::StrJoin(missing_flags_, " "),
+                   "\nIn --dim and in --shape, a size may also be a range such as 1..512, or a list such as 224,320");
+  }
+  if (std::ssize(axes_) > kMaxOpenAxes) return Invalid("at most ", kMaxOpenAxes, " axes can be open; fix the others");
+  return absl::OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,50 @@
+// Network layers of both formats, written with hone's few operators. Images are NHWC. Failures go to the builder.
+#pragma once
+
+#include "src/model/builder/builder.h"
+
+namespace hone {
+
+// Sets the padding that gives ceil(size / stride) outputs. The odd cell goes after, unless `odd_cell_first`.
+void PadSame(WindowAxis& window, int64_t size, bool odd_cell_first = false);
+// Fails unless the window's numbers are in a range where arithmetic on them is safe.
+bool IsSane(GraphBuilder& b, const Window& window);
+
+// `weights` are [O,KH,KW,C/groups]. Without a bias, adds zeros.
+TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weights, std::optional<TensorId> bias);
+// `weights` are [O,C], and x is [...,C].
+TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<TensorId> bias);
+// numpy's matmul. Constant weights on either side make it a task.
+TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right);
+// `weights` are [O,KH,KW,C/groups]. The output starts `pad_before` cells into the full result, and has `size` cells.
+TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, std::array<int64_t, 2> size, TensorId x,
+                        TensorId weights, std::optional<TensorId> bias);
+
+// An average counts the cells in the image, and those in the `counted` padding around it.
+TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, TensorId x, const Window& counted = {});
+TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape& axes, bool keep_axes = true);
+// With `exclusive`, a cell is no part of its own sum.
+TensorId CumulativeSum(GraphBuilder& b, TensorId x, int64_t axis, bool exclusive, bool reverse);
+TensorId ArgExtreme(GraphBuilder& b, op::ArgExtreme arg, TensorId x, bool keep_axis);
+
+TensorId Softmax(GraphBuilder& b, TensorId x, const Shape& axes, bool logarithm = false, float beta = 1);
+
+// (x - mean) * inverse_deviation over `axes`.
+struct Standardized {
+  TensorId value;
+  TensorId mean;
+  TensorId inverse_deviation;
+};
+Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon);
+
+// x over the root of its mean square along `axes`.
+TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon);
+
+// Where in the input each output cell of one axis lies.
+using Coordinates = std::vector<double>;
+// REQUIRES: the coordinates are whole numbers.
+TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Coordinates& coordinates);
+TensorId ResizeBilinear(GraphBuilder& b, TensorId x, const Coordinates& rows, const Coordinates& columns);
+inline constexpr int64_t kMaxResize = 1 << 20;
+
+}  // namespace hone

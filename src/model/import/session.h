@@ -1,0 +1,83 @@
+// What the two importers share: inputs and their shapes, the order of nodes, and going on past an unsupported one.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "src/model/import/element_type.h"
+#include "src/model/import/input_sizes.h"
+
+namespace hone {
+
+inline constexpr int64_t kMaxNodes = 1'000'000;
+// For importers to call before they spend memory on the nodes.
+absl::Status CheckNodeCount(int64_t nodes);
+
+// For a function, or a composite, that is called from so many others.
+absl::Status CheckNesting(int depth);
+
+// A node as the file has it. Values are numbered by the importer; -1 is an absent one.
+struct FileNode {
+  Origin origin;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
+// What an importer knows that the session does not.
+struct FileReader {
+  std::function<std::string(int value)> name;
+  // The value of a constant in the file, or kNoTensor for another kind of value.
+  std::function<absl::StatusOr<TensorId>(int value)> constant;
+  // The type that the file declares, if it is complete and holds for this run's input shapes.
+  std::function<std::optional<TensorType>(int value)> declared_type;
+  // What the file means the value's elements to be, if they are held in this type.
+  std::function<ElementType(int value, DType held)> element_type;
+  // Adds node `index` to the builder, and gives its outputs. Failures go to the builder.
+  std::function<TensorIds(int index, const TensorIds& inputs)> convert;
+  // Whether there is a converter for the node's operator.
+  std::function<bool(int index)> is_known;
+  // Whether an unknown operator's output has the type of its first input.
+  std::function<bool(int index)> keeps_type = [](int) { return false; };
+};
+
+class ImportSession {
+ public:
+  // With `open`, it imports one sample of a range. The arguments must outlive it.
+  explicit ImportSession(InputSizes& sizes, OpenValues* open = nullptr);
+
+  GraphBuilder& builder() { return builder_; }
+  void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
+  // Of weights that were read from other files than the model's own.
+  void CountExternalBytes(int64_t bytes) { external_bytes_ += bytes; }
+
+  // Gives the shape that is used.
+  absl::StatusOr<Shape> AddInput(int value, ElementType element, const DeclaredInput& input);
+  // Converts the nodes in an order that their data allows.
+  absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader);
+  absl::Status AddOutput(int value, const FileReader& reader);
+  // The result has no open axes, and its `file_bytes` are only the external ones.
+  absl::StatusOr<ImportedModel> Finish();
+
+ private:
+  absl::Status AddNode(int index, const FileNode& node, const FileReader& reader);
+  void AddStandIn(int index, const FileNode& node, const TensorIds& inputs, const FileReader& reader);
+  absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
+
+  InputSizes& sizes_;
+  OpenValues* open_;
+  GraphBuilder builder_;
+  int64_t external_bytes_ = 0;
+  std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.
+  // Outputs that hone does not compute, which matters only if they are read: their node, and their number there.
+  std::map<int, std::pair<int, size_t>> missing_outputs_;
+  std::vector<std::string> notices_;
+};
+
+// Adds a file's inputs, nodes and outputs to a session. It may be called for several.
+using Importer = std::function<absl::Status(ImportSession&)>;
+
+// `bytes` must outlive the result.
+absl::StatusOr<Importer> OpenTflite(const std::string& bytes);
+absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path);
+
+}  // namespace hone

@@ -1,0 +1,154 @@
+// Attention is not recognised by any exporter's spelling. It is two products with any op::Rows between them, so masks,
+// biases, guards against empty rows and quantizing steps come along as the file has them.
+#include "src/model/passes/passes.h"
+#include "src/model/passes/rewriter.h"
+#include "src/model/passes/strided.h"
+
+namespace hone::passes {
+namespace {
+
+using op::Products;
+
+// Below these, packing the right side of a single product costs more than it saves.
+constexpr int64_t kFewestRows = 4;
+constexpr int64_t kFewestColumns = 8;
+// Of a right side, which each thread packs whole.
+constexpr int64_t kMostElements = 1 << 24;
+
+Formula Unchanged(DType dtype) {
+  return UnaryFormula(dtype, [](Expr sum) { return sum; });
+}
+
+// A node that is being put together. The tensors are those of the old graph.
+struct Draft {
+  Products op;
+  TensorIds inputs;
+};
+
+class ProductFuser {
+ public:
+  explicit ProductFuser(const Graph& graph) : graph_(graph), rewriter_(graph), b_(rewriter_.builder()) {}
+
+  absl::StatusOr<Graph> Run() {
+    return rewriter_.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
+      if (!IsPackable(&node)) return FoldIntoProducts(node, inputs);
+      std::optional<Draft> draft = AsAttention(node);
+      if (!draft && IsWorthATask(node)) draft = AsProduct(node);
+      if (!draft) return std::nullopt;
+      for (TensorId& input : draft->inputs) input = rewriter_.Translate(input);
+      return b_.Add(draft->op, draft->inputs);
+    });
+  }
+
+ private:
+  const Shape& ShapeOf(TensorId tensor) const { return graph_.type(tensor).shape; }
+  const Node* OnlyMadeBy(TensorId tensor) const {
+    return rewriter_.HasOneUse(tensor) ? graph_.producer(tensor) : nullptr;
+  }
+
+  bool IsPackable(const Node* node) const {
+    if (node == nullptr || !node->As<op::MatMul>()) return false;
+    const TensorType& right = graph_.type(node->inputs[1]);
+    return right.dtype != DType::kInt32 && graph_.type(node->outputs[0]).elements() > 0 &&
+           Product(right.shape, right.rank() - 2) <= kMostElements && right.shape.back() <= kMostElements / 64;
+  }
+
+  bool IsWorthATask(const Node& matmul) const {
+    const Shape& shape = ShapeOf(matmul.outputs[0]);
+    return shape[shape.size() - 2] >= kFewestRows && shape.back() >= kFewestColumns;
+  }
+
+  // Adds an input, with `rank` axes. Kernels read vectors along its last axis, or along either if `may_be_transposed`.
+  Products::Operand Read(Draft& draft, TensorId tensor, size_t rank, bool may_be_transposed) const {
+    const auto is_readable = [&](const Shape& strides) {
+      return strides.empty() || strides.back() == 1 || (may_be_transposed && strides[strides.size() - 2] == 1);
+    };
+    Strided strided = BehindMoves(graph_, tensor);
+    if (!is_readable(strided.strides)) strided = InPlace(graph_, tensor);
+    strided.strides.insert(strided.strides.begin(), rank - strided.strides.size(), 0);
+    draft.inputs.push_back(strided.source);
+    return {graph_.type(tensor).dtype, strided.offset, strided.strides};
+  }
+
+  void AddProduct(Draft& draft, const Node& matmul) const {
+    const TensorType& sums = graph_.type(matmul.outputs[0]);
+    draft.op.products.push_back(
+        {.depth = ShapeOf(matmul.inputs[0]).back(),
+         .columns = sums.shape.back(),
+         .zero_points = matmul.As<op::MatMul>()->zero_points.value_or(std::array<int64_t, 2>()),
+         .right = Read(draft, matmul.inputs[1], sums.shape.size(), /*may_be_transposed=*/true)});
+    draft.op.tail = Unchanged(sums.dtype);
+  }
+
+  Draft AsProduct(const Node& matmul) const {
+    const Shape& shape = ShapeOf(matmul.outputs[0]);
+    Draft draft = {{.batch = {shape.begin(), shape.end() - 2},
+                    .rows = shape[shape.size() - 2],
+                    .permutation = Iota(std::ssize(shape))}};
+    draft.op.left = Read(draft, matmul.inputs[0], shape.size(), /*may_be_transposed=*/false);
+    AddProduct(draft, matmul);
+    return draft;
+  }
+
+  // Whether `first` makes scores of which each row gives one row of `second`, by the same kind of multiply.
+  bool Feeds(const Node* first, const Node& second) const {
+    if (!IsPackable(first)) return false;
+    const TensorType& scores = graph_.type(first->outputs[0]);
+    const TensorType& result = graph_.type(second.outputs[0]);
+    return scores.dtype == result.dtype && scores.shape == ShapeOf(second.inputs[0]) &&
+           scores.rank() == result.rank() &&
+           std::equal(scores.shape.begin(), scores.shape.end() - 1, result.shape.begin());
+  }
+
+  std::optional<Draft> AsAttention(const Node& second) const {
+    const Node* between = OnlyMadeBy(second.inputs[0]);
+    if (between == nullptr || !between->As<op::Rows>() || between->outputs.size() != 1) return std::nullopt;
+    const auto scores =
+        std::ranges::find_if(between->inputs, [&](TensorId id) { return Feeds(OnlyMadeBy(id), second); });
+    if (scores == between->inputs.end()) return std::nullopt;
+
+    Draft draft = AsProduct(*graph_.producer(*scores));
+    AddProduct(draft, second);
+    // The scores change places with the first input.
+    const auto place = static_cast<int>(scores - between->inputs.begin());
+    draft.op.between = *between->As<op::Rows>();
+    for (op::Rows::Step& step : draft.op.between.steps) {
+      for (int& value : step.inputs) value = value == 0 || value == place ? place - value : value;
+    }
+    TensorIds extras = between->inputs;
+    std::swap(extras[0], extras[place]);
+    for (const TensorId extra : std::span(extras).subspan(1))
+      draft.op.extras.push_back(Read(draft, extra, ShapeOf(*scores).size(), /*may_be_transposed=*/false));
+    return draft;
+  }
+
+  // A formula of the result, or a transpose of it that keeps its rows whole.
+  std::optional<TensorId> FoldIntoProducts(const Node& node, const TensorIds& inputs) {
+    if (inputs.size() != 1 || !rewriter_.HasOneUse(node.inputs[0])) return std::nullopt;
+    std::optional<GraphBuilder::Source<Products>> source = b_.MadeBy<Products>(inputs[0]);
+    if (!source) return std::nullopt;
+    Products& products = source->op;
+    const auto* transpose = node.As<op::Transpose>();
+    if (const auto* map = node.As<op::Map>()) {
+      products.tail = UnaryFormula(IsFloat(products.left.dtype) ? DType::kFloat32 : DType::kInt32, [&](Expr sum) {
+        return Expr::Inline(map->formula, {Expr::Inline(products.tail, {sum})});
+      });
+    } else if (transpose != nullptr && transpose->permutation.back() == products.permutation.back()) {
+      products.permutation = Permuted(products.permutation, transpose->permutation);
+    } else {
+      return std::nullopt;
+    }
+    b_.set_origin(source->origin);
+    return b_.Add(products, source->inputs);
+  }
+
+  const Graph& graph_;
+  Rewriter rewriter_;
+  GraphBuilder& b_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> FuseProducts(const Graph& graph) { return ProductFuser(graph).Run(); }
+
+}  // namespace hone::passes

@@ -1,0 +1,109 @@
+// In between, an axis may have several strides. It is then a number with several digits. Heads that were split off
+// [batch 2, tokens 5, heads 3, size 4], moved forward, and merged with the batch:
+//
+//   shape     [       6        ,    5    ,    4   ]
+//   digits     2 of 60, 3 of 4 , 5 of 12 , 4 of 1
+#include "src/model/passes/strided.h"
+
+namespace hone::passes {
+namespace {
+
+// No exporter writes more in a row, and the bound keeps the search linear in the graph.
+constexpr size_t kMostMoves = 8;
+
+struct Digit {
+  int64_t size;
+  int64_t stride;
+};
+using Digits = std::vector<Digit>;
+
+// Drops digits of size 1, and joins neighbours that step as one.
+Digits Simplified(const std::vector<Digits>& axes) {
+  Digits joined;
+  for (const Digits& axis : axes) {
+    for (const Digit& digit : axis) {
+      if (digit.size == 1) continue;
+      if (joined.empty() || joined.back().stride != digit.stride * digit.size) joined.push_back({1, 0});
+      joined.back() = {joined.back().size * digit.size, digit.stride};
+    }
+  }
+  return joined;
+}
+
+// Deals the digits to the axes of `shape`, splitting them where needed.
+std::optional<std::vector<Digits>> Reshaped(const std::vector<Digits>& from, const Shape& shape) {
+  Digits digits = Simplified(from);
+  std::vector<Digits> axes(shape.size());
+  auto next = digits.begin();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (int64_t missing = shape[axis]; missing > 1;) {
+      const int64_t taken = std::min(missing, next->size);
+      if (missing % taken != 0 || next->size % taken != 0) return std::nullopt;
+      missing /= taken;
+      next->size /= taken;
+      axes[axis].push_back({taken, next->stride * next->size});
+      if (next->size == 1) ++next;
+    }
+  }
+  return axes;
+}
+
+std::optional<Shape> SingleStrides(const std::vector<Digits>& axes) {
+  Shape strides;
+  for (const Digits& axis : axes) {
+    const Digits digits = Simplified({axis});
+    if (digits.size() > 1) return std::nullopt;
+    strides.push_back(digits.empty() ? 0 : digits[0].stride);
+  }
+  return strides;
+}
+
+std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> moves) {
+  Strided strided = {moves.front()->inputs[0]};
+  const TensorType& source = graph.type(strided.source);
+  std::optional<std::vector<Digits>> axes = Reshaped({{{source.elements(), 1}}}, source.shape);
+  for (const Node* move : moves) {
+    if (!axes) return std::nullopt;
+    const std::vector<Digits> before = *axes;
+    if (const auto* transpose = move->As<op::Transpose>()) {
+      for (size_t axis = 0; axis < before.size(); ++axis) (*axes)[axis] = before[transpose->permutation[axis]];
+    } else if (const auto* slice = move->As<op::Slice>()) {
+      const std::optional<Shape> strides = SingleStrides(before);
+      if (!strides) return std::nullopt;
+      for (size_t axis = 0; axis < before.size(); ++axis) {
+        strided.offset += slice->starts[axis] * (*strides)[axis];
+        const int64_t step = slice->shape[axis] == 1 ? 0 : slice->steps[axis];
+        (*axes)[axis] = {{slice->shape[axis], step * (*strides)[axis]}};
+      }
+    } else {
+      axes = Reshaped(before, graph.type(move->outputs[0]).shape);
+    }
+  }
+  const std::optional<Shape> strides = axes ? SingleStrides(*axes) : std::nullopt;
+  if (!strides) return std::nullopt;
+  strided.strides = *strides;
+  return strided;
+}
+
+}  // namespace
+
+Strided InPlace(const Graph& graph, TensorId tensor) {
+  const Shape& shape = graph.type(tensor).shape;
+  return {tensor, 0, BroadcastStrides(shape, shape.size())};
+}
+
+Strided BehindMoves(const Graph& graph, TensorId tensor) {
+  HONE_CHECK(graph.type(tensor).elements() > 0);
+  std::vector<const Node*> moves;
+  for (const Node* node = graph.producer(tensor);
+       node != nullptr && IsOneOf<op::Reshape, op::Transpose, op::Slice>(node->op) && moves.size() < kMostMoves;
+       node = graph.producer(node->inputs[0])) {
+    moves.insert(moves.begin(), node);
+  }
+  for (std::span<const Node* const> rest = moves; !rest.empty(); rest = rest.subspan(1)) {
+    if (const std::optional<Strided> strided = Follow(graph, rest)) return *strided;
+  }
+  return InPlace(graph, tensor);
+}
+
+}  // namespace hone::passes

@@ -1,0 +1,156 @@
+#include "src/model/reference/operators.h"
+
+namespace hone::reference {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+float Combine(op::Reduce::Kind kind, float total, float x) {
+  switch (kind) {
+    case op::Reduce::kMax: return Larger(x, total);
+    case op::Reduce::kMin: return Smaller(x, total);
+    case op::Reduce::kProduct: return total * x;
+    default: return total + x;
+  }
+}
+
+int64_t Combine(op::Reduce::Kind kind, int64_t total, int64_t x) {
+  switch (kind) {
+    case op::Reduce::kMax: return Larger(x, total);
+    case op::Reduce::kMin: return Smaller(x, total);
+    case op::Reduce::kProduct: return static_cast<int64_t>(static_cast<uint64_t>(total) * static_cast<uint64_t>(x));
+    default: return static_cast<int64_t>(static_cast<uint64_t>(total) + static_cast<uint64_t>(x));
+  }
+}
+
+float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, int64_t stride) {
+  const float identity = kind == op::Reduce::kMax   ? -kInfinity
+                         : kind == op::Reduce::kMin ? kInfinity
+                                                    : static_cast<float>(kind == op::Reduce::kProduct);
+  std::array<float, op::Reduce::kSumLanes> parts{};
+  parts.fill(identity);
+  const int64_t lanes = stride == 1 ? op::Reduce::kSumLanes : 1;
+  for (int64_t i = 0; i < count; ++i) parts[i % lanes] = Combine(kind, parts[i % lanes], values[i * stride]);
+  for (int64_t half = lanes / 2; half > 0; half /= 2) {
+    for (int64_t i = 0; i < half; ++i) parts[i] = Combine(kind, parts[i], parts[i + half]);
+  }
+  return kind == op::Reduce::kMean ? parts[0] / static_cast<float>(count) : parts[0];
+}
+
+// The offsets of the first channel of each cell that a window covers.
+Shape CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y, int64_t x) {
+  Shape cells;
+  const auto& [rows, columns] = window;
+  for (int64_t ky = rows.TapsBelow(y, 0); ky < rows.TapsBelow(y, image[1]); ++ky) {
+    for (int64_t kx = columns.TapsBelow(x, 0); kx < columns.TapsBelow(x, image[2]); ++kx)
+      cells.push_back(((n * image[1] + rows.InputAt(y, ky)) * image[2] + columns.InputAt(x, kx)) * image[3]);
+  }
+  return cells;
+}
+
+void PoolOne(const op::Pool& pool, const Array& in, const Shape& cells, int64_t channel, float divisor, Array& out,
+             int64_t index) {
+  const bool average = pool.kind == op::Pool::kAverage;
+  const op::Reduce::Kind kind = average ? op::Reduce::kSum : op::Reduce::kMax;
+  if (IsFloat(in.dtype())) {
+    float total = average ? 0 : -kInfinity;
+    for (const int64_t cell : cells) total = Combine(kind, total, in.FloatAt(cell + channel));
+    out.As<float>()[index] = average ? total * (1 / divisor) : total;
+    return;
+  }
+  int64_t total = average ? 0 : Lowest(in.dtype());
+  for (const int64_t cell : cells) total = Combine(kind, total, in.IntAt(cell + channel));
+  if (pool.rescale) {
+    total = Requantize(static_cast<int32_t>(total - std::ssize(cells) * pool.rescale->input_zero_point),
+                       pool.rescale->ratio / divisor, pool.rescale->output);
+  }
+  out.SetInt(index, total);
+}
+
+}  // namespace
+
+void Run(const op::Pool& pool, const Arrays& in, Arrays& out) {
+  const Shape& shape = out[0].shape();
+  for (int64_t pixel = 0; pixel < Product(shape, 0, 3); ++pixel) {
+    const int64_t y = pixel / shape[2] % shape[1];
+    const int64_t x = pixel % shape[2];
+    const Shape cells = CellsUnder(pool.window, in[0].shape(), pixel / (shape[1] * shape[2]), y, x);
+    const float divisor =
+        pool.kind == op::Pool::kAverage ? static_cast<float>(pool.divisors[0][y] * pool.divisors[1][x]) : 1;
+    for (int64_t c = 0; c < shape[3]; ++c) PoolOne(pool, in[0], cells, c, divisor, out[0], pixel * shape[3] + c);
+  }
+}
+
+void Run(const op::Reduce& reduce, const Arrays& in, Arrays& out) {
+  const int64_t count = Product(in[0].shape(), reduce.first_axis, reduce.end_axis);
+  const int64_t inner = Product(in[0].shape(), reduce.end_axis);
+  for (int64_t index = 0; index < out[0].size(); ++index) {
+    const int64_t first = index / inner * count * inner + index % inner;
+    if (IsFloat(in[0].dtype())) {
+      out[0].As<float>()[index] = ReduceFloats(reduce.kind, &in[0].As<float>()[first], count, inner);
+      continue;
+    }
+    int64_t total = in[0].IntAt(first);
+    for (int64_t i = 1; i < count; ++i) total = Combine(reduce.kind, total, in[0].IntAt(first + i * inner));
+    out[0].SetInt(index, total);
+  }
+}
+
+void Run(const op::CumulativeSum& sum, const Arrays& in, Arrays& out) {
+  const int64_t count = in[0].shape()[sum.axis];
+  const int64_t inner = Product(in[0].shape(), sum.axis + 1);
+  for (int64_t i = 0; i < in[0].size(); ++i) {
+    const bool first = i / inner % count == 0;
+    if (IsFloat(in[0].dtype())) {
+      out[0].As<float>()[i] = (first ? 0 : out[0].FloatAt(i - inner)) + in[0].FloatAt(i);
+    } else {
+      out[0].SetInt(i, Combine(op::Reduce::kSum, first ? 0 : out[0].IntAt(i - inner), in[0].IntAt(i)));
+    }
+  }
+}
+
+void Run(const op::ArgExtreme& arg, const Arrays& in, Arrays& out) {
+  const Array& x = in[0];
+  const int64_t count = x.shape()[arg.axis];
+  const int64_t inner = Product(x.shape(), arg.axis + 1);
+  const auto beats = [&](int64_t a, int64_t b) {
+    if (arg.minimum) std::swap(a, b);
+    return IsFloat(x.dtype()) ? x.FloatAt(b) < x.FloatAt(a) : x.IntAt(b) < x.IntAt(a);
+  };
+  for (int64_t index = 0; index < out[0].size(); ++index) {
+    const int64_t first = index / inner * count * inner + index % inner;
+    int64_t best = arg.last ? count - 1 : 0;
+    for (int64_t step = 1; step < count; ++step) {
+      const int64_t i = arg.last ? count - 1 - step : step;
+      if (beats(first + i * inner, first + best * inner)) best = i;
+    }
+    out[0].SetInt(index, best);
+  }
+}
+
+void Run(const op::Resize& resize, const Arrays& in, Arrays& out) {
+  const Shape& image = in[0].shape();
+  const auto zero_point = static_cast<float>(resize.rescale ? resize.rescale->input_zero_point : 0);
+  const auto blend = [](float low, float high, float weight) { return low + (high - low) * weight; };
+  int64_t index = 0;
+  for (int64_t n = 0; n < image[0]; ++n) {
+    for (const op::Resize::Tap& y : resize.taps[0]) {
+      for (const op::Resize::Tap& x : resize.taps[1]) {
+        for (int64_t c = 0; c < image[3]; ++c, ++index) {
+          const auto at = [&](int64_t row, int64_t column) {
+            return in[0].FloatAt(((n * image[1] + row) * image[2] + column) * image[3] + c) - zero_point;
+          };
+          const auto column = [&](int64_t which) { return blend(at(y.low, which), at(y.high, which), y.weight); };
+          const float value = blend(column(x.low), column(x.high), x.weight);
+          if (resize.rescale) {
+            out[0].SetInt(index, RoundInto(value * resize.rescale->ratio, resize.rescale->output));
+          } else {
+            out[0].As<float>()[index] = value;
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace hone::reference
