@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "src/base/text.h"
-#include "src/model/import/external_data.h"
+#include "src/model/import/onnx/external_data.h"
 
 namespace hone {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/model/import/archive.h"
+#include "src/model/arrays/archive.h"
 
 namespace hone::driver {
 namespace {

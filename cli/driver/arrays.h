@@ -1,8 +1,8 @@
 // The user's arrays, as --input and --expect name them: X.npy, NAME=X.npy or X.npz.
 #pragma once
 
-#include "src/model/import/array_names.h"
-#include "src/model/import/npy.h"
+#include "src/model/arrays/array_names.h"
+#include "src/model/arrays/npy.h"
 
 namespace hone::driver {
 

@@ -6,7 +6,7 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
-#include "src/model/import/external_data.h"
+#include "src/model/import/onnx/external_data.h"
 #include "src/records/wire_sizes.h"
 
 namespace hone::driver {

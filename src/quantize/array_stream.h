@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "src/model/import/archive.h"
-#include "src/model/import/npy.h"
+#include "src/model/arrays/archive.h"
+#include "src/model/arrays/npy.h"
 
 namespace hone::quantize {
 

@@ -3,8 +3,8 @@
 #include <cfloat>
 #include <cmath>
 
-#include "src/model/import/layers.h"
-#include "src/model/import/shaping.h"
+#include "src/model/import/lowering/layers.h"
+#include "src/model/import/lowering/shaping.h"
 #include "src/model/passes/rewriter.h"
 
 namespace hone::quantize {

@@ -2,7 +2,7 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/model/import/external_data.h"
+#include "src/model/import/onnx/external_data.h"
 #include "src/model/import/other_formats.h"
 #include "src/model/import/sampling.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "src/model/arrays/array_names.h"
 #include "src/model/graph/sized_model.h"
-#include "src/model/import/array_names.h"
 
 namespace hone {
 

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <functional>
 
-#include "src/model/import/element_type.h"
 #include "src/model/import/input_sizes.h"
+#include "src/model/import/lowering/element_type.h"
 
 namespace hone {
 

@@ -1,0 +1,53 @@
+// Operators of both formats that rearrange values, written with hone's few. Failures go to the builder.
+#pragma once
+
+#include "src/model/import/lowering/operands.h"
+
+namespace hone {
+
+// Counts a negative axis from the end. Fails, and gives nothing, if there is no such axis.
+std::optional<int64_t> ResolveAxis(GraphBuilder& b, int64_t axis, int64_t rank);
+// Sorted, without repeats.
+Shape ResolveAxes(GraphBuilder& b, const Shape& axes, int64_t rank);
+// Fails unless `x` has this many axes.
+bool HasRank(GraphBuilder& b, TensorId x, int64_t rank);
+
+// One size may be -1.
+TensorId ReshapeInferring(GraphBuilder& b, TensorId x, Shape shape);
+// Without `axes`, drops every axis of size 1.
+TensorId Squeeze(GraphBuilder& b, TensorId x, const Shape& axes);
+TensorId Unsqueeze(GraphBuilder& b, TensorId x, const Shape& axes);
+TensorId MoveAxis(GraphBuilder& b, TensorId x, int64_t from, int64_t to);
+TensorId SwapLastAxes(GraphBuilder& b, TensorId x);
+TensorId BroadcastTo(GraphBuilder& b, TensorId x, const Shape& shape);
+TensorId Tile(GraphBuilder& b, TensorId x, const Shape& repeats);
+
+// x[begin:end:step] along one axis, as in Python.
+TensorId SliceAxis(GraphBuilder& b, TensorId x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
+inline TensorId Reverse(GraphBuilder& b, TensorId x, int64_t axis) { return SliceAxis(b, x, axis, -1, INT64_MIN, -1); }
+// One size may be -1.
+TensorIds Split(GraphBuilder& b, TensorId x, int64_t axis, Shape sizes);
+TensorId Concat(GraphBuilder& b, const TensorIds& parts, int64_t axis);
+TensorId Gather(GraphBuilder& b, TensorId x, TensorId indices, int64_t axis);
+
+enum class Border : uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWrap };
+// Negative padding crops. Without a `filling`, a constant border is 0.
+TensorId Pad(GraphBuilder& b, TensorId x, const Shape& before, const Shape& after, Border border = Border::kConstant,
+             std::optional<TensorId> filling = std::nullopt);
+
+// On NHWC. With `channels_first`, the depth is (channel, row, column), not (row, column, channel).
+TensorId DepthToSpace(GraphBuilder& b, TensorId x, int64_t block, bool channels_first);
+TensorId SpaceToDepth(GraphBuilder& b, TensorId x, int64_t block, bool channels_first);
+// `margins` holds before and after for each blocked axis.
+TensorId SpaceToBatch(GraphBuilder& b, TensorId x, const Shape& blocks, const Shape& margins);
+TensorId BatchToSpace(GraphBuilder& b, TensorId x, const Shape& blocks, const Shape& margins);
+
+// 0, 1, ..., count - 1 as int64, followed by so many axes of size 1.
+TensorId Positions(GraphBuilder& b, int64_t count, int64_t later_axes = 0);
+// start, start + step, ... up to a limit. The node's inputs are the start, the limit and the step, all scalars.
+TensorId Range(const Operands& n);
+
+// Fails if a table with an entry for each of so many cells along an axis would be too large.
+bool IsListable(GraphBuilder& b, int64_t cells);
+
+}  // namespace hone

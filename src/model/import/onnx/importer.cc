@@ -1,0 +1,261 @@
+// Reads the structure of an ONNX file. Its operators are in the onnx_*.cc files beside this one.
+#include <unordered_map>
+#include <unordered_set>
+
+#include "absl/strings/match.h"
+#include "src/base/text.h"
+#include "src/model/import/onnx/file.h"
+#include "src/model/import/onnx/functions.h"
+#include "src/model/import/onnx/halves.h"
+#include "src/model/import/onnx/node.h"
+#include "src/model/import/onnx/tensor.h"
+#include "src/model/import/session.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kNewestOpset = 29;
+
+const OnnxConverters& Converters() {
+  static const OnnxConverters& converters = *[] {
+    auto* all = new OnnxConverters;
+    AddOnnxArithmetic(*all);
+    AddOnnxAttention(*all);
+    AddOnnxBlocks(*all);
+    AddOnnxEinsum(*all);
+    AddOnnxGridSample(*all);
+    AddOnnxLayers(*all);
+    AddOnnxNormalizations(*all);
+    AddOnnxRecurrent(*all);
+    AddOnnxShaping(*all);
+    AddOnnxResize(*all);
+    AddOnnxQuantized(*all);
+    return all;
+  }();
+  return converters;
+}
+
+// Operators that hone cannot run, but can see past in a file that declares no inner shapes.
+bool KeepsType(const std::string& type) {
+  return absl::StrContains(
+      " Acos Acosh Asin Asinh Atan Atanh BitShift Celu Cosh Hardmax LRN MeanVarianceNormalization"
+      " ReverseSequence Shrink Sinh Tan ",
+      " " + type + " ");
+}
+
+bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class OnnxImporter {
+ public:
+  OnnxImporter(const onnx::ModelProto& model, std::filesystem::path path, ImportSession& session)
+      : graph_(model.graph()), path_(std::move(path)), session_(session), b_(session.builder()) {
+    const auto opset = std::ranges::find_if(model.opset_import(), IsDefaultDomain, &onnx::OperatorSetIdProto::domain);
+    if (opset != model.opset_import().end()) opset_ = opset->version();
+    for (const onnx::SparseTensorProto& tensor : graph_.sparse_initializer())
+      sparse_initializers_[Number(tensor.values().name())] = &tensor;
+    for (const onnx::TensorProto& tensor : graph_.initializer()) initializers_[Number(tensor.name())] = &tensor;
+    for (const auto* list : {&graph_.value_info(), &graph_.output()}) {
+      for (const onnx::ValueInfoProto& info : *list) declared_[Number(info.name())] = &info.type().tensor_type();
+    }
+  }
+
+  absl::Status Run() {
+    if (opset_ > kNewestOpset) {
+      session_.AddNotice(
+          absl::StrCat("the model has opset ", opset_, ", and hone reads its operators as opset ", kNewestOpset,
+                       " defines them. Compare the outputs with another runtime's, or export it for that one"));
+    }
+    for (const onnx::ValueInfoProto& input : graph_.input()) {
+      const int value = Number(input.name());
+      if (!initializers_.contains(value) && !sparse_initializers_.contains(value))
+        HONE_RETURN_IF_ERROR(AddInput(input));
+    }
+    for (const onnx::NodeProto& file : graph_.node()) ListNode(file);
+    std::vector<int> outputs;
+    for (const onnx::ValueInfoProto& output : graph_.output()) outputs.push_back(Number(output.name()));
+    read_.insert(outputs.begin(), outputs.end());
+    stays_unrounded_ = FindResultsInsideQuantizedLayers(nodes_, outputs);
+    const FileReader reader = {
+        .name = [&](int value) { return Printable(names_[value]); },
+        .constant = [&](int value) { return AddConstant(value); },
+        .declared_type = [&](int value) { return DeclaredType(value); },
+        .element_type = [&](int value, DType held) { return ElementType{held, narrowings_[value]}; },
+        .convert = [&](int index, const TensorIds& operands) { return Convert(index, operands); },
+        .is_known = [&](int index) { return Converters().contains(nodes_[index].origin.type); },
+        .keeps_type = [&](int index) { return KeepsType(nodes_[index].origin.type); }};
+    HONE_RETURN_IF_ERROR(session_.AddNodes(nodes_, reader));
+    for (const int value : outputs) HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader));
+    DescribeQuantizedPorts();
+    return absl::OkStatus();
+  }
+
+ private:
+  int Number(const std::string& name) {
+    if (name.empty()) return -1;
+    const auto [entry, added] = numbers_.emplace(name, static_cast<int>(names_.size()));
+    if (added) names_.push_back(name);
+    return entry->second;
+  }
+
+  absl::Status AddInput(const onnx::ValueInfoProto& input) {
+    const onnx::TypeProto::Tensor& tensor = input.type().tensor_type();
+    const absl::StatusOr<ElementType> element =
+        input.type().has_tensor_type() ? OnnxElementType(tensor.elem_type()) : Unsupported("it is no tensor");
+    if (!element.ok()) {
+      return Unsupported("input '", Printable(input.name()), "': ", element.status().message(),
+                         ". Export the model with float32 or integer tensors as inputs");
+    }
+    DeclaredInput file = {.name = input.name(),
+                          .rank = tensor.has_shape() ? DeclaredInput::kKnown : DeclaredInput::kUnknown};
+    for (const auto& axis : tensor.shape().dim()) {
+      file.shape.push_back(axis.has_dim_value() ? axis.dim_value() : -1);
+      file.axis_names.push_back(axis.dim_param());
+    }
+    const Shape& declared = file.shape;
+    const int value = Number(input.name());
+    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, *element, file));
+    narrowings_[value] = element->narrowing;
+    for (int axis = 0; axis < std::ssize(declared); ++axis) {
+      if (tensor.shape().dim(axis).has_dim_param()) symbols_[tensor.shape().dim(axis).dim_param()] = shape[axis];
+      resized_ |= declared[axis] >= 0 && declared[axis] != shape[axis];
+    }
+    return absl::OkStatus();
+  }
+
+  void ListNode(const onnx::NodeProto& file) {
+    FileNode& node = nodes_.emplace_back();
+    for (const std::string& name : file.input()) node.inputs.push_back(Number(name));
+    for (const std::string& name : file.output()) node.outputs.push_back(Number(name));
+    read_.insert(node.inputs.begin(), node.inputs.end());
+    node.origin.name = Printable(file.name().empty() && !file.output().empty() ? file.output(0) : file.name());
+    node.origin.type =
+        Printable(IsDefaultDomain(file.domain()) ? file.op_type() : file.domain() + "." + file.op_type());
+  }
+
+  absl::StatusOr<TensorId> AddConstant(int value) {
+    const auto dense = initializers_.find(value);
+    const bool is_dense = dense != initializers_.end();
+    if (!is_dense && !sparse_initializers_.contains(value)) return kNoTensor;
+    HONE_ASSIGN_OR_RETURN(const OnnxTensor tensor, is_dense ? ReadOnnxTensor(*dense->second, path_)
+                                                            : ReadOnnxTensor(*sparse_initializers_.at(value), path_));
+    if (is_dense && dense->second->data_location() == onnx::TensorProto::EXTERNAL)
+      session_.CountExternalBytes(StoredBytes(tensor.type, tensor.values.size()));
+    narrowings_[value] = tensor.type.narrowing;
+    return b_.Constant(tensor.values);
+  }
+
+  std::optional<TensorType> DeclaredType(int value) const {
+    const auto declared = declared_.find(value);
+    if (resized_ || declared == declared_.end() || !declared->second->has_shape()) return std::nullopt;
+    const absl::StatusOr<ElementType> element = OnnxElementType(declared->second->elem_type());
+    if (!element.ok()) return std::nullopt;
+    TensorType type = {element->held, {}};
+    for (const auto& axis : declared->second->shape().dim()) {
+      if (!axis.has_dim_value() && !symbols_.contains(axis.dim_param())) return std::nullopt;
+      type.shape.push_back(axis.has_dim_value() ? axis.dim_value() : symbols_.at(axis.dim_param()));
+    }
+    return type;
+  }
+
+  // Goes by the fields that are set, because early files leave the attribute's type out.
+  void ReadAttribute(const onnx::AttributeProto& attribute, OnnxDetails& node) {
+    const std::string& name = attribute.name();
+    // These are hints to a runtime's memory planner, and notes that tools leave for themselves.
+    if (name != "consumed_inputs" && !name.starts_with("__")) node.unread.insert(name);
+    if (attribute.has_s() || attribute.type() == onnx::AttributeProto::STRING) {
+      node.texts[name] = {Printable(attribute.s())};
+    } else if (!attribute.strings().empty() || attribute.type() == onnx::AttributeProto::STRINGS) {
+      std::vector<std::string>& texts = node.texts[name];
+      for (const std::string& text : attribute.strings()) texts.push_back(Printable(text));
+    } else if (attribute.has_t() || attribute.has_sparse_tensor()) {
+      const absl::StatusOr<OnnxTensor> tensor =
+          attribute.has_t() ? ReadOnnxTensor(attribute.t(), path_) : ReadOnnxTensor(attribute.sparse_tensor(), path_);
+      if (!tensor.ok()) b_.Fail(tensor.status());
+      node.numbers[name] = tensor.value_or(OnnxTensor()).values;
+      node.tensor_types[name] = tensor.value_or(OnnxTensor()).type;
+    } else if (attribute.has_f() || attribute.type() == onnx::AttributeProto::FLOAT) {
+      node.numbers[name] = Array::FromFloats({}, {attribute.f()});
+    } else if (attribute.has_i() || attribute.type() == onnx::AttributeProto::INT) {
+      node.numbers[name] = Array::FromInts(DType::kInt64, {}, {attribute.i()});
+    } else if (!attribute.floats().empty() || attribute.type() == onnx::AttributeProto::FLOATS) {
+      node.numbers[name] =
+          Array::FromFloats({attribute.floats_size()}, {attribute.floats().begin(), attribute.floats().end()});
+    } else if (!attribute.ints().empty() || attribute.type() == onnx::AttributeProto::INTS || !attribute.has_type()) {
+      node.numbers[name] =
+          Array::FromInts(DType::kInt64, {attribute.ints_size()}, {attribute.ints().begin(), attribute.ints().end()});
+    }
+  }
+
+  TensorIds Convert(int index, const TensorIds& inputs) {
+    const FileNode& file = nodes_[index];
+    OnnxDetails details;
+    for (const onnx::AttributeProto& attribute : graph_.node(index).attribute()) ReadAttribute(attribute, details);
+    for (const int value : file.inputs) details.input_narrowings.push_back(narrowings_[value]);
+    for (const int value : file.outputs) details.outputs_read.push_back(value >= 0 && read_.contains(value));
+    if (!b_.ok()) return {};
+    const OnnxNode node(b_, inputs, opset_, details);
+    TensorIds results = Converters().at(file.origin.type)(node);
+    if (!details.unread.empty())
+      b_.Fail(Unsupported("its attribute '", Printable(*details.unread.begin()), "' is not supported"));
+    b_.Fail(node.CheckInputsRead());
+    for (size_t i = 0; i < std::min(results.size(), file.outputs.size()) && b_.ok(); ++i) {
+      if (file.outputs[i] >= 0) results[i] = NarrowResult(index, i, results[i], inputs, details);
+    }
+    return results;
+  }
+
+  TensorId NarrowResult(int index, size_t output, TensorId result, const TensorIds& inputs,
+                        const OnnxDetails& details) {
+    ElementType type = {b_.dtype(result)};
+    const auto like =
+        std::ranges::find_if(inputs, [&](TensorId id) { return id != kNoTensor && b_.dtype(id) == type.held; });
+    if (like != inputs.end()) type.narrowing = details.input_narrowings[like - inputs.begin()];
+    if (details.result_narrowings.contains(output)) type.narrowing = details.result_narrowings.at(output);
+    narrowings_[nodes_[index].outputs[output]] = type.narrowing;
+    // ONNX has no arithmetic on narrow integers, and the operators that make them keep to their range.
+    return type.is_narrow_integer() || stays_unrounded_[index] ? result : CastResult(b_, result, type, inputs);
+  }
+
+  // ONNX tensors carry no scales, so the nodes next to an integer input or output say what it means.
+  void DescribeQuantizedPorts() {
+    Graph& graph = b_.graph();
+    for (Port& output : graph.outputs) {
+      if (const auto source = b_.MadeBy<op::Quantize>(output.tensor)) output.quantization = source->op.quantization;
+    }
+    std::unordered_map<TensorId, Quantization> read_as;
+    for (const Node& node : graph.nodes) {
+      if (const auto* dequantize = node.As<op::Dequantize>()) read_as.emplace(node.inputs[0], dequantize->quantization);
+    }
+    for (Port& input : graph.inputs) {
+      if (read_as.contains(input.tensor)) input.quantization = read_as.at(input.tensor);
+    }
+  }
+
+  const onnx::GraphProto& graph_;
+  std::filesystem::path path_;
+  ImportSession& session_;
+  GraphBuilder& b_;
+  int64_t opset_ = 1;
+  std::unordered_map<std::string, int> numbers_;
+  std::vector<std::string> names_;
+  std::unordered_map<int, const onnx::TensorProto*> initializers_;
+  std::unordered_map<int, const onnx::SparseTensorProto*> sparse_initializers_;
+  std::unordered_map<int, ElementType::Narrowing> narrowings_;
+  std::unordered_set<int> read_;
+  std::vector<bool> stays_unrounded_;  // For each node.
+  std::unordered_map<int, const onnx::TypeProto::Tensor*> declared_;
+  std::map<std::string, int64_t> symbols_;
+  std::vector<FileNode> nodes_;
+  bool resized_ = false;  // The file's shapes for inner tensors do not hold.
+};
+
+}  // namespace
+
+absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path) {
+  const auto model = std::make_shared<onnx::ModelProto>();
+  HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, *model));
+  HONE_RETURN_IF_ERROR(InlineFunctions(*model));
+  return Importer([model, path](ImportSession& session) { return OnnxImporter(*model, path, session).Run(); });
+}
+
+}  // namespace hone

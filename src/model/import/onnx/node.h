@@ -1,0 +1,113 @@
+// One ONNX node, as its converter sees it. Converters are spared protobuf's heavy headers.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "src/model/import/lowering/element_type.h"
+#include "src/model/import/lowering/operands.h"
+
+namespace hone {
+
+// All of a node but the tensors that it reads.
+struct OnnxDetails {
+  std::map<std::string, Array> numbers;  // Every attribute that is a number, a list of numbers or a tensor.
+  std::map<std::string, ElementType> tensor_types;
+  std::map<std::string, std::vector<std::string>> texts;
+  std::set<std::string> unread;  // Attributes of any kind that no converter has asked for.
+
+  std::vector<ElementType::Narrowing> input_narrowings;
+  std::vector<bool> outputs_read;
+  // Where a converter has said so. Other results are as narrow as the first input that is held in their type.
+  std::map<size_t, ElementType::Narrowing> result_narrowings;
+};
+
+// An attribute counts as understood once it has been read, and a node with any other is unsupported. So read each one
+// whatever the others say, or name it in Ignore with the reason.
+class OnnxNode : public Operands {
+ public:
+  OnnxNode(GraphBuilder& builder, TensorIds inputs, int64_t version, OnnxDetails& details)
+      : Operands(builder, std::move(inputs)), opset(version), details_(details) {}
+
+  int64_t opset;
+
+  // The same attributes, for a converter that is a step of another.
+  OnnxNode WithInputs(TensorIds inputs) const { return {b, std::move(inputs), opset, details_}; }
+
+  using Operands::Int;
+  using Operands::Ints;
+  bool Has(const std::string& name) const { return details_.numbers.contains(name); }
+  std::optional<Array> Numbers(const std::string& name) const;
+  int64_t Int(const std::string& name, int64_t absent) const;
+  bool Flag(const std::string& name, bool absent = false) const { return Int(name, absent ? 1 : 0) != 0; }
+  float Float(const std::string& name, float absent) const;
+  Shape Ints(const std::string& name, const Shape& absent) const;
+  // A list that was an attribute in early opsets, and is an optional input in later ones.
+  Shape IntsFromEither(const std::string& name, size_t input) const {
+    return has(input) ? Ints(input) : Ints(name, {});
+  }
+  std::vector<std::string> Texts(const std::string& name) const;
+  // One of `known`, whose first is the default.
+  std::string Choice(const std::string& name, const std::vector<std::string>& known) const;
+  // For an attribute of which hone has only the default.
+  void Expect(const std::string& name, int64_t only) const;
+  // For attributes that cannot change the result.
+  void Ignore(std::initializer_list<const char*> names) const;
+
+  ElementType TypeOfInput(size_t index) const { return {b.dtype(in(index)), NarrowingOfInput(index)}; }
+  ElementType TypeOfTensor(const std::string& attribute) const;
+  void SetResultType(ElementType type, size_t output = 0) const { details_.result_narrowings[output] = type.narrowing; }
+  size_t output_count() const { return details_.outputs_read.size(); }
+  bool IsOutputRead(size_t index) const { return index < output_count() && details_.outputs_read[index]; }
+
+ private:
+  ElementType::Narrowing NarrowingOfInput(size_t index) const;
+  std::optional<Array> OneNumber(const std::string& name) const;
+
+  OnnxDetails& details_;
+};
+
+using OnnxConverter = std::function<TensorIds(const OnnxNode&)>;
+
+struct OnnxConverters : std::map<std::string, OnnxConverter> {
+  // For an operator with one output.
+  void Add(const std::string& name, const std::function<TensorId(const OnnxNode&)>& convert) {
+    (*this)[name] = [convert](const OnnxNode& n) { return TensorIds{convert(n)}; };
+  }
+};
+
+// By operator type, with "com.microsoft." before those of that domain.
+void AddOnnxArithmetic(OnnxConverters& converters);
+void AddOnnxAttention(OnnxConverters& converters);
+void AddOnnxBlocks(OnnxConverters& converters);
+void AddOnnxEinsum(OnnxConverters& converters);
+void AddOnnxGridSample(OnnxConverters& converters);
+void AddOnnxLayers(OnnxConverters& converters);
+void AddOnnxNormalizations(OnnxConverters& converters);
+void AddOnnxRecurrent(OnnxConverters& converters);
+void AddOnnxResize(OnnxConverters& converters);
+void AddOnnxShaping(OnnxConverters& converters);
+// Builds on the others, so it goes last.
+void AddOnnxQuantized(OnnxConverters& converters);
+
+// From a TensorProto.DataType.
+absl::StatusOr<ElementType> OnnxElementType(int64_t type);
+
+// The axes of the first input from `first` on.
+Shape AxesFrom(const OnnxNode& n, int64_t first);
+
+struct IntegerOperands {
+  op::IntegerConv conv;
+  std::optional<TensorId> padding;  // What to pad with, if that is known only at run time.
+};
+
+// A Conv node's attributes, applied to these operands in ONNX's layout.
+TensorId OnnxConv(const OnnxNode& n, TensorId x, TensorId weights, std::optional<TensorId> bias,
+                  const std::optional<IntegerOperands>& integer = std::nullopt);
+
+// Inputs: left, right, their scales, their zero points, and a float bias.
+TensorId MatMulIntegerToFloat(const OnnxNode& n);
+
+}  // namespace hone
