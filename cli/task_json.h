@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/output.h"
-#include "src/compiler/task_calls.h"
+#include "src/compiler/choices/task_calls.h"
 
 namespace hone::cli {
 

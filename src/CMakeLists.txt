@@ -8,6 +8,7 @@ hone_library(runtime PUBLIC Threads::Threads)
 add_subdirectory(model)
 add_subdirectory(kernels)
 hone_library(records PUBLIC hone_schedule)
+hone_library(schedule_book FOLDERS records/book PUBLIC hone_cpu hone_families hone_records)
 
 # The runtime goes into built libraries as bitcode. It is freestanding, so no cross toolchain is needed.
 file(GLOB RUNTIME_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} runtime/*.cc)
@@ -27,11 +28,11 @@ foreach(architecture x86_64 aarch64)
   list(APPEND RUNTIME_BITCODE ${bitcode})
   add_custom_command(OUTPUT ${bitcode} DEPENDS ${parts} COMMAND ${HONE_LLVM_TOOLS}/llvm-link ${parts} -o ${bitcode})
 endforeach()
-set_source_files_properties(compiler/runtime_bitcode.cc PROPERTIES
+set_source_files_properties(compiler/library/runtime_bitcode.cc PROPERTIES
   OBJECT_DEPENDS "${RUNTIME_BITCODE}" COMPILE_DEFINITIONS HONE_BITCODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
-hone_library(compiler
-  PUBLIC hone_cpu hone_linker hone_passes hone_records hone_task_kernels
+hone_library(compiler FOLDERS compiler/*
+  PUBLIC hone_linker hone_passes hone_schedule_book hone_task_kernels
   PRIVATE hone_operator_kernels llvm_api)
 hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
 

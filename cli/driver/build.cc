@@ -4,7 +4,7 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/compiler/variants.h"
+#include "src/compiler/library/variants.h"
 
 namespace hone::driver {
 namespace {

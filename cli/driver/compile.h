@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/driver/schedules.h"
-#include "src/compiler/loaded_model.h"
+#include "src/compiler/library/loaded_model.h"
 #include "src/model/import/import.h"
 
 namespace hone::driver {

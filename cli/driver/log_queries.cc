@@ -6,9 +6,9 @@
 #include "cli/driver/farm.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/compiler/lock_file.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/model/passes/passes.h"
+#include "src/records/book/lock_file.h"
 
 namespace hone::driver {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/driver/farm.h"
 #include "src/base/files.h"
-#include "src/compiler/lock_file.h"
+#include "src/records/book/lock_file.h"
 
 namespace hone::driver {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/driver/callbacks.h"
-#include "src/compiler/lookup.h"
 #include "src/farm_client/connection.h"
+#include "src/records/book/lookup.h"
 #include "tuner/log/log.h"
 
 namespace hone::driver {

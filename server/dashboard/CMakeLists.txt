@@ -10,5 +10,5 @@ set_source_files_properties(page.cc PROPERTIES
   COMPILE_DEFINITIONS "HONE_WEB_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/web\";HONE_DASHBOARD_SCRIPT=\"${SCRIPT}\"")
 
 hone_library(dashboard FOLDERS .
-  PUBLIC hone_compiler hone_tuning_log nlohmann_json::nlohmann_json
+  PUBLIC hone_schedule_book hone_task_kernels hone_tuning_log nlohmann_json::nlohmann_json
   PRIVATE absl::synchronization ZLIB::ZLIB)

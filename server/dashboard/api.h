@@ -7,7 +7,7 @@
 #include <map>
 
 #include "hone/v1/farm.pb.h"
-#include "src/compiler/lookup.h"
+#include "src/records/book/lookup.h"
 #include "tuner/log/log.h"
 
 namespace hone::dashboard {

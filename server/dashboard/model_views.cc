@@ -5,7 +5,7 @@
 #include "nlohmann/json.hpp"
 #include "server/dashboard/views.h"
 #include "src/base/text.h"
-#include "src/compiler/lock_file.h"
+#include "src/records/book/lock_file.h"
 
 namespace hone::dashboard {
 namespace {

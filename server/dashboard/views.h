@@ -3,7 +3,7 @@
 
 #include "hone/v1/farm.pb.h"
 #include "nlohmann/json_fwd.hpp"
-#include "src/compiler/lookup.h"
+#include "src/records/book/lookup.h"
 #include "tuner/log/browser.h"
 
 namespace hone::dashboard {

@@ -1,7 +1,7 @@
 // A model compiled for this machine, with some of its inner tensors as further outputs.
 #pragma once
 
-#include "src/compiler/loaded_model.h"
+#include "src/compiler/library/loaded_model.h"
 
 namespace hone::quantize {
 

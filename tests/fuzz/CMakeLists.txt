@@ -1,9 +1,9 @@
 if(HONE_FUZZ)
   # Coverage slows code down, so only what reads input has it.
-  foreach(library base graph graph_builder import passes task schedule structure families)
+  foreach(library base graph arrays graph_builder import passes task schedule schedule_book structure families)
     target_compile_options(hone_${library} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
-  set(SOURCES compiler/lock_file.cc quantize/array_stream.cc quantize/labels.cc)
+  set(SOURCES quantize/array_stream.cc quantize/labels.cc)
   list(TRANSFORM SOURCES PREPEND ${PROJECT_SOURCE_DIR}/src/)
   set_property(SOURCE ${SOURCES} TARGET_DIRECTORY hone_compiler APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

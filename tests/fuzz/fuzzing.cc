@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "src/compiler/library.h"
+#include "src/compiler/library/library.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/model/passes/passes.h"
 #include "src/model/reference/reference.h"

@@ -1,8 +1,8 @@
 // Lock files, through to the choice of a schedule.
-#include "src/compiler/lock_file.h"
-#include "src/compiler/lookup.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/task/task.h"
+#include "src/records/book/lock_file.h"
+#include "src/records/book/lookup.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace hone::fuzz {

@@ -1,5 +1,5 @@
 // A model's structure as a worker gets it, through to the plan of a build.
-#include "src/compiler/library.h"
+#include "src/compiler/library/library.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/model/structure/structure.h"
 #include "tests/fuzz/fuzzing.h"

@@ -3,11 +3,11 @@
 #include <iostream>
 
 #include "src/base/files.h"
-#include "src/compiler/lock_file.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/families/space.h"
 #include "src/model/structure/structure.h"
+#include "src/records/book/lock_file.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tests/support/random.h"
 

@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "src/base/files.h"
-#include "src/compiler/loaded_model.h"
+#include "src/compiler/library/loaded_model.h"
 #include "src/kernels/cpu/cpus.h"
 #include "tests/support/folder.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gtest/gtest.h"
-#include "src/compiler/library.h"
+#include "src/compiler/library/library.h"
 #include "tests/support/emulation.h"
 
 namespace hone {

@@ -1,7 +1,7 @@
 // Whether a tuned model computes what the default one does.
 #pragma once
 
-#include "src/compiler/program.h"
+#include "src/compiler/program/program.h"
 
 namespace hone {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/time/time.h"
-#include "src/compiler/library.h"
+#include "src/compiler/library/library.h"
 #include "src/kernels/task/extract.h"
 
 namespace hone {

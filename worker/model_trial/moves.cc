@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "src/compiler/views.h"
+#include "src/compiler/placement/views.h"
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/schedule/threads.h"
 

@@ -1,7 +1,7 @@
 // The changes that the search between layers can make to a model's records.
 #pragma once
 
-#include "src/compiler/task_calls.h"
+#include "src/compiler/choices/task_calls.h"
 
 namespace hone {
 

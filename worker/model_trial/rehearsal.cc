@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "src/compiler/object.h"
+#include "src/compiler/library/object.h"
 #include "worker/model_trial/stopwatch.h"
 
 namespace hone {

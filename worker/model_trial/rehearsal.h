@@ -2,7 +2,7 @@
 // and workspace, so a new one costs only its new kernels, and two differ in time by nothing but what differs in them.
 #pragma once
 
-#include "src/compiler/program.h"
+#include "src/compiler/program/program.h"
 #include "src/kernels/link/linker.h"
 
 namespace hone {

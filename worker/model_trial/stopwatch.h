@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "absl/time/time.h"
-#include "src/compiler/loaded_model.h"
+#include "src/compiler/library/loaded_model.h"
 
 namespace hone {
 

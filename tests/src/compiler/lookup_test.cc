@@ -1,9 +1,9 @@
-#include "src/compiler/lookup.h"
+#include "src/records/book/lookup.h"
 
 #include "absl/strings/str_replace.h"
-#include "src/compiler/lock_file.h"
-#include "src/compiler/workspace.h"
+#include "src/compiler/placement/workspace.h"
 #include "src/kernels/cpu/cpus.h"
+#include "src/records/book/lock_file.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
 

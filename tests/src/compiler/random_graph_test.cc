@@ -1,6 +1,6 @@
 // Random graphs, as an importer would write them, go through the whole build and must give the reference's bytes.
-#include "src/compiler/task_calls.h"
-#include "src/compiler/views.h"
+#include "src/compiler/choices/task_calls.h"
+#include "src/compiler/placement/views.h"
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/families/space.h"
 #include "src/kernels/task/extract.h"

@@ -1,5 +1,5 @@
 // Which variant a library for a CPU with AMX runs.
-#include "src/compiler/variants.h"
+#include "src/compiler/library/variants.h"
 
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/link/linker.h"

@@ -1,4 +1,4 @@
-#include "src/compiler/weight_room.h"
+#include "src/compiler/choices/weight_room.h"
 
 #include "gmock/gmock.h"
 

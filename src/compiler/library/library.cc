@@ -1,0 +1,66 @@
+#include "src/compiler/library/library.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "src/base/text.h"
+#include "src/compiler/library/header.h"
+#include "src/compiler/library/variants.h"
+#include "src/kernels/link/linker.h"
+#include "src/model/passes/passes.h"
+
+namespace hone {
+namespace {
+
+absl::Status CheckName(const std::string& name) {
+  const bool valid = !name.empty() && !absl::ascii_isdigit(name[0]) &&
+                     std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+  if (valid) return absl::OkStatus();
+  return Invalid("the name '", Printable(name),
+                 "' is not a C identifier; use letters, digits and underscores, and no digit first");
+}
+
+absl::StatusOr<std::vector<Target>> Variants(std::vector<Target> targets) {
+  const Target portable = PortableTarget(targets.front().architecture());
+  for (const Target& target : targets) {
+    if (target.architecture() == portable.architecture()) continue;
+    return Invalid("one library cannot serve both ", targets.front().name, " and ", target.name,
+                   "; build once for x86-64 and once for AArch64");
+  }
+  if (targets.size() > 1 && std::ranges::count(targets, portable.name, &Target::name) == 0) targets.push_back(portable);
+  // Whether a program uses tiles is not known yet.
+  std::ranges::stable_sort(targets, IsPreferred, WithoutTiles);
+  return targets;
+}
+
+}  // namespace
+
+absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options) {
+  HONE_RETURN_IF_ERROR(CheckName(options.object.name));
+  HONE_RETURN_IF_ERROR(CheckAllSupported(imported.graph()));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, Variants(options.targets));
+  BuildPlan plan;
+  HONE_ASSIGN_OR_RETURN(plan.model, OptimizeModel(imported, targets.front().activations()));
+  ConstantPool constants;
+  for (const Target& target : targets) {
+    const VariantOptions variant = {target, options.object.threads, options.weight_room};
+    HONE_ASSIGN_OR_RETURN(const TaskCalls calls, PlanTaskCalls(plan.model, book, variant));
+    HONE_ASSIGN_OR_RETURN(Program program, ProgramMaker(plan.model, variant, constants).Make(calls));
+    plan.programs.push_back(std::move(program));
+  }
+  plan.constants = constants.TakeBytes();
+  return plan;
+}
+
+absl::StatusOr<Library> CompileLibrary(BuildPlan& plan, const ObjectOptions& options) {
+  const Description description = DescribeModel(plan.model);
+  HONE_ASSIGN_OR_RETURN(const ObjectFile object,
+                        CompileObject(description, plan.programs, std::move(plan.constants), options));
+  Library library = {.header = WriteHeader(description, plan.programs, options)};
+  HONE_ASSIGN_OR_RETURN(library.static_library, MakeStaticLibrary(object.bytes, options.name + ".o"));
+  HONE_ASSIGN_OR_RETURN(library.shared_library,
+                        LinkSharedLibrary({object.bytes, object.libc_stub}, "lib" + options.name + ".so"));
+  return library;
+}
+
+}  // namespace hone

@@ -1,0 +1,295 @@
+#include "src/compiler/library/object.h"
+
+#include <set>
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Linker/Linker.h"
+#include "src/base/arithmetic.h"
+#include "src/compiler/library/runtime_bitcode.h"
+#include "src/compiler/library/variants.h"
+#include "src/kernels/link/linker.h"
+
+namespace hone {
+namespace {
+
+using Values = std::vector<llvm::Value*>;
+
+class ObjectWriter {
+ public:
+  ObjectWriter(Module& module, ObjectOptions options)
+      : module_(module), llvm_(module.llvm()), ir_(llvm_.getContext()), options_(std::move(options)) {}
+
+  // Gives the runtime::Model.
+  llvm::Constant* AddTables(const Description& description, const std::vector<Program>& programs,
+                            absl::string_view constants) {
+    std::vector<llvm::Constant*> variants;
+    for (const LibraryVariant& variant : ListVariants(programs)) {
+      const Program& program = programs[variant.program];
+      std::vector<llvm::Constant*> kernels;
+      kernels.reserve(program.kernels.size());
+      while (kernels.size() < program.kernels.size())
+        kernels.push_back(Kernel(program, kernels.size(), variant.target));
+      variants.push_back(
+          Record({Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
+                  Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
+                  Table(program.operands), Table(program.extents)}));
+    }
+    const std::string& state = programs.front().first_state;
+    IntList port_starts = {0};
+    for (const std::vector<PortDescription>* ports : {&description.inputs, &description.outputs}) {
+      for (const PortDescription& port : *ports) port_starts.push_back(port_starts.back() + std::ssize(port.shape));
+    }
+    return Global(Record({Global(Record(variants)), ir_.getInt64(variants.size()),
+                          ir_.getInt64(programs.front().routines.size()), ir_.getInt64(description.axes.size()),
+                          Bytes(constants), Bytes(state), ir_.getInt64(state.size()), Table(port_starts)}));
+  }
+
+  // The records are the structs of the header.
+  void AddDescription(llvm::Constant* model, const Description& description) {
+    std::vector<llvm::Constant*> axes;
+    axes.reserve(description.axes.size());
+    for (const OpenAxis& axis : description.axes) {
+      axes.push_back(
+          Record({Text(axis.name), ir_.getInt64(axis.sizes.front().least), ir_.getInt64(axis.sizes.back().most),
+                  ir_.getInt32(axis.sizes.size()), Table(axis.sizes)}));
+    }
+    ExportRows("describe_axis", axes);
+    AddPorts("input", model, description.inputs, /*first=*/0);
+    AddPorts("output", model, description.outputs, /*first=*/description.inputs.size());
+  }
+
+  void AddInterface(llvm::Constant* model, int64_t workspace_bytes, int64_t state_bytes) {
+    llvm::Type* pointer = ir_.getPtrTy();
+    llvm::Type* integer = ir_.getInt32Ty();
+    llvm::Type* wide = ir_.getInt64Ty();
+    llvm::Type* nothing = ir_.getVoidTy();
+    llvm::Constant* null = llvm::Constant::getNullValue(pointer);
+    llvm::GlobalVariable* dispatch = Global(Record({null, ir_.getInt64(0)}));
+    dispatch->setConstant(false);
+    const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
+    // `given` are the first of the parameters that follow the variant.
+    const auto run_sized = [&](const Values& given) {
+      Values arguments = {
+          model, variant(), null, null, null, null, null, null, null, ir_.getInt64(0), ir_.getInt64(INT64_MAX)};
+      std::ranges::copy(given, arguments.begin() + 2);
+      return Call("hone_run", integer, arguments);
+    };
+    const auto run = [&](Values given) {
+      given.insert(given.begin(), /*sizes=*/null);
+      return run_sized(given);
+    };
+    Export("workspace_size", wide, {}, [&](const Values&) { return ir_.getInt64(workspace_bytes); });
+    Export("cpu", pointer, {}, [&](const Values&) { return Call("hone_variant_name", pointer, {variant()}); });
+    Export("isa", pointer, {}, [&](const Values&) { return Call("hone_variant_isa", pointer, {variant()}); });
+    Export("forbid_tiles", nothing, {}, [&](const Values&) { return Call("hone_forbid_tiles", nothing, {dispatch}); });
+    Export("run", integer, {pointer, pointer, pointer}, run);
+    Export("run_parallel", integer, {pointer, pointer, pointer, pointer, pointer}, [&](const Values& given) {
+      return run({given[0], given[1], given[2], /*state=*/null, given[3], given[4]});
+    });
+    Export("state_size", wide, {}, [&](const Values&) { return ir_.getInt64(state_bytes); });
+    Export("state_reset", nothing, {pointer},
+           [&](const Values& given) { return Call("hone_reset_state", nothing, {model, given[0]}); });
+    Export("run_stateful", integer, {pointer, pointer, pointer, pointer, pointer, pointer}, run);
+    Export("workspace_size_at", wide, {pointer},
+           [&](const Values& given) { return Call("hone_workspace_bytes", wide, {model, given[0]}); });
+    std::vector<llvm::Type*> parameters = {pointer, pointer, pointer, pointer, pointer, pointer, pointer};
+    Export("run_sized", integer, parameters, run_sized);
+    parameters.insert(parameters.end(), {wide, wide});
+    if (options_.export_calls) Export("run_calls", integer, parameters, run_sized);
+
+    // A library for one thread has the same interface, and imports nothing for it.
+    const bool threaded = options_.threads > 1;
+    Export("pool_create", pointer, {}, [&](const Values&) {
+      return threaded ? Call("hone_pool_create", pointer, {ir_.getInt32(options_.threads)}) : null;
+    });
+    Export("pool_destroy", nothing, {pointer},
+           [&](const Values& given) { return threaded ? Call("hone_pool_destroy", nothing, given) : nullptr; });
+    Export("pool_parallel_for", nothing, {pointer, pointer, pointer, integer}, [&](const Values& given) {
+      return Call(threaded ? "hone_pool_parallel_for" : "hone_serial_for", nothing, given);
+    });
+  }
+
+  void ExportKernel(const std::string& name, const KernelCode& code, const Target& target) {
+    exports_[module_.AddKernel(name + ".code", code.uses_tiles ? target : WithoutTiles(target), code)] = name;
+  }
+
+  // Takes the place of the runtime's request, so that a library without tiles imports no system call.
+  void NeverRequestTiles() {
+    auto* function = llvm::Function::Create(llvm::FunctionType::get(ir_.getInt1Ty(), false),
+                                            llvm::Function::ExternalLinkage, "hone_request_tiles", llvm_);
+    function->addRetAttr(llvm::Attribute::ZExt);
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(llvm_.getContext(), "", function));
+    ir_.CreateRet(ir_.getFalse());
+  }
+
+  // Everything but the interface becomes local, so that several models link into one program.
+  absl::Status LinkRuntime() {
+    const absl::string_view bitcode = RuntimeBitcode(module_.architecture());
+    auto runtime = llvm::parseBitcodeFile({{bitcode.data(), bitcode.size()}, "runtime"}, llvm_.getContext());
+    if (!runtime) return absl::InternalError("hone's runtime is damaged: " + llvm::toString(runtime.takeError()));
+    if (llvm::Linker::linkModules(llvm_, std::move(*runtime), llvm::Linker::LinkOnlyNeeded))
+      return absl::InternalError("linking hone's runtime failed");
+    for (llvm::GlobalObject& object : llvm_.global_objects()) {
+      if (object.isDeclaration() || exports_.contains(&object)) continue;
+      object.setComdat(nullptr);
+      if (!object.hasLocalLinkage()) object.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+    // Only now, in case the model's name makes one of these the name of a function of the runtime.
+    for (const auto& [function, name] : exports_) {
+      if (llvm::GlobalValue* namesake = llvm_.getNamedValue(name)) namesake->setName(name + ".runtime");
+      function->setName(name);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void AddPorts(const std::string& side, llvm::Constant* model, const std::vector<PortDescription>& ports,
+                size_t first) {
+    std::vector<llvm::Constant*> rows;
+    for (const PortDescription& port : ports) {
+      std::array<int64_t, kMaxRank> shape = {};
+      std::array<int32_t, kMaxRank> axes = {};
+      std::ranges::copy(port.shape, shape.begin());
+      std::ranges::copy(port.axes, axes.begin());
+      llvm::LLVMContext& context = llvm_.getContext();
+      rows.push_back(Record({Text(port.name), Text(Name(port.dtype)), ir_.getInt64(port.most_bytes),
+                             ir_.getInt32(port.shape.size()),
+                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int64_t>(shape)),
+                             llvm::ConstantFP::get(ir_.getFloatTy(), port.scale), ir_.getInt32(port.zero_point),
+                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int32_t>(axes))}));
+    }
+    ExportRows("describe_" + side, rows);
+    llvm::Type* integer = ir_.getInt32Ty();
+    Export(side + "_shape", integer, {integer, ir_.getPtrTy(), ir_.getPtrTy()}, [&](const Values& given) {
+      return Call("hone_port_shape", integer,
+                  {model, ir_.getInt32(first), ir_.getInt32(ports.size()), given[0], given[1], given[2]});
+    });
+  }
+
+  // A function from an index to a row, or to null.
+  void ExportRows(const std::string& name, const std::vector<llvm::Constant*>& rows) {
+    const uint64_t row_bytes =
+        rows.empty() ? 0 : llvm_.getDataLayout().getTypeAllocSize(rows[0]->getType()).getFixedValue();
+    llvm::Constant* table = Global(Record(rows));
+    Export(name, ir_.getPtrTy(), {ir_.getInt32Ty()}, [&](const Values& given) {
+      return Call("hone_table_row", ir_.getPtrTy(),
+                  {table, ir_.getInt64(row_bytes), ir_.getInt32(rows.size()), given[0]});
+    });
+  }
+
+  // A variant and its fallback share the kernels that use no tiles.
+  llvm::Constant* Kernel(const Program& program, size_t number, const Target& variant) {
+    const KernelCode& code = program.kernels[number];
+    const Target target = code.uses_tiles ? variant : WithoutTiles(variant);
+    const std::string name =
+        absl::StrCat(options_.name, ".", target.name, ".", number, target.has(runtime::kTiles) ? ".amx" : "");
+    llvm::Function* known = llvm_.getFunction(name);
+    return known != nullptr ? known : module_.AddKernel(name, target, code);
+  }
+
+  llvm::Constant* Text(const std::string& text) { return Bytes({text.c_str(), text.size() + 1}); }
+
+  llvm::Constant* Record(const std::vector<llvm::Constant*>& fields) {
+    return llvm::ConstantStruct::getAnon(llvm_.getContext(), fields);
+  }
+
+  llvm::GlobalVariable* Global(llvm::Constant* value) {
+    auto* global = new llvm::GlobalVariable(llvm_, value->getType(), /*isConstant=*/true,
+                                            llvm::GlobalValue::PrivateLinkage, value);
+    global->setAlignment(llvm::Align(kAlignment));
+    return global;
+  }
+
+  llvm::Constant* Bytes(absl::string_view bytes) {
+    return Global(llvm::ConstantDataArray::getRaw({bytes.data(), bytes.size()}, bytes.size(), ir_.getInt8Ty()));
+  }
+
+  // These structs have no pointers and no padding, and both architectures lay them out alike.
+  template <typename Row>
+  llvm::Constant* Table(const std::vector<Row>& rows) {
+    static_assert(std::has_unique_object_representations_v<Row>);
+    return Bytes({reinterpret_cast<const char*>(rows.data()), rows.size() * sizeof(Row)});
+  }
+
+  llvm::Value* Call(const char* name, llvm::Type* result, const Values& arguments) {
+    std::vector<llvm::Type*> types(arguments.size());
+    std::ranges::transform(arguments, types.begin(), &llvm::Value::getType);
+    return ir_.CreateCall(llvm_.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), arguments);
+  }
+
+  void Export(const std::string& name, llvm::Type* result, const std::vector<llvm::Type*>& parameters,
+              const std::function<llvm::Value*(const Values&)>& body) {
+    auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                            llvm::Function::ExternalLinkage, "", llvm_);
+    function->setDoesNotThrow();
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(llvm_.getContext(), "", function));
+    Values arguments;
+    for (llvm::Argument& argument : function->args()) arguments.push_back(&argument);
+    llvm::Value* value = body(arguments);
+    result->isVoidTy() ? ir_.CreateRetVoid() : ir_.CreateRet(value);
+    exports_[function] = absl::StrCat(options_.name, "_", name);
+  }
+
+  Module& module_;
+  llvm::Module& llvm_;
+  llvm::IRBuilder<> ir_;
+  ObjectOptions options_;
+  std::map<llvm::GlobalObject*, std::string> exports_;
+};
+
+absl::StatusOr<std::string> MakeLibcStub(const llvm::Module& user, Architecture architecture) {
+  std::set<std::string> names = {"memcpy", "memmove", "memset"};  // LLVM may call these unasked.
+  for (const llvm::Function& function : user) {
+    if (function.isDeclaration() && !function.isIntrinsic())
+      names.insert(llvm::GlobalValue::dropLLVMManglingEscape(function.getName()).str());
+  }
+  Module stub(architecture);
+  for (const std::string& name : names)
+    stub.AddKernel(name, PortableTarget(architecture), {.emit = [](VectorBuilder&, const KernelArguments&) {}});
+  HONE_ASSIGN_OR_RETURN(const std::string object, stub.CompileToObject());
+  return LinkSharedLibrary({object}, "libc.so.6");
+}
+
+absl::StatusOr<ObjectFile> Finish(Module& module, ObjectWriter& writer) {
+  HONE_RETURN_IF_ERROR(writer.LinkRuntime());
+  ObjectFile file;
+  HONE_ASSIGN_OR_RETURN(file.libc_stub, MakeLibcStub(module.llvm(), module.architecture()));
+  HONE_ASSIGN_OR_RETURN(file.bytes, module.CompileToObject());
+  return file;
+}
+
+}  // namespace
+
+int64_t WorkspaceBytes(const std::vector<Program>& programs) {
+  int64_t bytes = 0;
+  for (const Program& program : programs) bytes = std::max(bytes, program.workspace_bytes);
+  return bytes;
+}
+
+absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
+                                         std::string constants, const ObjectOptions& options) {
+  constexpr size_t kMaxConstantBytes = INT32_MAX - (64 << 20);  // Code reaches its data by 32-bit offsets.
+  if (constants.size() > kMaxConstantBytes)
+    return Invalid("the packed weights are too large, at ", constants.size(), " bytes; build for fewer CPUs at a time");
+  Module module(programs.front().target.architecture());
+  ObjectWriter writer(module, options);
+  llvm::Constant* model = writer.AddTables(description, programs, std::exchange(constants, {}));
+  writer.AddInterface(model, WorkspaceBytes(programs), std::ssize(programs.front().first_state));
+  writer.AddDescription(model, description);
+  const auto uses_tiles = [](const Program& program) {
+    return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);
+  };
+  if (std::ranges::none_of(programs, uses_tiles)) writer.NeverRequestTiles();
+  return Finish(module, writer);
+}
+
+absl::StatusOr<ObjectFile> CompileKernels(std::span<const KernelCode> kernels, const Target& target) {
+  Module module(target.architecture());
+  ObjectWriter writer(module, {});
+  for (size_t i = 0; i < kernels.size(); ++i) writer.ExportKernel(absl::StrCat("kernel_", i), kernels[i], target);
+  return Finish(module, writer);
+}
+
+}  // namespace hone

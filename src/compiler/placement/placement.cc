@@ -1,0 +1,197 @@
+#include "src/compiler/placement/placement.h"
+
+#include <numeric>
+
+#include "src/compiler/placement/strided_tensors.h"
+
+namespace hone {
+namespace {
+
+using runtime::Operand;
+
+Size BytesBefore(const SizedGraph& sized, const Node& slice) {
+  const SizeList strides = StridesOf(sized.ShapeOf(slice.inputs[0]));
+  const SizeList starts = sized.SettingsOf(slice);
+  return std::inner_product(strides.begin(), strides.end(), starts.begin(), Size()) *
+         SizeOf(sized.graph().type(slice.inputs[0]).dtype);
+}
+
+// A pixel stride is a number, so an open axis cannot be the channels.
+bool HaveFixedChannels(const SizedGraph& sized, TensorId part, TensorId whole) {
+  return sized.ShapeOf(part).back().known() && sized.ShapeOf(whole).back().known();
+}
+
+class Placer {
+ public:
+  Placer(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
+         const std::map<const Node*, TaskCall>& calls)
+      : sized_(sized),
+        graph_(sized.graph()),
+        viewed_(viewed),
+        calls_(calls),
+        read_in_strides_(FindTensorsReadInStrides(graph_, calls)),
+        placement_{std::vector<std::optional<Place>>(graph_.tensors.size()), std::vector<View>(graph_.tensors.size()),
+                   std::vector<bool>(graph_.tensors.size())},
+        owner_(graph_.tensors.size()),
+        part_starts_(graph_.tensors.size()) {
+    std::iota(owner_.begin(), owner_.end(), 0);
+    for (const auto& [tensor, images] : viewed) placement_.views[tensor] = images.view;
+    for (const Node& node : graph_.nodes) {
+      const bool is_strided = SlicesChannels(graph_, node) && read_in_strides_[node.outputs[0]] &&
+                              HaveFixedChannels(sized, node.outputs[0], node.inputs[0]);
+      const bool is_constant = node.As<op::Unfolded>() && !sized.VaryingValuesOf(node.inputs[0]);
+      if (SharesItsInput(graph_, node) || is_strided || is_constant) placement_.is_alias[node.outputs[0]] = true;
+    }
+  }
+
+  Placement Run() {
+    FindOwners();
+    for (int i = 0; i < std::ssize(graph_.inputs); ++i) Offer(graph_.inputs[i].tensor, {Operand::kInput, i});
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) Offer(graph_.outputs[i].tensor, {Operand::kOutput, i});
+    // Backwards, so that a concat has its place before its parts look for theirs.
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (IsAlias(*node) || node->As<op::WriteState>()) continue;
+      for (const TensorId output : node->outputs) {
+        if (Offer(output, {Operand::kWorkspace, static_cast<int>(placement_.buffer_bytes.size())}))
+          placement_.buffer_bytes.push_back(BytesOf(output));
+      }
+      if (node->As<op::Concat>()) OfferPlacesToParts(*node);
+    }
+    FollowOwners();
+    for (TensorId tensor = 0; tensor < std::ssize(graph_.tensors); ++tensor)
+      placement_.spans.push_back(BytesOf(tensor));
+    return std::move(placement_);
+  }
+
+ private:
+  bool IsAlias(const Node& node) const { return !node.outputs.empty() && placement_.is_alias[node.outputs[0]]; }
+
+  Size BytesOf(TensorId tensor) const {
+    const int64_t element_bytes = SizeOf(graph_.type(tensor).dtype);
+    if (viewed_.contains(tensor))
+      return calls_.at(graph_.producer(tensor)).items * (viewed_.at(tensor).elements() * element_bytes);
+    SizeList shape = sized_.ShapeOf(tensor);
+    if (const int64_t stride = placement_.views[tensor].pixel_stride; stride != 0) shape.back() = stride;
+    return ProductOf(shape) * element_bytes;
+  }
+
+  // For each tensor, the last node that reads it, or null if its bytes may be needed later under another name.
+  std::vector<const Node*> LastReaders() const {
+    std::vector<const Node*> readers(graph_.tensors.size());
+    for (const Node& node : graph_.nodes) {
+      for (const TensorId input : node.inputs) readers[input] = graph_.producer(input) == nullptr ? nullptr : &node;
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!IsAlias(node) && !node.As<op::Concat>()) continue;
+      for (const TensorId input : node.inputs) readers[input] = nullptr;
+      readers[node.outputs[0]] = nullptr;
+    }
+    for (const Port& output : graph_.outputs) readers[output.tensor] = nullptr;
+    return readers;
+  }
+
+  bool MayOverwriteResidual(const Node& node, const std::vector<const Node*>& last_readers) const {
+    const auto found = calls_.find(&node);
+    if (found == calls_.end()) return false;
+    const TaskCall& call = found->second;
+    if (call.task.residual_type() == Task::NONE || call.task.output_layout() != Task::NHWC) return false;
+    const TensorId residual = node.inputs[op::Conv::kResidualInput];
+    // A later band of a fused kernel may still read the residual as the chain's input.
+    return last_readers[residual] == &node && residual != node.inputs[0] && call.AllPlans(&Plan::WritesOnce) &&
+           placement_.views[residual] == placement_.views[node.outputs[0]] && !call.joins_previous && !call.joins_next;
+  }
+
+  void FindOwners() {
+    const std::vector<const Node*> last_readers = LastReaders();
+    for (const Node& node : graph_.nodes) {
+      if (MayOverwriteResidual(node, last_readers))
+        owner_[node.outputs[0]] = owner_[node.inputs[op::Conv::kResidualInput]];
+      if (!IsAlias(node)) continue;
+      owner_[node.outputs[0]] = owner_[node.inputs[0]];
+      std::optional<Size>& start = part_starts_[node.outputs[0]] = part_starts_[node.inputs[0]];
+      if (node.As<op::Slice>()) start = start.value_or(0) + BytesBefore(sized_, node);
+    }
+  }
+
+  // True if the tensor takes it.
+  bool Offer(TensorId tensor, const Place& place) {
+    std::optional<Place>& own = placement_.places[owner_[tensor]];
+    const bool free = !own && !part_starts_[tensor] && graph_.constant(owner_[tensor]) == nullptr;
+    if (free) own = place;
+    return free;
+  }
+
+  void OfferPlacesToParts(const Node& concat) {
+    const int64_t axis = concat.As<op::Concat>()->axis;
+    const Shape& shape = graph_.type(concat.outputs[0]).shape;
+    const std::vector<Place> places =
+        PlacesOfParts(sized_, concat, placement_.places[concat.outputs[0]].value_or(Place()));
+    for (size_t i = 0; i < places.size(); ++i) {
+      const TensorId part = concat.inputs[i];
+      if (Product(shape, 0, axis) == 1) {
+        Offer(part, places[i]);
+        continue;
+      }
+      const Node* writer = graph_.producer(part);
+      const bool may_be_strided = axis == std::ssize(shape) - 1 && owner_[part] == part && read_in_strides_[part] &&
+                                  HaveFixedChannels(sized_, part, concat.outputs[0]) && writer != nullptr &&
+                                  WritesInStrides(graph_, *writer, calls_);
+      if (may_be_strided && Offer(part, places[i])) placement_.views[part].pixel_stride = shape.back();
+    }
+  }
+
+  void FollowOwners() {
+    for (TensorId tensor = 0; tensor < std::ssize(owner_); ++tensor) {
+      const TensorId owner = owner_[tensor];
+      std::optional<Place>& place = placement_.places[tensor] = placement_.places[owner];
+      if (graph_.constant(owner) != nullptr) place = {Operand::kConstants, owner};
+      if (place) place->offset = place->offset + part_starts_[tensor].value_or(0);
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!IsAlias(node) || !node.As<op::Slice>() || SharesItsInput(graph_, node)) continue;
+      const TensorId whole = node.inputs[0];
+      placement_.views[node.outputs[0]].pixel_stride =
+          std::max(placement_.views[whole].pixel_stride, graph_.type(whole).shape.back());
+    }
+  }
+
+  const SizedGraph& sized_;
+  const Graph& graph_;
+  const std::map<TensorId, ViewedImages>& viewed_;
+  const std::map<const Node*, TaskCall>& calls_;
+  const std::vector<bool> read_in_strides_;
+  Placement placement_;
+  TensorIds owner_;  // The tensor whose bytes each one takes.
+  // Where in those bytes a tensor starts, if it is only a part of them.
+  std::vector<std::optional<Size>> part_starts_;
+};
+
+}  // namespace
+
+bool SharesItsInput(const Graph& graph, const Node& node) {
+  const auto* slice = node.As<op::Slice>();
+  if (slice == nullptr) return node.As<op::Reshape>() != nullptr;
+  if (graph.constant(node.inputs[0]) != nullptr || slice->steps != Shape(slice->steps.size(), 1)) return false;
+  // One run: every axis after the first that has several cells is whole.
+  const Shape& whole = graph.type(node.inputs[0]).shape;
+  const auto first = std::ranges::find_if(slice->shape, [](int64_t size) { return size > 1; });
+  return first == slice->shape.end() ||
+         std::equal(first + 1, slice->shape.end(), whole.begin() + (first - slice->shape.begin()) + 1);
+}
+
+std::vector<Place> PlacesOfParts(const SizedGraph& sized, const Node& concat, Place whole) {
+  std::vector<Place> places;
+  for (const TensorId part : concat.inputs) {
+    places.push_back(whole);
+    whole.offset = whole.offset + ProductOf(sized.ShapeOf(part), concat.As<op::Concat>()->axis) *
+                                      SizeOf(sized.graph().type(part).dtype);
+  }
+  return places;
+}
+
+Placement PlaceTensors(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
+                       const std::map<const Node*, TaskCall>& calls) {
+  return Placer(sized, viewed, calls).Run();
+}
+
+}  // namespace hone
