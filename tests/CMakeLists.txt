@@ -17,7 +17,7 @@ if(HONE_ARM_GCC AND HONE_ARM_QEMU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     COMMAND ${HONE_ARM_GCC} -O1 ${CMAKE_CURRENT_SOURCE_DIR}/support/run_library.c -o ${ARM_RUNNER})
 endif()
 
-add_executable(faulty_child src/trial/faulty_child.cc)
+add_executable(faulty_child unit/worker/faulty_child.cc)
 target_link_libraries(faulty_child PRIVATE hone_trial)
 
 add_executable(simulated_workers bench/simulated_workers.cc)
@@ -33,7 +33,7 @@ add_executable(emulated_hone support/emulated_hone.cc)
 target_link_libraries(emulated_hone PRIVATE hone_main emulation)
 target_link_options(emulated_hone PRIVATE LINKER:--wrap=hone_cpu_features,--wrap=hone_request_tiles)
 
-file(GLOB TEST_SOURCES CONFIGURE_DEPENDS src/*/*_test.cc support/*.cc)
+file(GLOB TEST_SOURCES CONFIGURE_DEPENDS unit/*/*_test.cc support/*.cc)
 list(FILTER TEST_SOURCES EXCLUDE REGEX "support/[a-z_]*emulat[a-z_]*[.]cc$")
 add_executable(hone_tests ${TEST_SOURCES} ${ARM_RUNNER})
 target_link_libraries(hone_tests PRIVATE emulation hone_server hone_worker hone_import hone_model_trial hone_structure

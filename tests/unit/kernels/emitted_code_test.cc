@@ -85,7 +85,7 @@ std::string DrawCases() {
 }
 
 TEST(EmittedCodeTest, ChangesOnlyWithTheGeneratorsVersion) {
-  const std::string path = absl::StrCat(HONE_TESTS_FOLDER "/src/families/emitted_code_", kGeneratorVersion, ".txt");
+  const std::string path = absl::StrCat(HONE_TESTS_FOLDER "/unit/kernels/emitted_code_", kGeneratorVersion, ".txt");
   if (!std::filesystem::exists(path)) {
     ASSERT_OK(WriteFile(path, DrawCases()));
     FAIL() << "wrote " << path << "; commit it";
