@@ -56,8 +56,7 @@ Json ReportJson(const TuningReport& report, double seconds) {
                       {"measured_on", model.time.slot.measured_on},
                       {"default_us", model.time.default_us},
                       {"tuned_us", model.time.tuned_us},
-                      {"demoted", model.demoted},
-                      {"revised", model.revised}});
+                      {"demoted", model.demoted}});
   }
   return {{"trials", report.trials},
           {"seconds", seconds},
@@ -79,8 +78,6 @@ std::string Describe(const ModelReport& model) {
   if (!model.demoted.empty())
     absl::StrAppend(&text, " ", Count(std::ssize(model.demoted), "schedule"),
                     " lost there, and gave way to the default.");
-  if (!model.revised.empty())
-    absl::StrAppend(&text, " The search between layers changed ", Count(std::ssize(model.revised), "task"), ".");
   return text + "\n\n";
 }
 

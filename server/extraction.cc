@@ -15,8 +15,8 @@
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/kernels/target/target.h"
-#include "src/model/structure/structure.h"
 #include "src/records/wire_sizes.h"
+#include "tuner/models/model_timing.h"
 #include "tuner/models/tunable.h"
 
 namespace hone {
@@ -28,12 +28,11 @@ constexpr int64_t kMaxTasksBytes = 64 << 20;
 
 void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
   if (!CheckAllSupported(model.graph()).ok()) return;  // It has a notice already.
-  const absl::StatusOr<v1::ModelStructure> structure = DescribeStructure(model.sized, model.file_bytes);
-  if (!structure.ok())
-    return tasks.add_notices(
-        absl::StrCat(tasks.name(), " will not be timed as a whole: ", structure.status().message()));
-  *tasks.mutable_structure() = *structure;
-  for (const Origin& origin : model.graph().origins) tasks.add_node_names(Printable(origin.name));
+  const absl::StatusOr<ModelOutline> outline = OutlineModel(model);
+  if (!outline.ok())
+    return tasks.add_notices(absl::StrCat(tasks.name(), " will not be timed as a whole: ", outline.status().message()));
+  *tasks.mutable_structure() = outline->structure;
+  tasks.mutable_node_names()->Assign(outline->node_names.begin(), outline->node_names.end());
 }
 
 absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpec& spec) {

@@ -2,7 +2,6 @@
 
 #include "src/kernels/cpu/cpus.h"
 #include "src/records/wire.h"
-#include "worker/model_trial/comparison.h"
 
 namespace hone {
 
@@ -21,9 +20,7 @@ absl::StatusOr<std::unique_ptr<LaneModels>> LaneModels::Open(const v1::JobSpec& 
   for (const auto& [slot, record] : fresh) records.push_back(record);
   HONE_ASSIGN_OR_RETURN(const Target target, TargetNamed(lane.cpu()));
   const ModelSlot slot = {.target = lane.cpu(), .threads = lane.threads(), .measured_on = lane.measured_on()};
-  const double budget = spec.options().budget_seconds() > 0 ? spec.options().budget_seconds() : lane.seconds();
-  const absl::Duration search = absl::Seconds(budget * ShareOfSearch(lane.threads())) / std::max(spec.models_size(), 1);
-  return std::make_unique<LaneModels>(spec, slot, target.architecture(), ScheduleBook(records), search);
+  return std::make_unique<LaneModels>(spec, slot, target.architecture(), ScheduleBook(records));
 }
 
 ModelTiming LaneModels::TimingOf(const v1::ModelTasks& model) const {
@@ -31,16 +28,9 @@ ModelTiming LaneModels::TimingOf(const v1::ModelTasks& model) const {
   slot.sha256 = model.sha256();
   slot.inputs = model.inputs();
   std::set<std::string> keys;
-  std::vector<TaskUses> tasks;
-  for (const v1::ModelTasks::Uses& uses : architecture_ == Architecture::kX86 ? model.x86() : model.arm()) {
+  for (const v1::ModelTasks::Uses& uses : architecture_ == Architecture::kX86 ? model.x86() : model.arm())
     keys.insert(uses.key());
-    if (const absl::StatusOr<Task> task = ParseKey(uses.key()); task.ok())
-      tasks.push_back({*task, uses.key(), {uses.layers().begin(), uses.layers().end()}});
-  }
-  const TimingCosts costs =
-      EstimateCosts(tasks, *IsaOfTarget(slot.target, slot.measured_on), static_cast<int>(slot.threads));
-  const absl::Duration search = search_ >= costs.least_search ? search_ : absl::ZeroDuration();
-  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}, {.search = search}};
+  return {slot, keys, book_, {model.node_names().begin(), model.node_names().end()}, /*options=*/{}};
 }
 
 absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
@@ -50,13 +40,12 @@ absl::StatusOr<std::optional<v1::TrialRequest>> LaneModels::Next(Log& log) {
     v1::Job::BuiltModel& built = built_.emplace_back();
     built.set_name(model.name());
     ModelTiming timing = TimingOf(model);
-    HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(timing.slot()));
-    if (stored && timing.IsAnsweredBy(*stored)) {
+    HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, timing.FindStored(log));
+    if (stored) {
       *built.mutable_time() = ToWire(*stored);
       continue;
     }
-    const auto trials_of = [&](const Slot& task) { return log.Trials(task, slot_.measured_on); };
-    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure(), trials_of);
+    absl::StatusOr<v1::TrialRequest> request = timing.MakeRequest(model.structure());
     built.set_failure(std::string(request.status().message()));
     if (!request.ok()) continue;
     out_ = std::move(timing);
@@ -73,17 +62,13 @@ void LaneModels::Take(const Answer& answer, LogWrites& writes) {
   built.set_failure(std::string(outcome.status().message()));
   if (!outcome.ok()) return;
   *built.mutable_time() = ToWire(outcome->time);
-  for (const Demotion& demotion : outcome->verdicts.demotions) {
+  for (const Demotion& demotion : outcome->demotions) {
     built.add_demoted(demotion.slot.task);
     changed_.insert(demotion.slot);
+    book_.Apply(demotion);
   }
-  for (const Revision& revision : outcome->verdicts.revisions) {
-    built.add_revised(revision.slot.task);
-    changed_.insert(revision.slot);
-  }
-  book_.Apply(outcome->verdicts);
   writes.steps.emplace_back([outcome = *outcome, worker = answer.worker](Log& log) {
-    return log.AddModelTime(worker->machine(), worker->llvm_version(), outcome.time, outcome.verdicts);
+    return log.AddModelTime(worker->machine(), worker->llvm_version(), outcome.time, outcome.demotions);
   });
 }
 

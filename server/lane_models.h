@@ -4,7 +4,7 @@
 #include "hone/v1/job_spec.pb.h"
 #include "server/dispatcher.h"
 #include "server/log_writer.h"
-#include "worker/model_trial/model_trial.h"
+#include "tuner/models/model_timing.h"
 
 namespace hone {
 
@@ -21,9 +21,8 @@ class LaneModels {
   // Adds the times, and gives its tasks their records as the models have left them.
   void AddTo(v1::Job::Lane& lane) const;
 
-  LaneModels(const v1::JobSpec& spec, ModelSlot slot, Architecture architecture, ScheduleBook book,
-             absl::Duration search)
-      : spec_(spec), slot_(std::move(slot)), architecture_(architecture), book_(std::move(book)), search_(search) {}
+  LaneModels(const v1::JobSpec& spec, ModelSlot slot, Architecture architecture, ScheduleBook book)
+      : spec_(spec), slot_(std::move(slot)), architecture_(architecture), book_(std::move(book)) {}
 
  private:
   ModelTiming TimingOf(const v1::ModelTasks& model) const;
@@ -32,7 +31,6 @@ class LaneModels {
   ModelSlot slot_;  // Of no model.
   Architecture architecture_;
   ScheduleBook book_;
-  absl::Duration search_;  // Between the layers of each model.
   int next_ = 0;
   std::optional<ModelTiming> out_;  // For the last of `built_`.
   std::vector<v1::Job::BuiltModel> built_;

@@ -30,9 +30,7 @@ struct TaskReport {
 struct ModelReport {
   std::string name;
   ModelTime time;
-  // Keys of tasks.
-  std::vector<std::string> demoted;
-  std::vector<std::string> revised;
+  std::vector<std::string> demoted;  // Keys of tasks.
 };
 
 struct TuningReport {

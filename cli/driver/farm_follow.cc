@@ -44,10 +44,7 @@ absl::StatusOr<TuningReport> ReportOf(const v1::Job& job, const Callbacks& callb
     for (const v1::Job::BuiltModel& model : lane.models()) {
       const std::string name = Printable(model.name());
       if (model.has_time()) {
-        report.models.push_back({name,
-                                 FromWire(model.time()),
-                                 {model.demoted().begin(), model.demoted().end()},
-                                 {model.revised().begin(), model.revised().end()}});
+        report.models.push_back({name, FromWire(model.time()), {model.demoted().begin(), model.demoted().end()}});
       } else {
         callbacks.notice(NotTimed(name, named.name, Printable(model.failure())));
       }

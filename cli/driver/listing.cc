@@ -1,22 +1,21 @@
 #include "cli/driver/listing.h"
 
-#include "absl/strings/str_split.h"
 #include "src/base/text.h"
 
 namespace hone::driver {
 namespace {
 
-bool Holds(const CallInfo& call, const std::string& key_or_layer) {
-  const std::vector<std::string> layers = absl::StrSplit(call.layer, " + ");
-  return std::ranges::count(call.tasks, key_or_layer) > 0 || std::ranges::count(layers, key_or_layer) > 0;
+bool Holds(const Graph& graph, const CallInfo& call, const std::string& key_or_layer) {
+  return std::ranges::count(call.tasks, key_or_layer) > 0 ||
+         std::ranges::any_of(call.origins, [&](int origin) { return graph.origins[origin].name == key_or_layer; });
 }
 
-absl::StatusOr<size_t> FindCall(const Program& program, std::optional<std::string> wanted) {
+absl::StatusOr<size_t> FindCall(const Graph& graph, const Program& program, std::optional<std::string> wanted) {
   if (program.tasks.empty()) return Invalid("the model has no conv, depthwise or dense layer with constant weights");
   if (!wanted && program.tasks.size() == 1) wanted = Key(program.tasks[0].task);
   for (size_t index = 0; index < program.call_infos.size(); ++index) {
     const CallInfo& call = program.call_infos[index];
-    if (wanted && !call.tasks.empty() && Holds(call, *wanted)) return index;
+    if (wanted && !call.tasks.empty() && Holds(graph, call, *wanted)) return index;
   }
   std::string keys;
   for (const TaskChoice& task : program.tasks) absl::StrAppend(&keys, "\n  ", Key(task.task));
@@ -33,7 +32,7 @@ absl::StatusOr<TaskListing> ListTask(const ListingOptions& options, const Callba
   HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.compile.schedules, callbacks));
   HONE_ASSIGN_OR_RETURN(const BuildPlan plan, PlanBuild(model.sized, book, build));
   const Program& program = plan.programs.front();
-  HONE_ASSIGN_OR_RETURN(const size_t call, FindCall(program, options.task));
+  HONE_ASSIGN_OR_RETURN(const size_t call, FindCall(plan.model.graph(), program, options.task));
   HONE_ASSIGN_OR_RETURN(std::string code,
                         ListKernel(program.kernels[program.calls[call].kernel], program.target, options.listing));
   return TaskListing{.cpu = program.target.name, .call = program.call_infos[call], .code = std::move(code)};

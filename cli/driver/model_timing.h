@@ -4,6 +4,7 @@
 #include "absl/time/time.h"
 #include "cli/driver/callbacks.h"
 #include "tuner/log/log.h"
+#include "tuner/models/model_timing.h"
 #include "tuner/models/tunable.h"
 #include "tuner/report.h"
 #include "tuner/runner.h"
@@ -12,12 +13,8 @@ namespace hone::driver {
 
 struct ModelToTime {
   TunableModel tunable;
-  absl::StatusOr<v1::ModelStructure> structure;
-  std::vector<std::string> node_names;
+  absl::StatusOr<ModelOutline> outline;
 };
-
-// Nothing if the model cannot be built. It keeps none of the weights.
-std::optional<ModelToTime> PrepareTiming(const ImportedModel& imported, const TunableModel& tunable);
 
 std::string NotTimed(const std::string& model, const std::string& target, absl::string_view cause);
 
@@ -30,15 +27,10 @@ class ModelTrials {
 
   // What to keep back for them of a job's budget.
   absl::Duration TimeToKeep(absl::Duration budget) const;
-  // The part of that which is for searching between layers.
-  absl::Duration TimeToSearch(absl::Duration budget) const;
 
-  struct Deadlines {
-    absl::Time timing;  // A model that would take longer is timed briefly.
-    absl::Time search;  // The searches share what is left until then.
-  };
-  // A stored time of the same schedules serves again.
-  absl::Status Run(Runner& runner, Log& log, const Deadlines& deadlines, const Callbacks& callbacks,
+  // A model that would take until after the deadline is timed briefly. A stored time of the same schedules serves
+  // again.
+  absl::Status Run(Runner& runner, Log& log, absl::Time deadline, const Callbacks& callbacks,
                    TuningReport& report) const;
 
  private:
@@ -48,10 +40,9 @@ class ModelTrials {
     int threads;
     absl::Duration brief;
     absl::Duration thorough;
-    absl::Duration least_search;
   };
 
-  absl::Duration Total(absl::Duration Trial::* part, size_t first = 0) const;
+  absl::Duration Total(absl::Duration Trial::* part) const;
 
   std::vector<Trial> trials_;
   std::vector<BestRecord> locked_;

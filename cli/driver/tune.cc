@@ -28,8 +28,8 @@ absl::StatusOr<JobModels> LoadModels(const TuningJob& job, DType activations, co
     HONE_ASSIGN_OR_RETURN(const TunableModel tunable, FindTunableTasks(imported, path, activations));
     if (tunable.notice) callbacks.notice(*tunable.notice);
     models.tunable.push_back(tunable);
-    std::optional<ModelToTime> to_time = job.time_models ? PrepareTiming(imported, tunable) : std::nullopt;
-    if (to_time) models.to_time.push_back(*std::move(to_time));
+    if (job.time_models && CheckAllSupported(imported.graph()).ok())
+      models.to_time.push_back({tunable, OutlineModel(imported)});
   }
   return models;
 }
@@ -130,11 +130,7 @@ absl::StatusOr<TuningOutcome> TuneLocally(const TuningJob& job, const LocalTunin
   LocalRunner runner({.command = options.trial_command, .cancelled = callbacks.cancelled});
   HONE_ASSIGN_OR_RETURN(outcome.report, Search(tasks, search, runner, log, options.start, callbacks));
   outcome.status = CheckSearchFinished(outcome.report, options.log);
-  ModelTrials::Deadlines deadlines = {.timing = end, .search = end};
-  // Without a budget, the time that the trials took stands for one.
-  if (const absl::Time now = absl::Now(); end == absl::InfiniteFuture())
-    deadlines.search = now + model_trials.TimeToSearch(now - options.start);
-  if (outcome.status.ok()) outcome.status = model_trials.Run(runner, log, deadlines, callbacks, outcome.report);
+  if (outcome.status.ok()) outcome.status = model_trials.Run(runner, log, end, callbacks, outcome.report);
   outcome.seconds = absl::ToDoubleSeconds(absl::Now() - options.start);
   return outcome;
 }

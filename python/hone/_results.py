@@ -97,7 +97,6 @@ class TunedModel:
     default_us: float
     tuned_us: float
     demoted: list[str] = field(repr=False)
-    revised: list[str] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,7 @@ absl::StatusOr<std::optional<BuiltModel>> FindBuiltModel(const Records& records,
                         records.log.ModelTimes(subject.model, subject.target, subject.threads));
   if (times.empty()) return std::nullopt;
   const std::string digest = records.book.Digest(KeysOf(subject.layers), subject.target, subject.threads);
-  // That of a brief timing has a mark at its end.
-  const auto current =
-      std::ranges::find_if(times, [&](const ModelTime& time) { return time.schedules.starts_with(digest); });
+  const auto current = std::ranges::find(times, digest, &ModelTime::schedules);
   return current == times.end() ? BuiltModel{times.front()} : BuiltModel{*current, /*is_current=*/true};
 }
 

@@ -5,7 +5,7 @@ hone_library(reference PUBLIC hone_graph hone_runtime)
 set_source_files_properties(reference/products.cc PROPERTIES COMPILE_OPTIONS -O3)
 hone_library(graph_builder FOLDERS builder PUBLIC hone_reference)
 hone_library(passes PUBLIC hone_graph_builder)
-hone_library(structure PUBLIC hone_graph hone_proto PRIVATE hone_schedule)
+hone_library(structure PUBLIC hone_graph hone_proto)
 
 set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 set(TFLITE_SCHEMA ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/tflite.fbs)

@@ -4,15 +4,6 @@
 
 namespace hone {
 
-void Verdicts::ApplyTo(BestRecord& record) const {
-  for (const Demotion& demotion : demotions) {
-    if (demotion.slot == record.slot) demotion.ApplyTo(record);
-  }
-  for (const Revision& revision : revisions) {
-    if (revision.slot == record.slot) revision.ApplyTo(record);
-  }
-}
-
 std::optional<ValueClass> KnownValues(absl::string_view text) {
   const absl::StatusOr<ValueClass> values = ParseValueClass(text);
   return values.ok() ? std::optional(*values) : std::nullopt;

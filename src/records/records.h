@@ -43,7 +43,7 @@ struct BestRecord {
   double default_us = 0;
   int64_t generator = kGeneratorVersion;
   std::optional<ValueClass> values;  // That it was timed with, where that is known.
-  Between between;                   // As it was chosen for this schedule in a built model.
+  Between between;                   // It goes with this schedule.
 
   bool stand_in() const { return measured_on != slot.target; }
   bool stale() const { return generator != kGeneratorVersion; }
@@ -62,28 +62,6 @@ struct Demotion {
     record.best_us = record.default_us;
     record.between.Clear();
   }
-};
-
-// What the search between layers chose for a task. The record keeps its times, which were taken alone.
-struct Revision {
-  Slot slot;
-  Schedule replaced;  // The record's schedule when the search chose.
-  Schedule schedule;
-  Between between;
-
-  void ApplyTo(BestRecord& record) const {
-    record.schedule = schedule;
-    record.between = between;
-  }
-};
-
-// What a built model has shown of its tasks' records.
-struct Verdicts {
-  std::vector<Demotion> demotions;
-  std::vector<Revision> revisions;  // They apply after the demotions.
-
-  // Leaves the records of other slots alone.
-  void ApplyTo(BestRecord& record) const;
 };
 
 // A model as it is built for one CPU and thread count, and the kind of CPU that timed it.
@@ -108,8 +86,12 @@ struct ModelTime {
   std::string schedules;  // See ScheduleBook::Digest.
   double default_us = 0;
   double tuned_us = 0;
+  bool brief = false;              // It was taken in too few rounds to judge any schedule by.
   std::vector<LayerShare> layers;  // In order. The log gives them only when asked.
 };
+
+// Of a model with more layers, only the slowest are reported.
+inline constexpr int kMostTimedLayers = 2000;
 
 struct JobRow {
   int64_t id = 0;

@@ -55,12 +55,11 @@ absl::StatusOr<std::vector<ModelTime>> LogBrowser::ModelTimes(const ModelRow& mo
                                                               int64_t threads) {
   std::vector<ModelTime> times;
   HONE_RETURN_IF_ERROR(database_.Query(
-      "SELECT measured_on, schedules, default_us, tuned_us FROM model_times WHERE model_id = ? AND target = ? AND "
+      "SELECT schedules, default_us, tuned_us, measured_on FROM model_times WHERE model_id = ? AND target = ? AND "
       "threads = ? "
       "ORDER BY measured_on != target, created DESC",
       {model.id, target, threads}, [&](const sqlite::Row& row) {
-        times.push_back(
-            {{model.sha256, model.inputs, target, threads, row.Text(0)}, row.Text(1), row.Real(2), row.Real(3)});
+        times.push_back(Log::ReadModelTime({model.sha256, model.inputs, target, threads, row.Text(3)}, row));
         return absl::OkStatus();
       }));
   return times;

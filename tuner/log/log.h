@@ -49,7 +49,7 @@ class Log {
 
   // A demotion is stored as a trial. A best record that has changed since is left alone. NotFound without the model.
   absl::Status AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
-                            const Verdicts& verdicts);
+                            const std::vector<Demotion>& demotions);
   absl::StatusOr<std::optional<ModelTime>> FindModelTime(const ModelSlot& slot);
 
   // In jobs.cc. The log does not look into a job's spec or status.
@@ -90,6 +90,8 @@ class Log {
   absl::StatusOr<int64_t> PutBest(const BestRecord& record, const std::string& condition);
   absl::StatusOr<std::vector<BestRecord>> QueryBest(const std::string& condition, const sqlite::Values& parameters);
   absl::StatusOr<std::vector<JobRow>> QueryJobs(const std::string& condition, const sqlite::Values& parameters);
+  // The row has the columns `schedules`, `default_us` and `tuned_us` first.
+  static ModelTime ReadModelTime(const ModelSlot& slot, const sqlite::Row& row);
   absl::Status AddLayers(const ModelTime& time);
   absl::Status DropOutdatedLayers();
   absl::StatusOr<int64_t> OfferBest(const std::vector<BestRecord>& records);

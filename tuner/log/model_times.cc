@@ -1,4 +1,5 @@
 // Log's times of built models.
+#include "absl/strings/str_split.h"
 #include "tuner/log/log.h"
 
 namespace hone {
@@ -15,7 +16,20 @@ sqlite::Values ParametersOf(const ModelSlot& slot, const sqlite::Values& more = 
   return all;
 }
 
+// The column `schedules` holds the digest, and may have one word after it. Only this word means anything.
+constexpr const char* kBrief = "brief";
+
+std::string SchedulesColumn(const ModelTime& time) {
+  return time.brief ? absl::StrCat(time.schedules, " ", kBrief) : time.schedules;
+}
+
 }  // namespace
+
+ModelTime Log::ReadModelTime(const ModelSlot& slot, const sqlite::Row& row) {
+  const std::string column = row.Text(0);
+  const std::pair<std::string, std::string> words = absl::StrSplit(column, ' ');
+  return {slot, words.first, row.Real(1), row.Real(2), /*brief=*/words.second == kBrief};
+}
 
 absl::Status Log::DropOutdatedLayers() {
   return database_.Script(
@@ -38,7 +52,7 @@ absl::Status Log::AddLayers(const ModelTime& time) {
 }
 
 absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& llvm_version, const ModelTime& time,
-                               const Verdicts& verdicts) {
+                               const std::vector<Demotion>& demotions) {
   const ModelSlot& slot = time.slot;
   return database_.Transaction([&]() -> absl::Status {
     const std::string keep_earlier = absl::StrCat(
@@ -50,23 +64,17 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
         database_.Change(
             "INSERT OR REPLACE INTO model_times SELECT id, ?, ?, ?, ?, ?, ?, (julianday() - 2440587.5) * 86400 "
             "FROM models WHERE sha256 = ? AND inputs = ?",
-            {slot.target, slot.threads, slot.measured_on, time.schedules, time.default_us, time.tuned_us, slot.sha256,
-             slot.inputs}));
+            {slot.target, slot.threads, slot.measured_on, SchedulesColumn(time), time.default_us, time.tuned_us,
+             slot.sha256, slot.inputs}));
     if (rows == 0) return absl::NotFoundError("the log does not know the model");
     HONE_RETURN_IF_ERROR(AddLayers(time));
-    for (const Demotion& demotion : verdicts.demotions) {
+    for (const Demotion& demotion : demotions) {
       HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(demotion.slot, slot.measured_on));
       if (!best || ToString(best->schedule) != ToString(demotion.schedule)) continue;
       demotion.ApplyTo(*best);
       HONE_ASSIGN_OR_RETURN(const int64_t machine_id, AddMachine(machine));
       const TrialRecord trial = {demotion.slot, demotion.schedule, TrialRecord::kDemotion, {}, demotion.relative};
       HONE_RETURN_IF_ERROR(AddTrials(machine_id, llvm_version, {trial}, best));
-    }
-    for (const Revision& revision : verdicts.revisions) {
-      HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(revision.slot, slot.measured_on));
-      if (!best || ToString(best->schedule) != ToString(revision.replaced)) continue;
-      revision.ApplyTo(*best);
-      HONE_RETURN_IF_ERROR(PutBest(*best, "true").status());
     }
     return absl::OkStatus();
   });
@@ -76,7 +84,7 @@ absl::StatusOr<std::optional<ModelTime>> Log::FindModelTime(const ModelSlot& slo
   std::optional<ModelTime> time;
   HONE_RETURN_IF_ERROR(database_.Query(absl::StrCat("SELECT schedules, default_us, tuned_us", kTimeOfSlot),
                                        ParametersOf(slot), [&](const sqlite::Row& row) {
-                                         time = {slot, row.Text(0), row.Real(1), row.Real(2)};
+                                         time = ReadModelTime(slot, row);
                                          return absl::OkStatus();
                                        }));
   return time;

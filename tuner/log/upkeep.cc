@@ -71,7 +71,7 @@ absl::StatusOr<int64_t> Log::OfferBest(const std::vector<BestRecord>& records) {
   int64_t changed = 0;
   for (const BestRecord& record : records) {
     HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> ours, Best(record.slot, record.measured_on));
-    // A record that a built model has revised keeps its times, so they cannot tell it from the one that it was.
+    // Choices between layers do not change a record's times, so those cannot show that it has gained some.
     const bool adds_choices = ours && ours->generator == record.generator && ours->between.ByteSizeLong() == 0 &&
                               record.between.ByteSizeLong() > 0 &&
                               ToString(ours->schedule) == ToString(record.schedule);

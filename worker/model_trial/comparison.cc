@@ -118,14 +118,14 @@ absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model
 }
 
 // Those whose own kernels are slower than the default's.
-std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, const ScheduleBook& book,
-                                     const ComparisonOptions& options, const Side& plain, const Side& tuned) {
+std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, const ScheduleBook& book, const Side& plain,
+                                     const Side& tuned) {
   auto tuned_times = TimesByTask(tuned, plain);
   auto plain_times = TimesByTask(plain, tuned);
   std::vector<Demotion> losers;
   for (Demotion demotion : possible) {
-    const bool was_weighed_earlier = book.records().at(demotion.slot).between.ByteSizeLong() > 0;
-    if (was_weighed_earlier || options.weighed.contains(demotion.slot.task)) continue;
+    // A choice between layers may cost its own kernel time to save a neighbour more, so only the whole model judges it.
+    if (book.records().at(demotion.slot).between.ByteSizeLong() > 0) continue;
     const std::vector<double>& own = tuned_times[demotion.slot.task];
     const std::vector<double>& usual = plain_times[demotion.slot.task];
     if (!Beats(usual, own)) continue;
@@ -169,7 +169,7 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
     HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
     std::vector<Demotion> losers;
     // Single schedules are judged once, or else chance would take a few more each time.
-    if (comparison.demotions.empty()) losers = LosersByKernel(possible, book, options, plain, tuned);
+    if (comparison.demotions.empty()) losers = LosersByKernel(possible, book, plain, tuned);
     if (losers.empty()) losers = LosersByModel(possible, plain, tuned);
     if (losers.empty()) return comparison;
     for (const Demotion& loser : losers) {
@@ -184,7 +184,6 @@ TimingCosts EstimateCosts(const std::vector<TaskUses>& tasks, const Isa& isa, in
   constexpr double kWeightsPackedASecond = 4e7;
   constexpr double kCyclesASecond = 2e9;
   constexpr int kRunsInARound = 6;
-  constexpr int kRunsInAShortSearch = 80;
   absl::Duration build = 4 * kForAKernel;
   absl::Duration run;
   for (const TaskUses& uses : tasks) {
@@ -196,8 +195,7 @@ TimingCosts EstimateCosts(const std::vector<TaskUses>& tasks, const Isa& isa, in
       run += absl::Seconds(plans[0]->EstimateCost(uses.task, threads).cycles() / kCyclesASecond) * uses.count();
   }
   return {.brief = 2 * build + std::max(kBriefMeasuring, kFewestBriefRounds * kRunsInARound * run),
-          .thorough = kBuilds * build + std::max(kTurnsInDoubt * kMeasuring, 2 * kFewestRounds * kRunsInARound * run),
-          .least_search = build + kMeasuring + kRunsInAShortSearch * run};
+          .thorough = kBuilds * build + std::max(kTurnsInDoubt * kMeasuring, 2 * kFewestRounds * kRunsInARound * run)};
 }
 
 }  // namespace hone

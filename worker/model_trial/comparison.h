@@ -27,8 +27,6 @@ struct ComparisonOptions {
   std::string cpu;
   int64_t weight_room = BuildOptions().weight_room;
   bool brief = false;  // Takes a few rounds, which are too few to demote anything.
-  // Keys of tasks whose schedules have been weighed with their neighbours, and so are not judged by their own calls.
-  std::set<std::string> weighed;
 };
 
 // Fails if the two builds' outputs differ. Open axes have their usual sizes. REQUIRES: this machine runs the target.
@@ -39,8 +37,6 @@ absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, Schedu
 struct TimingCosts {
   absl::Duration brief;
   absl::Duration thorough;
-  // With less than this, a search between layers would end before it had tried anything.
-  absl::Duration least_search;
 };
 TimingCosts EstimateCosts(const std::vector<TaskUses>& tasks, const Isa& isa, int threads);
 

@@ -75,7 +75,8 @@ class TrialServer {
     v1::ChildEvent event;
     if (request.trial().has_model()) {
       Announce(Phase::RUN, 0);
-      *event.mutable_result()->mutable_model() = RunModel(request.trial(), target);
+      *event.mutable_result()->mutable_model() =
+          RunModelTrial(request.trial().model(), target, request.trial().threads());
     } else if (request.has_trial()) {
       HONE_ASSIGN_OR_RETURN(*event.mutable_result(), Run(request.trial(), target));
     } else {
@@ -113,18 +114,6 @@ class TrialServer {
     Announce(Phase::RUN, index);
     HONE_RETURN_IF_ERROR(candidate->Check());
     return candidate;
-  }
-
-  v1::ModelResult RunModel(const v1::TrialRequest& request, const Target& target) {
-    const auto check = [&](const Task& task, const ValueClass& values, const Schedule& schedule) {
-      v1::TrialRequest alone;
-      *alone.mutable_task() = task;
-      alone.set_values(ToString(values));
-      alone.set_threads(request.threads());
-      *alone.add_schedules() = schedule;
-      return CompileAndCheck(alone, 0, target).status();
-    };
-    return RunModelTrial(request.model(), target, request.threads(), check);
   }
 
   static void WarmUp(const std::vector<std::shared_ptr<Candidate>>& candidates) {

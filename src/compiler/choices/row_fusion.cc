@@ -42,7 +42,6 @@ bool Join(TaskCall& producer, TaskCall& consumer, const Isa& isa, int threads) {
   const PlanPtr producer_plan = PlanForBands(producer, isa);
   const PlanPtr consumer_plan = PlanForBands(consumer, isa);
   if (producer_plan == nullptr || consumer_plan == nullptr) return false;
-  consumer.could_join_previous = true;
   const uint32_t chosen = consumer.between.fuse();
   if (chosen == kNeverFuse || (chosen != kAlwaysFuse && !WorthFusing(producer.task, consumer.task, threads)))
     return false;

@@ -46,7 +46,6 @@ struct TaskCall {
   size_t choice = 0;            // Its place in TaskCalls::tasks.
   bool joins_previous = false;  // It is in one kernel with the node before it.
   bool joins_next = false;
-  bool could_join_previous = false;  // Whether or not it does.
   Between between;
   Size items = 1;
   std::vector<PlannedPiece> larger;  // The largest first.

@@ -45,7 +45,7 @@ absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBo
   for (const Target& target : targets) {
     const VariantOptions variant = {target, options.object.threads, options.weight_room};
     HONE_ASSIGN_OR_RETURN(const TaskCalls calls, PlanTaskCalls(plan.model, book, variant));
-    HONE_ASSIGN_OR_RETURN(Program program, ProgramMaker(plan.model, variant, constants).Make(calls));
+    HONE_ASSIGN_OR_RETURN(Program program, MakeProgram(plan.model, calls, variant, constants));
     plan.programs.push_back(std::move(program));
   }
   plan.constants = constants.TakeBytes();

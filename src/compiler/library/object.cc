@@ -111,10 +111,6 @@ class ObjectWriter {
     });
   }
 
-  void ExportKernel(const std::string& name, const KernelCode& code, const Target& target) {
-    exports_[module_.AddKernel(name + ".code", code.uses_tiles ? target : WithoutTiles(target), code)] = name;
-  }
-
   // Takes the place of the runtime's request, so that a library without tiles imports no system call.
   void NeverRequestTiles() {
     auto* function = llvm::Function::Create(llvm::FunctionType::get(ir_.getInt1Ty(), false),
@@ -252,14 +248,6 @@ absl::StatusOr<std::string> MakeLibcStub(const llvm::Module& user, Architecture 
   return LinkSharedLibrary({object}, "libc.so.6");
 }
 
-absl::StatusOr<ObjectFile> Finish(Module& module, ObjectWriter& writer) {
-  HONE_RETURN_IF_ERROR(writer.LinkRuntime());
-  ObjectFile file;
-  HONE_ASSIGN_OR_RETURN(file.libc_stub, MakeLibcStub(module.llvm(), module.architecture()));
-  HONE_ASSIGN_OR_RETURN(file.bytes, module.CompileToObject());
-  return file;
-}
-
 }  // namespace
 
 int64_t WorkspaceBytes(const std::vector<Program>& programs) {
@@ -282,14 +270,11 @@ absl::StatusOr<ObjectFile> CompileObject(const Description& description, const s
     return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);
   };
   if (std::ranges::none_of(programs, uses_tiles)) writer.NeverRequestTiles();
-  return Finish(module, writer);
-}
-
-absl::StatusOr<ObjectFile> CompileKernels(std::span<const KernelCode> kernels, const Target& target) {
-  Module module(target.architecture());
-  ObjectWriter writer(module, {});
-  for (size_t i = 0; i < kernels.size(); ++i) writer.ExportKernel(absl::StrCat("kernel_", i), kernels[i], target);
-  return Finish(module, writer);
+  HONE_RETURN_IF_ERROR(writer.LinkRuntime());
+  ObjectFile file;
+  HONE_ASSIGN_OR_RETURN(file.libc_stub, MakeLibcStub(module.llvm(), module.architecture()));
+  HONE_ASSIGN_OR_RETURN(file.bytes, module.CompileToObject());
+  return file;
 }
 
 }  // namespace hone

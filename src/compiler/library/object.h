@@ -23,9 +23,6 @@ struct ObjectFile {
 absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
                                          std::string constants, const ObjectOptions& options);
 
-// Only kernels, with what they call of the runtime. Each is exported by its place in the list, as "kernel_0".
-absl::StatusOr<ObjectFile> CompileKernels(std::span<const KernelCode> kernels, const Target& target);
-
 // Enough for any of them, at any size.
 int64_t WorkspaceBytes(const std::vector<Program>& programs);
 

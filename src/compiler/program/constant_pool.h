@@ -13,7 +13,6 @@ class ConstantPool {
  public:
   // Gives an offset that is aligned to 64.
   int64_t Add(absl::string_view bytes);
-  absl::string_view bytes() const { return bytes_; }
   std::string TakeBytes() { return std::move(bytes_); }
 
  private:

@@ -31,24 +31,25 @@ int64_t WorkForEachElement(const Op& op) {
 class RegionWriter {
  public:
   RegionWriter(const SizedGraph& sized, const TaskCalls& task_calls, int threads, KernelTable& kernels,
-               ConstantPool& constants, PackedWeights& packed, Program& program)
+               ConstantPool& constants, Program& program)
       : sized_(sized),
         graph_(sized.graph()),
         kernels_(kernels),
         program_(program),
         placement_(PlaceTensors(sized, ChooseViews(graph_, task_calls.of_node), task_calls.of_node)),
         routine_(program, sized.grid(), placement_.buffer_bytes, threads),
-        region_{sized, placement_, constants, packed, kernels, routine_},
+        region_{sized, placement_, constants, kernels, routine_},
         tasks_(region_, task_calls, program) {}
 
   absl::Status Run() {
     for (const Node& node : graph_.nodes) {
-      routine_.set_node(&node - graph_.nodes.data());
+      routine_.set_origins({node.origin});
       const absl::Status added = AddNode(node);
       // A RangeError names the node itself.
       HONE_RETURN_IF_ERROR(absl::IsOutOfRange(added) ? added
                                                      : WithContext(added, graph_.origins[node.origin].Describe()));
     }
+    routine_.set_origins({});
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const Port& output = graph_.outputs[i];
       CopyLike(output.tensor, PlaceOf(output.tensor), {Operand::kOutput, i}, output.name);
@@ -207,27 +208,17 @@ runtime::Values ValuesAt(const Program& program, const runtime::Routine& routine
 
 }  // namespace
 
-ProgramMaker::ProgramMaker(const SizedModel& model, VariantOptions options, ConstantPool& constants)
-    : model_(model),
-      options_(std::move(options)),
-      constants_(constants),
-      kernels_(std::make_unique<KernelTable>(last_.kernels)) {
+absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& task_calls, const VariantOptions& options,
+                                    ConstantPool& constants) {
   HONE_CHECK(CheckAllSupported(model.graph()).ok());
-}
-
-ProgramMaker::~ProgramMaker() = default;
-
-absl::StatusOr<Program> ProgramMaker::Make(const TaskCalls& task_calls) {
-  last_ = {.target = options_.target,
-           .kernels = std::move(last_.kernels),
-           .first_state = std::string(StateBytes(model_.graph()), 0),
-           .tasks = task_calls.tasks,
-           .extra_weights = task_calls.extra_weights};
-  for (const SizedGraph& region : model_.regions) {
-    RegionWriter writer(region, task_calls, options_.threads, *kernels_, constants_, packed_, last_);
-    HONE_RETURN_IF_ERROR(writer.Run());
-  }
-  return last_;
+  Program program = {.target = options.target,
+                     .first_state = std::string(StateBytes(model.graph()), 0),
+                     .tasks = task_calls.tasks,
+                     .extra_weights = task_calls.extra_weights};
+  KernelTable kernels(program.kernels);
+  for (const SizedGraph& region : model.regions)
+    HONE_RETURN_IF_ERROR(RegionWriter(region, task_calls, options.threads, kernels, constants, program).Run());
+  return program;
 }
 
 int64_t WorkspaceBytesAt(const Program& program, const IntList& sizes) {

@@ -18,7 +18,7 @@ struct CallInfo {
   Size macs;                       // Of one piece of an integer task.
   std::vector<std::string> tasks;  // Their keys.
   std::string algorithm;           // Of a task, or those of fused tasks joined by " + ".
-  int64_t node = 0;                // Its place in the region's graph; that of the last, if tasks are fused.
+  std::vector<int> origins;        // The nodes of the user's file that it is for.
 };
 
 // Fills the padding of the next call's input.
@@ -40,30 +40,10 @@ struct Program {
   ExtraWeights extra_weights;
 };
 
-// Offsets in a ConstantPool.
-using PackedWeights = std::map<std::pair<const Node*, KernelIdentity>, int64_t>;
-
-// Makes programs of one model for one CPU. Each has the kernels of the earlier ones, under the same numbers, and only
-// weights for a new kernel are packed.
-class ProgramMaker {
- public:
-  // `model` and `constants` must outlive it. REQUIRES: the model has been optimized, and has no unsupported node.
-  ProgramMaker(const SizedModel& model, VariantOptions options, ConstantPool& constants);
-  ProgramMaker(const ProgramMaker&) = delete;
-  ProgramMaker& operator=(const ProgramMaker&) = delete;
-  ~ProgramMaker();
-
-  // The calls have been planned for this model and these options.
-  absl::StatusOr<Program> Make(const TaskCalls& task_calls);
-
- private:
-  const SizedModel& model_;
-  VariantOptions options_;
-  ConstantPool& constants_;
-  Program last_;
-  std::unique_ptr<KernelTable> kernels_;
-  PackedWeights packed_;
-};
+// `task_calls` have been planned for this model and these options.
+// REQUIRES: the model has been optimized, and has no unsupported node.
+absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& task_calls, const VariantOptions& options,
+                                    ConstantPool& constants);
 
 // A call as one run makes it.
 struct MadeCall {

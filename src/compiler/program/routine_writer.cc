@@ -109,7 +109,7 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
         {place.space, place.index, numbers_.Of(place.offset), numbers_.Of(place.step), place.item_bytes});
     if (place.space == Operand::kWorkspace) Use(place.index, number, number);
   }
-  info.node = node_;
+  if (info.origins.empty()) info.origins = origins_;
   program_.call_infos.push_back(std::move(info));
 }
 

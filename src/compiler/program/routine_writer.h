@@ -29,8 +29,8 @@ class RoutineWriter {
 
   NumberTable& numbers() { return numbers_; }
   int threads() const { return threads_; }
-  // The place in the graph of the node that later calls are for.
-  void set_node(int64_t node) { node_ = node; }
+  // For later calls that name none of their own.
+  void set_origins(std::vector<int> origins) { origins_ = std::move(origins); }
 
   void AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                const CallPieces& pieces = {});
@@ -57,7 +57,7 @@ class RoutineWriter {
   const int64_t first_call_;
   const int64_t first_operand_;
   int64_t loop_start_ = 0;
-  int64_t node_ = 0;
+  std::vector<int> origins_;
   std::map<int64_t, Size> images_of_call_;  // For those that may run image by image.
 };
 

@@ -87,12 +87,10 @@ absl::Status TaskWriter::AddProducts(const Node& node, const Layer& layer, const
   return absl::OkStatus();
 }
 
-Place TaskWriter::WeightsOf(const Node& node, const Layer& layer, const KernelSpec& spec) {
+Place TaskWriter::WeightsOf(const Layer& layer, const KernelSpec& spec) {
   const std::optional<IntList> layout = spec.plan().WeightLayout();
   if (layout && weights_.contains(*layout)) return weights_.at(*layout);
-  const auto [packed, is_new] = region_.packed.try_emplace({&node, spec.identity()});
-  if (is_new) packed->second = region_.constants.Add(PackWeights(layer, spec));
-  Place place = {Operand::kConstants, 0, packed->second};
+  Place place = {Operand::kConstants, 0, region_.constants.Add(PackWeights(layer, spec))};
   if (layout) weights_.emplace(*layout, place);
   return place;
 }
@@ -115,7 +113,7 @@ absl::Status TaskWriter::AddPiece(const Node& node, const Layer& layer, const Pl
   const std::string& name = graph_.origins[node.origin].name;
   HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(node, piece, Fusion::Of(layer)));
   const Place input = InItems(node.inputs[0], call.items);
-  const Place weights = WeightsOf(node, layer, spec);
+  const Place weights = WeightsOf(layer, spec);
   if (piece.plan->ReadsInPlace(task, region_.placement.views[node.inputs[0]])) {
     if (PaddingOf(task) != Halo())
       region_.routine.AddCall(region_.kernels.OfHalo(spec.input()), {input, weights}, {}, {name, kHaloKernel}, share);
@@ -134,6 +132,7 @@ absl::Status TaskWriter::AddPiece(const Node& node, const Layer& layer, const Pl
   absl::StrAppend(&chain_.info.kernel, separator, Key(task));
   absl::StrAppend(&chain_.info.algorithm, separator, piece.plan->algorithm());
   chain_.info.tasks.push_back(Key(task));
+  chain_.info.origins.push_back(node.origin);
   chain_.info.macs = chain_.info.macs + (IsFloat(task) ? 0 : Macs(task));
   if (!call.joins_next) FinishChain(call, InItems(node.outputs[0], call.items), share);
   return absl::OkStatus();

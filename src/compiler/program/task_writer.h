@@ -11,7 +11,6 @@ struct RegionParts {
   const SizedGraph& sized;
   const Placement& placement;
   ConstantPool& constants;
-  PackedWeights& packed;
   KernelTable& kernels;
   RoutineWriter& routine;
 
@@ -40,7 +39,7 @@ class TaskWriter {
   absl::StatusOr<KernelSpec> SpecOf(const Node& node, const PlannedPiece& piece, const Fusion& fusion) const;
   absl::Status AddProducts(const Node& node, const Layer& layer, const std::vector<PlannedPiece>& pieces);
   absl::Status AddPiece(const Node& node, const Layer& layer, const PlannedPiece& piece, const CallPieces& share);
-  Place WeightsOf(const Node& node, const Layer& layer, const KernelSpec& spec);
+  Place WeightsOf(const Layer& layer, const KernelSpec& spec);
   Place InItems(TensorId tensor, const Size& items) const;
   void FinishChain(const TaskCall& last, const Place& output, const CallPieces& share);
 

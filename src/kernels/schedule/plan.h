@@ -65,11 +65,6 @@ class Plan {
   // Whether its output and its residual may have halos.
   virtual bool WritesAroundHalos() const { return false; }
 
-  // Whether each thread gets some channels of all pixels, and not all channels of some pixels.
-  bool SplitsChannels() const {
-    return schedule.block_channels() != 0 && (schedule.channel_blocks_outer() != 0 || schedule.block_rows() == 0);
-  }
-
   Estimate EstimateCost(const Task& task, int threads) const;
   virtual LoopProfile Loops(const Task& task) const = 0;
   // In sentences, for the dashboard.

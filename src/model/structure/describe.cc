@@ -1,7 +1,6 @@
 // From a model to its structure.
 #include <map>
 
-#include "src/kernels/schedule/schedule.h"
 #include "src/model/structure/operators.h"
 #include "src/model/structure/structure.h"
 #include "src/model/structure/values.h"
@@ -103,7 +102,6 @@ class Describer {
 absl::StatusOr<v1::ModelStructure> DescribeStructure(const SizedModel& imported, int64_t file_bytes) {
   HONE_RETURN_IF_ERROR(CheckAllSupported(imported.graph()));
   Structure structure;
-  structure.set_generator(kGeneratorVersion);
   structure.set_origin_count(static_cast<int32_t>(imported.graph().origins.size()));
   structure.set_file_bytes(file_bytes);
   for (const OpenAxis& axis : imported.axes) {

@@ -1,7 +1,6 @@
 // From a structure to a model.
 #include <set>
 
-#include "src/kernels/schedule/schedule.h"
 #include "src/model/structure/checks.h"
 #include "src/model/structure/operators.h"
 #include "src/model/structure/structure.h"
@@ -169,8 +168,6 @@ absl::StatusOr<SizedGraph> ReadRegion(const Structure& structure, const Structur
 }  // namespace
 
 absl::StatusOr<SizedModel> MakeUpModel(const v1::ModelStructure& structure) {
-  if (structure.generator() != kGeneratorVersion)
-    return Invalid("its structure is from another version of hone; submit it again");
   HONE_RETURN_IF_ERROR(Require(structure.origin_count() <= kMaxOrigins && structure.axes_size() <= kMaxOpenAxes &&
                                    std::cmp_less_equal(structure.ByteSizeLong(), kMaxStructureBytes),
                                "the size of the structure"));

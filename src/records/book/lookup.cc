@@ -46,11 +46,6 @@ absl::StatusOr<Choice> ScheduleBook::Choose(const Task& task, const Target& targ
   return choice;
 }
 
-void ScheduleBook::Apply(const Verdicts& verdicts) {
-  for (const Demotion& demotion : verdicts.demotions) Apply(demotion);
-  for (const Revision& revision : verdicts.revisions) Apply(revision);
-}
-
 std::string ScheduleBook::Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const {
   std::string text = absl::StrCat(kGeneratorVersion);
   for (const std::string& key : keys) {

@@ -37,8 +37,6 @@ class ScheduleBook {
   // Changes whenever a build of these tasks would get other schedules, or other code for them.
   std::string Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const;
   void Apply(const Demotion& demotion) { demotion.ApplyTo(records_.at(demotion.slot)); }
-  void Apply(const Revision& revision) { revision.ApplyTo(records_.at(revision.slot)); }
-  void Apply(const Verdicts& verdicts);
   const std::map<Slot, BestRecord>& records() const { return records_; }
 
  private:

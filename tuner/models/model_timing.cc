@@ -1,24 +1,30 @@
-// ModelTiming: from a log's records to a request, and from its result to records.
+#include "tuner/models/model_timing.h"
+
 #include <cmath>
 
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
-#include "worker/model_trial/model_trial.h"
+#include "src/model/structure/structure.h"
 
 namespace hone {
 namespace {
 
 constexpr size_t kMaxTextLength = 600;
-// A stored time has one of these after its digest, unless the search between layers has tried all that it had.
-constexpr const char* kAfterABriefDigest = " brief";
-constexpr const char* kAfterAnUnsearchedDigest = " unsearched";
 
 bool IsTime(double value) { return std::isfinite(value) && value > 0; }
 std::string Tidied(const std::string& text) { return Printable(text.substr(0, kMaxTextLength)); }
 absl::Status Malformed() { return Invalid("the result does not answer the request"); }
 
 }  // namespace
+
+absl::StatusOr<ModelOutline> OutlineModel(const ImportedModel& model) {
+  ModelOutline outline;
+  HONE_ASSIGN_OR_RETURN(outline.structure, DescribeStructure(model.sized, model.file_bytes));
+  outline.structure.set_generator(kGeneratorVersion);
+  for (const Origin& origin : model.graph().origins) outline.node_names.push_back(Printable(origin.name));
+  return outline;
+}
 
 ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const ScheduleBook& book,
                          std::vector<std::string> node_names, Options options)
@@ -30,29 +36,26 @@ ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const Sched
   book_ = ScheduleBook(records_);
 }
 
-bool ModelTiming::IsAnsweredBy(const ModelTime& stored) const {
-  const std::string digest = book_.Digest(keys_, slot_.target, slot_.threads);
-  const bool searches = !options_.brief && options_.search > absl::ZeroDuration();
-  return stored.schedules == digest || (!searches && stored.schedules == digest + kAfterAnUnsearchedDigest) ||
-         (options_.brief && stored.schedules == digest + kAfterABriefDigest);
+absl::StatusOr<std::optional<ModelTime>> ModelTiming::FindStored(Log& log) const {
+  HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(slot_));
+  const bool serves = stored && stored->schedules == book_.Digest(keys_, slot_.target, slot_.threads) &&
+                      (options_.brief || !stored->brief);
+  return serves ? stored : std::nullopt;
 }
 
 bool ModelTiming::MayChange(const BestRecord& record) const {
   return record.measured_on == slot_.measured_on && !options_.fixed.contains(record.slot);
 }
 
-absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructure& structure,
-                                                          const TrialsOf& trials_of) const {
+absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructure& structure) const {
   HONE_ASSIGN_OR_RETURN(const Target named, TargetNamed(slot_.target));
-  const Isa& measured = *AsMeasuredOn(named, slot_.measured_on).isa;
-  const bool lacks_tiles = &measured != named.isa;
+  const bool lacks_tiles = AsMeasuredOn(named, slot_.measured_on).isa != named.isa;
   v1::TrialRequest request;
   request.set_target(slot_.target);
   request.set_threads(static_cast<int32_t>(slot_.threads));
   v1::ModelTrial& trial = *request.mutable_model();
   *trial.mutable_structure() = structure;
   trial.set_brief(options_.brief);
-  if (!options_.brief) trial.set_search_seconds(absl::ToDoubleSeconds(std::min(options_.search, kLongestSearch)));
   for (const BestRecord& record : records_) {
     HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
     HONE_ASSIGN_OR_RETURN(const Choice chosen, book_.Choose(task, named, request.threads()));
@@ -67,31 +70,14 @@ absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructu
     choice.set_is_own(MayChange(record));
     *choice.mutable_between() = record.between;
     if (record.values) choice.set_values(ToString(*record.values));
-    if (!choice.is_own() || trial.search_seconds() <= 0) continue;
-    HONE_ASSIGN_OR_RETURN(const std::vector<TrialRecord> trials, trials_of(record.slot));
-    for (const Schedule& schedule : ChooseRunnersUp(record, measured, trials)) *choice.add_runners_up() = schedule;
   }
   return request;
 }
 
-absl::StatusOr<BestRecord> ModelTiming::ChangeableRecord(int32_t choice) const {
-  if (choice < 0 || choice >= std::ssize(records_) || !MayChange(records_[choice])) return Malformed();
-  return records_[choice];
-}
-
-absl::StatusOr<Revision> ModelTiming::RevisionOf(const v1::ModelResult::Revision& revision,
-                                                 const ScheduleBook& book) const {
-  HONE_ASSIGN_OR_RETURN(const BestRecord record, ChangeableRecord(revision.choice()));
-  HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
-  const absl::StatusOr<PlanPtr> plan =
-      MakePlan(task, *IsaOfTarget(slot_.target, slot_.measured_on), revision.schedule());
-  if (!plan.ok() || !Validate(revision.between()).ok()) return Malformed();
-  return Revision{record.slot, book.records().at(record.slot).schedule, (*plan)->schedule, revision.between()};
-}
-
 absl::StatusOr<Demotion> ModelTiming::DemotionOf(const v1::ModelResult::Loser& loser) const {
-  HONE_ASSIGN_OR_RETURN(const BestRecord record, ChangeableRecord(loser.choice()));
-  if (!IsTime(loser.relative())) return Malformed();
+  if (loser.choice() < 0 || loser.choice() >= std::ssize(records_)) return Malformed();
+  const BestRecord& record = records_[loser.choice()];
+  if (!MayChange(record) || !IsTime(loser.relative())) return Malformed();
   HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(record.slot.task));
   const Isa& isa = *IsaOfTarget(slot_.target, slot_.measured_on);
   HONE_ASSIGN_OR_RETURN(const Schedule fallback, DefaultSchedule(task, isa, static_cast<int>(slot_.threads)));
@@ -111,20 +97,16 @@ absl::StatusOr<LayerShare> ModelTiming::ShareOf(const v1::ModelResult::Layer& la
 absl::StatusOr<ModelTiming::Outcome> ModelTiming::Finish(const v1::ModelResult& result) const {
   if (!result.failure().empty()) return absl::AbortedError(Tidied(result.failure()));
   if (!IsTime(result.default_us()) || !IsTime(result.tuned_us()) || result.layers_size() > kMostTimedLayers ||
-      std::max(result.losers_size(), result.revisions_size()) > std::ssize(records_))
+      result.losers_size() > std::ssize(records_))
     return Malformed();
-  Outcome outcome = {{.slot = slot_, .default_us = result.default_us(), .tuned_us = result.tuned_us()}};
+  Outcome outcome = {
+      {.slot = slot_, .default_us = result.default_us(), .tuned_us = result.tuned_us(), .brief = options_.brief}};
   ScheduleBook kept = book_;
   for (const v1::ModelResult::Loser& loser : result.losers()) {
-    HONE_ASSIGN_OR_RETURN(outcome.verdicts.demotions.emplace_back(), DemotionOf(loser));
-    kept.Apply(outcome.verdicts.demotions.back());
+    HONE_ASSIGN_OR_RETURN(outcome.demotions.emplace_back(), DemotionOf(loser));
+    kept.Apply(outcome.demotions.back());
   }
-  for (const v1::ModelResult::Revision& revision : result.revisions()) {
-    HONE_ASSIGN_OR_RETURN(outcome.verdicts.revisions.emplace_back(), RevisionOf(revision, kept));
-    kept.Apply(outcome.verdicts.revisions.back());
-  }
-  const char* mark = options_.brief ? kAfterABriefDigest : result.searched() ? "" : kAfterAnUnsearchedDigest;
-  outcome.time.schedules = kept.Digest(keys_, slot_.target, slot_.threads) + mark;
+  outcome.time.schedules = kept.Digest(keys_, slot_.target, slot_.threads);
   for (const v1::ModelResult::Layer& layer : result.layers()) {
     HONE_ASSIGN_OR_RETURN(outcome.time.layers.emplace_back(), ShareOf(layer));
   }
