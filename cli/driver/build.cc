@@ -39,29 +39,13 @@ void NoteVariantsNeverChosen(const std::vector<Program>& programs, const Callbac
 }
 
 // The portable variant counts only if it is among the `named` targets.
-std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs, const std::vector<Target>& named,
-                                           const Callbacks& callbacks) {
+std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs, const std::vector<Target>& named) {
   std::vector<UntunedTasks> all;
   for (const Program& program : programs) {
     if (std::ranges::count(named, program.target.name, &Target::name) == 0) continue;
     UntunedTasks untuned = {.target = program.target};
-    // What an earlier hone did not tune cannot be held against its log or lock file.
-    const bool has_recent_records = std::ranges::any_of(program.tasks, [](const TaskChoice& task) {
-      return task.choice.record && task.choice.record->generator >= kFirstGeneratorWithNarrowWeights;
-    });
-    int64_t excused = 0;
     for (const TaskChoice& task : program.tasks) {
-      if (task.choice.source != Choice::kDefault) continue;
-      if (task.is_new_kind && !has_recent_records) {
-        ++excused;
-      } else {
-        untuned.tasks.push_back(task.task);
-      }
-    }
-    if (excused > 0) {
-      callbacks.notice(absl::StrCat(Count(excused, "task"), " for ", program.target.name,
-                                    " that an earlier hone could not tune ", excused == 1 ? "has" : "have",
-                                    " no record; `hone tune` now takes such tasks"));
+      if (task.choice.source == Choice::kDefault) untuned.tasks.push_back(task.task);
     }
     if (!untuned.tasks.empty()) all.push_back(std::move(untuned));
   }
@@ -91,7 +75,7 @@ absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks&
     NoteUntriedTiles(program, callbacks);
   }
   NoteVariantsNeverChosen(plan.programs, callbacks);
-  const std::vector<UntunedTasks> untuned = FindUntunedTasks(plan.programs, options.targets, callbacks);
+  const std::vector<UntunedTasks> untuned = FindUntunedTasks(plan.programs, options.targets);
   if (request.on_untuned && !untuned.empty()) HONE_RETURN_IF_ERROR(request.on_untuned(untuned));
 
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options.object));

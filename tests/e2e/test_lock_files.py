@@ -45,6 +45,18 @@ def test_a_new_layer_adds_only_its_own_line(hone, line_end):
     assert lock.read_bytes().split(line_end)[:-1] == after
 
 
+def test_strict_means_that_every_task_is_tuned_and_tuning_fills_the_gaps(hone):
+    model = Onnx()
+    model.op("MatMul", model.input(values(np.float32, 4, 8)), values(np.float32, 8, 16))
+    hone.save(model.bytes())
+    assert hone("build", "model", "--output-dir", "out").stderr == ""
+    (hone.folder / "model.lock").write_text("")
+    strict = ("build", "model", "--lock", "model.lock", "--strict", "--output-dir", "out")
+    assert "dense/4x8/o16/f32-f32" in hone.refusal(*strict) and "--lock model.lock" in hone.refusal(*strict)
+    tune(hone)
+    hone(*strict)
+
+
 def test_a_damaged_lock_file_is_refused_before_any_tuning(hone):
     hone.save(chain(16, 32))
     (hone.folder / "model.lock").write_text("<<<<<<< ours\n")

@@ -1,7 +1,5 @@
 """4-bit, 16-bit and 64-bit types, and weights in blocks."""
 
-import json
-
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -195,9 +193,7 @@ def test_16_bit_activations_run_on_integer_tasks(hone, dtype, zero_point):
     assert hone.json("inspect", "model")["float_nodes"] == []
 
 
-def test_a_lock_file_from_before_such_layers_were_tuned_still_passes(hone):
+def test_strict_asks_for_a_record_of_a_16_bit_layer(hone):
     hone.save(wide_convolution(I16, 0).bytes())
-    (hone.folder / "old.lock").write_text("")
-    done = hone("build", "model", "--lock", "old.lock", "--strict", "--output-dir", "out", "--json")
-    assert "an earlier hone could not tune" in done.stderr
-    assert [task["source"] for task in json.loads(done.stdout)["tasks"]] == ["default"]
+    (hone.folder / "empty.lock").write_text("")
+    assert "u8-s32" in hone.refusal("build", "model", "--lock", "empty.lock", "--strict", "--output-dir", "out")

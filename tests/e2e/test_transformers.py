@@ -94,12 +94,10 @@ def test_onnxruntimes_quantized_attention_is_a_dense_task_and_an_attention(hone)
     assert [kernel for kernel in kernels(hone) if "/" in kernel] == [f"dense/{2 * TOKENS}x{WIDTH}/o96/u8-s32", KEY]
 
 
-def test_attention_is_tuned_and_older_lock_files_are_excused(hone):
+def test_attention_is_tuned_and_strict_asks_for_that(hone):
     hone.save(standard().bytes())
-    (hone.folder / "old.lock").write_text("")
-    done = hone("build", "model", "--lock", "old.lock", "--strict", "--output-dir", "out", "--json")
-    assert "an earlier hone could not tune" in done.stderr
-    assert [task["source"] for task in json.loads(done.stdout)["tasks"]] == ["default"]
+    (hone.folder / "empty.lock").write_text("")
+    assert "attention/" in hone.refusal("build", "model", "--lock", "empty.lock", "--strict", "--output-dir", "out")
     tuned = hone.json("tune", "model", "--trials", 10)
     assert tuned["trials"] == 10 and not tuned["failures"]
     hone("log", "export", "--output", "new.lock")

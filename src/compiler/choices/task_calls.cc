@@ -56,7 +56,7 @@ class CallPlanner {
       if (!layer) continue;
       const Origin& origin = graph.origins[node.origin];
       const absl::Status added =
-          AddLayer(*layer, work.at(&node), origin, turns[&node - graph.nodes.data()], calls_.of_node[&node]);
+          AddLayer(*layer, work.at(&node), turns[&node - graph.nodes.data()], calls_.of_node[&node]);
       HONE_RETURN_IF_ERROR(WithContext(added, origin.Describe()));
     }
     ShareRoom();
@@ -76,24 +76,21 @@ class CallPlanner {
   }
 
   // Gives its place in TaskCalls::tasks.
-  size_t ListUse(const Task& task, const Choice& choice, const ValueClass& values, const Origin& origin,
-                 int64_t turns) {
+  size_t ListUse(const Task& task, const Choice& choice, const ValueClass& values, int64_t turns) {
     const auto [known, is_new] = task_numbers_.emplace(Key(task), calls_.tasks.size());
     if (is_new) calls_.tasks.push_back({task, 0, choice, MissesTiles(task, choice, options_)});
     TaskChoice& listed = calls_.tasks[known->second];
     listed.count += turns;
-    listed.is_new_kind &= HasFloatWeights(task) || IsProducts(task) || origin.was_float_task;
     if (choice.record && choice.record->values && *choice.record->values != values) ++listed.unlike_trial;
     return known->second;
   }
 
-  absl::Status AddLayer(const Layer& layer, const LayerWork& work, const Origin& origin, int64_t turns,
-                        TaskCall& call) {
+  absl::Status AddLayer(const Layer& layer, const LayerWork& work, int64_t turns, TaskCall& call) {
     call.values = ValuesOf(layer);
     call.items = work.items;
     for (const Piece& piece : work.pieces) {
       HONE_ASSIGN_OR_RETURN(const Choice* choice, ChoiceFor(piece.task));
-      if (piece.is_tuned) call.choice = ListUse(piece.task, *choice, call.values, origin, turns);
+      if (piece.is_tuned) call.choice = ListUse(piece.task, *choice, call.values, turns);
       if (choice->record && work.pieces.size() == 1) call.between = choice->record->between;
       call.larger.push_back({piece.task, choice->plan, piece.items});
     }

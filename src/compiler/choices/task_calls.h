@@ -14,7 +14,6 @@ struct TaskChoice {
   Choice choice;
   // Its record is of a search that could not try tiles, and the default would use them.
   bool misses_tiles = false;
-  bool is_new_kind = true;  // An earlier hone tuned none of its uses.
   // Uses whose values give other code than the trial of the chosen schedule ran.
   int64_t unlike_trial = 0;
   // Uses that copy their input, because its writer or another reader cannot take the view that the trial had.

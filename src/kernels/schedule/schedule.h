@@ -16,8 +16,6 @@ using v1::Schedule;
 inline constexpr int kGeneratorVersion = 4;
 // Records of earlier versions were chosen without AMX having been tried.
 inline constexpr int kFirstGeneratorWithTiles = 4;
-// Earlier versions tuned no layer with 16-bit or float32 input, and no product of activations.
-inline constexpr int kFirstGeneratorWithNarrowWeights = 4;
 
 // "vector_bits=512,tile_pixels=6,...", in field order and without zeros. Equal schedules have equal text.
 std::string ToString(const Schedule& schedule);

@@ -25,8 +25,6 @@ struct Origin {
   std::string unsupported;     // Why hone cannot run it, if it cannot.
   std::string float_reason;    // Why it computes in float32, if it does.
   std::string untuned_reason;  // Why it is no task, if it is an integer product that is none.
-  // An earlier hone ran it as a float task, which is not tuned, so the logs of that one have no record for it.
-  bool was_float_task = false;
 
   // "node 'conv1' (Conv)".
   std::string Describe() const;

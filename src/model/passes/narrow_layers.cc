@@ -145,7 +145,6 @@ std::optional<TensorId> FuseWideInput(GraphBuilder& b, op::Conv conv, const Tens
   const auto half = [&](int64_t which) {
     return b.Reshape(b.Add(op::Slice{{which, 0, 0}, {1, 1, 1}, {1, halves[1], outputs}}, {sums}), result);
   };
-  b.graph().origins[b.origin()].was_float_task = true;
   return b.MapAll({half(0), b.Constant(high_share), half(1), b.Constant(low_share),
                    b.Constant(Array::FromFloats({outputs}, units)), inputs[2]},
                   [](const std::vector<Expr>& in) {

@@ -81,7 +81,6 @@ std::optional<TensorId> DynamicRangeLayer(GraphBuilder& b, op::Conv conv, Tensor
     weight_scales.SetDouble(o, q.scale(o));
   }
   conv.integer = integer;
-  b.graph().origins[b.origin()].was_float_task = true;
 
   const Rounding rounding = FindRounding(b, conv, x);
   const TensorId input = RoundedAndPadded(b, conv, x, rounding);
