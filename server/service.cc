@@ -8,7 +8,6 @@
 #include "server/extraction.h"
 #include "server/job_records.h"
 #include "server/listing.h"
-#include "server/model_times.h"
 #include "src/base/files.h"
 #include "src/records/wire.h"
 
@@ -108,27 +107,6 @@ class FarmService final : public v1::Farm::Service {
           return absl::CancelledError("");
         }
       }
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status AddModelTime(grpc::ServerContext* context, const v1::AddModelTimeRequest* request,
-                            v1::ModelTime* response) override {
-    return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kModify));
-      HONE_RETURN_IF_ERROR(log.SyncEachCommit());
-      *response = request->time();
-      return StoreModelTime(*request, log);
-    });
-  }
-
-  grpc::Status FindModelTime(grpc::ServerContext* context, const v1::ModelTime::Slot* slot,
-                             v1::ModelTime* response) override {
-    return Serve(*context, Gate::kClient, [&]() -> absl::Status {
-      HONE_ASSIGN_OR_RETURN(Log log, Log::Open(farm_.options.log, LogAccess::kRead));
-      HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> time, log.FindModelTime(FromWire(*slot)));
-      if (!time) return absl::NotFoundError("the model has not been timed");
-      *response = ToWire(*time);
       return absl::OkStatus();
     });
   }

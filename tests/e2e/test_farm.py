@@ -11,7 +11,6 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-import grpc
 import onnx
 import pytest
 from farm import Rpc, wait_for
@@ -243,12 +242,6 @@ def test_a_worker_times_the_built_model(farm, hone):
     assert farm.query("SELECT tuned_us FROM model_times") == [(model["tuned_us"],)]
     assert farm.query("SELECT count(*) FROM best WHERE best_us < default_us") == [(0,)]
     assert farm.json("tune", hone.example, "--trials", 0)["models"] == [{**model, "demoted": []}]
-
-    slot = {"sha256": "unknown", "cpu": BASELINE, "threads": 1, "measured_on": BASELINE}
-    for tuned_us, complaint in ((1, "does not know the model"), (-1, "positive")):
-        time = {"slot": slot, "default_us": 1, "tuned_us": tuned_us}
-        with pytest.raises(grpc.RpcError, match=complaint):
-            Rpc(farm.address)("AddModelTime", {"time": time, "machine": {"cpu": BASELINE}})
 
 
 def test_no_weight_and_no_name_reaches_a_worker(hone, farm):
