@@ -7,7 +7,7 @@
 #include "cli/task_json.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
-#include "tuner/features.h"
+#include "src/kernels/families/families.h"
 
 namespace hone::cli {
 namespace {
@@ -63,7 +63,6 @@ Json ReportJson(const TuningReport& report, double seconds) {
           {"ended_by", kEndings[report.ending]},
           {"failures", report.failures},
           {"peak_macs_per_second", report.peaks},
-          {"feature_version", kFeatureVersion},
           {"tasks", tasks},
           {"models", models}};
 }

@@ -8,9 +8,7 @@
 
 namespace hone {
 
-// Goes up when a feature is added, moved or changed. The model is trained from the log in each run and never stored, so
-// no stored vector goes out of date.
-inline constexpr int kFeatureVersion = 4;
+// The model is trained from the log in each job and never stored, so features can change freely.
 using Features = std::array<float, 41 + kKnobs>;
 
 // A schedule, with what the search knows of it before it is timed.
