@@ -3,7 +3,6 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
@@ -107,25 +106,16 @@ const $name_tensor *$name_describe_input(int index);
 const $name_tensor *$name_describe_output(int index);
 const $name_axis *$name_describe_axis(int index);
 
-/* The same, for a program that does not link the library. */
-$descriptions
+/* Shorter names for the first two. */
+static inline const $name_tensor *$name_input(int index) { return $name_describe_input(index); }
+static inline const $name_tensor *$name_output(int index) { return $name_describe_output(index); }
+
 #ifdef __cplusplus
 }
 #endif
 
 #endif
 )";
-
-// Anything that could end the string, a comment or an HTML element, or be a trigraph, becomes an octal escape.
-std::string Quoted(const std::string& text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const bool plain =
-        absl::ascii_isalnum(c) || absl::string_view(" _-+.,:;/()[]=#@").find(c) != absl::string_view::npos;
-    quoted += plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
-  }
-  return quoted + "\"";
-}
 
 std::string Sizes(const std::vector<PortDescription>& ports, const std::string& prefix) {
   std::string text = absl::StrCat("#define ", prefix, "_COUNT ", ports.size(), "\n");
@@ -147,19 +137,6 @@ std::string Axes(const std::vector<OpenAxis>& axes, const std::string& prefix) {
   return text;
 }
 
-std::string Descriptions(const std::vector<PortDescription>& ports, const std::string& name, const char* kind) {
-  std::string text = absl::StrFormat("static inline const %s_tensor *%s_%s(int index) {\n", name, name, kind);
-  if (ports.empty()) return text + "  (void)index;\n  return NULL;\n}\n";
-  const auto listed = [](const IntList& values) { return values.empty() ? "0" : absl::StrJoin(values, ", "); };
-  absl::StrAppend(&text, "  static const ", name, "_tensor tensors[] = {\n");
-  for (const PortDescription& port : ports) {
-    absl::StrAppendFormat(&text, "      {%s, \"%s\", %d, %d, {%s}, %.8ef, %d, {%s}},\n", Quoted(port.name),
-                          Name(port.dtype), port.most_bytes, port.shape.size(), listed(port.shape), port.scale,
-                          port.zero_point, listed(port.axes));
-  }
-  return absl::StrCat(text, "  };\n  return index >= 0 && index < ", ports.size(), " ? &tensors[index] : NULL;\n}\n");
-}
-
 }  // namespace
 
 std::string WriteHeader(const Description& model, const std::vector<Program>& programs, const ObjectOptions& options) {
@@ -175,9 +152,7 @@ std::string WriteHeader(const Description& model, const std::vector<Program>& pr
        {"$threads", absl::StrCat(options.threads)},
        {"$max_rank", absl::StrCat(kMaxRank)},
        {"$sizes", Sizes(model.inputs, upper + "_INPUT") + Sizes(model.outputs, upper + "_OUTPUT") +
-                      Axes(model.axes, upper + "_AXIS")},
-       {"$descriptions",
-        Descriptions(model.inputs, options.name, "input") + Descriptions(model.outputs, options.name, "output")}});
+                      Axes(model.axes, upper + "_AXIS")}});
 }
 
 }  // namespace hone
