@@ -70,8 +70,7 @@ absl::Status Campaign::Propose(Entry& entry, size_t count, const Allowance& allo
     const TuningTask& other_task = other.report->task;
     if (other.tuner->best() == nullptr || other_task.target.isa != task.target.isa) continue;
     const Schedule& winner = other.tuner->best()->schedule;
-    if (entry.tuner->search().space().knobs().contains(FamilyNumberOf(other_task.task, *task.target.isa, winner)))
-      hints.other_tasks.push_back(winner);
+    if (entry.tuner->search().space().knobs().contains(winner.algorithm())) hints.other_tasks.push_back(winner);
   }
   HONE_ASSIGN_OR_RETURN(const std::vector<Proposal> proposals,
                         entry.tuner->search().Propose(count, options_.strategy, bench_.model(), hints, random_));

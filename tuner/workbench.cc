@@ -39,9 +39,7 @@ absl::Status Workbench::ReadWinners() {
   for (const BestRecord& record : records) {
     const auto [isa, is_new] = isas.try_emplace({record.slot.target, record.measured_on});
     if (is_new) isa->second = isa_of_(record.slot.target, record.measured_on);
-    const absl::StatusOr<Task> task = ParseKey(record.slot.task);
-    if (isa->second == nullptr || !task.ok()) continue;
-    winners_.push_back({isa->second, FamilyNumberOf(*task, *isa->second, record.schedule), record});
+    if (isa->second != nullptr) winners_.push_back({isa->second, record.schedule.algorithm(), record});
   }
   return absl::OkStatus();
 }

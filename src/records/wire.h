@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hone/v1/farm.pb.h"
+#include "src/records/implied_algorithm.h"
 #include "src/records/records.h"
 
 namespace hone {
@@ -24,7 +25,7 @@ inline v1::BestSchedule ToWire(const BestRecord& record) {
 inline BestRecord FromWire(const v1::BestSchedule& best) {
   return {{best.task(), best.cpu(), best.threads()},
           best.measured_on(),
-          best.schedule(),
+          WithAlgorithm(best.task(), best.schedule()),  // The log stores jobs in this form.
           best.best_us(),
           best.default_us(),
           best.generator(),

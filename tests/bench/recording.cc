@@ -138,12 +138,11 @@ double Recording::Best() const {
 }
 
 std::optional<Recording> Recording::FromWrongFamily() const {
-  const auto family_of = [&](const Schedule& schedule) { return FamilyNumberOf(task, *target.isa, schedule); };
   const auto best = std::ranges::min_element(points, {}, [](const auto& point) { return point.second.truth; });
-  const uint32_t right = family_of(*ParseSchedule(best->first));
+  const uint32_t right = ParseSchedule(best->first)->algorithm();
   Recording wrong = *this;
   const auto start =
-      std::ranges::find_if(wrong.defaults, [&](const Schedule& schedule) { return family_of(schedule) != right; });
+      std::ranges::find_if(wrong.defaults, [&](const Schedule& schedule) { return schedule.algorithm() != right; });
   if (start == wrong.defaults.end()) return std::nullopt;
   std::iter_swap(wrong.defaults.begin(), start);
   const double unit = points.at(ToString(wrong.defaults.front())).truth;

@@ -114,12 +114,11 @@ void DescendByCoordinates(const Recording& recording, Run& run, std::mt19937_64&
   double lowest = 1;
   for (int sweep = 0; sweep < 100 * kMostTrials && !run.over(); ++sweep) {
     const double before = lowest;
-    const uint32_t family = FamilyNumberOf(recording.task, *recording.target.isa, centre);
+    const uint32_t family = centre.algorithm();
     std::vector<KnobValues> knobs = recording.space.knobs().at(family);
     std::ranges::shuffle(knobs, random);
     for (const KnobValues& knob : knobs) {
       Schedule changed = centre;
-      changed.set_algorithm(family);
       for (const uint32_t value : knob.values) {
         SetKnob(changed, knob.field, value);
         const std::optional<Schedule> legal = recording.space.Normalize(changed);

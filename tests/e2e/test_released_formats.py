@@ -1,6 +1,7 @@
 """What was stored with a release still opens whole, and what was written against one still works."""
 
 import platform
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -26,6 +27,11 @@ def rows(path, table):
         return log.execute(f"SELECT * FROM {table}").fetchall()
 
 
+def as_stored(text):
+    """These files do not name the algorithms that were the only ones at first."""
+    return re.sub(r",algorithm=[123]\b", "", text)
+
+
 def old_log(hone, version):
     with closing(sqlite3.connect(hone.folder / "farm.db")) as log:
         log.executescript((FIXTURES / f"log_v{version}.sql").read_text())
@@ -42,6 +48,21 @@ def test_an_old_log_serves_a_build_unchanged(hone, version):
     assert hone.json("log", "merge", old) == {"trials": len(rows(old, "trials")), "best": len(rows(old, "best"))}
     hone("report", "--db", old, "--output", "report.html")
     assert old.read_bytes() == before
+
+
+@on_x86
+@pytest.mark.parametrize("version", TABLES)
+def test_a_build_uses_each_record_of_an_old_log(hone, version):
+    old = old_log(hone, version)
+    with closing(sqlite3.connect(old)) as log:
+        stored = set(log.execute("SELECT key, target, threads, schedule FROM best JOIN tasks ON tasks.id = task_id"))
+    used = set()
+    for cpu, threads in {record[1:3] for record in stored}:
+        tasks = hone.json("log", "lookup", hone.example, "--db", old, "--cpu", cpu, "--threads", threads)["tasks"]
+        used |= {
+            (task["key"], cpu, threads, as_stored(task["schedule"])) for task in tasks if task["source"] != "default"
+        }
+    assert stored and used == stored
 
 
 @pytest.mark.parametrize("version", TABLES)
@@ -66,9 +87,9 @@ def test_an_old_lock_file_serves_a_strict_build_with_its_own_schedules(hone, cpu
     lock = FIXTURES / "0.1.lock"
     built = hone.json("build", hone.example, "--lock", lock, "--cpu", cpu, "--strict", "--output-dir", "out")
     for task in built["tasks"]:
-        assert f"{task['key']} cpu={task['cpu']} threads=1 schedule={task['schedule']} " in lock.read_text()
+        assert f"{task['key']} cpu={task['cpu']} threads=1 schedule={as_stored(task['schedule'])} " in lock.read_text()
     hone("log", "import", lock)
-    assert hone("log", "export").stdout.splitlines()[1:] == lock.read_text().splitlines()[1:]
+    assert as_stored(hone("log", "export").stdout).splitlines()[1:] == lock.read_text().splitlines()[1:]
 
 
 @on_x86
@@ -76,13 +97,13 @@ def test_an_old_lock_file_keeps_its_choices_between_layers(hone):
     lock = FIXTURES / "v5.lock"
     flags = ["--lock", lock, "--cpu", "generic"]
     built = hone.json("build", hone.example, *flags, "--strict", "--output-dir", "out")
-    assert all(f" schedule={task['schedule']} " in lock.read_text() for task in built["tasks"])
+    assert all(f" schedule={as_stored(task['schedule'])} " in lock.read_text() for task in built["tasks"])
     layers = hone.json("bench", hone.example, *flags, "--profile")["layers"]
     fused = {key for layer in layers for key in layer["kernel"].split(" + ")[1:]}
     chosen = {line.split()[0] for line in lock.read_text().splitlines() if "between=fuse=2" in line}
     assert chosen and chosen <= fused
     hone("log", "import", lock)
-    assert hone("log", "export").stdout.splitlines()[1:] == lock.read_text().splitlines()[1:]
+    assert as_stored(hone("log", "export").stdout).splitlines()[1:] == lock.read_text().splitlines()[1:]
 
 
 PROGRAMS = {"program_0.1.c": [], "program_v5.c": ["--shape", "image=1..4x3x96x96"]}

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
+#include "src/records/implied_algorithm.h"
 #include "src/runtime/pool.h"
 
 namespace hone {
@@ -136,7 +137,7 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
       [&](const sqlite::Row& row) -> absl::Status {
         const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(1));
         if (!schedule.ok()) return absl::OkStatus();  // The search can do without it.
-        TrialRecord trial = {{row.Text(0), slot.target, slot.threads}, *schedule};
+        TrialRecord trial = {{row.Text(0), slot.target, slot.threads}, WithAlgorithm(row.Text(0), *schedule)};
         const auto* purpose = std::ranges::find(kPurposes, row.Text(2));
         trial.purpose = purpose == kPurposes.end() ? TrialRecord::kDefault
                                                    : static_cast<TrialRecord::Purpose>(purpose - kPurposes.begin());
@@ -158,8 +159,14 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
     const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(4));
     const absl::StatusOr<Between> between = ParseBetween(row.Text(10));
     const Slot slot = {row.Text(0), row.Text(1), row.Int(2)};
-    BestRecord record = {slot,        row.Text(3), schedule.value_or(Schedule()), row.Real(5),
-                         row.Real(6), row.Int(7),  KnownValues(row.Text(9)),      between.value_or(Between())};
+    BestRecord record = {slot,
+                         row.Text(3),
+                         WithAlgorithm(slot.task, schedule.value_or(Schedule())),
+                         row.Real(5),
+                         row.Real(6),
+                         row.Int(7),
+                         KnownValues(row.Text(9)),
+                         between.value_or(Between())};
     absl::Status sound = schedule.status();
     sound.Update(between.status());
     sound.Update(CheckSound(record));

@@ -53,8 +53,7 @@ INSERT OR IGNORE INTO main.model_layers
 )sql";
 
 constexpr const char* kIsNewerOrGainsMore = R"sql(
-excluded.generator > generator OR (excluded.generator = generator AND excluded.schedule != schedule
-                                   AND excluded.best_us * default_us < best_us * excluded.default_us)
+excluded.generator > generator OR (excluded.generator = generator AND excluded.best_us * default_us < best_us * excluded.default_us)
 )sql";
 
 constexpr const char* kPruneTrials = R"sql(
@@ -71,11 +70,11 @@ absl::StatusOr<int64_t> Log::OfferBest(const std::vector<BestRecord>& records) {
   int64_t changed = 0;
   for (const BestRecord& record : records) {
     HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> ours, Best(record.slot, record.measured_on));
-    // Choices between layers do not change a record's times, so those cannot show that it has gained some.
-    const bool adds_choices = ours && ours->generator == record.generator && ours->between.ByteSizeLong() == 0 &&
-                              record.between.ByteSizeLong() > 0 &&
-                              ToString(ours->schedule) == ToString(record.schedule);
-    HONE_ASSIGN_OR_RETURN(const int64_t rows, PutBest(record, adds_choices ? "true" : kIsNewerOrGainsMore));
+    const bool is_known =
+        ours && ours->generator == record.generator && ToString(ours->schedule) == ToString(record.schedule);
+    // Other times for the same schedule are only noise, but choices between layers would be new.
+    if (is_known && (ours->between.ByteSizeLong() > 0 || record.between.ByteSizeLong() == 0)) continue;
+    HONE_ASSIGN_OR_RETURN(const int64_t rows, PutBest(record, is_known ? "true" : kIsNewerOrGainsMore));
     changed += rows;
   }
   return changed;

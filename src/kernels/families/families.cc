@@ -5,25 +5,18 @@
 
 namespace hone {
 
-#define HONE_DECLARE(number, folder)   \
-  namespace folder {                   \
-  extern const Family kFamily;         \
-  constexpr uint32_t kNumber = number; \
+#define HONE_DECLARE(number, folder) \
+  namespace folder {                 \
+  extern const Family kFamily;       \
   }
 HONE_KERNEL_FAMILIES(HONE_DECLARE)
 #undef HONE_DECLARE
 
 namespace {
 
-#define HONE_ENTRY(number, folder) NumberedFamily{folder::kNumber, &folder::kFamily},
+#define HONE_ENTRY(number, folder) NumberedFamily{number, &folder::kFamily},
 constexpr std::array kFamilies = {HONE_KERNEL_FAMILIES(HONE_ENTRY)};
 #undef HONE_ENTRY
-
-// Released logs and lock files have no `algorithm`, and rely on this rule.
-uint32_t ImpliedFamily(const Task& task, const Isa& isa, const Schedule& schedule) {
-  if (schedule.row_parts() != 0 && depthwise_registers::kFamily.applies(task, isa)) return depthwise_registers::kNumber;
-  return depthwise_scratch::kFamily.applies(task, isa) ? depthwise_scratch::kNumber : gemm::kNumber;
-}
 
 }  // namespace
 
@@ -38,12 +31,8 @@ std::vector<NumberedFamily> FamiliesFor(const Task& task, const Isa& isa) {
   return families;
 }
 
-uint32_t FamilyNumberOf(const Task& task, const Isa& isa, const Schedule& schedule) {
-  return schedule.algorithm() != 0 ? schedule.algorithm() : ImpliedFamily(task, isa, schedule);
-}
-
 absl::StatusOr<PlanPtr> MakePlan(const Task& task, const Isa& isa, const Schedule& schedule) {
-  const uint32_t number = FamilyNumberOf(task, isa, schedule);
+  const uint32_t number = schedule.algorithm();
   const auto* entry = std::ranges::find(kFamilies, number, &NumberedFamily::number);
   if (entry == kFamilies.end()) return Invalid("there is no algorithm ", number, "; it may be from a newer hone");
   const Family& family = *entry->family;
@@ -54,7 +43,7 @@ absl::StatusOr<PlanPtr> MakePlan(const Task& task, const Isa& isa, const Schedul
   plan->family = number;
   if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && shared->WeightLayout() != plan->WeightLayout())
     return Invalid("it lays the weights out in another way than the layer's other sizes");
-  plan->schedule.set_algorithm(ImpliedFamily(task, isa, plan->schedule) == number ? 0 : number);
+  plan->schedule.set_algorithm(number);
   return PlanPtr(std::move(plan));
 }
 

@@ -38,14 +38,13 @@ std::optional<Schedule> Space::Random(std::mt19937_64& random) const {
   return std::nullopt;
 }
 
-const std::vector<KnobValues>& Space::PinFamily(Schedule& schedule) const {
-  schedule.set_algorithm(FamilyNumberOf(task_, *isa_, schedule));
+const std::vector<KnobValues>& Space::KnobsOf(const Schedule& schedule) const {
   HONE_CHECK(knobs_.contains(schedule.algorithm()));
   return knobs_.at(schedule.algorithm());
 }
 
 std::optional<Schedule> Space::Mutate(Schedule schedule, std::mt19937_64& random) const {
-  const std::vector<KnobValues>& knobs = PinFamily(schedule);
+  const std::vector<KnobValues>& knobs = KnobsOf(schedule);
   for (uint64_t changes = 1 + random() % 3; changes > 0; --changes)
     Draw(knobs[random() % knobs.size()], schedule, random);
   return Normalize(schedule);
@@ -54,7 +53,7 @@ std::optional<Schedule> Space::Mutate(Schedule schedule, std::mt19937_64& random
 std::vector<Schedule> Space::Neighbours(Schedule schedule) const {
   std::vector<Schedule> neighbours;
   std::set<std::string> seen = {schedule.SerializeAsString()};
-  for (const KnobValues& knob : PinFamily(schedule)) {
+  for (const KnobValues& knob : KnobsOf(schedule)) {
     for (const uint32_t value : knob.values) {
       Schedule changed = schedule;
       SetKnob(changed, knob.field, value);

@@ -36,8 +36,8 @@ class Space {
   std::vector<Schedule> Neighbours(Schedule schedule) const;
 
  private:
-  // Spells out the schedule's `algorithm`, so that no other knob can change it, and gives that family's knobs.
-  const std::vector<KnobValues>& PinFamily(Schedule& schedule) const;
+  // Those of the schedule's family.
+  const std::vector<KnobValues>& KnobsOf(const Schedule& schedule) const;
 
   Task task_;
   const Isa* isa_;

@@ -14,6 +14,7 @@
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/families.h"
+#include "src/records/implied_algorithm.h"
 #include "src/runtime/pool.h"
 
 namespace hone {
@@ -57,6 +58,16 @@ class Fields {
   std::map<std::string, std::string> values_;
 };
 
+absl::StatusOr<Schedule> ReadSchedule(const std::string& text, const Task& task, const Isa& isa) {
+  HONE_ASSIGN_OR_RETURN(Schedule written, ParseSchedule(text));
+  // A line that was edited by hand may have `row_parts` where the family that it implies does not apply.
+  const uint32_t implied = WithAlgorithm(Key(task), written).algorithm();
+  if (written.algorithm() == 0 && written.row_parts() != 0 &&
+      std::ranges::count(FamiliesFor(task, isa), implied, &NumberedFamily::number) == 0)
+    written.clear_row_parts();
+  return WithAlgorithm(Key(task), written);
+}
+
 absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
   for (const char* marker : {"<<<<<<<", "=======", ">>>>>>>", "|||||||"}) {
     if (absl::StartsWith(line, marker))
@@ -72,7 +83,7 @@ absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
   HONE_ASSIGN_OR_RETURN(const std::string schedule, fields.Text("schedule"));
   HONE_ASSIGN_OR_RETURN(const std::string measured_on, fields.Text("measured_on"));
   BestRecord record = {.slot = {Key(task), target.name}, .measured_on = Printable(absl::AsciiStrToLower(measured_on))};
-  HONE_ASSIGN_OR_RETURN(record.schedule, ParseSchedule(schedule));
+  HONE_ASSIGN_OR_RETURN(record.schedule, ReadSchedule(schedule, task, *target.isa));
   HONE_RETURN_IF_ERROR(fields.Read("threads", record.slot.threads));
   if (record.slot.threads > runtime::kMaxThreads)
     return Invalid("threads is above the limit of ", runtime::kMaxThreads);

@@ -3,6 +3,7 @@
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
+#include "src/records/implied_algorithm.h"
 
 namespace hone {
 namespace {
@@ -50,8 +51,11 @@ std::string ScheduleBook::Digest(const std::set<std::string>& keys, const std::s
   std::string text = absl::StrCat(kGeneratorVersion);
   for (const std::string& key : keys) {
     const auto found = records_.find({key, target, threads});
-    absl::StrAppend(&text, " ", key, " ", found == records_.end() ? "" : ToString(found->second.schedule));
-    if (found != records_.end()) absl::StrAppend(&text, ToString(found->second.between));
+    absl::StrAppend(&text, " ", key, " ");
+    if (found == records_.end()) continue;
+    // Logs store this digest, so the text must not depend on whether the stored schedule names its algorithm.
+    absl::StrAppend(&text, ToString(WithoutImpliedAlgorithm(key, found->second.schedule)),
+                    ToString(found->second.between));
   }
   return Sha256(text);
 }

@@ -29,7 +29,7 @@ class VariantsTest : public testing::Test {
   }
 
   ScheduleBook BookWithVnni(const std::string& measured_on, int64_t generator) const {
-    const Schedule schedule = Must(ParseSchedule("vector_bits=512,tile_pixels=6,tile_vectors=4,unroll=2"));
+    const Schedule schedule = Must(ParseSchedule("vector_bits=512,tile_pixels=6,tile_vectors=4,unroll=2,algorithm=1"));
     return ScheduleBook({{.slot = {Key(task_), "sapphirerapids"},
                           .measured_on = measured_on,
                           .schedule = schedule,

@@ -12,6 +12,7 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/layers/task_kernel.h"
+#include "src/records/implied_algorithm.h"
 #include "tests/support/kernels.h"
 #include "tests/support/status_matchers.h"
 
@@ -54,7 +55,8 @@ struct Case {
     for (const PlanPtr& plan : DefaultOfEachAlgorithm(task, *target.isa, /*threads=*/1)) {
       if (plan->algorithm() == schedule) parsed = plan->schedule;
     }
-    const KernelSpec spec = Must(KernelSpec::Make(task, *target.isa, Must(parsed), Must(ParseValueClass(values))));
+    const KernelSpec spec =
+        Must(KernelSpec::Make(task, *target.isa, WithAlgorithm(key, Must(parsed)), Must(ParseValueClass(values))));
     return DigestOfIr(Must(ListKernel(MakeKernel(spec), target, Listing::kLlvmIr)));
   }
 };

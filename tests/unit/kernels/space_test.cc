@@ -35,30 +35,13 @@ TEST(ScheduleTest, KnowsItsKnobs) { EXPECT_EQ(Schedule::descriptor()->field_coun
 
 TEST(PlanTest, RefusesWhatTheIsaCannotDo) {
   const Task task = Must(ParseKey("conv2d/1x14x14x64/o64/k1x1/u8-u8"));
-  const auto refusal = [&](const char* schedule) {
-    return MessageOf(MakePlan(task, *Must(TargetNamed("haswell")).isa, Must(ParseSchedule(schedule))));
+  const auto refusal = [&](const std::string& knobs) {
+    return MessageOf(MakePlan(task, *Must(TargetNamed("haswell")).isa, Must(ParseSchedule(knobs + ",algorithm=1"))));
   };
   EXPECT_THAT(refusal("vector_bits=512,tile_pixels=2,tile_vectors=2"), HasSubstr("no 512-bit"));
   EXPECT_THAT(refusal("vector_bits=256,tile_pixels=6,tile_vectors=4"), HasSubstr("registers"));
   EXPECT_THAT(refusal("vector_bits=256,tile_vectors=4"), HasSubstr("empty"));
   EXPECT_EQ(refusal("vector_bits=256,tile_pixels=2,tile_vectors=2,unroll=4294967295,block_rows=4294967295"), "");
-}
-
-TEST(PlanTest, NoAlgorithmMeansWhatItDidBeforeThereWasTheKnob) {
-  const auto planned = [](const char* cpu, const char* key, const std::string& knobs) {
-    const Schedule schedule = Must(ParseSchedule("vector_bits=256,tile_pixels=2,tile_vectors=2" + knobs));
-    const PlanPtr plan = Must(MakePlan(Must(ParseKey(key)), *Must(TargetNamed(cpu)).isa, schedule));
-    return absl::StrCat(plan->algorithm(), " ", plan->schedule.algorithm());
-  };
-  constexpr const char* kConv = "conv2d/1x14x14x64/o64/k3x3/u8-u8";
-  constexpr const char* kDepthwise = "depthwise/1x14x14x64/o64/k3x3/u8-u8";
-  EXPECT_EQ(planned("haswell", kConv, ",patch_size=4"), "gemm 0");
-  EXPECT_EQ(planned("haswell", kConv, ",algorithm=1"), "gemm 0");
-  EXPECT_EQ(planned("haswell", kConv, ",algorithm=4,patch_size=2"), "winograd-2 4");
-  EXPECT_EQ(planned("cascadelake", kDepthwise, ""), "depthwise-scratch 0");
-  EXPECT_EQ(planned("cascadelake", kDepthwise, ",row_parts=1"), "depthwise-registers 0");
-  EXPECT_EQ(planned("cascadelake", kDepthwise, ",row_parts=1,algorithm=2"), "depthwise-scratch 0");
-  EXPECT_EQ(planned("haswell", kDepthwise, ",row_parts=1"), "depthwise-scratch 0");
 }
 
 TEST(CpuNameTest, TakesTheSpellingsThatUsersHave) {

@@ -19,7 +19,7 @@ constexpr const char* kKey = "dense/8x64/o64/u8-u8";
 BestRecord Record(const std::string& target, const std::string& measured_on, int pixels, int threads = 1) {
   return {{kKey, target, threads},
           measured_on,
-          Must(ParseSchedule(absl::StrCat("vector_bits=256,tile_vectors=2,unroll=1,tile_pixels=", pixels))),
+          Must(ParseSchedule(absl::StrCat("vector_bits=256,tile_vectors=2,unroll=1,algorithm=1,tile_pixels=", pixels))),
           1.5,
           2};
 }
@@ -60,6 +60,25 @@ TEST(LookupTest, AnotherGeneratorsRecordServesIfItIsLegal) {
   record.schedule.set_vector_bits(512);
   EXPECT_EQ(Choose({record}).source, Choice::kDefault);
   EXPECT_THAT(Choose({record}).remark, HasSubstr("512"));
+}
+
+TEST(LockFileTest, AScheduleWithoutAnAlgorithmGetsTheOneThatItImplies) {
+  const auto algorithm = [](const char* cpu, const char* key, const char* knobs) {
+    const std::string line = absl::StrCat(key, " cpu=", cpu, " threads=1 best_us=1 default_us=2 measured_on=", cpu,
+                                          " generator=1 schedule=vector_bits=256,tile_pixels=2,tile_vectors=2", knobs);
+    const Choice choice =
+        Must(ScheduleBook(Must(ParseLockFile(line))).Choose(Must(ParseKey(key)), Must(TargetNamed(cpu)), 1));
+    return absl::StrCat(choice.source_name(), " ", choice.plan->algorithm(), " ", choice.schedule().algorithm());
+  };
+  constexpr const char* kConv = "conv2d/1x14x14x64/o64/k3x3/u8-u8";
+  constexpr const char* kDepthwise = "depthwise/1x14x14x64/o64/k3x3/u8-u8";
+  EXPECT_EQ(algorithm("haswell", kConv, ",patch_size=4"), "tuned gemm 1");
+  EXPECT_EQ(algorithm("haswell", kConv, ",algorithm=1"), "tuned gemm 1");
+  EXPECT_EQ(algorithm("haswell", kConv, ",algorithm=4,patch_size=2"), "tuned winograd-2 4");
+  EXPECT_EQ(algorithm("cascadelake", kDepthwise, ""), "tuned depthwise-scratch 2");
+  EXPECT_EQ(algorithm("cascadelake", kDepthwise, ",row_parts=1"), "tuned depthwise-registers 3");
+  EXPECT_EQ(algorithm("cascadelake", kDepthwise, ",row_parts=1,algorithm=2"), "tuned depthwise-scratch 2");
+  EXPECT_EQ(algorithm("haswell", kDepthwise, ",row_parts=1"), "tuned depthwise-scratch 2");
 }
 
 TEST(LockFileTest, SurvivesEditors) {

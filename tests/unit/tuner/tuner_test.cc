@@ -126,7 +126,7 @@ TEST_F(TunerTest, ADemotedScheduleDoesNotComeBack) {
   const TaskUses uses = {tasks_[0].task, best.slot.task, {"layer"}, {0}};
   ASSERT_OK(log_.AddModel("hash", "1", "model", "fake", {uses}));
   ASSERT_OK(log_.AddModelTime(runner_.Machine(), "fake", {{"hash", "1", "fake", 1, runner_.cpu}, "", 1, 1},
-                              {.demotions = {{best.slot, best.schedule, Must(ParseSchedule(DefaultText())), 1.2}}}));
+                              {{best.slot, best.schedule, Must(ParseSchedule(DefaultText())), 1.2}}));
   EXPECT_EQ(ToString(BestOf(Run({.trials = 0})).schedule), DefaultText());
   EXPECT_NE(ToString(BestOf(Run({.trials = 30})).schedule), ToString(best.schedule));
 }

@@ -18,7 +18,7 @@ class ComparisonTest : public testing::Test {
     const Task task = std::ranges::max(tasks, {}, [](const TaskUses& uses) {
                         return uses.task.op() == Task::CONV2D ? Macs(uses.task) : 0;
                       }).task;
-    const Schedule slow = Must(ParseSchedule("vector_bits=128,tile_pixels=1,tile_vectors=1,unroll=1"));
+    const Schedule slow = Must(ParseSchedule("vector_bits=128,tile_pixels=1,tile_vectors=1,unroll=1,algorithm=1"));
     record_ = {{Key(task), target_.name, 1}, "here", Space(task, *target_.isa).Normalize(slow).value_or(slow), 1, 2};
   }
 

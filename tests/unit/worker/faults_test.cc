@@ -40,8 +40,8 @@ v1::TrialRequest RequestWithFaults(std::initializer_list<uint32_t> faults) {
   request.set_threads(1);
   request.set_rounds(3);
   for (const uint32_t fault : faults) {
-    *request.add_schedules() =
-        Must(ParseSchedule(absl::StrCat("vector_bits=128,tile_pixels=2,tile_vectors=2,unroll=1,prefetch=", fault)));
+    *request.add_schedules() = Must(ParseSchedule(
+        absl::StrCat("vector_bits=128,tile_pixels=2,tile_vectors=2,unroll=1,algorithm=1,prefetch=", fault)));
   }
   return request;
 }
