@@ -11,14 +11,17 @@ namespace {
 
 void NoteChoices(const Program& program, const Callbacks& callbacks) {
   int64_t stale = 0;
+  bool needs_the_target = false;  // A stand-in's records never replace those of the target itself.
   for (const TaskChoice& task : program.tasks) {
     if (task.choice.stale()) ++stale;
+    needs_the_target |= task.choice.stale() && task.choice.source == Choice::kTuned;
     if (!task.choice.remark.empty())
       callbacks.notice(absl::StrCat(Key(task.task), " for ", program.target.name, ": ", task.choice.remark));
   }
   if (stale == 0) return;
   callbacks.notice(absl::StrCat(Count(stale, "schedule"), " for ", program.target.name,
-                                " came from another version of the code generator; tuning again may gain more"));
+                                " came from another version of the code generator; tuning again",
+                                needs_the_target ? " on that CPU" : "", " may gain more"));
 }
 
 void NoteUntriedTiles(const Program& program, const Callbacks& callbacks) {

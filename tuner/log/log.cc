@@ -203,7 +203,8 @@ std::optional<std::string> Log::DescribeUnusable() const {
 absl::StatusOr<std::string> Log::FirstToMeasure(const std::string& target, int64_t threads) {
   HONE_ASSIGN_OR_RETURN(
       const std::vector<BestRecord> records,
-      QueryBest("best.id = (SELECT min(id) FROM best WHERE target = ? AND threads = ?)", {target, threads}));
+      QueryBest("best.id = (SELECT min(id) FROM best WHERE target = ? AND threads = ? AND generator = ?)",
+                {target, threads, int64_t{kGeneratorVersion}}));
   return records.empty() ? "" : records.front().measured_on;
 }
 

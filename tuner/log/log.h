@@ -34,7 +34,8 @@ class Log {
   absl::StatusOr<std::vector<BestRecord>> AllBest();
   // A notice, if any have been.
   std::optional<std::string> DescribeUnusable() const;
-  // The CPU behind the oldest best record for these, which among stand-ins is the one that builds take; or "".
+  // The CPU behind this code generator's oldest best record for these, which among stand-ins is the one that builds
+  // take. Empty if there is none.
   absl::StatusOr<std::string> FirstToMeasure(const std::string& target, int64_t threads);
   absl::StatusOr<std::map<Slot, int64_t>> CountSearchTrials();
   // The caches of the newest machine with each kind of CPU, by that CPU's name.

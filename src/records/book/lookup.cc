@@ -8,12 +8,26 @@
 namespace hone {
 namespace {
 
-// A search that could not try the target's tiles counts for less than one that could, wherever that ran. Between two
-// that could not, the current one counts: a CPU that is refused its tiles is its own stand-in.
-std::tuple<bool, bool, bool> Standing(const BestRecord& record) {
-  const bool complete = !MissedTiles(record);
-  return {complete, complete || !record.stale(), !record.stand_in()};
-}
+// Decides among the records of one slot, which differ in the CPU that measured them. The first difference counts.
+struct Standing {
+  // A search that could not try the target's AMX tiles may have missed the fastest kernel by far.
+  bool tried_all_instructions;
+  // Times from the target itself are truer than a stand-in's. A CPU that was refused its tiles is its own stand-in.
+  bool is_from_the_target;
+  // Tuning again gives records of this code generator, so these must win or it would change nothing.
+  bool is_current;
+  // A later generator had more algorithms to choose from.
+  int64_t generator;
+  bool is_from_that_kind_of_cpu;
+
+  explicit Standing(const BestRecord& record)
+      : tried_all_instructions(!MissedTiles(record)),
+        is_from_the_target(tried_all_instructions && !record.stand_in()),
+        is_current(!record.stale()),
+        generator(record.generator),
+        is_from_that_kind_of_cpu(!record.stand_in()) {}
+  auto operator<=>(const Standing&) const = default;
+};
 
 }  // namespace
 

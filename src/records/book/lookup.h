@@ -29,8 +29,9 @@ bool MissedTiles(const BestRecord& record);
 // The best records of a log or a lock file. Another target's or thread count's record is never borrowed.
 class ScheduleBook {
  public:
-  // For each slot, keeps the record measured on the target itself, or else the first: later stand-ins change no build.
-  // One that MissedTiles gives way to one that did not.
+  // For each slot, keeps the record measured on the target itself, or else the stand-in of the newest code generator.
+  // Among equals it keeps the first, so that tuning on yet another stand-in changes no build. A record that MissedTiles
+  // gives way to one that did not.
   explicit ScheduleBook(const std::vector<BestRecord>& records = {});
 
   absl::StatusOr<Choice> Choose(const Task& task, const Target& target, int threads) const;

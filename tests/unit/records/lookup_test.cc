@@ -36,6 +36,21 @@ TEST(LookupTest, PrefersTheTargetItselfThenTheFirstStandIn) {
   EXPECT_EQ(std::pair(stand_in.source, stand_in.schedule().tile_pixels()), std::pair(Choice::kStandIn, 1U));
 }
 
+TEST(LookupTest, TheStandInOfTheNewerGeneratorWins) {
+  const auto of_generator = [](int generator, const std::string& measured_on) {
+    BestRecord record = Record("haswell", measured_on, 1);
+    record.generator = generator;
+    return record;
+  };
+  const auto winner = [](const std::vector<BestRecord>& records) { return Choose(records).record.value().measured_on; };
+  const BestRecord current = of_generator(kGeneratorVersion, "znver4");
+  EXPECT_EQ(winner({of_generator(1, "znver2"), current}), "znver4");
+  EXPECT_EQ(winner({current, of_generator(1, "znver2")}), "znver4");
+  EXPECT_EQ(winner({of_generator(1, "znver2"), of_generator(2, "znver3")}), "znver3");
+  EXPECT_EQ(winner({of_generator(kGeneratorVersion + 1, "znver5"), current}), "znver4");
+  EXPECT_EQ(winner({current, of_generator(1, "haswell")}), "haswell");
+}
+
 TEST(LookupTest, ARecordThatMissedTheTilesGivesWay) {
   const auto kept = [](const std::vector<BestRecord>& records) {
     return ScheduleBook(records).records().begin()->second.measured_on;
