@@ -91,7 +91,7 @@ absl::Status LogMerge(const Flags& flags) {
 }
 
 absl::Status LogPrune(const Flags& flags) {
-  const Log::Pruning pruning = {.keep_trials = flags.keep, .stale_best = flags.stale};
+  const Log::Pruning pruning = {.keep_trials = flags.keep, .stale = flags.stale};
   return ReportChanges("Dropped", driver::PruneLog(LogPathFrom(flags), pruning), flags);
 }
 

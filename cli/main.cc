@@ -409,7 +409,7 @@ class CommandLine {
     CLI::App& prune = Add(log, "prune", "Drop trials to make the log small; best schedules stay", LogPrune);
     prune.add_option("--keep", flags_.keep, "Fastest trials to keep for each task and CPU (default 20)")
         ->check(CLI::Range(0, INT32_MAX));
-    prune.add_flag("--stale", flags_.stale, "Also drop best schedules that an older code generator measured");
+    prune.add_flag("--stale", flags_.stale, "Also drop all trials and best schedules of older code generators");
     CLI::App& retry = Add(log, "retry", "Drop the trials that failed, so that tuning may try them again", LogRetry);
     for (CLI::App* command : {&list, &lock, &import, &merge, &prune, &retry}) AddDb(*command);
     AddServer(lock, "From this farm's log");

@@ -74,9 +74,9 @@ class Log {
   absl::StatusOr<Changes> Merge(const std::filesystem::path& other);
 
   struct Pruning {
-    // For each slot and measuring CPU, this many of the fastest trials of this generator version stay.
+    // For each slot, measuring CPU and code generator, this many of the fastest trials stay.
     int64_t keep_trials = 0;
-    bool stale_best = false;  // Also drop best records from older generators.
+    bool stale = false;  // Also drop all trials and best records of older generators.
   };
   absl::StatusOr<Changes> Prune(const Pruning& pruning);
   // Drops the trials that failed, so that a later job may try their schedules again.

@@ -57,11 +57,11 @@ excluded.generator > generator OR (excluded.generator = generator AND excluded.b
 )sql";
 
 constexpr const char* kPruneTrials = R"sql(
-DELETE FROM trials WHERE (purpose != 'demotion' OR generator < ?1) AND id NOT IN (
+DELETE FROM trials WHERE purpose != 'demotion' AND id NOT IN (
   SELECT id FROM (
     SELECT trials.id, row_number() OVER (PARTITION BY task_id, target, threads, cpu, generator ORDER BY relative) AS place
-    FROM trials JOIN machines ON machines.id = machine_id WHERE generator >= ?1 AND relative IS NOT NULL AND purpose = 'search')
-  WHERE place <= ?2)
+    FROM trials JOIN machines ON machines.id = machine_id WHERE relative IS NOT NULL AND purpose = 'search')
+  WHERE place <= ?)
 )sql";
 
 }  // namespace
@@ -126,9 +126,11 @@ absl::StatusOr<Log::Changes> Log::ForgetFailures() {
 absl::StatusOr<Log::Changes> Log::Prune(const Pruning& pruning) {
   Changes changes;
   HONE_RETURN_IF_ERROR(database_.Transaction([&]() -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(changes.trials,
-                          database_.Change(kPruneTrials, {int64_t{kGeneratorVersion}, pruning.keep_trials}));
-    if (!pruning.stale_best) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kPruneTrials, {pruning.keep_trials}));
+    if (!pruning.stale) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(const int64_t stale_trials,
+                          database_.Change("DELETE FROM trials WHERE generator < ?", {int64_t{kGeneratorVersion}}));
+    changes.trials += stale_trials;
     HONE_ASSIGN_OR_RETURN(changes.best,
                           database_.Change("DELETE FROM best WHERE generator < ?", {int64_t{kGeneratorVersion}}));
     return database_.Script(

@@ -90,6 +90,21 @@ TEST(LogTest, MergingKeepsTheGreaterGainAndAddsNothingTwice) {
       << "a faster machine is no greater gain";
 }
 
+TEST(LogTest, PruningDropsAnOlderGeneratorOnlyWhenAsked) {
+  const TemporaryFolder folder;
+  Log log = Must(Log::Open(folder / "a.db", LogAccess::kCreate));
+  Fill(log, "haswell", 10, 0.5);
+  RunSql(folder / "a.db",
+         "UPDATE trials SET generator = 1; UPDATE best SET generator = 1;"
+         "UPDATE trials SET purpose = 'demotion' WHERE id = 10");
+  Fill(log, "znver4", 3, 0.5);
+  EXPECT_EQ(Must(log.Prune({.keep_trials = 20})).trials, 0);
+  EXPECT_EQ(Must(log.Prune({.keep_trials = 3})).trials, 6);
+  const Log::Changes stale = Must(log.Prune({.keep_trials = 3, .stale = true}));
+  EXPECT_EQ(std::pair(stale.trials, stale.best), std::pair(int64_t{4}, int64_t{1}));
+  EXPECT_EQ(Must(log.Trials(TheSlot(), "znver4")).size(), 3);
+}
+
 TEST(LogTest, PruningKeepsTheFastestTrialsAndEveryBest) {
   const TemporaryFolder folder;
   Log log = Must(Log::Open(folder / "a.db", LogAccess::kCreate));
