@@ -13,6 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kAttempts = 20;
+constexpr const char* kReader = "?mode=ro";
+constexpr const char* kReaderThatMayWrite = "?mode=rw";
 
 absl::StatusOr<sqlite::Database> Open(const std::string& uri, const fs::path& path) {
   return sqlite::Database::Open(uri, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, path.string());
@@ -49,6 +51,10 @@ absl::StatusOr<sqlite::Database> CopyIntoMemory(const fs::path& path, bool has_w
 
 }  // namespace
 
+std::string ReadOnlyUri(const sqlite::Database& reader) {
+  return absl::StrReplaceAll(reader.uri(), {{kReaderThatMayWrite, kReader}});
+}
+
 absl::StatusOr<sqlite::Database> OpenForWriting(const fs::path& path) { return Open(FileUri(path), path); }
 
 // Readers and writers agree through the -shm file. A reader that may write makes it, and tidies it away again. One that
@@ -57,12 +63,11 @@ absl::StatusOr<sqlite::Database> OpenForReading(const fs::path& path) {
   std::error_code ignored;
   const fs::path real = fs::canonical(path, ignored);
   if (access(real.c_str(), W_OK) == 0 && access(real.parent_path().c_str(), W_OK) == 0)
-    return Open(FileUri(path) + "?mode=rw", path);
+    return Open(FileUri(path) + kReaderThatMayWrite, path);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const std::string before = Stamp(real);
     const bool has_write_ahead_log = fs::exists(real.string() + "-wal", ignored);
-    if (has_write_ahead_log && fs::exists(real.string() + "-shm", ignored))
-      return Open(FileUri(path) + "?mode=ro", path);
+    if (has_write_ahead_log && fs::exists(real.string() + "-shm", ignored)) return Open(FileUri(path) + kReader, path);
     absl::StatusOr<sqlite::Database> copy = CopyIntoMemory(path, has_write_ahead_log);
     if (Stamp(real) == before) return copy;
   }

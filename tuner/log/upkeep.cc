@@ -1,5 +1,6 @@
 // Log's import, merge and prune.
 #include "tuner/log/log.h"
+#include "tuner/log/log_file.h"
 
 namespace hone {
 namespace {
@@ -103,7 +104,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
                                       {std::filesystem::weakly_canonical(other).string()}));
   Changes changes;
   if (tasks == 0 || is_this_log != 0) return changes;
-  HONE_RETURN_IF_ERROR(database_.Change("ATTACH ? AS other", {source.database_.uri()}).status());
+  HONE_RETURN_IF_ERROR(database_.Change("ATTACH ? AS other", {ReadOnlyUri(source.database_)}).status());
   absl::Status status = database_.Transaction([&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(database_.Script(kCopyAllButTrials));
     HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kCopyTrials));

@@ -90,6 +90,18 @@ TEST(LogTest, MergingKeepsTheGreaterGainAndAddsNothingTwice) {
       << "a faster machine is no greater gain";
 }
 
+TEST(LogTest, MergingDoesNotWaitForAWriterOfItsSource) {
+  const TemporaryFolder folder;
+  Log ours = Must(Log::Open(folder / "ours.db", LogAccess::kCreate));
+  Log theirs = Must(Log::Open(folder / "theirs.db", LogAccess::kCreate));
+  Fill(theirs, "haswell", 2, 0.5);
+  ASSERT_OK(theirs.Transaction([&] {
+    Fill(theirs, "znver4", 5, 0.5);
+    EXPECT_EQ(Must(ours.Merge(folder / "theirs.db")).trials, 2);
+    return absl::OkStatus();
+  }));
+}
+
 TEST(LogTest, PruningDropsAnOlderGeneratorOnlyWhenAsked) {
   const TemporaryFolder folder;
   Log log = Must(Log::Open(folder / "a.db", LogAccess::kCreate));
