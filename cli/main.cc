@@ -393,7 +393,9 @@ class CommandLine {
     CLI::App& log = *app_.add_subcommand("log", "Look into the tuning log, and look after it")->require_subcommand(1);
     CLI::App& list = Add(log, "list", "Show the best schedules", LogList);
     CLI::App& lock = Add(log, "export", "Write the best schedules as a lock file", LogExport);
-    lock.add_option("-o,--output", flags_.output, "Instead of standard output")->type_name("FILE");
+    lock.add_option("-o,--output", flags_.output,
+                    "Add them to this lock file, whose other lines stay, instead of printing them")
+        ->type_name("FILE");
     for (CLI::App* command : {&list, &lock}) {
       AddModel(*command).description("Only the tasks of these models");
       AddCpu(*command);

@@ -70,7 +70,7 @@ absl::Status CheckSparesInputs(const std::string& output, const Flags& flags) {
     if (input && std::filesystem::equivalent(*input, output, ignored))
       return Invalid("--output would replace '", *input, "'; name another file");
   }
-  return absl::OkStatus();
+  return CheckReplaceable(output, "ONNX model", IsOnnxFile);
 }
 
 // Their numbers, the worst first.

@@ -10,7 +10,7 @@ namespace hone::cli {
 absl::Status Report(const Flags& flags) {
   const std::string path = flags.output.value_or("");
   const std::string log = LogPathFrom(flags);
-  HONE_RETURN_IF_ERROR(CheckHoldsNoBinary(path, "report"));
+  HONE_RETURN_IF_ERROR(CheckReplaceable(path, "report of hone's", dashboard::IsReportPage));
   HONE_ASSIGN_OR_RETURN(const std::string page,
                         dashboard::ReportPage({log, [&](int ended) { return ListJobs(log, ended); }}));
   HONE_RETURN_IF_ERROR(WriteFile(path, page));

@@ -145,7 +145,7 @@ void PrintTuningReport(const TuningReport& report, double seconds, const std::st
 
 absl::Status FinishTuning(const driver::TuningOutcome& outcome, const Flags& flags) {
   if (!outcome.status.ok() || !flags.lock) return outcome.status;
-  HONE_ASSIGN_OR_RETURN(const int64_t added, driver::UpdateLockFile(*flags.lock, outcome.report));
+  HONE_ASSIGN_OR_RETURN(const int64_t added, driver::AddMissingToLockFile(*flags.lock, outcome.report));
   Notice(absl::StrCat("added ", Count(added, "line"), " to ", *flags.lock));
   return absl::OkStatus();
 }

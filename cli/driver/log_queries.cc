@@ -4,8 +4,7 @@
 #include <set>
 
 #include "cli/driver/farm.h"
-#include "src/base/files.h"
-#include "src/base/text.h"
+#include "cli/driver/lock_update.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/model/passes/passes.h"
 #include "src/records/book/lock_file.h"
@@ -52,38 +51,6 @@ absl::StatusOr<std::vector<BestRecord>> ReadAllRecords(const ExportOptions& opti
   return ReadBestRecords(log, callbacks);
 }
 
-// A slip of the hand must not cost a log, a model or a whole lock file.
-absl::Status CheckReplaceable(const std::string& path, const ScheduleBook& book, const Callbacks& callbacks) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
-  HONE_RETURN_IF_ERROR(CheckHoldsNoBinary(path, /*kind=*/"lock file"));
-  HONE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  const std::vector<BestRecord> old = ParseLockFile(text).value_or(std::vector<BestRecord>());
-  const auto dropped =
-      std::ranges::count_if(old, [&](const BestRecord& record) { return !book.records().contains(record.slot); });
-  if (dropped == 0) return absl::OkStatus();
-  if (book.records().empty()) return Invalid("the log has no such schedules, so '", path, "' was left untouched");
-  callbacks.notice(absl::StrCat("this drops ", Count(dropped, "line"), " of '", path,
-                                "'; `hone log import` before exporting keeps them"));
-  return absl::OkStatus();
-}
-
-// Times change with every retiming, and would make each export rewrite most of the file.
-void KeepEarlierTimes(const std::string& path, std::vector<BestRecord>& records) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return;
-  const ScheduleBook earlier(ReadLockFile(path).value_or(std::vector<BestRecord>()));
-  const auto all_but_times = [](const BestRecord& record) {
-    return std::tuple(ToString(record.schedule), ToString(record.between), record.measured_on, record.generator,
-                      record.values);
-  };
-  for (BestRecord& record : records) {
-    const auto found = earlier.records().find(record.slot);
-    if (found != earlier.records().end() && all_but_times(found->second) == all_but_times(record))
-      record = found->second;
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<ListedRecord>> ListRecords(const std::string& log_path, const RecordSelection& selection,
@@ -121,12 +88,9 @@ absl::StatusOr<ExportedLockFile> ExportLockFile(const ExportOptions& options, co
   const ScheduleBook book(records);
   ExportedLockFile exported;
   for (const auto& [slot, record] : book.records()) exported.records.push_back(record);
-  if (options.output) KeepEarlierTimes(*options.output, exported.records);
   exported.text = WriteLockFile(exported.records);
-
-  if (options.output) HONE_RETURN_IF_ERROR(CheckReplaceable(*options.output, book, callbacks));
-  if (exported.records.empty()) callbacks.notice("the log has no such schedules, so the lock file holds none");
-  if (options.output) HONE_RETURN_IF_ERROR(WriteFile(*options.output, exported.text));
+  if (options.output) HONE_RETURN_IF_ERROR(ExportToLockFile(*options.output, exported.records));
+  if (exported.records.empty()) callbacks.notice("the log has no such schedules");
   return exported;
 }
 

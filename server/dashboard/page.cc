@@ -41,4 +41,8 @@ absl::StatusOr<std::string> ReportPage(const Source& source) {
   return Assemble("'none'", answers);
 }
 
+bool IsReportPage(const std::string& text) {
+  return text.starts_with("<!doctype html>") && text.find("<title>hone</title>") != std::string::npos;
+}
+
 }  // namespace hone::dashboard

@@ -11,4 +11,6 @@ const std::string& LivePage();
 // It holds the answer to every request that its views make.
 absl::StatusOr<std::string> ReportPage(const Source& source);
 
+bool IsReportPage(const std::string& text);
+
 }  // namespace hone::dashboard

@@ -147,14 +147,18 @@ absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int
   return contents;
 }
 
-absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_view kind) {
-  constexpr uintmax_t kBytesToJudgeBy = 1 << 20;
+bool WouldReplace(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
-  const auto length = static_cast<int64_t>(std::min(std::filesystem::file_size(path, ignored), kBytesToJudgeBy));
-  HONE_ASSIGN_OR_RETURN(const std::string start, ReadFileRange(path, 0, length));
-  if (start.find('\0') == std::string::npos) return absl::OkStatus();
-  return Invalid("'", path.string(), "' exists and is no ", kind, ", so it was left untouched");
+  return fs::is_regular_file(path, ignored) && Destination(path);
+}
+
+absl::Status CheckReplaceable(const std::filesystem::path& path, absl::string_view kind,
+                              const std::function<bool(const std::string&)>& is_of_kind) {
+  if (!WouldReplace(path)) return absl::OkStatus();
+  HONE_ASSIGN_OR_RETURN(const std::string contents, ReadFile(path));
+  if (contents.empty() || is_of_kind(contents)) return absl::OkStatus();
+  return Invalid("'", path.string(), "' exists and is no ", kind,
+                 ", so it was left untouched. Name another file, or delete this one");
 }
 
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,8 +27,13 @@ struct OutputFile {
 };
 absl::Status WriteFiles(const std::vector<OutputFile>& files);
 
-// For a text file that is about to be written: a slip of the hand must not cost a log or a model. `kind` names it.
-absl::Status CheckHoldsNoBinary(const std::filesystem::path& path, absl::string_view kind);
+// Whether writing to the path would replace a file, and not make one or go to a device, a pipe or a descriptor.
+bool WouldReplace(const std::filesystem::path& path);
+
+// For a file that is about to be replaced: a slip of the hand must not cost a log, a model or anything else. It passes
+// if there is no file, or an empty one, or one whose contents are of the `kind` that is to be written.
+absl::Status CheckReplaceable(const std::filesystem::path& path, absl::string_view kind,
+                              const std::function<bool(const std::string& contents)>& is_of_kind);
 
 // Closes a file descriptor when it goes out of scope.
 class FileDescriptor {

@@ -81,6 +81,43 @@ def test_exporting_again_keeps_lines_whose_schedules_are_the_same(hone):
     assert texts[0] == texts[1]
 
 
+def test_exporting_keeps_comments_choices_and_the_lines_of_other_models(hone):
+    lock = hone.folder / "both.lock"
+    hone("tune", hone.save(chain(16, 32), "other"), "--trials", 0, "--no-model-timing", "--db", "other.db")
+    hone("log", "export", "--db", "other.db", "--output", lock)
+    theirs = [*lock.read_text().splitlines(), "# Ours follow."]
+    lock.write_text("\n".join(theirs))
+
+    hone("tune", hone.save(chain(24, 40, 8)), "--trials", 0, "--no-model-timing")
+    hone("log", "export", "model", "--output", lock)
+    first, second = hone("log", "export").stdout.splitlines()[1:]
+    assert sorted(lock.read_text().splitlines()) == sorted([*theirs, first, second])
+
+    chosen, outdated = first.replace(" values=", " between=fuse=1 values="), second.replace("generator=", "generator=9")
+    lock.write_text("\n".join([outdated, *theirs, chosen, outdated]))
+    hone("log", "export", "--output", lock)
+    assert lock.read_text().splitlines() == [second, *theirs, chosen]
+    hone("log", "export", "--cpu", "generic-aarch64", "--threads", 7, "--output", lock)
+    assert lock.read_text().splitlines() == [second, *theirs, chosen]
+
+
+@pytest.mark.parametrize("command", [("log", "export"), ("report",), ("quantize", "float", "--method", "dynamic")])
+def test_no_command_writes_over_a_file_of_another_kind(hone, command):
+    hone("tune", hone.save(chain(16, 32)), "--trials", 0, "--no-model-timing")
+    model = Onnx()
+    model.op("MatMul", model.input(values(np.float32, 4, 8)), values(np.float32, 8, 16))
+    hone.save(model.bytes(), "float")
+    hone.save(b"Remember the milk.\n", "notes.txt")
+    hone.save(b"<!doctype html><title>Mine</title>", "index.html")
+    for name in ("notes.txt", "index.html", "hone.db"):
+        before = (hone.folder / name).read_bytes()
+        assert "left untouched" in hone.refusal(*command, "--output", name)
+        assert (hone.folder / name).read_bytes() == before
+    hone.save(b"", "own")
+    for _ in range(2):
+        hone(*command, "--output", "own")
+
+
 def test_choices_between_layers_reach_the_build_of_a_retrained_and_renamed_model(hone):
     hone("tune", hone.example, "--trials", 0, "--no-model-timing")
     lines = hone("log", "export").stdout.splitlines()

@@ -38,6 +38,8 @@ absl::StatusOr<std::string> ReadModelFile(const std::filesystem::path& path);
 // as far as shapes are known.
 absl::StatusOr<ImportedModel> ImportModelFile(const std::filesystem::path& path, const ImportOptions& options);
 
+bool IsOnnxFile(const std::string& bytes);
+
 // `path` is where the bytes came from, for ONNX external data.
 absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
                                           const ImportOptions& options);

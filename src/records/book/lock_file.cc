@@ -130,21 +130,36 @@ absl::string_view ContentOf(absl::string_view line) {
 
 }  // namespace
 
-std::string AddToLockFile(absl::string_view text, const std::vector<BestRecord>& records) {
+std::string PutInLockFile(absl::string_view text, const std::vector<BestRecord>& records) {
   const std::string line_end = LineEndOf(text);
-  std::set<std::string> waiting;
-  for (const BestRecord& record : records) waiting.emplace(absl::StripSuffix(WriteLine(record), "\n"));
-  std::string updated;
-  const auto add_first = [&] { absl::StrAppend(&updated, waiting.extract(waiting.begin()).value(), line_end); };
   const absl::string_view separator = absl::string_view(line_end).substr(line_end.size() - 1);
-  if (!text.empty()) {
-    const std::string ended = absl::StrCat(text, absl::EndsWith(text, separator) ? "" : line_end);
-    for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(ended, separator), separator)) {
-      while (!waiting.empty() && *waiting.begin() < ContentOf(line)) add_first();
-      absl::StrAppend(&updated, line, separator);
+  const std::string ended = absl::StrCat(text, absl::EndsWith(text, separator) ? "" : line_end);
+  std::vector<absl::string_view> old_lines;
+  if (!text.empty()) old_lines = absl::StrSplit(absl::StripSuffix(ended, separator), separator);
+
+  std::map<Slot, std::string> new_lines;
+  for (const BestRecord& record : records)
+    new_lines[record.slot] = std::string(absl::StripSuffix(WriteLine(record), "\n"));
+  std::vector<std::string> lines;
+  std::set<std::string> to_add;
+  for (const auto& [slot, line] : new_lines) to_add.insert(line);
+  for (const absl::string_view line : old_lines) {
+    const auto replacement =
+        ContentOf(line).empty() ? new_lines.end() : new_lines.find(ParseLine(ContentOf(line)).value().slot);
+    if (replacement == new_lines.end()) {
+      lines.push_back(absl::StrCat(line, separator));
+    } else if (to_add.erase(replacement->second) > 0) {  // The file may have repeated the line.
+      lines.push_back(replacement->second + line_end);
     }
   }
-  while (!waiting.empty()) add_first();
+
+  std::string updated;
+  const auto add_first = [&] { absl::StrAppend(&updated, to_add.extract(to_add.begin()).value(), line_end); };
+  for (const std::string& line : lines) {
+    while (!to_add.empty() && *to_add.begin() < ContentOf(line)) add_first();
+    updated += line;
+  }
+  while (!to_add.empty()) add_first();
   return updated;
 }
 

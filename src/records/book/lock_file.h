@@ -8,9 +8,9 @@ namespace hone {
 // Sorted, one line for each record. REQUIRES: no two have the same slot.
 std::string WriteLockFile(const std::vector<BestRecord>& records);
 
-// Puts each new line before the first that sorts after it. All others stay as they are, comments included.
-// REQUIRES: the text is a lock file that has none of the records' slots.
-std::string AddToLockFile(absl::string_view text, const std::vector<BestRecord>& records);
+// Each record replaces the line of its slot, or else goes before the first line that sorts after it. All other lines
+// stay as they are, comments included. REQUIRES: the text is a lock file.
+std::string PutInLockFile(absl::string_view text, const std::vector<BestRecord>& records);
 
 // A failure starts with "line N".
 absl::StatusOr<std::vector<BestRecord>> ParseLockFile(absl::string_view text);

@@ -48,4 +48,9 @@ absl::Status ParseOnnxFile(const std::string& bytes, onnx::ModelProto& model) {
       "this is neither a TFLite nor an ONNX model, or it is truncated. Convert the model to one of those formats");
 }
 
+bool IsOnnxFile(const std::string& bytes) {
+  onnx::ModelProto model;
+  return ParseOnnxFile(bytes, model).ok();
+}
+
 }  // namespace hone
