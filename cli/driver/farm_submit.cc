@@ -44,7 +44,7 @@ void SendStream(std::istream& stream, v1::SubmitRequest part, const FarmConnecti
 
 absl::Status SendModel(const std::filesystem::path& path, const FarmConnection::Send& send) {
   HONE_ASSIGN_OR_RETURN(std::string bytes, ReadModelFile(path));
-  const std::vector<std::filesystem::path> external = ExternalDataLocations(bytes);
+  const std::vector<std::string> external = ExternalDataLocations(bytes);
   v1::SubmitRequest part;
   part.set_model(Printable(path.filename().string()));
   std::istringstream model(std::move(bytes));

@@ -1,5 +1,7 @@
 #include "cli/driver/quantize.h"
 
+#include "src/model/import/onnx/notes.h"
+
 namespace hone::driver {
 namespace {
 
@@ -17,6 +19,7 @@ absl::StatusOr<Quantized> QuantizeWith(const std::string& path, const ImportOpti
                                        const quantize::Options& options, const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(path, import, callbacks));
   HONE_ASSIGN_OR_RETURN(quantize::QuantizedModel model, quantize::Quantize(imported.sized, options));
+  model.file = WithNotes(model.file, imported.onnx_notes);
   return Quantized{std::move(model), imported.graph().outputs};
 }
 

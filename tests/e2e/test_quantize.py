@@ -325,3 +325,17 @@ def test_poor_results_come_with_what_to_try(hone):
     assert "far from" not in hone(*command).stderr
     advice = hone(*command, "--method", "global", "--global-scale", 0.1).stderr
     assert all(words in advice for words in ("far from the float model's", "--method dynamic", "--keep-float 0"))
+
+
+def test_the_models_properties_and_descriptions_are_kept(hone):
+    model = Onnx()
+    model.op("MatMul", model.input(values(F32, 1, 8)), values(F32, 8, 4))
+    source = model.proto()
+    onnx.helper.set_model_props(source, {"names": "{0: 'cat', 1: 'Hündin'}", "stride": "32"})
+    source.doc_string, source.domain, source.model_version = "Tells pets apart.", "org.example", 7
+    source.graph.doc_string = "One layer."
+    hone("quantize", hone.save(source), "--method", "dynamic", "--output", "int8.onnx")
+    result = onnx.load(hone.folder / "int8.onnx")
+    assert list(result.metadata_props) == list(source.metadata_props)
+    assert (result.doc_string, result.domain, result.model_version) == ("Tells pets apart.", "org.example", 7)
+    assert (result.graph.name, result.graph.doc_string) == ("test", "One layer.")

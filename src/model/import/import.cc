@@ -2,7 +2,6 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/model/import/onnx/external_data.h"
 #include "src/model/import/other_formats.h"
 #include "src/model/import/sampling.h"
 
@@ -15,7 +14,7 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
   const absl::StatusOr<Importer> importer = tflite ? OpenTflite(bytes) : OpenOnnx(bytes, path);
   InputSizes sizes(options);
   ImportSession session(sizes);
-  const absl::Status read = importer.ok() ? (*importer)(session) : importer.status();
+  const absl::Status read = importer.ok() ? importer->add_to(session) : importer.status();
   if (!read.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));
   HONE_RETURN_IF_ERROR(read);
   HONE_ASSIGN_OR_RETURN(ImportedModel model, session.Finish());
@@ -23,7 +22,7 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
     const auto import_at = [&](const IntList& point, OpenValues* open) -> absl::StatusOr<Graph> {
       InputSizes at_point(options, point);
       ImportSession sample(at_point, open);
-      HONE_RETURN_IF_ERROR((*importer)(sample));
+      HONE_RETURN_IF_ERROR(importer->add_to(sample));
       HONE_ASSIGN_OR_RETURN(const ImportedModel imported, sample.Finish());
       return imported.graph();
     };
@@ -32,9 +31,8 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
   }
   model.format = tflite ? "TFLite" : "ONNX";
   model.sha256 = Sha256(bytes);
-  if (model.file_bytes > 0) {
-    for (const std::filesystem::path& location : ExternalDataLocations(bytes)) model.external_files.push_back(location);
-  }
+  model.external_files = importer->external_files;
+  model.onnx_notes = importer->onnx_notes;
   model.file_bytes += std::ssize(bytes);
   return model;
 }

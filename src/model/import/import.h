@@ -27,6 +27,7 @@ struct ImportedModel {
   std::string sha256;
   int64_t file_bytes = 0;                   // With the weights that it keeps in other files.
   std::vector<std::string> external_files;  // Those files, as the model names them.
+  std::string onnx_notes;                   // See onnx/notes.h. Empty for TFLite.
   std::vector<std::string> notices;         // Choices made for the user, such as a batch of 1.
 
   const Graph& graph() const { return sized.graph(); }

@@ -73,8 +73,14 @@ class ImportSession {
   std::vector<std::string> notices_;
 };
 
-// Adds a file's inputs, nodes and outputs to a session. It may be called for several.
-using Importer = std::function<absl::Status(ImportSession&)>;
+// A model file that has been parsed.
+struct Importer {
+  // Adds its inputs, nodes and outputs to a session. It may be called for several.
+  std::function<absl::Status(ImportSession&)> add_to;
+  // As in ImportedModel.
+  std::vector<std::string> external_files;
+  std::string onnx_notes;
+};
 
 // `bytes` must outlive the result.
 absl::StatusOr<Importer> OpenTflite(const std::string& bytes);

@@ -35,20 +35,35 @@ absl::StatusOr<fs::path> FindExternalData(const fs::path& model, const fs::path&
       absl::StrCat(what, "is missing. The model keeps its weights there; put that file beside the model"));
 }
 
-std::vector<fs::path> ExternalDataLocations(const std::string& model_bytes) {
-  onnx::ModelProto model;
-  if (!ParseOnnxFile(model_bytes, model).ok()) return {};
-  std::set<fs::path> locations;
-  const auto add = [&](const onnx::TensorProto& tensor) {
-    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
-      if (entry.key() == "location") locations.insert(fs::path(entry.value()).lexically_normal());
+// It walks all messages, so that no place for a tensor can be forgotten.
+std::vector<std::string> ExternalDataLocations(const onnx::ModelProto& model) {
+  using google::protobuf::FieldDescriptor;
+  std::set<std::string> locations;
+  for (std::vector<const google::protobuf::Message*> waiting = {&model}; !waiting.empty();) {
+    const google::protobuf::Message& message = *waiting.back();
+    waiting.pop_back();
+    if (message.GetDescriptor() == onnx::TensorProto::descriptor()) {
+      for (const onnx::StringStringEntryProto& entry : static_cast<const onnx::TensorProto&>(message).external_data()) {
+        if (entry.key() == "location") locations.insert(fs::path(entry.value()).lexically_normal());
+      }
+      continue;
     }
-  };
-  for (const onnx::TensorProto& tensor : model.graph().initializer()) add(tensor);
-  for (const onnx::NodeProto& node : model.graph().node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) add(attribute.t());
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
+    std::vector<const FieldDescriptor*> fields;
+    reflection.ListFields(message, &fields);
+    for (const FieldDescriptor* field : fields) {
+      if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) continue;
+      if (!field->is_repeated()) waiting.push_back(&reflection.GetMessage(message, field));
+      for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
+        waiting.push_back(&reflection.GetRepeatedMessage(message, field, i));
+    }
   }
   return {locations.begin(), locations.end()};
+}
+
+std::vector<std::string> ExternalDataLocations(const std::string& model_bytes) {
+  onnx::ModelProto model;
+  return ParseOnnxFile(model_bytes, model).ok() ? ExternalDataLocations(model) : std::vector<std::string>();
 }
 
 }  // namespace hone

@@ -6,6 +6,10 @@
 
 #include "src/base/status.h"
 
+namespace onnx {
+class ModelProto;
+}
+
 namespace hone {
 
 // Whether a path, as it is spelt, leads nowhere but down from the folder that it starts in.
@@ -16,7 +20,9 @@ bool StaysInFolder(const std::filesystem::path& path);
 absl::StatusOr<std::filesystem::path> FindExternalData(const std::filesystem::path& model,
                                                        const std::filesystem::path& location);
 
-// The locations that a model names. None for a file that cannot be read as ONNX.
-std::vector<std::filesystem::path> ExternalDataLocations(const std::string& model_bytes);
+// The locations that a model names, wherever it has the tensors: in initializers, attributes, functions or subgraphs.
+std::vector<std::string> ExternalDataLocations(const onnx::ModelProto& model);
+// None for a file that cannot be read as ONNX.
+std::vector<std::string> ExternalDataLocations(const std::string& model_bytes);
 
 }  // namespace hone

@@ -1,13 +1,15 @@
-// Reads the structure of an ONNX file. Its operators are in the onnx_*.cc files beside this one.
+// Reads the structure of an ONNX file. Its operators are in the files beside this one.
 #include <unordered_map>
 #include <unordered_set>
 
 #include "absl/strings/match.h"
 #include "src/base/text.h"
+#include "src/model/import/onnx/external_data.h"
 #include "src/model/import/onnx/file.h"
 #include "src/model/import/onnx/functions.h"
 #include "src/model/import/onnx/halves.h"
 #include "src/model/import/onnx/node.h"
+#include "src/model/import/onnx/notes.h"
 #include "src/model/import/onnx/tensor.h"
 #include "src/model/import/session.h"
 
@@ -255,7 +257,9 @@ absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesyste
   const auto model = std::make_shared<onnx::ModelProto>();
   HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, *model));
   HONE_RETURN_IF_ERROR(InlineFunctions(*model));
-  return Importer([model, path](ImportSession& session) { return OnnxImporter(*model, path, session).Run(); });
+  return Importer{.add_to = [model, path](ImportSession& session) { return OnnxImporter(*model, path, session).Run(); },
+                  .external_files = ExternalDataLocations(*model),
+                  .onnx_notes = NotesOf(*model)};
 }
 
 }  // namespace hone

@@ -259,7 +259,7 @@ class TfliteImporter {
 
 absl::StatusOr<Importer> OpenTflite(const std::string& bytes) {
   HONE_ASSIGN_OR_RETURN(TfliteFile file, ReadTfliteFile(bytes));
-  return Importer([file = std::move(file)](ImportSession& session) { return TfliteImporter(file, session).Run(); });
+  return Importer{[file = std::move(file)](ImportSession& session) { return TfliteImporter(file, session).Run(); }};
 }
 
 }  // namespace hone
