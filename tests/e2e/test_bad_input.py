@@ -36,6 +36,7 @@ BAD_FILES = {
     "LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n",
     "HTML": b"\n<!DOCTYPE html><html></html>",
     "Convert": b"\x89HDF\r\n\x1a\n",
+    "onnxruntime's own format": b"\x14\0\0\0ORTM" + bytes(100),
     "neither a TFLite nor an ONNX": b"hello, world",
     "TFLite file is truncated": small_tflite().bytes()[:-200],
     "ONNX file is truncated": small_onnx().bytes()[:-100],

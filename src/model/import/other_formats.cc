@@ -57,6 +57,8 @@ absl::Status CheckForOtherFormats(absl::string_view bytes) {
     return Invalid("this is an HTML page, not a model. Download it again from the link to the raw file");
   if (StartsWith(bytes, "\x1F\x8B")) return Invalid("this is a gzip archive. Unpack it first");
   if (StartsWith(bytes, "PK\x03\x04")) return RefuseArchive(bytes);
+  if (bytes.size() >= 8 && bytes.substr(4, 4) == "ORTM")
+    return Invalid("this is a .ort file, in onnxruntime's own format. Give the .onnx file that it was converted from");
   if (StartsWith(bytes, "\x89HDF")) return Convert("a Keras HDF5 model", kKeras);
   if (StartsWith(bytes, "\x80\x02\x8A\x0A")) return Convert("a PyTorch checkpoint", kPyTorch);
   if (StartsWith(head, "{") && StrContains(bytes, "\"arg_nodes\"")) return Convert("an MXNet symbol file", kMxnet);
