@@ -209,3 +209,24 @@ def test_quantizing_a_recurrent_layer_is_refused_with_a_remedy(hone):
     model.op("GRU", model.input(values(F32, 5, 1, 4)), values(F32, 1, 9, 4), values(F32, 1, 9, 3), hidden_size=3)
     message = hone.refusal("quantize", hone.save(model.bytes()), "--method", "global", "--output", "q.onnx")
     assert "'GRU_0'" in message and "quantizer of the model's own runtime" in message
+
+
+def test_variables_are_told_apart_by_container_and_name(hone):
+    model = Tflite()
+    x = model.input(values(F32, 4))
+    names = [("a", "b"), ("", "a/b"), ("", "b' in 'a")]
+    options = [("VarHandle", {"container": container, "sharedName": name}) for container, name in names]
+    handles = [model.op("VAR_HANDLE", [], [model.tensor("RESOURCE")], each) for each in options]
+    for number, handle in enumerate(handles):
+        value = model.op("ADD", [x, model.constant(F32([number]))], [model.tensor(F32, (4,))])
+        model.op("ASSIGN_VARIABLE", [handle, value], [])
+    model.graph.outputs = [model.op("READ_VARIABLE", [handle], [model.tensor(F32, (4,))]) for handle in handles]
+    hone.check(model.bytes(), model.inputs, [model.inputs[0] + F32(number) for number in range(3)], 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_a_marked_variable_starts_as_in_litert(hone, dtype):
+    model = Tflite()
+    state = model.op("DEQUANTIZE", [variable(model, dtype, (4,), (0.5, 100))], [model.tensor(F32, (4,))])
+    model.op("ADD", [model.input(values(F32, 4)), state], [model.tensor(F32, (4,))])
+    hone.check(model.bytes(), model.inputs, model.answer(), 0)

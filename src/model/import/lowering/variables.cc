@@ -1,7 +1,6 @@
 #include "src/model/import/lowering/variables.h"
 
 #include "src/base/arithmetic.h"
-#include "src/base/text.h"
 #include "src/model/reference/reference.h"
 
 namespace hone {
@@ -24,7 +23,7 @@ void Variables::SetFirstValue(const std::string& name, TensorId value) {
 TensorId Variables::Read(const std::string& name) {
   Variable& variable = variables_[name];
   if (variable.current) return *variable.current;
-  if (!variable.first) return b_.Fail(Unsupported("nothing gives variable '", Printable(name), "' its first value"));
+  if (!variable.first) return b_.Fail(Unsupported("nothing gives variable ", name, " its first value"));
   const TensorId first = b_.Constant(*variable.first);
   if (!variable.is_written_in_runs || variable.first->size() == 0) return first;
   variable.offset = std::exchange(state_bytes_, state_bytes_ + RoundUp(variable.first->type().bytes(), kAlignment));

@@ -7,7 +7,7 @@
 
 namespace hone {
 
-// Reads and writes come in the order in which they happen. Failures go to the builder.
+// Reads and writes come in the order in which they happen. Failures go to the builder, and show names as they are.
 class Variables {
  public:
   explicit Variables(GraphBuilder& builder) : b_(builder) {}

@@ -1,4 +1,5 @@
 // From a TFLite file to a graph: what all operators have in common. Each one's own part is in tflite_*.cc.
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "src/base/text.h"
 #include "src/model/graph/functions.h"
@@ -99,9 +100,7 @@ class TfliteImporter {
       const FileNode& node = file_.nodes[index];
       const TfliteOperator& op = file_.operators[index];
       if (const tfl::VarHandle* handle = op.file->options_as_VarHandle(); handle != nullptr && !node.outputs.empty()) {
-        const std::string container = flatbuffers::GetString(handle->container());
-        variable_names_[node.outputs[0]] =
-            (container.empty() ? "" : container + "/") + flatbuffers::GetString(handle->name());
+        variable_names_[node.outputs[0]] = NameOfResource(*handle);
       }
       if (node.origin.type == "ASSIGN_VARIABLE" && !op.runs_once && !node.inputs.empty() &&
           variable_names_.contains(node.inputs[0]))
@@ -109,8 +108,13 @@ class TfliteImporter {
     }
   }
 
-  // With a character that no name from the file has.
-  static std::string NameOfMarkedVariable(int value) { return absl::StrCat(absl::string_view("\0", 1), value); }
+  // The container and the name may hold any character, so both are quoted: no two variables get the same text.
+  static std::string NameOfResource(const tfl::VarHandle& handle) {
+    const std::string name = absl::StrCat("'", absl::CEscape(flatbuffers::GetString(handle.name())), "'");
+    const std::string container = absl::CEscape(flatbuffers::GetString(handle.container()));
+    return container.empty() ? name : absl::StrCat(name, " in '", container, "'");
+  }
+  static std::string NameOfMarkedVariable(int value) { return absl::StrCat("number ", value); }
 
   std::optional<TensorType> DeclaredType(int value) const {
     const absl::StatusOr<ElementType> element = tensors_.TypeOf(value);
@@ -118,13 +122,14 @@ class TfliteImporter {
     return TensorType{element->held, ToShape(tensors_.At(value).shape())};
   }
 
-  // A marked variable starts at its zero point.
+  // As in LiteRT, a marked variable starts at its zero point if it is int8, and at 0 with any other type.
   absl::StatusOr<TensorId> AddConstant(int value) {
     HONE_ASSIGN_OR_RETURN(const std::optional<Array> constant, tensors_.Constant(value));
     if (constant) return b_.Constant(*constant);
     if (!tensors_.At(value).is_variable()) return kNoTensor;
     HONE_ASSIGN_OR_RETURN(const ElementType element, tensors_.TypeOf(value));
     Array first({element.held, ToShape(tensors_.At(value).shape())});
+    if (element.held != DType::kInt8) return b_.Constant(first);
     const int64_t zero_point = tensors_.QuantizationOf(value, first.type()).value_or(Quantization()).zero_point();
     for (int64_t i = 0; i < first.size() && zero_point != 0; ++i) first.SetInt(i, zero_point);
     return b_.Constant(first);
