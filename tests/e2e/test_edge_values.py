@@ -106,3 +106,20 @@ def test_a_fused_transformer(hone):
     model.op("com.microsoft.BiasGelu", y, values(F32, 16))
     check(hone, model, 1e-4)
     assert len(hone.json("inspect", "model")["tasks"]) == 1
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("padding", ["border", "zeros", "reflection"])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_a_sample_far_outside_equals_one_just_outside(hone, mode, padding, align_corners):
+    def sampling(xs):
+        model = Onnx(20)
+        grid = F32([[[[x, 0.3] for x in xs]]])
+        attributes = {"mode": mode, "padding_mode": padding, "align_corners": align_corners}
+        model.op("GridSample", model.input(values(F32, 1, 2, 4, 5)), model.input(grid), **attributes)
+        return model
+
+    # A reflection repeats every 4, and these are multiples of that.
+    far = [2**25, -(2**25), 1e12, -3e38] + ([] if padding == "reflection" else [np.inf, -np.inf])
+    model = sampling(far)
+    hone.check(model.bytes(), list(model.inputs.values()), sampling(4 * np.sign(far)).answer(), 1e-5)

@@ -29,6 +29,15 @@ struct Sampling {
 
   int taps() const { return mode == "nearest" ? 1 : mode.ends_with("linear") ? 2 : 4; }
 
+  // Far outside, float32 cannot tell a cell from its neighbour, and the weights would not add up to 1. This gives a
+  // coordinate near the image that has the same sample.
+  Expr BroughtNear(Expr coordinate) const {
+    constexpr double kPeriodOfReflection = 4;
+    constexpr double kAllTapsOutside = 8;  // Even for an image of one cell.
+    if (padding != "reflection") return ClampedKeepingNan(coordinate, -kAllTapsOutside, kAllTapsOutside);
+    return coordinate - Round(coordinate / kPeriodOfReflection) * kPeriodOfReflection;
+  }
+
   // From -1 and 1 at the edges to cells.
   Expr Position(Expr coordinate, double size) const {
     return align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
@@ -39,10 +48,9 @@ struct Sampling {
     return taps() == 1 ? Round(position) : Floor(position) + (first + tap);
   }
 
-  // Gathering clamps an index that is too large, but counts a negative one from the end.
   Expr Index(Expr cell, double size) const {
     const Expr index = Cast(cell, DType::kInt32);
-    if (padding != "reflection" || size == 1) return Max(index, 0);
+    if (padding != "reflection" || size == 1) return Clamped(index, 0, size - 1);
     const double period = align_corners ? 2 * (size - 1) : 2 * size;
     const Expr wrapped = FloorMod(index, index.Constant(period));
     return Min(wrapped, (align_corners ? period : period - 1) - wrapped);
@@ -56,7 +64,8 @@ struct Sampling {
 };
 
 std::vector<Tap> TapsAlong(GraphBuilder& b, const Sampling& sampling, TensorId coordinates, double size) {
-  const TensorId position = b.Map(coordinates, [&](Expr x) { return sampling.Position(x, size); });
+  const TensorId position =
+      b.Map(coordinates, [&](Expr x) { return sampling.Position(sampling.BroughtNear(x), size); });
   std::vector<Tap> taps;
   for (int tap = 0; tap < sampling.taps(); ++tap) {
     const TensorId cell = b.Map(position, [&](Expr x) { return sampling.Cell(x, tap); });
