@@ -163,3 +163,35 @@ def test_a_split_and_a_concat_of_channels_copy_nothing(hone):
     layer(model.qdq(model.op("Concat", gated, model.qdq(model.op("Sigmoid", second), *q), axis=1), *q), 32, 8)
     check(hone, model, 0.051)
     assert not {"copy", "slice"} & set(kernels(hone))
+
+
+@pytest.mark.parametrize("queries", [1, 2, TOKENS])
+def test_a_single_causal_query_sees_all_its_keys(hone, queries):
+    model = Onnx()
+    query = model.input(values(F32, 2, queries, WIDTH))
+    model.op("com.microsoft.MultiHeadAttention", query, *tokens(model, 2), num_heads=HEADS, unidirectional=1)
+    check(hone, model, 1e-5, float_kernels=True)
+    file = model.proto()
+    file.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "queries"
+    (result,) = hone.run(hone.save(file), model.inputs.values(), "--dim", f"queries=1..{TOKENS}")
+    np.testing.assert_allclose(result, model.answer()[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [5, TOKENS])
+@pytest.mark.parametrize("masking", ["filter", "lowest filter", "bias"])
+def test_padding_on_the_left_of_a_causal_text_makes_no_nan(hone, masking, length):
+    model = Onnx()
+    is_word = np.arange(length) >= np.array([[3], [0]])
+    if masking == "bias":
+        bias = np.broadcast_to(np.where(is_word, F32(0), F32(-np.inf))[:, None, None], (2, HEADS, length, length))
+        masks, attributes = ["", model.input(bias.copy())], {}
+    else:
+        value = -np.inf if masking == "filter" else float(np.finfo(F32).min)
+        masks, attributes = [model.input(is_word.astype(I32))], {"mask_filter_value": value}
+    (x,) = tokens(model, 1, length)
+    for _ in range(2):
+        x = model.op(
+            "com.microsoft.MultiHeadAttention", x, x, x, "", *masks, num_heads=HEADS, unidirectional=1, **attributes
+        )
+    assert np.isfinite(model.answer()[0]).all()
+    check(hone, model, 1e-5, float_kernels=True)

@@ -75,8 +75,7 @@ class Bias {
     }));
   }
   // A query may see the keys from `before` behind its own position to `after` ahead. -1 is no limit.
-  void KeepToWindow(const Heads& heads, TensorId first_position, int64_t before, int64_t after,
-                    double penalty = -kInfinity) {
+  void KeepToWindow(const Heads& heads, TensorId first_position, int64_t before, int64_t after) {
     if (before < 0 && after < 0) return;
     const TensorIds positions = {Positions(b_, b_.shape(heads.query)[2], 1), first_position,
                                  Positions(b_, b_.shape(heads.key)[2])};
@@ -85,7 +84,12 @@ class Bias {
       return Equal(ahead, Clamped(ahead, before < 0 ? -kInfinity : -static_cast<double>(before),
                                   after < 0 ? kInfinity : static_cast<double>(after)));
     };
-    AddUnless(b_.MapAll(positions, in_window), penalty);
+    AddUnless(b_.MapAll(positions, in_window));
+  }
+  // Where a key is not allowed, the penalty takes the place of all that has been added.
+  void ReplaceUnless(TensorId allowed, double penalty) {
+    sum_ = b_.Map(allowed, sum_.value_or(b_.Scalar(DType::kFloat32, 0)),
+                  [&](Expr yes, Expr sum) { return Select(yes, sum, sum.Constant(penalty)); });
   }
 
   TensorId AddedTo(TensorId scores) const { return sum_ ? b_.Binary(Opcode::kAdd, scores, *sum_) : scores; }
@@ -170,14 +174,27 @@ TensorId AllowedByFusedMask(GraphBuilder& b, const Heads& heads, TensorId mask) 
   return b.Map(ReshapeInferring(b, mask, {shape[0], 1, -1, shape.back()}), [](Expr x) { return 0 < x; });
 }
 
+// In onnxruntime a query sees no key that lies after it, unless it is the only query: that is a decoder's step, which
+// comes after all its keys. Under an open length only the run knows whether it is.
+TensorId AllowedByCausality(GraphBuilder& b, const Heads& heads) {
+  const TensorId queries = Positions(b, b.shape(heads.query)[2], 1);
+  const TensorId last_query = Reduce(b, op::Reduce::kMax, queries, {0});
+  const TensorId past = b.Scalar(DType::kInt64, static_cast<double>(heads.past));
+  return b.MapAll({queries, last_query, past, Positions(b, b.shape(heads.key)[2])}, [](const std::vector<Expr>& in) {
+    const Expr query = in[0] + in[2];
+    return Max(Equal(in[1], 0), Not(query < in[3]));
+  });
+}
+
 TensorId FusedAttention(Call n, const Heads& heads, std::optional<TensorId> mask, std::optional<TensorId> more) {
   GraphBuilder& b = n.b;
   const float penalty = n.Float("mask_filter_value", -10000);
   if (!heads.Fit(b)) return kNoTensor;
   Bias bias(b);
   if (mask) bias.AddUnless(AllowedByFusedMask(b, heads, *mask), penalty);
-  if (n.Flag("unidirectional"))
-    bias.KeepToWindow(heads, b.Scalar(DType::kInt64, static_cast<double>(heads.past)), -1, 0);
+  // This penalty is finite, as onnxruntime's is. A query that may see only padding then still has some key, and makes
+  // no NaN, which the next layer would spread to every token.
+  if (n.Flag("unidirectional")) bias.ReplaceUnless(AllowedByCausality(b, heads), std::numeric_limits<float>::lowest());
   if (more) bias.Add(*more);
   return JoinHeads(b, TimesSharedHeads(b, Softmax(b, bias.AddedTo(Scores(n, heads)), {-1}), heads.value));
 }
