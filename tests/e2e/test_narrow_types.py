@@ -38,12 +38,26 @@ def test_a_cast_to_few_bits_rounds_and_wraps(hone, narrow):
     check(hone, model, 0)
 
 
-def test_float16_stays_at_the_edges_and_rounds_between_operators(hone):
+def test_a_float16_chain_rounds_only_at_its_end(hone):
     model = Onnx()
     x = np.array([2048, 1, 65504, 6e-8, np.nan, -np.inf], F16)
     model.op("Sub", model.op("Add", model.input(x), np.array([1, 2**-11, 16, 0, 1, 1], F16)), x)
-    np.testing.assert_array_equal(got := hone.run(hone.save(model.bytes()), [x])[0], [0, 0, np.inf, 0, np.nan, np.nan])
-    assert got.dtype == F16
+    hone.check(model.bytes(), [x], [np.array([1, 2**-11, 16, 0, np.nan, np.nan], F16)], 0)
+
+
+def test_a_float16_norm_takes_a_value_whose_square_is_beyond_float16(hone):
+    model, x = Onnx(), values(F32, 3, 32).astype(F16)
+    x[1, 5] = 900
+    mean_square = model.op("ReduceMean", model.op("Mul", model.input(x), "x0"), axes=[-1])
+    model.op("Div", "x0", model.op("Sqrt", mean_square))
+    wide = x.astype(F32)
+    hone.check(model.bytes(), [x], [(wide / np.sqrt((wide * wide).mean(-1, keepdims=True))).astype(F16)], 2e-3)
+
+
+def test_a_cast_to_float16_rounds_inside_a_chain(hone):
+    model, x = Onnx(), F32([2049, 1 + 2**-12, 1e5])
+    model.op("Cast", model.op("Neg", model.op("Cast", model.input(x), to=TensorProto.FLOAT16)), to=TensorProto.FLOAT)
+    hone.check(model.bytes(), [x], [F32([-2048, -1, -np.inf])], 0)
 
 
 def test_every_float16_converts_both_ways(hone):

@@ -7,7 +7,6 @@
 #include "src/model/import/onnx/external_data.h"
 #include "src/model/import/onnx/file.h"
 #include "src/model/import/onnx/functions.h"
-#include "src/model/import/onnx/halves.h"
 #include "src/model/import/onnx/node.h"
 #include "src/model/import/onnx/notes.h"
 #include "src/model/import/onnx/tensor.h"
@@ -76,7 +75,6 @@ class OnnxImporter {
     std::vector<int> outputs;
     for (const onnx::ValueInfoProto& output : graph_.output()) outputs.push_back(Number(output.name()));
     read_.insert(outputs.begin(), outputs.end());
-    stays_unrounded_ = FindResultsInsideQuantizedLayers(nodes_, outputs);
     const FileReader reader = {
         .name = [&](int value) { return Printable(names_[value]); },
         .constant = [&](int value) { return AddConstant(value); },
@@ -201,21 +199,20 @@ class OnnxImporter {
       b_.Fail(Unsupported("its attribute '", Printable(*details.unread.begin()), "' is not supported"));
     b_.Fail(node.CheckInputsRead());
     for (size_t i = 0; i < std::min(results.size(), file.outputs.size()) && b_.ok(); ++i) {
-      if (file.outputs[i] >= 0) results[i] = NarrowResult(index, i, results[i], inputs, details);
+      if (file.outputs[i] >= 0) narrowings_[file.outputs[i]] = NarrowingOf(i, results[i], inputs, details);
     }
     return results;
   }
 
-  TensorId NarrowResult(int index, size_t output, TensorId result, const TensorIds& inputs,
-                        const OnnxDetails& details) {
-    ElementType type = {b_.dtype(result)};
+  // A result keeps the name of its narrow type, but is not rounded to it. onnxruntime too computes a chain of float16
+  // operators in float32, and models count on that: the square in a layer norm is often beyond float16. Only a Cast and
+  // an output round. ONNX has no arithmetic on narrow integers, and the operators that make them keep to their range.
+  ElementType::Narrowing NarrowingOf(size_t output, TensorId result, const TensorIds& inputs,
+                                     const OnnxDetails& details) const {
+    if (details.result_narrowings.contains(output)) return details.result_narrowings.at(output);
     const auto like =
-        std::ranges::find_if(inputs, [&](TensorId id) { return id != kNoTensor && b_.dtype(id) == type.held; });
-    if (like != inputs.end()) type.narrowing = details.input_narrowings[like - inputs.begin()];
-    if (details.result_narrowings.contains(output)) type.narrowing = details.result_narrowings.at(output);
-    narrowings_[nodes_[index].outputs[output]] = type.narrowing;
-    // ONNX has no arithmetic on narrow integers, and the operators that make them keep to their range.
-    return type.is_narrow_integer() || stays_unrounded_[index] ? result : CastResult(b_, result, type, inputs);
+        std::ranges::find_if(inputs, [&](TensorId id) { return id != kNoTensor && b_.dtype(id) == b_.dtype(result); });
+    return like == inputs.end() ? ElementType::kNone : details.input_narrowings[like - inputs.begin()];
   }
 
   // ONNX tensors carry no scales, so the nodes next to an integer input or output say what it means.
@@ -244,7 +241,6 @@ class OnnxImporter {
   std::unordered_map<int, const onnx::SparseTensorProto*> sparse_initializers_;
   std::unordered_map<int, ElementType::Narrowing> narrowings_;
   std::unordered_set<int> read_;
-  std::vector<bool> stays_unrounded_;  // For each node.
   std::unordered_map<int, const onnx::TypeProto::Tensor*> declared_;
   std::map<std::string, int64_t> symbols_;
   std::vector<FileNode> nodes_;
