@@ -54,7 +54,8 @@ class NodeWriter {
   }
 
   Result operator()(const op::Reduce& reduce) {
-    static constexpr std::array kNames = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"};
+    static constexpr std::array kNames = {"ReduceSum",  "ReduceMean", "ReduceMax", "ReduceMin",
+                                          "ReduceProd", "ReduceMax",  "ReduceMin"};
     Shape axes(place_.begin() + reduce.first_axis, place_.begin() + reduce.end_axis);
     std::ranges::sort(axes);
     const DType dtype = n_.graph.type(n_.node.outputs[0]).dtype;

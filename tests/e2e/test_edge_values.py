@@ -123,3 +123,15 @@ def test_a_sample_far_outside_equals_one_just_outside(hone, mode, padding, align
     far = [2**25, -(2**25), 1e12, -3e38] + ([] if padding == "reflection" else [np.inf, -np.inf])
     model = sampling(far)
     hone.check(model.bytes(), list(model.inputs.values()), sampling(4 * np.sign(far)).answer(), 1e-5)
+
+
+@pytest.mark.parametrize("length", [3, 40])
+@pytest.mark.parametrize("kind", ["MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "ReduceMax across"])
+def test_an_extreme_is_nan_wherever_the_nan_lies(hone, kind, length):
+    """The runtimes pass over some places, each in its own way, so the answer is numpy's."""
+    model, x = Onnx(), values(F32, 1, length + 1, length)
+    x[0, range(length), range(length)] = np.nan
+    axis = 1 if kind.endswith("across") else 2
+    attributes = {"MaxPool": {"kernel_shape": [length]}, "GlobalMaxPool": {}}.get(kind, {"axes": [axis]})
+    model.op(kind.split()[0], model.op("Neg", model.input(x)), **attributes)
+    hone.check(model.bytes(), [x], [(np.min if kind == "ReduceMin" else np.max)(-x, axis, keepdims=True)], 0)

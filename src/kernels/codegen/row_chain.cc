@@ -1,19 +1,9 @@
 #include "src/kernels/codegen/row_chain.h"
 
-#include <cmath>
-
 #include "src/base/arithmetic.h"
+#include "src/kernels/codegen/reduction.h"
 
 namespace hone {
-
-Reduction Reduction::Of(op::Reduce::Kind kind) {
-  switch (kind) {
-    case op::Reduce::kMax: return {Opcode::kMax, -INFINITY};
-    case op::Reduce::kMin: return {Opcode::kMin, INFINITY};
-    case op::Reduce::kProduct: return {Opcode::kMul, 1};
-    default: return {Opcode::kAdd, 0};
-  }
-}
 
 RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size length, int64_t longest)
     : rows_(std::move(rows)), inputs_(static_cast<int>(inputs.size())), length_(std::move(length)), longest_(longest) {
@@ -71,8 +61,8 @@ class RowChain::Emitter {
 
  private:
   const op::Rows::Step& StepOf(int value) const { return chain_.rows_.steps[value - chain_.inputs_]; }
-  Reduction ReductionOf(int value) const { return Reduction::Of(StepOf(value).reduce.value_or(op::Reduce::kSum)); }
-  Vec Identity(int value) { return v_.Splat(values_[value].dtype, ReductionOf(value).identity, kLanes); }
+  Reduction ReductionOf(int value) const { return Reduction(StepOf(value).reduce.value_or(op::Reduce::kSum)); }
+  Vec Identity(int value) { return ReductionOf(value).Identity(v_, values_[value].dtype, kLanes); }
 
   std::vector<int> Steps(int pass, bool along_row, bool reducing) const {
     std::vector<int> found;
@@ -139,7 +129,7 @@ class RowChain::Emitter {
     for (const int value : Steps(pass + 1, /*along_row=*/false, /*reducing=*/true)) {
       for (const Vec& terms : read(StepOf(value).inputs[0])) {
         const Vec used = v_.KeepFirst(v_.Convert(terms, total->dtype), count, Identity(value));
-        *total = v_.Apply(ReductionOf(value).op, used, *total);
+        *total = ReductionOf(value).Combine(v_, used, *total);
         ++total;
       }
     }
@@ -155,11 +145,13 @@ class RowChain::Emitter {
   void EmitPass(int pass) {
     const std::vector<int> reductions = Steps(pass + 1, /*along_row=*/false, /*reducing=*/true);
     if (reductions.empty() && Steps(pass, /*along_row=*/true, /*reducing=*/false).empty()) return;
-    Vecs totals;
-    for (const int value : reductions) totals.insert(totals.end(), rows_, Identity(value));
+    std::vector<Total> carried;
+    for (const int value : reductions)
+      carried.insert(carried.end(), rows_, {ReductionOf(value), values_[value].dtype, kLanes});
     const Index length = v_.At(chain_.length_);
-    totals = v_.ForCarrying(0, length / kLanes, totals,
-                            [&](Index i, const Vecs& so_far) { return EmitVector(pass, i * kLanes, kLanes, so_far); });
+    Vecs totals = ForReducing(v_, length / kLanes, chain_.longest_ / kLanes, carried, [&](Index i, const Vecs& so_far) {
+      return EmitVector(pass, i * kLanes, kLanes, so_far);
+    });
     const Index rest = length % kLanes;
     totals = v_.ForCarrying(0, Min(rest, 1), totals,
                             [&](Index, const Vecs& so_far) { return EmitVector(pass, length - rest, rest, so_far); });
@@ -167,7 +159,7 @@ class RowChain::Emitter {
     auto total = totals.begin();
     for (const int value : reductions) {
       of_row_[value] = EachRow([&](int64_t) {
-        const Vec folded = v_.Fold(ReductionOf(value).op, *total++);
+        const Vec folded = ReductionOf(value).Fold(v_, *total++);
         if (StepOf(value).reduce != op::Reduce::kMean) return folded;
         return v_.Apply(Opcode::kDiv, folded, v_.SplatCount(length, folded.dtype, 1));
       });

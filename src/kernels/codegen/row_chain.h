@@ -13,14 +13,6 @@
 
 namespace hone {
 
-// How a reduction combines two values, and what it starts from.
-struct Reduction {
-  Opcode op;
-  double identity;
-
-  static Reduction Of(op::Reduce::Kind kind);
-};
-
 class RowChain {
  public:
   static constexpr int64_t kMostRows = 4;

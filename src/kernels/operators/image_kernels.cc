@@ -1,9 +1,8 @@
 // Pooling and bilinear resizing, vectorized over channels. A unit is an output row.
-#include <cmath>
-
 #include "src/base/arithmetic.h"
 #include "src/kernels/codegen/copies.h"
 #include "src/kernels/codegen/loop_nest.h"
+#include "src/kernels/codegen/reduction.h"
 #include "src/kernels/operators/op_kernels.h"
 
 namespace hone {
@@ -25,19 +24,20 @@ void EmitPoolPixel(VectorBuilder& v, const op::Pool& pool, const TensorType& ima
   const Index left = x * pool.window[1].stride - pool.window[1].pad_before;
   const TapRange rows = TapsInside(pool.window[0], top, shape[1]);
   const TapRange columns = TapsInside(pool.window[1], left, shape[2]);
-  const DType total_type = pool.rescale ? DType::kInt32 : image.dtype;
+  const Reduction reduction(pool.kind == op::Pool::kAverage ? op::Reduce::kSum : op::Reduce::kMaxOrNan);
+  const bool is_long_sum = IsFloat(image.dtype) && pool.sums_in_float64();
+  const DType total_type = pool.rescale ? DType::kInt32 : is_long_sum ? DType::kFloat64 : image.dtype;
   const int64_t tile = PowerOfTwoUpTo(shape[3]);
   v.ForOverlappingTiles(
       shape[3], std::min(tile, 4 * v.vector_bytes() / SizeOf(total_type)), [&](Index channel, int64_t lanes) {
         Vec total = v.ForCarrying(
-            rows.first, rows.end, {v.Splat(total_type, multiplier ? 0 : -INFINITY, lanes)},
-            [&](Index ky, const Vecs& outer) {
+            rows.first, rows.end, {reduction.Identity(v, total_type, lanes)}, [&](Index ky, const Vecs& outer) {
               return v.ForCarrying(columns.first, columns.end, outer, [&](Index kx, Vecs inner) {
                 const Index cell =
                     (top + ky * pool.window[0].dilation) * shape[2] + left + kx * pool.window[1].dilation;
                 const Vec value = v.Convert(
                     v.Load(input + (cell * shape[3] + channel) * SizeOf(image.dtype), image.dtype, lanes), total_type);
-                return Vecs{v.Apply(multiplier ? Opcode::kAdd : Opcode::kMax, value, inner[0])};
+                return Vecs{reduction.Combine(v, value, inner[0])};
               });
             })[0];
         if (pool.rescale) {
@@ -47,6 +47,7 @@ void EmitPoolPixel(VectorBuilder& v, const op::Pool& pool, const TensorType& ima
           const Vec zero_point = v.Splat(total_type, static_cast<double>(pool.rescale->input_zero_point), lanes);
           total = v.Convert(v.Sub(total, v.Mul(v.Mul(count(rows), zero_point), count(columns))), DType::kFloat32);
         }
+        if (is_long_sum) total = v.Convert(total, DType::kFloat32);
         if (multiplier) total = v.Mul(total, v.Shuffle(*multiplier, Shape(lanes)));
         store(channel, pool.rescale ? Rounded(v, total, pool.rescale->output) : total);
       });

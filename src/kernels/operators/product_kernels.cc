@@ -1,11 +1,13 @@
 // Sums go in the reference's order and without fused multiply-adds, so that float results are the same everywhere.
 #include "src/kernels/codegen/loop_nest.h"
+#include "src/kernels/codegen/reduction.h"
 #include "src/kernels/operators/op_kernels.h"
 
 namespace hone {
 
 KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
+  const DType sum_type = IsFloat(dtype) ? DType::kFloat64 : dtype;
   const Shape image = ImageShape(conv, types.in[0].shape);
   const Shape filter = types.in[1].shape;
   const WindowAxis rows = conv.window[0];
@@ -20,7 +22,7 @@ KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
     // Several filters at once, so that their additions overlap.
     const auto emit_filters = [&](Index pixel, Index group, Index first, int64_t count) {
       Vecs sums;
-      for (int64_t o = 0; o < count; ++o) sums.push_back(load(2, first + o));
+      for (int64_t o = 0; o < count; ++o) sums.push_back(v.Convert(load(2, first + o), sum_type));
       sums = v.ForCarrying(0, rows.kernel * columns.kernel, sums, [&](Index tap, const Vecs& outer) {
         const Index row = pixel / width % height * rows.stride + tap / columns.kernel * rows.dilation - rows.pad_before;
         const Index column =
@@ -30,12 +32,15 @@ KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
         const Index depth = Select(Both(Inside(row, image[1]), Inside(column, image[2])), filter[3], 0);
         return v.ForCarrying(0, depth, outer, [&](Index c, Vecs inner) {
           const Vec x = load(0, input + c);
-          for (int64_t o = 0; o < count; ++o)
-            inner[o] = v.Add(inner[o], v.Mul(x, load(1, (first + o) * Product(filter, 1) + tap * filter[3] + c)));
+          for (int64_t o = 0; o < count; ++o) {
+            const Vec weight = load(1, (first + o) * Product(filter, 1) + tap * filter[3] + c);
+            inner[o] = v.Add(inner[o], v.Convert(v.Mul(x, weight), sum_type));
+          }
           return inner;
         });
       });
-      for (int64_t o = 0; o < count; ++o) v.Store(arguments.operands[3] + (pixel * filter[0] + first + o) * 4, sums[o]);
+      for (int64_t o = 0; o < count; ++o)
+        v.Store(arguments.operands[3] + (pixel * filter[0] + first + o) * 4, v.Convert(sums[o], dtype));
     };
     v.For(arguments.begin, arguments.end, [&](Index pixel) {
       v.For(conv.groups, [&](Index group) {
@@ -52,6 +57,7 @@ KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
   const SizeList& shape = types.result_shape();
   const LoopNest batches({shape.begin(), shape.end() - 2}, {types.BroadcastStrides(0, shape.size()),
                                                             types.BroadcastStrides(1, shape.size()), types.strides[2]});
+  const int64_t deepest = types.grid.MostOf(types.shapes[0].back());
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index m = v.At(shape[shape.size() - 2]);
     const Index n = v.At(shape.back());
@@ -68,16 +74,15 @@ KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
       };
       v.ForOverlappingTiles(n, 2 * v.lanes(), [&](Index column, int64_t lanes) {
         v.ForTiles(m, 4, [&](Index row, int64_t rows) {
-          const Vecs sums =
-              v.ForCarrying(0, depth, Vecs(rows, v.Splat(result.dtype, 0, lanes)), [&](Index k, Vecs partial) {
-                const Vec right = centered(1, v.Load(at(1, k * n + column), types.in[1].dtype, lanes));
-                for (int64_t i = 0; i < rows; ++i) {
-                  const Vec left =
-                      centered(0, v.LoadRepeated(at(0, (row + i) * depth + k), types.in[0].dtype, 1, lanes));
-                  partial[i] = v.Add(partial[i], v.Mul(left, right));
-                }
-                return partial;
-              });
+          const std::vector<Total> totals(rows, {Reduction(op::Reduce::kSum), result.dtype, lanes});
+          const Vecs sums = ForReducing(v, depth, deepest, totals, [&](Index k, Vecs partial) {
+            const Vec right = centered(1, v.Load(at(1, k * n + column), types.in[1].dtype, lanes));
+            for (int64_t i = 0; i < rows; ++i) {
+              const Vec left = centered(0, v.LoadRepeated(at(0, (row + i) * depth + k), types.in[0].dtype, 1, lanes));
+              partial[i] = v.Add(partial[i], v.Mul(left, right));
+            }
+            return partial;
+          });
           for (int64_t i = 0; i < rows; ++i) v.Store(at(2, (row + i) * n + column), sums[i]);
         });
       });

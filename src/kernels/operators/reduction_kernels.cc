@@ -1,6 +1,7 @@
 // The input is seen as [outer, count, inner], and a unit is one index of `outer`.
 #include "src/base/arithmetic.h"
 #include "src/kernels/codegen/loop_nest.h"
+#include "src/kernels/codegen/reduction.h"
 #include "src/kernels/codegen/row_chain.h"
 #include "src/kernels/operators/op_kernels.h"
 
@@ -14,21 +15,23 @@ int64_t InnerTile(const VectorBuilder& v, Index inner, DType dtype) {
   return inner.known() ? std::min(PowerOfTwoUpTo(inner.constant), widest) : widest;
 }
 
-// Combines `count` values into one lane. `load` gives `some` of them from `start` on, in kLanes lanes.
-Vec FoldRun(VectorBuilder& v, Opcode op, Vec identity, Index count,
+// Combines `count` values, which are at most `most`, into one lane. `load` gives `some` of them from `start` on, in
+// kLanes lanes.
+Vec FoldRow(VectorBuilder& v, Reduction reduction, DType dtype, Index count, int64_t most,
             const std::function<Vec(Index start, Index some)>& load) {
-  Vecs parts = v.ForCarrying(0, count / kLanes, {identity}, [&](Index i, Vecs total) {
-    return Vecs{v.Apply(op, load(i * kLanes, kLanes), total[0])};
+  Vecs parts = ForReducing(v, count / kLanes, most / kLanes, {{reduction, dtype, kLanes}}, [&](Index i, Vecs total) {
+    return Vecs{reduction.Combine(v, load(i * kLanes, kLanes), total[0])};
   });
   const Index rest = count % kLanes;
   parts = v.ForCarrying(0, Min(rest, 1), parts, [&](Index, Vecs total) {
-    return Vecs{v.Apply(op, v.KeepFirst(load(count - rest, rest), rest, identity), total[0])};
+    const Vec last = v.KeepFirst(load(count - rest, rest), rest, reduction.Identity(v, dtype, kLanes));
+    return Vecs{reduction.Combine(v, last, total[0])};
   });
-  return v.Fold(op, parts[0]);
+  return reduction.Fold(v, parts[0]);
 }
 
 // Small values leave room to carry their position in the low bits of an int32, and then one maximum finds both.
-Vec ArgOfRun(VectorBuilder& v, const op::ArgExtreme& arg, Pointer input, DType dtype, int64_t count) {
+Vec ArgOfRow(VectorBuilder& v, const op::ArgExtreme& arg, Pointer input, DType dtype, int64_t count) {
   constexpr int kPositions = 1 << 23;
   constexpr DType kKey = DType::kInt32;
   const auto key = [&](Index start, int64_t lanes) {
@@ -53,7 +56,8 @@ KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types) {
   const DType stored = types.in[0].dtype;
   const DType dtype = types.out[0].dtype;
   const SizeList& shape = types.shapes[0];
-  const Reduction reduction = Reduction::Of(reduce.kind);
+  const Reduction reduction(reduce.kind);
+  const int64_t most = types.grid.MostOf(ProductOf(shape, reduce.first_axis, reduce.end_axis));
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index count = v.At(ProductOf(shape, reduce.first_axis, reduce.end_axis));
     const Index inner = v.At(ProductOf(shape, reduce.end_axis));
@@ -67,18 +71,18 @@ KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types) {
           total = v.Apply(Opcode::kDiv, total, v.SplatCount(count, dtype, total.lanes));
         v.Store(arguments.operands[1] + (outer * inner + element) * SizeOf(dtype), total);
       };
-      const auto along_a_run = [&] {
-        store(0, FoldRun(v, reduction.op, v.Splat(dtype, reduction.identity, kLanes), count,
+      const auto along_a_row = [&] {
+        store(0, FoldRow(v, reduction, dtype, count, most,
                          [&](Index start, Index some) { return load(start, some, kLanes); }));
       };
-      const auto across_runs = [&] {
+      const auto across_rows = [&] {
         v.ForOverlappingTiles(inner, InnerTile(v, inner, dtype), [&](Index start, int64_t lanes) {
-          store(start, v.ForCarrying(0, count, {v.Splat(dtype, reduction.identity, lanes)}, [&](Index i, Vecs total) {
-            return Vecs{v.Apply(reduction.op, load(i * inner + start, lanes, lanes), total[0])};
-          })[0]);
+          store(start, ForReducing(v, count, most, {{reduction, dtype, lanes}}, [&](Index i, Vecs total) {
+                  return Vecs{reduction.Combine(v, load(i * inner + start, lanes, lanes), total[0])};
+                })[0]);
         });
       };
-      v.If(Equal(inner, 1), along_a_run, across_runs);
+      v.If(Equal(inner, 1), along_a_row, across_rows);
     });
   };
   return {.units = {ProductOf(shape, 0, reduce.first_axis)}, .emit = emit};
@@ -128,16 +132,17 @@ KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types) {
 
 KernelCode MakeOpKernel(const op::CumulativeSum& sum, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
+  const DType total_type = IsFloat(dtype) ? DType::kFloat64 : dtype;
   const SizeList& shape = types.shapes[0];
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index count = v.At(shape[sum.axis]);
     const Index inner = v.At(ProductOf(shape, sum.axis + 1));
     v.For(arguments.begin, arguments.end, [&](Index outer) {
       v.ForOverlappingTiles(inner, InnerTile(v, inner, dtype), [&](Index start, int64_t lanes) {
-        v.ForCarrying(0, count, {v.Splat(dtype, 0, lanes)}, [&](Index i, Vecs total) {
+        v.ForCarrying(0, count, {v.Splat(total_type, 0, lanes)}, [&](Index i, Vecs total) {
           const Index offset = ((outer * count + i) * inner + start) * SizeOf(dtype);
-          total[0] = v.Add(total[0], v.Load(arguments.operands[0] + offset, dtype, lanes));
-          v.Store(arguments.operands[1] + offset, total[0]);
+          total[0] = v.Add(total[0], v.Convert(v.Load(arguments.operands[0] + offset, dtype, lanes), total_type));
+          v.Store(arguments.operands[1] + offset, v.Convert(total[0], dtype));
           return total;
         });
       });
@@ -158,7 +163,7 @@ KernelCode MakeOpKernel(const op::ArgExtreme& arg, const OpTypes& types) {
         v.Store(arguments.operands[1] + (outer * inner + element) * 8, v.Convert(positions, DType::kInt64));
       };
       if (ProductOf(shape, arg.axis + 1) == 1 && IsByte(dtype) && count.known() && count.constant <= 1 << 23)
-        return store(0, ArgOfRun(v, arg, values, dtype, count.constant));
+        return store(0, ArgOfRow(v, arg, values, dtype, count.constant));
       v.ForOverlappingTiles(inner, InnerTile(v, inner, DType::kInt64), [&](Index start, int64_t lanes) {
         const auto candidate = [&](Index step) {
           const Index i = arg.last ? count - 1 - step : step;

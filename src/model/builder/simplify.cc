@@ -117,8 +117,7 @@ bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out) {
 
 bool OnlyPicksValues(const Op& op) {
   if (const auto* pool = std::get_if<op::Pool>(&op)) return pool->kind == op::Pool::kMax;
-  if (const auto* reduce = std::get_if<op::Reduce>(&op))
-    return reduce->kind == op::Reduce::kMax || reduce->kind == op::Reduce::kMin;
+  if (const auto* reduce = std::get_if<op::Reduce>(&op)) return reduce->picks_a_value();
   return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Transpose>(op) ||
          std::holds_alternative<op::Slice>(op) || std::holds_alternative<op::Pad>(op) ||
          std::holds_alternative<op::Concat>(op) || std::holds_alternative<op::Gather>(op) ||

@@ -191,7 +191,7 @@ Inferred Infer(const op::Reduce& reduce, const Types& in) {
   HONE_RETURN_IF_ERROR(CheckNotEmpty(in[0]));
   if (reduce.kind == op::Reduce::kMean) HONE_RETURN_IF_ERROR(CheckFloat(in[0]));
   TensorType out = in[0];
-  if (out.dtype == DType::kBool && reduce.kind != op::Reduce::kMax && reduce.kind != op::Reduce::kMin) {
+  if (out.dtype == DType::kBool && !reduce.picks_a_value()) {
     return Unsupported("it is not defined on bool");
   }
   if (reduce.kind == op::Reduce::kSum && IsByte(out.dtype)) out.dtype = DType::kInt32;

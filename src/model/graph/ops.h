@@ -140,7 +140,8 @@ struct BlockedWeights {
 };
 
 // Inputs: x [N,H,W,C], weights [O,KH,KW,C/groups], bias [O], and perhaps a residual. If `dense`, x is [...,C] and the
-// weights are [O,1,1,C]. Without `integer` or `blocked`, all inputs are float32 or all are int32.
+// weights are [O,1,1,C]. Without `integer` or `blocked`, all inputs are int32, or all are float32 and their products
+// are added up in float64.
 struct Conv {
   static constexpr size_t kResidualInput = 3;
 
@@ -160,7 +161,7 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
-// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
+// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k, floats in runs as in Reduce. Leading axes broadcast.
 struct MatMul {
   std::optional<std::array<int64_t, 2>> zero_points;  // Fused: both sides are bytes, and the result is int32.
   bool operator==(const MatMul&) const = default;
@@ -174,22 +175,40 @@ struct Rescale {
   bool operator==(const Rescale&) const = default;
 };
 
-// Over the cells of each window that lie in the image. An average multiplies the sum by ratio / (rows * columns).
+// How many terms a float32 sum may have. Its rounding error grows with their number, so a longer sum is kept in
+// float64.
+inline constexpr int64_t kTermsInFloat32 = 64;
+
+// Over the cells of each window that lie in the image. A maximum is NaN if any cell is. An average multiplies the sum
+// by ratio / (rows * columns).
 struct Pool {
   enum Kind : uint8_t { kMax, kAverage } kind = kMax;
   Window window;
   std::array<Shape, 2> divisors;   // Of an average: for each output row, and for each output column.
   std::optional<Rescale> rescale;  // Fused.
+
+  bool sums_in_float64() const { return kind == kAverage && window[0].kernel * window[1].kernel > kTermsInFloat32; }
   bool operator==(const Pool&) const = default;
 };
 
-// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32. When no axis follows, a
-// float sum is taken in kSumLanes interleaved parts that are then added by halves; otherwise it is taken in order.
+// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32.
+//
+// A float sum is taken *in runs*: kTermsInFloat32 terms at a time are added in order, these totals are added in
+// float64, and that is rounded to float32. When no axis follows, there are kSumLanes such sums side by side:
+//
+//   lane 0    x0   x16  x32 ... in runs    + x[n - n % 16]       the last n % 16 terms come after the rounding
+//   lane 1    x1   x17  x33 ... in runs    + the next one
+//   ...                                                          then the upper half of the lanes is added to the
+//   lane 15   x15  x31  x47 ... in runs                          lower, until one is left
 struct Reduce {
   static constexpr int64_t kSumLanes = 16;
-  enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct } kind = kSum;
+  // kMax and kMin pass over NaN, which takes fewer instructions. They are for steps that either meet it again, as a
+  // softmax does, or must not let it spoil other values, as the range of a dynamic quantization.
+  enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct, kMaxOrNan, kMinOrNan } kind = kSum;
   int64_t first_axis = 0;
   int64_t end_axis = 0;
+
+  bool picks_a_value() const { return kind == kMax || kind == kMin || kind == kMaxOrNan || kind == kMinOrNan; }
   bool operator==(const Reduce&) const = default;
 };
 
@@ -248,7 +267,7 @@ struct Products {
   auto operator<=>(const Products&) const = default;
 };
 
-// Each cell is the sum of those up to it along `axis`, in order.
+// Each cell is the sum of those up to it along `axis`, in order. A float sum is kept in float64.
 struct CumulativeSum {
   int64_t axis = 0;
   bool operator==(const CumulativeSum&) const = default;

@@ -6,7 +6,7 @@ namespace hone::reference {
 namespace {
 
 // Calls finish(output index, channel, sum) for every output. Taps outside the image add nothing, which is what padding
-// with the zero point means. `Sum` is float, or uint32_t because int32 accumulators wrap.
+// with the zero point means. `Sum` is double, or uint32_t because int32 accumulators wrap.
 template <typename Sum, typename Element, typename Finish>
 void Convolve(const op::Conv& conv, const Shape& image, const Shape& filter, std::span<const Element> x,
               std::span<const Element> w, std::span<const Sum> bias, Finish finish) {
@@ -23,8 +23,8 @@ void Convolve(const op::Conv& conv, const Shape& image, const Shape& filter, std
       const int64_t column = columns.InputAt(pixel % width, tap % columns.kernel);
       if (row < 0 || row >= image[1] || column < 0 || column >= image[2]) continue;
       const Element* inputs = &x[((pixel / (height * width) * image[1] + row) * image[2] + column) * image[3]];
-      for (int64_t group = 0, o = 0; group < conv.groups; ++group, inputs += depth) {
-        for (const int64_t end = o + outputs_per_group; o < end; ++o) {
+      for (int64_t group = 0; group < conv.groups; ++group, inputs += depth) {
+        for (int64_t o = group * outputs_per_group; o < (group + 1) * outputs_per_group; ++o) {
           const Element* weights = &w[(o * rows.kernel * columns.kernel + tap) * depth];
           Sum sum = sums[o];
           for (int64_t c = 0; c < depth; ++c) sum += static_cast<Sum>(inputs[c] * weights[c]);
@@ -82,6 +82,25 @@ void MultiplyByBlocks(const op::Conv& conv, const op::BlockedWeights& blocked, c
   }
 }
 
+// `product` is 0 to begin with.
+template <typename T>
+void MultiplyRow(const T* row, const T* matrix, int64_t depth, int64_t columns, T* product) {
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t j = 0; j < columns; ++j) product[j] += row[k] * matrix[k * columns + j];
+  }
+}
+
+// In runs, as op::Reduce defines them, but for all columns at once, which vectorizes.
+void MultiplyRow(const float* row, const float* matrix, int64_t depth, int64_t columns, float* product) {
+  std::vector<double> totals(columns);
+  for (int64_t first = 0; first < depth; first += op::kTermsInFloat32) {
+    MultiplyRow<float>(row + first, matrix + first * columns, std::min(op::kTermsInFloat32, depth - first), columns,
+                       product);
+    for (int64_t j = 0; j < columns; ++j) totals[j] += std::exchange(product[j], 0.0F);
+  }
+  std::ranges::transform(totals, product, [](double total) { return static_cast<float>(total); });
+}
+
 template <typename T>
 void Multiply(const Array& a, const Array& b, Array& out) {
   const auto leading = [](const Shape& shape) { return Shape(shape.begin(), shape.end() - 2); };
@@ -94,11 +113,7 @@ void Multiply(const Array& a, const Array& b, Array& out) {
     const T* left = &a.As<T>()[a_batches.Next() * m * depth];
     const T* right = &b.As<T>()[b_batches.Next() * depth * n];
     T* product = &out.As<T>()[batch * m * n];
-    for (int64_t i = 0; i < m; ++i) {
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t j = 0; j < n; ++j) product[i * n + j] += left[i * depth + k] * right[k * n + j];
-      }
-    }
+    for (int64_t i = 0; i < m; ++i) MultiplyRow(left + i * depth, right, depth, n, product + i * n);
   }
 }
 
@@ -133,10 +148,11 @@ void Run(const op::Conv& conv, const Arrays& in, Arrays& out) {
           y.SetInt(index, integer.table ? integer.table->IntAt(static_cast<uint8_t>(value)) : value);
         });
   } else if (IsFloat(x.dtype())) {
-    Convolve<float, float>(conv, image, filter, x.As<float>(), in[1].As<float>(), in[2].As<float>(),
-                           [&](int64_t index, int64_t, float sum) {
-                             y.As<float>()[index] = Smaller(conv.clamp.max, Larger(conv.clamp.min, sum));
-                           });
+    const std::vector<double> bias(in[2].As<float>().begin(), in[2].As<float>().end());
+    Convolve<double, float>(
+        conv, image, filter, x.As<float>(), in[1].As<float>(), bias, [&](int64_t index, int64_t, double sum) {
+          y.As<float>()[index] = Smaller(conv.clamp.max, Larger(conv.clamp.min, static_cast<float>(sum)));
+        });
   } else {
     Convolve<uint32_t, uint32_t>(conv, image, filter, x.As<uint32_t>(), in[1].As<uint32_t>(), in[2].As<uint32_t>(),
                                  [&](int64_t index, int64_t, uint32_t sum) { y.As<uint32_t>()[index] = sum; });

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "src/model/reference/operators.h"
 
 namespace hone::reference {
@@ -9,6 +11,8 @@ float Combine(op::Reduce::Kind kind, float total, float x) {
   switch (kind) {
     case op::Reduce::kMax: return Larger(x, total);
     case op::Reduce::kMin: return Smaller(x, total);
+    case op::Reduce::kMaxOrNan: return std::isnan(x) ? x : Larger(x, total);
+    case op::Reduce::kMinOrNan: return std::isnan(x) ? x : Smaller(x, total);
     case op::Reduce::kProduct: return total * x;
     default: return total + x;
   }
@@ -16,21 +20,39 @@ float Combine(op::Reduce::Kind kind, float total, float x) {
 
 int64_t Combine(op::Reduce::Kind kind, int64_t total, int64_t x) {
   switch (kind) {
-    case op::Reduce::kMax: return Larger(x, total);
-    case op::Reduce::kMin: return Smaller(x, total);
+    case op::Reduce::kMax:
+    case op::Reduce::kMaxOrNan: return Larger(x, total);
+    case op::Reduce::kMin:
+    case op::Reduce::kMinOrNan: return Smaller(x, total);
     case op::Reduce::kProduct: return static_cast<int64_t>(static_cast<uint64_t>(total) * static_cast<uint64_t>(x));
     default: return static_cast<int64_t>(static_cast<uint64_t>(total) + static_cast<uint64_t>(x));
   }
 }
 
+float ReduceInOrder(op::Reduce::Kind kind, const float* values, int64_t count, int64_t stride) {
+  if (kind == op::Reduce::kSum || kind == op::Reduce::kMean) {
+    double total = 0;
+    for (int64_t first = 0; first < count; first += op::kTermsInFloat32) {
+      float run = 0;
+      for (int64_t i = first; i < std::min(first + op::kTermsInFloat32, count); ++i) run += values[i * stride];
+      total += run;
+    }
+    return static_cast<float>(total);
+  }
+  const bool is_maximum = kind == op::Reduce::kMax || kind == op::Reduce::kMaxOrNan;
+  float total = kind == op::Reduce::kProduct ? 1 : is_maximum ? -kInfinity : kInfinity;
+  for (int64_t i = 0; i < count; ++i) total = Combine(kind, total, values[i * stride]);
+  return total;
+}
+
 float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, int64_t stride) {
-  const float identity = kind == op::Reduce::kMax   ? -kInfinity
-                         : kind == op::Reduce::kMin ? kInfinity
-                                                    : static_cast<float>(kind == op::Reduce::kProduct);
-  std::array<float, op::Reduce::kSumLanes> parts{};
-  parts.fill(identity);
   const int64_t lanes = stride == 1 ? op::Reduce::kSumLanes : 1;
-  for (int64_t i = 0; i < count; ++i) parts[i % lanes] = Combine(kind, parts[i % lanes], values[i * stride]);
+  const int64_t in_each_lane = count / lanes;
+  std::array<float, op::Reduce::kSumLanes> parts{};
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    parts[lane] = ReduceInOrder(kind, values + std::min(lane, count - 1), in_each_lane, lanes * stride);
+    if (lane < count % lanes) parts[lane] = Combine(kind, parts[lane], values[in_each_lane * lanes + lane]);
+  }
   for (int64_t half = lanes / 2; half > 0; half /= 2) {
     for (int64_t i = 0; i < half; ++i) parts[i] = Combine(kind, parts[i], parts[i + half]);
   }
@@ -51,7 +73,13 @@ Shape CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y,
 void PoolOne(const op::Pool& pool, const Array& in, const Shape& cells, int64_t channel, float divisor, Array& out,
              int64_t index) {
   const bool average = pool.kind == op::Pool::kAverage;
-  const op::Reduce::Kind kind = average ? op::Reduce::kSum : op::Reduce::kMax;
+  const op::Reduce::Kind kind = average ? op::Reduce::kSum : op::Reduce::kMaxOrNan;
+  if (IsFloat(in.dtype()) && pool.sums_in_float64()) {
+    double total = 0;
+    for (const int64_t cell : cells) total += in.FloatAt(cell + channel);
+    out.As<float>()[index] = static_cast<float>(total) * (1 / divisor);
+    return;
+  }
   if (IsFloat(in.dtype())) {
     float total = average ? 0 : -kInfinity;
     for (const int64_t cell : cells) total = Combine(kind, total, in.FloatAt(cell + channel));
@@ -99,10 +127,13 @@ void Run(const op::Reduce& reduce, const Arrays& in, Arrays& out) {
 void Run(const op::CumulativeSum& sum, const Arrays& in, Arrays& out) {
   const int64_t count = in[0].shape()[sum.axis];
   const int64_t inner = Product(in[0].shape(), sum.axis + 1);
+  std::vector<double> totals(inner);
   for (int64_t i = 0; i < in[0].size(); ++i) {
     const bool first = i / inner % count == 0;
     if (IsFloat(in[0].dtype())) {
-      out[0].As<float>()[i] = (first ? 0 : out[0].FloatAt(i - inner)) + in[0].FloatAt(i);
+      double& total = totals[i % inner];
+      total = (first ? 0 : total) + in[0].FloatAt(i);
+      out[0].As<float>()[i] = static_cast<float>(total);
     } else {
       out[0].SetInt(i, Combine(op::Reduce::kSum, first ? 0 : out[0].IntAt(i - inner), in[0].IntAt(i)));
     }

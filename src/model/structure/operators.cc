@@ -55,7 +55,7 @@ constexpr Enum LastOf() {
   if constexpr (std::is_same_v<Enum, DType>) return static_cast<DType>(kDTypes - 1);
   if constexpr (std::is_same_v<Enum, Opcode>) return Opcode::kSelect;
   if constexpr (std::is_same_v<Enum, op::Pool::Kind>) return op::Pool::kAverage;
-  if constexpr (std::is_same_v<Enum, op::Reduce::Kind>) return op::Reduce::kProduct;
+  if constexpr (std::is_same_v<Enum, op::Reduce::Kind>) return op::Reduce::kMinOrNan;
 }
 
 class Writer {

@@ -206,8 +206,8 @@ void AddReductions(OnnxConverters& c) {
   };
   add("ReduceSum", op::Reduce::kSum, kSame, kSame);
   add("ReduceMean", op::Reduce::kMean, kSame, kSame);
-  add("ReduceMax", op::Reduce::kMax, kSame, kSame);
-  add("ReduceMin", op::Reduce::kMin, kSame, kSame);
+  add("ReduceMax", op::Reduce::kMaxOrNan, kSame, kSame);
+  add("ReduceMin", op::Reduce::kMinOrNan, kSame, kSame);
   add("ReduceProd", op::Reduce::kProduct, kSame, kSame);
   add("ReduceL1", op::Reduce::kSum, Abs, kSame);
   add("ReduceL2", op::Reduce::kSum, kSquare, Sqrt);
@@ -216,7 +216,7 @@ void AddReductions(OnnxConverters& c) {
   c.Add("ReduceLogSumExp", LogSumExp);
   c.Add("CumSum", [](Call n) { return CumulativeSum(n.b, n.in(0), n.Int(1), n.Flag("exclusive"), n.Flag("reverse")); });
   c.Add("GlobalAveragePool", [](Call n) { return Reduce(n.b, op::Reduce::kMean, n.in(0), AxesFrom(n, 2)); });
-  c.Add("GlobalMaxPool", [](Call n) { return Reduce(n.b, op::Reduce::kMax, n.in(0), AxesFrom(n, 2)); });
+  c.Add("GlobalMaxPool", [](Call n) { return Reduce(n.b, op::Reduce::kMaxOrNan, n.in(0), AxesFrom(n, 2)); });
   c.Add("ArgMax", [](Call n) { return ArgOf(n, false); });
   c.Add("ArgMin", [](Call n) { return ArgOf(n, true); });
 }

@@ -204,8 +204,8 @@ void AddTfliteLayers(TfliteConverters& c) {
   c["MAX_POOL_2D"] = Pooling(op::Pool::kMax);
   c["MEAN"] = Reducing(op::Reduce::kMean);
   c["SUM"] = Reducing(op::Reduce::kSum);
-  c["REDUCE_MAX"] = c["REDUCE_ANY"] = Reducing(op::Reduce::kMax);
-  c["REDUCE_MIN"] = c["REDUCE_ALL"] = Reducing(op::Reduce::kMin);
+  c["REDUCE_MAX"] = c["REDUCE_ANY"] = Reducing(op::Reduce::kMaxOrNan);
+  c["REDUCE_MIN"] = c["REDUCE_ALL"] = Reducing(op::Reduce::kMinOrNan);
   c["REDUCE_PROD"] = Reducing(op::Reduce::kProduct);
   c["ARG_MAX"] = ArgOf<tfl::ArgMax>;
   c["ARG_MIN"] = ArgOf<tfl::ArgMin>;

@@ -1,0 +1,70 @@
+#include "src/kernels/codegen/reduction.h"
+
+#include <bit>
+#include <cmath>
+
+namespace hone {
+
+Opcode Reduction::opcode() const {
+  switch (kind_) {
+    case op::Reduce::kSum:
+    case op::Reduce::kMean: return Opcode::kAdd;
+    case op::Reduce::kProduct: return Opcode::kMul;
+    case op::Reduce::kMax:
+    case op::Reduce::kMaxOrNan: return Opcode::kMax;
+    case op::Reduce::kMin:
+    case op::Reduce::kMinOrNan: return Opcode::kMin;
+  }
+  FailCheck("the kind is known", __FILE_NAME__, __LINE__);
+}
+
+Vec Reduction::Identity(VectorBuilder& v, DType dtype, int64_t lanes) const {
+  switch (opcode()) {
+    case Opcode::kMax: return v.Splat(dtype, -INFINITY, lanes);
+    case Opcode::kMin: return v.Splat(dtype, INFINITY, lanes);
+    case Opcode::kMul: return v.Splat(dtype, 1, lanes);
+    default: return v.Splat(dtype, 0, lanes);
+  }
+}
+
+Vec Reduction::Combine(VectorBuilder& v, Vec term, Vec total) const {
+  const Vec combined = v.Apply(opcode(), term, total);
+  // A maximum or a minimum keeps a total that is NaN by itself, but passes over a term that is.
+  const bool takes_nan = IsFloat(term.dtype) && (kind_ == op::Reduce::kMaxOrNan || kind_ == op::Reduce::kMinOrNan);
+  return takes_nan ? v.Select(v.Apply(Opcode::kEqual, term, term), combined, term) : combined;
+}
+
+Vec Reduction::Fold(VectorBuilder& v, Vec totals) const {
+  HONE_CHECK(std::has_single_bit(static_cast<uint64_t>(totals.lanes)));
+  for (int64_t half = totals.lanes / 2; half > 0; half /= 2) {
+    const Vec lower = v.Slice(totals, 0, half);
+    totals = Combine(v, v.Slice(totals, half, half), lower);
+  }
+  return totals;
+}
+
+Vecs ForReducing(VectorBuilder& v, Index count, int64_t most, const std::vector<Total>& totals,
+                 const std::function<Vecs(Index, Vecs)>& body) {
+  Vecs identities;
+  std::vector<size_t> float_sums;
+  for (const Total& total : totals) {
+    if (total.reduction.adds() && IsFloat(total.dtype)) float_sums.push_back(identities.size());
+    identities.push_back(total.reduction.Identity(v, total.dtype, total.lanes));
+  }
+  constexpr int64_t kRun = op::kTermsInFloat32;
+  if (most <= kRun || float_sums.empty()) return v.ForCarrying(0, count, identities, body);
+
+  Vecs results = identities;
+  for (const size_t sum : float_sums) results[sum] = v.Convert(results[sum], DType::kFloat64);
+  results = v.ForCarrying(0, CeilDiv(count, kRun), results, [&](Index run, const Vecs& earlier) {
+    Vecs own = earlier;
+    for (const size_t sum : float_sums) own[sum] = identities[sum];
+    own = v.ForCarrying(run * kRun, Min(run * kRun + kRun, count), own, body);
+    for (const size_t sum : float_sums) own[sum] = v.Add(earlier[sum], v.Convert(own[sum], DType::kFloat64));
+    return own;
+  });
+  for (const size_t sum : float_sums) results[sum] = v.Convert(results[sum], DType::kFloat32);
+  return results;
+}
+
+}  // namespace hone
