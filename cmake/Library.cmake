@@ -6,6 +6,8 @@ target_compile_options(hone_options INTERFACE -Wall -Wextra -Wno-missing-field-i
                                               $<$<BOOL:${HONE_WERROR}>:-Werror>)
 # GCC 12 reports overlaps and uninitialised reads inside the standard library that cannot happen (GCC bugs 105329, 80635).
 target_compile_options(hone_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
+# In a unity build it takes each source for a header, whose structs must have no fields of private types.
+target_compile_options(hone_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
 # hone_library(NAME [FOLDERS ...] [SOURCES ...] [EXCLUDE ...] [PUBLIC ...] [PRIVATE ...]) defines hone_NAME.
@@ -38,6 +40,9 @@ function(hone_library name)
   endforeach()
 
   add_library(hone_${name} STATIC ${files} ${ARG_SOURCES})
+  # Most of a file's compile time goes to templates that its neighbours instantiate too, so a library is compiled in a
+  # few large pieces, at a fifth of the cost. Private names must therefore differ between its files.
+  set_target_properties(hone_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
   target_include_directories(hone_${name} PUBLIC ${include_folder})
   target_link_libraries(hone_${name} PUBLIC hone_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

@@ -5,8 +5,8 @@
 namespace hone {
 namespace {
 
-double Log(double value) { return std::log2(std::max(value, 1e-6)); }
-double Log(int64_t value) { return Log(static_cast<double>(value)); }
+double Log2(double value) { return std::log2(std::max(value, 1e-6)); }
+double Log2(int64_t value) { return Log2(static_cast<double>(value)); }
 
 }  // namespace
 
@@ -48,11 +48,11 @@ Described Featurizer::Describe(const Schedule& s) const {
   size_t next = 0;
   const auto add = [&](auto... values) { ((features.at(next++) = static_cast<float>(values)), ...); };
   // The estimate, and what it is made of.
-  add(Log(cost.cycles() / baseline_cycles_), cost.multiply / baseline_cycles_, cost.epilogue / baseline_cycles_,
+  add(Log2(cost.cycles() / baseline_cycles_), cost.multiply / baseline_cycles_, cost.epilogue / baseline_cycles_,
       cost.staging / baseline_cycles_, cost.overhead / baseline_cycles_, cost.share);
   // The task and the ISA.
-  add(task_.op() == Task::DEPTHWISE, Log(pixels), Log(OutputWidth(task_)), Log(task_.input_channels()),
-      Log(task_.output_channels()), task_.height().kernel() * task_.width().kernel(), task_.width().stride(),
+  add(task_.op() == Task::DEPTHWISE, Log2(pixels), Log2(OutputWidth(task_)), Log2(task_.input_channels()),
+      Log2(task_.output_channels()), task_.height().kernel() * task_.width().kernel(), task_.width().stride(),
       task_.weight_zero_point(), task_.residual_type() != Task::NONE, plan->dot.multiply.depth, isa_->registers);
   // The algorithm, and every knob.
   add(plan->family, multiply_time, Real(plan->ExtraWeightBytes(task_)) / l2);
@@ -61,12 +61,12 @@ Described Featurizer::Describe(const Schedule& s) const {
   add(cost.accumulators / static_cast<double>(isa_->registers), static_cast<int64_t>(cost.accumulators) % 4,
       cost.accumulators / (s.tile_pixels() + s.tile_vectors()), Ratio(channels, RoundUp(channels, lanes)),
       Ratio(loops.run_pixels % s.tile_pixels(), loops.run_pixels), Ratio(loops.channels.rest, channels),
-      loops.repeated_work, loops.channels.tile % kAlignment == 0, loops.channels.tiles(), Log(loops.steps),
-      Log(cost.accumulators * std::max(s.unroll(), 1U)), s.unroll() >= loops.steps);
+      loops.repeated_work, loops.channels.tile % kAlignment == 0, loops.channels.tiles(), Log2(loops.steps),
+      Log2(cost.accumulators * std::max(s.unroll(), 1U)), s.unroll() >= loops.steps);
   // Working sets.
-  add(Log(cost.tile_bytes / l1), Log(cost.block_bytes / l1), Log(cost.block_bytes / l2), Log(loops.block_pixels),
-      Ratio(loops.block_channels, task_.output_channels()), Log(static_cast<double>(weight_bytes) / l2),
-      Log(static_cast<double>(input_bytes + pixels * task_.output_channels()) / l2), Log(plan->units()));
+  add(Log2(cost.tile_bytes / l1), Log2(cost.block_bytes / l1), Log2(cost.block_bytes / l2), Log2(loops.block_pixels),
+      Ratio(loops.block_channels, task_.output_channels()), Log2(static_cast<double>(weight_bytes) / l2),
+      Log2(static_cast<double>(input_bytes + pixels * task_.output_channels()) / l2), Log2(plan->units()));
   // The size of the code, in vector operations. Each kind of edge has a tile of its own.
   const int64_t tiles = int64_t{loops.run_pixels % s.tile_pixels() > 0 ? 2 : 1} * (loops.channels.rest > 0 ? 2 : 1);
   add(cost.accumulators *

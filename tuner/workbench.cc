@@ -8,7 +8,7 @@ namespace {
 
 // With this many examples, those of other CPUs and targets would only slow the training.
 constexpr int64_t kEnoughExamples = 1500;
-constexpr size_t kMostHints = 40;
+constexpr size_t kMostHintsOfEachKind = 40;
 
 }  // namespace
 
@@ -107,7 +107,7 @@ Hints Workbench::HintsFor(const TuningTask& task) const {
   for (const auto& [isa, family, record] : winners_) {
     if (record.best_us >= record.default_us || isa != task.target.isa || !space.knobs().contains(family)) continue;
     std::vector<Schedule>& list = record.slot.task == key ? hints.same_task : hints.other_tasks;
-    if (list.size() < kMostHints) list.push_back(record.schedule);
+    if (list.size() < kMostHintsOfEachKind) list.push_back(record.schedule);
   }
   return hints;
 }

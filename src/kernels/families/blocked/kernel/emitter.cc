@@ -17,9 +17,6 @@
 namespace hone::blocked {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
-constexpr DType kInt = DType::kInt32;
-
 struct BlockedScratch {
   ScratchLayout layout;
   StagedRows rows;

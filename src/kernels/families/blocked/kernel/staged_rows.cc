@@ -5,9 +5,6 @@
 namespace hone::blocked {
 namespace {
 
-constexpr DType kFloat = DType::kFloat32;
-constexpr DType kInt = DType::kInt32;
-
 // Compared as integers, among which a NaN is larger than all numbers.
 Vec LargestMagnitude(VectorBuilder& v, const Vecs& values) {
   const int64_t lanes = values[0].lanes;

@@ -6,6 +6,9 @@
 
 namespace hone::blocked {
 
+inline constexpr DType kFloat = DType::kFloat32;
+inline constexpr DType kInt = DType::kInt32;
+
 class StagedRows {
  public:
   StagedRows(const KernelSpec& spec, ScratchLayout& layout);
