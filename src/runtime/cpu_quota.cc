@@ -13,24 +13,51 @@ class Text {
     characters_[size_] = 0;
     return *this;
   }
+  void Clear() { characters_[size_ = 0] = 0; }
 
-  // Empty if the file cannot be read.
-  static Text OfFile(const Text& path) {
-    constexpr int kReadOnlyAndCloseOnExec = 0x80000;
-    Text text;
-    const int file = libc::Open(path.data(), kReadOnlyAndCloseOnExec);
-    if (file < 0) return text;
-    libc::Read(file, text.characters_, kCapacity);
-    libc::Close(file);
-    return text;
-  }
-
-  const char* data() const { return characters_; }
+  const char* begin() const { return characters_; }
+  const char* end() const { return characters_ + size_; }
 
  private:
-  static constexpr int kCapacity = 2047;
+  static constexpr int kCapacity = 4095;  // Linux has no longer paths.
   char characters_[kCapacity + 1] = {};
   int size_ = 0;
+};
+
+// A file of any length. One that cannot be read has no lines.
+class Lines {
+ public:
+  explicit Lines(const Text& path) : file_(libc::Open(path.begin(), kReadOnlyAndCloseOnExec)) {}
+  Lines(const Lines&) = delete;
+  Lines& operator=(const Lines&) = delete;
+  ~Lines() {
+    if (file_ >= 0) libc::Close(file_);
+  }
+
+  // Leaves out the line's end. After the last line, `line` is empty and the result is false.
+  bool Next(Text& line) {
+    line.Clear();
+    while (next_ < filled_ || Refill()) {
+      const char* character = &buffer_[next_++];
+      if (*character == '\n') return true;
+      line.Add(character, character + 1);
+    }
+    return line.begin() != line.end();
+  }
+
+ private:
+  static constexpr int kReadOnlyAndCloseOnExec = 0x80000;
+
+  bool Refill() {
+    next_ = 0;
+    filled_ = file_ < 0 ? 0 : libc::Read(file_, buffer_, sizeof buffer_);
+    return filled_ > 0;
+  }
+
+  int file_;
+  char buffer_[512];
+  int64_t next_ = 0;
+  int64_t filled_ = 0;
 };
 
 const char* Find(const char* text, char wanted) {
@@ -47,11 +74,15 @@ int64_t LeadingNumber(const char* text) {
 
 // Version 2 of control groups has both numbers in one file, and version 1 a file for each.
 int64_t QuotaOfGroup(const Text& folder) {
-  const Text both = Text::OfFile(Text(folder).Add("/cpu.max"));
-  const char* space = Find(both.data(), ' ');
-  const auto number_in = [&](const char* name) { return LeadingNumber(Text::OfFile(Text(folder).Add(name)).data()); };
-  const int64_t quota = *space != 0 ? LeadingNumber(both.data()) : number_in("/cpu.cfs_quota_us");
-  const int64_t period = *space != 0 ? LeadingNumber(space + 1) : number_in("/cpu.cfs_period_us");
+  Text line;
+  const auto first_line_of = [&](const char* name) {
+    Lines(Text(folder).Add(name)).Next(line);
+    return line.begin();
+  };
+  const char* space = Find(first_line_of("/cpu.max"), ' ');
+  const bool has_both = *space != 0;
+  const int64_t quota = LeadingNumber(has_both ? line.begin() : first_line_of("/cpu.cfs_quota_us"));
+  const int64_t period = LeadingNumber(has_both ? space + 1 : first_line_of("/cpu.cfs_period_us"));
   return period == 0 ? 0 : (quota + period - 1) / period;
 }
 
@@ -68,11 +99,12 @@ bool NamesCpu(const char* list, const char* end) {
 // Each line of /proc/self/cgroup is NUMBER:CONTROLLERS:PATH, with no controllers for version 2. A container may have
 // its own group mounted as the top one, so a path that does not exist is passed over.
 int hone_cpu_quota(const char* root) {
-  const Text groups = Text::OfFile(Text().Add(root).Add("/proc/self/cgroup"));
+  Lines groups(Text().Add(root).Add("/proc/self/cgroup"));
   int64_t lowest = 0;
-  for (const char* line = groups.data(); *Find(line, '\n') != 0; line = Find(line, '\n') + 1) {
-    const char* line_end = Find(line, '\n');
-    const char* first_colon = Find(line, ':');
+  Text line;
+  while (groups.Next(line)) {
+    const char* line_end = line.end();
+    const char* first_colon = Find(line.begin(), ':');
     const char* second_colon = first_colon < line_end ? Find(first_colon + 1, ':') : line_end;
     const bool is_version_2 = second_colon == first_colon + 1;
     if (second_colon >= line_end || !(is_version_2 || NamesCpu(first_colon + 1, second_colon))) continue;

@@ -37,6 +37,16 @@ TEST_F(SystemFilesTest, TheLowestLimitsAboveAGroupOfVersion2Count) {
   EXPECT_EQ(ContainersMemory(root_ / ""), 1000);
 }
 
+TEST_F(SystemFilesTest, TheQuotaIsFoundInALongListOfLongPaths) {
+  std::string group;
+  for (int level = 0; level < 12; ++level) group += "/" + std::string(200, 'p');
+  std::string list;
+  for (int number = 12; number > 0; --number) absl::StrAppend(&list, number, ":other:", group, "\n");
+  Put("proc/self/cgroup", list + "0::" + group);
+  Put("sys/fs/cgroup" + group + "/cpu.max", "200000 100000");
+  EXPECT_EQ(Quota(), 2);
+}
+
 TEST_F(SystemFilesTest, AContainerOfVersion1SeesItsGroupAsTheTopOne) {
   Put("proc/self/cgroup", "5:cpuset:/other\n4:memory:/docker/1f\n3:cpuacct,cpu:/docker/1f\n0::/");
   Put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
