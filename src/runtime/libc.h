@@ -12,6 +12,12 @@ void Free(void* memory) __asm__("free");
 int CreateThread(uint64_t* thread, const void* attributes, void* (*start)(void*),
                  void* argument) __asm__("pthread_create");
 int JoinThread(uint64_t thread, void** result) __asm__("pthread_join");
+struct SignalSet {
+  uint64_t bits[16];  // Signal n is bit n - 1.
+};
+inline constexpr int kBlockSignals = 0;
+inline constexpr int kSetSignals = 2;
+int MaskSignals(int how, const SignalSet* signals, SignalSet* before) __asm__("pthread_sigmask");
 int GetAffinity(int process, uint64_t bytes, uint64_t* mask) __asm__("sched_getaffinity");
 int Yield() __asm__("sched_yield");
 int GetProcessId() __asm__("getpid");

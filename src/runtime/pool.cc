@@ -120,6 +120,25 @@ int AllowedCpus() {
   return count;
 }
 
+// Linux gives a signal for the process to any thread that does not block it, and a new thread inherits its maker's
+// mask. So while this lives, the threads that are made leave the program's signals to the program's own.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    // SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. A fault that is blocked skips the program's crash handler.
+    constexpr int kFaults[] = {4, 5, 7, 8, 11, 31};
+    libc::SignalSet blocked = {{UINT64_MAX}};
+    for (const int fault : kFaults) blocked.bits[0] &= ~(uint64_t{1} << (fault - 1));
+    libc::MaskSignals(libc::kBlockSignals, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { libc::MaskSignals(libc::kSetSignals, &before_, nullptr); }
+
+ private:
+  libc::SignalSet before_ = {};
+};
+
 int Least(int a, int b) { return a < b ? a : b; }
 
 }  // namespace
@@ -141,6 +160,7 @@ Pool* hone_pool_create(int threads) {
   threads = Least(threads, Least(AllowedCpus(), kMaxThreads));
   if (const int quota = hone_cpu_quota(""); quota > 0) threads = Least(threads, quota);
   pool->threads = 1;
+  const SignalsBlocked blocked;
   while (pool->threads < threads && pool->helpers[pool->threads - 1].Start()) ++pool->threads;
   return pool;
 }

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <set>
 #include <thread>
 
@@ -81,13 +82,31 @@ TEST(PoolTest, TheShareOfAStalledThreadIsTakenOver) {
   Pool* pool = hone_pool_create(2);
   std::set<pid_t> threads = RunJobs(pool, 2, /*first_awaits_second=*/true);
   threads.erase(gettid());
-  std::signal(SIGUSR1, [](int) {
+  std::signal(SIGTRAP, [](int) {  // The pool blocks only the signals that are no faults.
     for (stalled = true; stalled;) usleep(100);
   });
-  tgkill(getpid(), *threads.begin(), SIGUSR1);
+  tgkill(getpid(), *threads.begin(), SIGTRAP);
   while (!stalled) std::this_thread::yield();
   EXPECT_THAT(RunJobs(pool, 6), testing::ElementsAre(gettid()));
   stalled = false;
+  hone_pool_destroy(pool);
+}
+
+TEST(PoolTest, ItsThreadsLeaveSignalsToTheProgram) {
+  if (HasOneCpu()) GTEST_SKIP() << "this process has one CPU";
+  const auto blocks = [](pid_t thread, int signal) {
+    const std::string status = Must(ReadFile(absl::StrCat("/proc/self/task/", thread, "/status")));
+    const uint64_t mask = std::stoull(status.substr(status.find("SigBlk:") + std::strlen("SigBlk:")), nullptr, 16);
+    return (mask >> (signal - 1)) % 2 == 1;
+  };
+  Pool* pool = hone_pool_create(2);
+  std::set<pid_t> threads = RunJobs(pool, 2, /*first_awaits_second=*/true);
+  threads.erase(gettid());
+  for (const int signal : {SIGINT, SIGTERM, SIGCHLD, SIGALRM, SIGUSR1, SIGRTMAX}) {
+    EXPECT_TRUE(blocks(*threads.begin(), signal)) << signal;
+    EXPECT_FALSE(blocks(gettid(), signal)) << signal;
+  }
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) EXPECT_FALSE(blocks(*threads.begin(), fault)) << fault;
   hone_pool_destroy(pool);
 }
 
