@@ -191,3 +191,9 @@ def test_a_brief_build_prints_two_lines(hone):
 
 def test_a_clouds_name_stands_for_its_cpu(hone):
     assert hone.json("build", hone.example, "--output-dir", "out", "--cpu", "Graviton3")["cpus"] == ["neoverse-v1"]
+
+
+def test_a_stack_that_is_too_small_ends_at_its_guard_page(hone):
+    hone("build", hone.example, "--output-dir", ".")
+    hone.shell("cc", "-I.", ROOT / "tests/e2e/small_stack.c", "libmodel.a", "-o", "program")
+    hone.shell("./program")

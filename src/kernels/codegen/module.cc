@@ -110,6 +110,11 @@ llvm::Function* Module::AddKernel(const std::string& name, const Target& target,
 
 absl::StatusOr<std::string> Module::Compile(bool assembly) {
   if (rewrite_ != nullptr && !assembly) rewrite_(*module_);
+  // A frame of more than a page touches each in turn. Or on a small stack it could reach past the guard page, and write
+  // over other memory without a fault.
+  for (llvm::Function& function : *module_) {
+    if (!function.isDeclaration()) function.addFnAttr("probe-stack", "inline-asm");
+  }
   std::string problems;
   llvm::raw_string_ostream report(problems);
   if (llvm::verifyModule(*module_, &report))
