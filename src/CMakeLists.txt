@@ -2,7 +2,7 @@
 
 hone_library(base
   PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::time
-  PRIVATE PkgConfig::Crypto protobuf::libprotobuf)
+  PRIVATE PkgConfig::Crypto)
 hone_library(runtime PUBLIC Threads::Threads)
 
 add_subdirectory(model)

@@ -8,7 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "google/protobuf/stubs/common.h"
+#include "utf8cpp/utf8.h"
 
 namespace hone {
 
@@ -18,8 +18,7 @@ std::string Printable(absl::string_view text) {
     const auto lead = static_cast<unsigned char>(text[0]);
     const absl::string_view letter = text.substr(0, lead < 0xC0 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4);
     const bool control = lead < 0x20 || lead == 0x7F || (lead == 0xC2 && letter < "\xC2\xA0");
-    if (control ||
-        !google::protobuf::internal::IsStructurallyValidUTF8(letter.data(), static_cast<int>(letter.size()))) {
+    if (control || !utf8::is_valid(letter.begin(), letter.end())) {
       absl::StrAppend(&printable, "\\x", absl::Hex(lead, absl::kZeroPad2));
       text.remove_prefix(1);
     } else {
