@@ -39,7 +39,8 @@ class RefusingService final : public grpc::CallbackGenericService {
   explicit RefusingService(const absl::Status& cause)
       : cause_(static_cast<grpc::StatusCode>(cause.code()), std::string(cause.message())) {}
 
-  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
+    context->AddTrailingMetadata(kAnsweredByServer, "1");
     auto* call = new Call;
     call->Finish(cause_);
     return call;

@@ -120,13 +120,13 @@ class FarmService final : public v1::Farm::Service {
   }
 
  private:
-  grpc::Status Serve(const grpc::ServerContext& context, Gate::Role role,
-                     const std::function<absl::Status()>& body) const {
+  grpc::Status Serve(grpc::ServerContext& context, Gate::Role role, const std::function<absl::Status()>& body) const {
     const auto header = context.client_metadata().find("authorization");
     const bool given = header != context.client_metadata().end();
     absl::Status status =
         farm_.gate.Admit(given ? absl::string_view(header->second.data(), header->second.size()) : "", role);
     if (status.ok()) status = body();
+    context.AddTrailingMetadata(kAnsweredByServer, "1");
     // A status travels in a header, and a long one would be lost whole.
     return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message().substr(0, 2000))};
   }

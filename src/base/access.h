@@ -9,6 +9,9 @@ namespace hone {
 
 inline constexpr const char* kDefaultFarmAddress = "127.0.0.1:7711";
 
+// Trailing metadata of each answer that hone's server makes itself. An error without it is from the connection.
+inline constexpr const char* kAnsweredByServer = "hone-answered";
+
 struct Address {
   std::string host;  // Without brackets.
   int port = 0;

@@ -72,7 +72,7 @@ class Connection final : public FarmConnection {
     const absl::Status uploaded = upload([&](const v1::SubmitRequest& part) { return writer->Write(part); });
     if (!uploaded.ok()) context->TryCancel();
     if (uploaded.ok()) writer->WritesDone();
-    const absl::Status answer = Explain(writer->Finish());
+    const absl::Status answer = Explain(*context, writer->Finish());
     HONE_RETURN_IF_ERROR(uploaded);
     HONE_RETURN_IF_ERROR(answer);
     return job;
@@ -91,7 +91,7 @@ class Connection final : public FarmConnection {
     for (v1::Job state; reader->Read(&state);) show(state);
     ended.Notify();
     stopper.join();
-    return Explain(reader->Finish());
+    return Explain(*context, reader->Finish());
   }
 
   absl::StatusOr<v1::ListResponse> List() override {
@@ -107,7 +107,7 @@ class Connection final : public FarmConnection {
     const auto reader = stub_->FetchBest(context.get(), {});
     std::vector<v1::BestSchedule> all;
     for (v1::BestSchedule best; reader->Read(&best);) all.push_back(best);
-    HONE_RETURN_IF_ERROR(Explain(reader->Finish()));
+    HONE_RETURN_IF_ERROR(Explain(*context, reader->Finish()));
     return all;
   }
 
@@ -129,17 +129,18 @@ class Connection final : public FarmConnection {
   absl::StatusOr<Response> Call(grpc::Status (v1::Farm::Stub::*method)(grpc::ClientContext*, const Request&, Response*),
                                 const Request& request, absl::Duration timeout) {
     Response response;
-    HONE_RETURN_IF_ERROR(Explain((stub_.get()->*method)(MakeContext(timeout).get(), request, &response)));
+    const auto context = MakeContext(timeout);
+    HONE_RETURN_IF_ERROR(Explain(*context, (stub_.get()->*method)(context.get(), request, &response)));
     return response;
   }
 
-  absl::Status Explain(const grpc::Status& from_grpc) {
+  absl::Status Explain(const grpc::ClientContext& context, const grpc::Status& from_grpc) {
     has_worked_ = has_worked_ || from_grpc.ok();
     const absl::Status status(static_cast<absl::StatusCode>(from_grpc.error_code()), from_grpc.error_message());
     const std::string server = options_.server.ToString();
     if (absl::IsUnimplemented(status) && status.message().empty())
       return absl::UnimplementedError(server + " is no hone server, or one too old for this call");
-    if (!IsTransient(status) || absl::StartsWith(status.message(), "the ")) return status;
+    if (!IsTransient(status) || context.GetServerTrailingMetadata().contains(kAnsweredByServer)) return status;
     const bool nobody_there =
         absl::StrContains(status.message(), "refused") || absl::StrContains(status.message(), "DNS");
     return absl::UnavailableError(absl::StrCat(
