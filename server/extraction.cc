@@ -1,5 +1,5 @@
-// The child works in the model's folder. It reads a JobSpec on its standard input, and writes ModelTasks to its
-// standard output.
+// The child works in the model's folder. It reads an ExtractionRequest on its standard input, and writes ModelTasks to
+// its standard output.
 #include "server/extraction.h"
 
 #include <sys/wait.h>
@@ -35,9 +35,9 @@ void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
   tasks.mutable_node_names()->Assign(outline->node_names.begin(), outline->node_names.end());
 }
 
-absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpec& spec) {
-  ImportOptions options = {.allow_other_shapes = !spec.models().empty()};
-  HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(spec.options()));
+absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::ExtractionRequest& request) {
+  ImportOptions options = {.allow_other_shapes = request.is_among_others()};
+  HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(request.options()));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportModelFile(name, options));
   v1::ModelTasks tasks;
   for (const std::string& notice : model.notices) tasks.add_notices(Printable(notice));
@@ -56,7 +56,7 @@ absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpe
       uses.mutable_positions()->Add(found.positions.begin(), found.positions.end());
     }
   }
-  if (!spec.options().no_model_timing()) AddStructure(model, tasks);
+  if (!request.options().no_model_timing()) AddStructure(model, tasks);
   return tasks;
 }
 
@@ -65,10 +65,10 @@ absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::JobSpe
 absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, const Upload::Model& model,
                                               const v1::JobOptions& options, bool among_others,
                                               const std::function<bool()>& cancelled) {
-  v1::JobSpec spec;
-  *spec.mutable_options() = options;
-  if (among_others) spec.add_models();
-  HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(spec.SerializeAsString()));
+  v1::ExtractionRequest request;
+  *request.mutable_options() = options;
+  request.set_is_among_others(among_others);
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(request.SerializeAsString()));
   HONE_ASSIGN_OR_RETURN(const FileDescriptor output, MakeMemoryFile(""));
   lseek(input.get(), 0, SEEK_SET);
   command.push_back(model.name);
@@ -103,9 +103,9 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
 
 int ExtractAsChild(const std::string& name) {
   BehaveAsChild(kMemoryLimit);
-  v1::JobSpec spec;
-  if (!spec.ParseFromFileDescriptor(STDIN_FILENO)) return 1;
-  const absl::StatusOr<v1::ModelTasks> tasks = Extract(name, spec);
+  v1::ExtractionRequest request;
+  if (!request.ParseFromFileDescriptor(STDIN_FILENO)) return 1;
+  const absl::StatusOr<v1::ModelTasks> tasks = Extract(name, request);
   v1::ModelTasks refusal;
   refusal.set_refusal(absl::StrJoin(absl::StrSplit(tasks.status().message(), '\n'), "\n",
                                     [](std::string* out, absl::string_view line) { *out += Printable(line); }));

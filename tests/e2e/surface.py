@@ -15,7 +15,7 @@ from google.protobuf import descriptor_pb2
 from models import Onnx, values
 
 # Both ends are the same binary.
-INTERNAL_MESSAGES = {"ChildRequest", "ChildEvent"}
+INTERNAL_MESSAGES = {"ChildRequest", "ChildEvent", "ExtractionRequest"}
 # Their keys are data.
 MAPS = {"peak_macs_per_second", "failures"}
 
