@@ -149,7 +149,8 @@ const char* hone_variant_isa(const Variant* variant) { return variant == nullptr
 const char* hone_variant_name(const Variant* variant) { return variant == nullptr ? nullptr : variant->cpu; }
 
 void hone_reset_state(const Model* model, char* state) {
-  for (int64_t i = 0; i < model->state_bytes && state != nullptr; ++i) state[i] = model->first_state[i];
+  if (state == nullptr) return;
+  for (int64_t i = 0; i < model->state_bytes; ++i) state[i] = model->first_state[i];
 }
 
 const char* hone_table_row(const char* table, int64_t row_bytes, int count, int index) {

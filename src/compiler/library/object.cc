@@ -31,19 +31,20 @@ class ObjectWriter {
       kernels.reserve(program.kernels.size());
       while (kernels.size() < program.kernels.size())
         kernels.push_back(Kernel(program, kernels.size(), variant.target));
-      variants.push_back(
-          Record({Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
-                  Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
-                  Table(program.operands), Table(program.extents)}));
+      variants.push_back(RecordOf<runtime::Variant>(
+          {Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
+           Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
+           Table(program.operands), Table(program.extents)}));
     }
     const std::string& state = programs.front().first_state;
     IntList port_starts = {0};
     for (const std::vector<PortDescription>* ports : {&description.inputs, &description.outputs}) {
       for (const PortDescription& port : *ports) port_starts.push_back(port_starts.back() + std::ssize(port.shape));
     }
-    return Global(Record({Global(Record(variants)), ir_.getInt64(variants.size()),
-                          ir_.getInt64(programs.front().routines.size()), ir_.getInt64(description.axes.size()),
-                          Bytes(constants), Bytes(state), ir_.getInt64(state.size()), Table(port_starts)}));
+    return Global(
+        RecordOf<runtime::Model>({Global(Record(variants)), ir_.getInt64(variants.size()),
+                                  ir_.getInt64(programs.front().routines.size()), ir_.getInt64(description.axes.size()),
+                                  Bytes(constants), Bytes(state), ir_.getInt64(state.size()), Table(port_starts)}));
   }
 
   // The records are the structs of the header.
@@ -66,7 +67,7 @@ class ObjectWriter {
     llvm::Type* wide = ir_.getInt64Ty();
     llvm::Type* nothing = ir_.getVoidTy();
     llvm::Constant* null = llvm::Constant::getNullValue(pointer);
-    llvm::GlobalVariable* dispatch = Global(Record({null, ir_.getInt64(0)}));
+    llvm::GlobalVariable* dispatch = Global(RecordOf<runtime::Dispatch>({null, ir_.getInt64(0)}));
     dispatch->setConstant(false);
     const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
     // `given` are the first of the parameters that follow the variant.
@@ -189,6 +190,16 @@ class ObjectWriter {
 
   llvm::Constant* Record(const std::vector<llvm::Constant*>& fields) {
     return llvm::ConstantStruct::getAnon(llvm_.getContext(), fields);
+  }
+
+  // One of the runtime's structs. Each of their fields has 64 bits, so one that is added there and not here changes the
+  // size.
+  template <typename Struct>
+  llvm::Constant* RecordOf(const std::vector<llvm::Constant*>& fields) {
+    llvm::Constant* record = Record(fields);
+    HONE_CHECK(fields.size() * sizeof(int64_t) == sizeof(Struct));
+    HONE_CHECK(llvm_.getDataLayout().getTypeAllocSize(record->getType()).getFixedValue() == sizeof(Struct));
+    return record;
   }
 
   llvm::GlobalVariable* Global(llvm::Constant* value) {

@@ -69,7 +69,6 @@ void RoutineWriter::FindStretchesOfImages() {
   }
 }
 
-// Until the workspace is planned, `port` and `scratch_offset` hold the numbers of buffers.
 void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                             const CallPieces& pieces) {
   const KernelCode& code = program_.kernels[kernel];
@@ -101,8 +100,8 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
                             .piece_items = pieces.items,
                             .units = units,
                             .parts = parts,
-                            .scratch_offset = std::ssize(buffers_),
                             .scratch_bytes = code.scratch_bytes});
+  scratch_of_call_.push_back(buffers_.size());
   buffers_.push_back({numbers_.Most(parts) * code.scratch_bytes, number, number});
   for (const Place& place : places) {
     program_.operands.push_back(
@@ -129,12 +128,13 @@ void RoutineWriter::EndLoop(const Size& turns) {
 absl::Status RoutineWriter::Finish(const SizeList& extents) {
   FindStretchesOfImages();
   const WorkspacePlan plan = PlanWorkspace(buffers_, grid_, numbers_);
+  // As in a Place, the port of an operand in the workspace says which buffer it lies in.
   for (Operand& operand : std::span(program_.operands).subspan(first_operand_)) {
     if (operand.space == Operand::kWorkspace)
       operand.offset = numbers_.Add(plan.offsets[std::exchange(operand.port, 0)], operand.offset);
   }
-  for (runtime::Call& call : std::span(program_.calls).subspan(first_call_))
-    call.scratch_offset = plan.offsets[call.scratch_offset];
+  for (size_t call = 0; call < scratch_of_call_.size(); ++call)
+    program_.calls[first_call_ + call].scratch_offset = plan.offsets[scratch_of_call_[call]];
 
   // The workspace has at least one cache line, so that allocating it never gives null.
   runtime::Routine routine = {.first_step = std::ssize(program_.steps),

@@ -54,6 +54,7 @@ class RoutineWriter {
   int threads_;
   NumberTable numbers_;
   std::vector<Lifetime> buffers_;
+  std::vector<size_t> scratch_of_call_;  // Places in `buffers_`, from the first call of this routine on.
   const int64_t first_call_;
   const int64_t first_operand_;
   int64_t loop_start_ = 0;

@@ -59,9 +59,11 @@ void MultiplyByBlocks(const op::Conv& conv, const op::BlockedWeights& blocked, c
   const int64_t depth = in[0].shape().back();
   const int64_t rows = in[0].size() / depth;
   Array x = Array::FromBytes({DType::kFloat32, {rows, depth}}, in[0].bytes());
-  for (int64_t row = 0; row < rows && blocked.rounds_input; ++row) {
-    for (int64_t first = 0; first < depth; first += blocked.block)
-      RoundBlock(x.As<float>().subspan(row * depth + first, std::min(blocked.block, depth - first)));
+  if (blocked.rounds_input) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t first = 0; first < depth; first += blocked.block)
+        RoundBlock(x.As<float>().subspan(row * depth + first, std::min(blocked.block, depth - first)));
+    }
   }
   x = Transposed(x, {1, 0});  // So that the sums of all rows go together.
   const int64_t blocks = blocked.scales.shape()[1];

@@ -114,12 +114,15 @@ TensorId Pooling(Call n, op::Pool::Kind kind) {
   if (!window) return kNoTensor;
   n.Ignore({"storage_order"});  // It is of the indices, an output that is refused.
   const Window counted = n.Flag("count_include_pad") ? *window : Window();
-  for (int axis = 0; axis < 2 && n.Int("ceil_mode", 0) != 0; ++axis) {
-    WindowAxis& w = (*window)[axis];
-    const int64_t size = n.b.shape(image)[axis + 1];
-    const int64_t last_start = RoundUp(std::max<int64_t>(size + w.pad_before + w.pad_after - w.extent(), 0), w.stride);
-    if (last_start < size + w.pad_before)
-      w.pad_after = std::max(w.pad_after, last_start + w.extent() - size - w.pad_before);
+  if (n.Int("ceil_mode", 0) != 0) {
+    for (int axis = 0; axis < 2; ++axis) {
+      WindowAxis& w = (*window)[axis];
+      const int64_t size = n.b.shape(image)[axis + 1];
+      const int64_t last_start =
+          RoundUp(std::max<int64_t>(size + w.pad_before + w.pad_after - w.extent(), 0), w.stride);
+      if (last_start < size + w.pad_before)
+        w.pad_after = std::max(w.pad_after, last_start + w.extent() - size - w.pad_before);
+    }
   }
   return FromImage(n.b, Pool(n.b, kind, *window, image, counted), rank);
 }
