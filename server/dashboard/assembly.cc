@@ -18,8 +18,8 @@ absl::StatusOr<std::string> AssemblyOf(const Records& records, const SlotId& slo
   const ValueClass values = choice.record.value_or(BestRecord()).values.value_or(UsualValues(task));
   HONE_RETURN_IF_ERROR(CheckFitsTask(values, task));
   HONE_ASSIGN_OR_RETURN(const KernelSpec spec,
-                        KernelSpec::Make(task, *target.isa, choice.schedule(), values,
-                                         {.input = choice.plan->WantedInputView(task).value_or(View())}));
+                        MakeKernelSpec(task, *target.isa, choice.schedule(), values,
+                                       {.input = choice.plan->WantedInputView(task).value_or(View())}));
   return ListKernel(MakeKernel(spec), target, Listing::kAssembly);
 }
 

@@ -38,7 +38,7 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
   HONE_ASSIGN_OR_RETURN(const PlanPtr plan, MakePlan(task, *target.isa, schedule));
   const View input = options.input_view.value_or(plan->WantedInputView(task).value_or(View()));
   HONE_ASSIGN_OR_RETURN(const KernelSpec spec,
-                        KernelSpec::Make(task, *target.isa, schedule, fixture->values(), fixture->ViewsWith(input)));
+                        MakeKernelSpec(task, *target.isa, schedule, fixture->values(), fixture->ViewsWith(input)));
   const KernelCode code = options.make_kernel(spec);
   auto candidate = std::make_shared<Candidate>();
   HONE_ASSIGN_OR_RETURN(candidate->input_, fixture->InputIn(input));

@@ -47,11 +47,11 @@ absl::Status TaskWriter::Add(const Node& node, const Layer& layer) {
 absl::StatusOr<KernelSpec> TaskWriter::SpecOf(const Node& node, const PlannedPiece& piece, const Fusion& fusion) const {
   const std::vector<View>& views = region_.placement.views;
   const bool has_residual = piece.task.residual_type() != Task::NONE;
-  return KernelSpec::Make(piece.task, *program_.target.isa, piece.plan->schedule, calls_.of_node.at(&node).values,
-                          {.input = views[node.inputs[0]],
-                           .output = views[node.outputs[0]],
-                           .residual = has_residual ? views[node.inputs[op::Conv::kResidualInput]] : View()},
-                          fusion);
+  return MakeKernelSpec(piece.task, *program_.target.isa, piece.plan->schedule, calls_.of_node.at(&node).values,
+                        {.input = views[node.inputs[0]],
+                         .output = views[node.outputs[0]],
+                         .residual = has_residual ? views[node.inputs[op::Conv::kResidualInput]] : View()},
+                        fusion);
 }
 
 absl::Status TaskWriter::AddProducts(const Node& node, const Layer& layer, const std::vector<PlannedPiece>& pieces) {

@@ -1,5 +1,6 @@
 #include "src/kernels/layers/task_kernel.h"
 
+#include "src/kernels/families/families.h"
 #include "src/kernels/families/table.h"
 #include "src/kernels/parts/writer.h"
 
@@ -31,6 +32,12 @@ size_t LaterOperands(const KernelSpec& spec) {
 }
 
 }  // namespace
+
+absl::StatusOr<KernelSpec> MakeKernelSpec(const Task& task, const Isa& isa, const Schedule& schedule,
+                                          const ValueClass& values, Views views, std::optional<Fusion> fusion) {
+  HONE_ASSIGN_OR_RETURN(const PlanPtr plan, MakePlan(task, isa, schedule));
+  return KernelSpec::Make(task, isa, plan, values, views, std::move(fusion));
+}
 
 KernelCode MakeKernel(const KernelSpec& spec) {
   const KernelWriter& writer = WriterOf(spec.plan());

@@ -6,6 +6,11 @@
 
 namespace hone {
 
+// Plans the schedule, and fails if that is illegal. The rest is as for KernelSpec::Make.
+absl::StatusOr<KernelSpec> MakeKernelSpec(const Task& task, const Isa& isa, const Schedule& schedule,
+                                          const ValueClass& values, Views views = {},
+                                          std::optional<Fusion> fusion = {});
+
 // Its operands are the ConvOperands.
 KernelCode MakeKernel(const KernelSpec& spec);
 

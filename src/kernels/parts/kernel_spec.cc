@@ -1,13 +1,11 @@
 #include "src/kernels/parts/kernel_spec.h"
 
-#include "src/kernels/families/families.h"
 #include "src/kernels/task/products.h"
 
 namespace hone {
 
-absl::StatusOr<KernelSpec> KernelSpec::Make(const Task& task, const Isa& isa, const Schedule& schedule,
-                                            const ValueClass& values, Views views, std::optional<Fusion> fusion) {
-  HONE_ASSIGN_OR_RETURN(const PlanPtr plan, MakePlan(task, isa, schedule));
+KernelSpec KernelSpec::Make(const Task& task, const Isa& isa, const PlanPtr& plan, const ValueClass& values,
+                            Views views, std::optional<Fusion> fusion) {
   const ViewedImages input = InputIn(task, views.input);
   const ViewedImages output = OutputIn(task, views.output);
   const ViewedImages residual = OutputIn(task, views.residual);

@@ -44,9 +44,9 @@ struct KernelIdentity {
 
 class KernelSpec {
  public:
-  // Fails if the schedule is illegal. Without a `fusion`, it is that of a trial. REQUIRES: its plan takes the views.
-  static absl::StatusOr<KernelSpec> Make(const Task& task, const Isa& isa, const Schedule& schedule,
-                                         const ValueClass& values, Views views = {}, std::optional<Fusion> fusion = {});
+  // Without a `fusion`, it is that of a trial. REQUIRES: the plan is for this task and ISA, and takes the views.
+  static KernelSpec Make(const Task& task, const Isa& isa, const PlanPtr& plan, const ValueClass& values, Views views,
+                         std::optional<Fusion> fusion);
 
   const KernelIdentity& identity() const { return identity_; }
   const Task& task() const { return identity_.task.message; }

@@ -282,9 +282,9 @@ TEST_P(OpenAxesTest, PlansOfOneLayoutPackEqualBytes) {
     Shape images = ImagesOf(task);
     images[task.op() == Task::DENSE || random.OneIn(2) ? 2 : 0] += random.Int(1, 9);
     const Task other = WithImages(task, images);
-    const KernelSpec first = Must(KernelSpec::Make(task, *target_.isa, drawn->second, ValuesOf(layer)));
+    const KernelSpec first = Must(MakeKernelSpec(task, *target_.isa, drawn->second, ValuesOf(layer)));
     for (const Schedule& schedule : Space(task, *target_.isa).Neighbours(first.plan().schedule)) {
-      const absl::StatusOr<KernelSpec> second = KernelSpec::Make(other, *target_.isa, schedule, ValuesOf(layer));
+      const absl::StatusOr<KernelSpec> second = MakeKernelSpec(other, *target_.isa, schedule, ValuesOf(layer));
       if (!second.ok() || !first.plan().WeightLayout() ||
           second->plan().WeightLayout() != first.plan().WeightLayout() || !random.OneIn(4))
         continue;

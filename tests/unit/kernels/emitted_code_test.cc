@@ -56,7 +56,7 @@ struct Case {
       if (plan->algorithm() == schedule) parsed = plan->schedule;
     }
     const KernelSpec spec =
-        Must(KernelSpec::Make(task, *target.isa, WithAlgorithm(key, Must(parsed)), Must(ParseValueClass(values))));
+        Must(MakeKernelSpec(task, *target.isa, WithAlgorithm(key, Must(parsed)), Must(ParseValueClass(values))));
     return DigestOfIr(Must(ListKernel(MakeKernel(spec), target, Listing::kLlvmIr)));
   }
 };

@@ -26,7 +26,7 @@ TEST(SpaceCodeTest, NeighboursDifferInCode) {
       std::map<std::string, std::string> schedule_of_code;
       for (const Schedule& schedule :
            Space(task, *target.isa).Neighbours(Must(DefaultSchedule(task, *target.isa, 1)))) {
-        const KernelCode code = MakeKernel(Must(KernelSpec::Make(task, *target.isa, schedule, UsualValues(task))));
+        const KernelCode code = MakeKernel(Must(MakeKernelSpec(task, *target.isa, schedule, UsualValues(task))));
         Module module(target.architecture());
         module.AddKernel("kernel", target, code);
         const auto [first, is_new] = schedule_of_code.emplace(Must(module.CompileToObject()), ToString(schedule));
@@ -118,7 +118,7 @@ TEST(ConvKernelAssemblyTest, UsesTheInstructionThatItsPlanNames) {
       const Task task = Must(ParseKey(key));
       for (const PlanPtr& plan : DefaultOfEachAlgorithm(task, *target.isa, 1)) {
         SCOPED_TRACE(absl::StrCat(cpu, " ", key, " ", plan->algorithm()));
-        const KernelSpec spec = Must(KernelSpec::Make(task, *target.isa, plan->schedule, UsualValues(task)));
+        const KernelSpec spec = Must(MakeKernelSpec(task, *target.isa, plan->schedule, UsualValues(task)));
         const std::string assembly = Must(ListKernel(MakeKernel(spec), target, Listing::kAssembly));
         const Multiply::Kind kind = *used.insert(plan->dot.multiply.kind).first;
         const std::string operand = plan->dot.multiply.on_tiles ? "\t%tmm" : registers.at(target.isa->vector_bits);
