@@ -39,6 +39,7 @@ struct Flags {
   absl::Time start = absl::Now();
   std::vector<std::string> models;
   GivenSizes sizes;
+  bool batch_is_automatic = false;  // If the model does not take `sizes.most_batch`, 1 is used.
   std::string cpus = "native";
   int threads = 1;
   std::optional<std::string> db;
@@ -109,6 +110,7 @@ absl::Status Inspect(const Flags& flags);
 absl::Status Quantize(const Flags& flags);
 absl::Status Tune(const Flags& flags);
 absl::Status Build(const Flags& flags);
+absl::Status Identify(const Flags& flags);
 absl::Status Run(const Flags& flags);
 absl::Status Bench(const Flags& flags);
 absl::Status LogList(const Flags& flags);

@@ -47,7 +47,9 @@ Words Candidates(const CLI::App& root, const Words& words) {
   if (words.back().starts_with('-')) {
     for (const CLI::Option* flag : FlagsOf(command)) candidates.push_back(flag->get_name());
   } else {
-    for (const CLI::App* inner : command->get_subcommands({})) candidates.push_back(inner->get_name());
+    for (const CLI::App* inner : command->get_subcommands({})) {
+      if (!inner->get_group().empty()) candidates.push_back(inner->get_name());
+    }
   }
   return candidates;
 }

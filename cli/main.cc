@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/events.h"
 #include "cli/last_resort.h"
 #include "cli/output.h"
 #include "cli/values.h"
@@ -17,6 +18,7 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
+constexpr int64_t kAutomaticBatch = 32;
 
 // CLI11 takes a bad value as an exception.
 template <typename T>
@@ -50,6 +52,7 @@ class CommandLine {
     AddServe();
     AddWorker();
     AddJobs();
+    AddIdentify();
   }
 
   int Main(int argc, char** argv) {
@@ -60,23 +63,37 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kWrongUsage;
+      if (error.get_exit_code() == 0 || !HasEventListener()) return app_.exit(error) == 0 ? 0 : kWrongUsage;
+      SendError("usage", error.what());
+      return kWrongUsage;
     }
     absl::Status status = RunChosen();
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       status.Update(absl::UnavailableError("cannot write to standard output"));
     if (status.ok()) return 0;
-    Error(std::string(status.message()));
+    Error(status);
     return kFailed;
   }
 
  private:
   absl::Status RunChosen() const {
     try {
-      return chosen_(flags_);
+      return flags_.batch_is_automatic ? RunWithOpenBatchIfPossible() : chosen_(flags_);
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError(kOutOfMemory);
     }
+  }
+
+  // Every command settles the model's sizes before it writes or prints anything, so it can start again.
+  absl::Status RunWithOpenBatchIfPossible() const {
+    const absl::Status open = chosen_(flags_);
+    if (!IsAboutSizes(open)) return open;
+    Flags fixed = flags_;
+    fixed.sizes.most_batch = 1;
+    HONE_RETURN_IF_ERROR(chosen_(fixed));
+    Notice(absl::StrCat("the batch is fixed at 1, since it cannot be left open up to ", kAutomaticBatch, ": ",
+                        open.message().substr(0, open.message().find('\n'))));
+    return absl::OkStatus();
   }
 
   CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& description,
@@ -114,10 +131,16 @@ class CommandLine {
              "The sizes of an axis that the file leaves open, by its name there");
     AddSizes(command, "--shape", flags_.sizes.shapes, ParseShapeFlag, "[NAME=]1x224x224x3",
              "The shape of an input; each size may be a range or a list, as for --dim");
+    const auto set_batch = [this](const std::string& text) {
+      flags_.batch_is_automatic = text == "auto";
+      flags_.sizes.most_batch =
+          flags_.batch_is_automatic ? kAutomaticBatch : OrUsageError("--max-batch", ParseMostBatch(text));
+    };
     command
-        .add_option("--max-batch", flags_.sizes.most_batch, "Leave an unknown batch open up to this size (default 1)")
-        ->type_name("N")
-        ->check(CLI::Range(int64_t{1}, kMaxSizeInRange));
+        .add_option_function<std::string>(
+            "--max-batch", set_batch,
+            "Leave an unknown batch open up to this size (default 1); auto is 32 if the model takes that, or else 1")
+        ->type_name("N|auto");
     return *command.add_option("model", flags_.models, "A TFLite or ONNX file")->type_name("FILE");
   }
 
@@ -375,6 +398,9 @@ class CommandLine {
     Add(app_, "compare", "Check and time the model against onnxruntime, LiteRT and OpenVINO", explain).prefix_command();
   }
 
+  // It is for the Python package, and in no group of the help.
+  void AddIdentify() { AddBuildFlags(*Add(app_, "internal-identify", "", Identify).group("")); }
+
   void AddBench() {
     CLI::App& command = Add(app_, "bench", "Build the model and time it", Bench);
     AddBuildFlags(command);
@@ -432,5 +458,6 @@ int main(int argc, char** argv) {
   hone::cli::InstallLastResort(/*is_child=*/runs_trials || extracts);
   if (runs_trials) return hone::cli::TrialChild();
   if (extracts) return hone::cli::ExtractionChild(argv[2]);
+  hone::cli::OpenEvents();
   return hone::cli::CommandLine().Main(argc, argv);
 }

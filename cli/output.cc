@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "cli/events.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Unicode.h"
 #include "nlohmann/json.hpp"
@@ -34,8 +35,14 @@ size_t Width(const std::string& text) {
 void Print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 void PrintJson(const Json& json) { Print(json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"); }
 
-void Notice(const std::string& message) { Messages().log(spdlog::level::info, spdlog::string_view_t(message)); }
-void Error(const std::string& message) {
+void Notice(const std::string& message) {
+  if (HasEventListener()) return SendNotice(message);
+  Messages().log(spdlog::level::info, spdlog::string_view_t(message));
+}
+
+void Error(const absl::Status& status) {
+  const std::string message(status.message());
+  if (HasEventListener()) return SendError(ErrorCode(status), message);
   Messages().log(spdlog::level::err, spdlog::string_view_t("error: " + message));
 }
 

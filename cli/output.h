@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "nlohmann/json_fwd.hpp"
 
 namespace hone::cli {
@@ -14,9 +15,9 @@ using Json = nlohmann::ordered_json;
 void Print(const std::string& text);
 void PrintJson(const Json& json);
 
-// To stderr, after "hone: ".
+// To stderr, after "hone: ", or to a listener for events.
 void Notice(const std::string& message);
-void Error(const std::string& message);
+void Error(const absl::Status& status);
 
 class Table {
  public:

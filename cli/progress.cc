@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cli/events.h"
 #include "cli/output.h"
 #include "src/base/text.h"
 
@@ -30,8 +31,7 @@ size_t TerminalWidth() {
 
 }  // namespace
 
-Progress::Progress()
-    : for_a_program_(std::getenv("HONE_PROGRESS_LINES") != nullptr), terminal_(!for_a_program_ && IsTerminal()) {}
+Progress::Progress() : terminal_(!HasEventListener() && IsTerminal()) {}
 
 Progress::~Progress() {
   if (terminal_) std::fputs(kWipeLine, stderr);
@@ -53,13 +53,13 @@ void Progress::Show(const driver::TuningProgress& figures) {
 void Progress::Show(double done, std::optional<double> seconds_left, const std::string& details) {
   const absl::Time now = absl::Now();
   if (now < next_) return;
-  next_ = now + (terminal_ || for_a_program_ ? absl::Milliseconds(100)
-                                             : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
+  next_ = now + (terminal_ || HasEventListener() ? absl::Milliseconds(100)
+                                                 : std::clamp((now - start_) / 4, absl::Seconds(2), absl::Seconds(30)));
 
   done = done > 0 ? std::min(done, 1.0) : 0;
   const std::string text = absl::StrCat(absl::StrFormat("%3.0f%%  ", 100 * done),
                                         seconds_left ? Fixed(*seconds_left, 0) + " s left, " : "", details);
-  if (for_a_program_) return Notice(absl::StrCat("progress ", Fixed(done, 4), " ", text));
+  if (HasEventListener()) return SendProgress(done, text);
   if (!terminal_) return Notice(text);
   const auto filled = static_cast<size_t>(done * kBarWidth);
   const std::string line =

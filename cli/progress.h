@@ -26,7 +26,6 @@ class Progress {
  private:
   absl::Time start_ = absl::Now();
   absl::Time next_ = start_;
-  bool for_a_program_;  // The Python package, which draws the bar itself.
   bool terminal_;
 };
 

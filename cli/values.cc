@@ -66,6 +66,11 @@ std::string SizeFlags(const GivenSizes& sizes) {
   return flags;
 }
 
+absl::StatusOr<int64_t> ParseMostBatch(const std::string& text) {
+  if (int64_t most = 0; absl::SimpleAtoi(text, &most) && most >= 1 && most <= kMaxSizeInRange) return most;
+  return Invalid("'", Printable(text), "' is neither auto nor a number from 1 to ", kMaxSizeInRange);
+}
+
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text) {
   const std::string plain = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}, {"sec", "s"}});
   absl::Duration budget;

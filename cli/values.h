@@ -19,6 +19,8 @@ absl::StatusOr<std::pair<std::string, AxisSizes>> ParseDimFlag(const std::string
 // The flags that give these sizes, each after a space.
 std::string SizeFlags(const GivenSizes& sizes);
 
+absl::StatusOr<int64_t> ParseMostBatch(const std::string& text);
+
 // "90", "90s", "1.5m" or "1h30m".
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
 

@@ -31,7 +31,7 @@ absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Option
   import.sizes.most_batch = std::max(import.sizes.most_batch, kCheckedBatch);
   SpanLists(import.sizes);
   absl::StatusOr<Quantized> open = QuantizeWith(file.path, import, options, callbacks);
-  if (!absl::IsOutOfRange(open.status())) return open;
+  if (!IsAboutSizes(open.status())) return open;
   import.sizes.most_batch = 1;
   absl::StatusOr<Quantized> fixed = QuantizeWith(file.path, import, options, callbacks);
   if (fixed.ok()) callbacks.notice(absl::StrCat("the batch does not stay open: ", open.status().message()));

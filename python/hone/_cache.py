@@ -1,31 +1,30 @@
 """Built libraries, kept by the digest of all that decides their code.
 
-Some of that is known only after a first build, so there are two kinds of file:
+The program gives a key for all of that but the schedules. Which of those count is known only after a first build, so
+there are two kinds of file:
 
-    <model, flags, hone, CPU>.json          the model's external data files, and the keys of its tasks
-    <that, external data, schedules>.so     the library
+    <key>.json                            the keys of the model's tasks
+    <key and the schedules of those>.so   the library
 """
 
-import fcntl
 import hashlib
 import json
 import os
-import shutil
-import time
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
-from hone import _command
+from hone import _cache_files, _command
 from hone._errors import HoneError
-from hone._options import flags, with_open_batch
+from hone._library import Library
+from hone._options import batch_flag, flags
 from hone._results import BuildResult, from_json
 
-_MOST_BYTES = 4 << 30
-# So that no process loses a library between finding and loading it.
-_SECONDS_KEPT_AT_LEAST = 600
-_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
+_NAME = "model"  # That of every library in the cache.
+_MOST_BUILDS = 3
 
 
 @dataclass(frozen=True)
@@ -39,131 +38,116 @@ class Recipe:
     cpu: str | None
     lock: Path | None
     db: Path | None
+    db_is_optional: bool = False  # The user did not name it.
 
 
 @dataclass(frozen=True)
-class _Facts:
-    external_data: list[str]
-    task_keys: list[str]
+class _Identity:
+    """What the program says of a file; cli/driver/identity.h explains each."""
+
+    sha256: str
+    library_name: str | None
+    key: str
+    stamp: str
+    schedules: dict[str, str]
 
 
-def folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("HONE_CACHE_DIR") or Path(base, "hone")).absolute()
+class _Commands:
+    """The program's commands for one recipe."""
 
+    def __init__(self, recipe: Recipe, model: Path, shared: list[IO[bytes]]) -> None:
+        self._recipe, self._shared = recipe, shared
+        options = flags(threads=recipe.threads, cpu=recipe.cpu)
+        self._words = [str(model), *recipe.sizes, *batch_flag(recipe.max_batch), *options]
 
-def digest_of(source: Path | bytes) -> str:
-    if isinstance(source, bytes):
-        return hashlib.sha256(source).hexdigest()
-    with open(source, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    def identify(self) -> _Identity:
+        recipe = self._recipe
+        has_log = recipe.db is not None and (recipe.db.exists() or not recipe.db_is_optional)
+        source = flags(db=recipe.db) if has_log else flags(lock=recipe.lock or os.devnull)
+        return _Identity(**self._ask("internal-identify", source))
 
+    def build(self, identity: _Identity, output_dir: str) -> BuildResult:
+        """With the schedules of `identity`, since a log may change at any time."""
+        with _command.memory_file("".join(identity.schedules.values()).encode()) as lock:
+            words = flags(name=_NAME, output_dir=output_dir, lock=_command.path_to(lock))
+            return from_json(BuildResult, self._ask("build", words, lock))
 
-def _key(*parts: object) -> str:
-    return digest_of(json.dumps(parts).encode())[:40]
-
-
-def _this_cpu() -> list[str]:
-    """A home folder may be shared by machines of several kinds."""
-    with open("/proc/cpuinfo") as listing:
-        return sorted({line for line in listing if line.partition(":")[0].strip() in _CPU_FIELDS})
-
-
-def _read_schedules(recipe: Recipe) -> bytes:
-    """As a lock file."""
-    if recipe.lock:
-        return recipe.lock.read_bytes()
-    if recipe.db is None:
-        return b""
-    selection = flags(db=recipe.db, cpu=recipe.cpu or "native", threads=recipe.threads)
-    return _command.run(["log", "export", *selection]).encode()
+    def _ask(self, command: str, words: list[str], *files: IO[bytes]) -> Any:
+        return _command.ask([command, *self._words, *words], shared=[*self._shared, *files])
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with open(path, "a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if another thread has forked.
+def _commands_for(recipe: Recipe) -> Iterator[_Commands]:
+    if isinstance(recipe.model, Path):
+        yield _Commands(recipe, recipe.model, [])
+    else:
+        with _command.memory_file(recipe.model) as model:
+            yield _Commands(recipe, _command.path_to(model), [model])
 
 
-def _make_room(cache: Path) -> None:
-    """Drops the libraries that were used longest ago."""
-    with suppress(FileNotFoundError):  # Another process is at it too.
-        libraries = sorted(((path.stat(), path) for path in cache.glob("*.so")), key=lambda pair: -pair[0].st_mtime)
-        total = 0
-        for facts, path in libraries:
-            total += facts.st_size
-            if total > _MOST_BYTES and facts.st_mtime < time.time() - _SECONDS_KEPT_AT_LEAST:
-                path.unlink()
+def _library_file_name(recipe: Recipe, identity: _Identity, task_keys: list[str]) -> str:
+    # A lock file is taken whole. Of a log only the model's own tasks count, so that tuning another changes nothing.
+    lines = identity.schedules if recipe.lock else [identity.schedules.get(key) for key in task_keys]
+    return hashlib.sha256(json.dumps([identity.key, lines]).encode()).hexdigest() + ".so"
 
 
-class _Entry:
-    def __init__(self, recipe: Recipe, model_digest: str) -> None:
-        self._recipe, self._model_digest = recipe, model_digest
-        program = _command.executable().stat()
-        options = (recipe.sizes, recipe.max_batch, recipe.threads, recipe.cpu)
-        self.stem = folder() / _key(model_digest, options, program.st_size, program.st_mtime_ns, _this_cpu())
-        self._schedules = _read_schedules(recipe)
+def _find(recipe: Recipe, identity: _Identity) -> Library | None:
+    task_keys = _cache_files.read(f"{identity.key}.json")
+    name = task_keys and _library_file_name(recipe, identity, json.loads(task_keys))
+    if not name or (file := _cache_files.find(name)) is None:
+        return None
+    with file:
+        return Library(file, _NAME)
 
-    def _library_for(self, facts: _Facts) -> Path:
-        model = self._recipe.model
-        external = [digest_of(model.parent / name) for name in facts.external_data if isinstance(model, Path)]
-        schedules = self._schedules
-        if not self._recipe.lock:  # Tuning another model into the same log changes nothing for this one.
-            keys = {key.encode() for key in facts.task_keys}
-            schedules = b"\n".join(line for line in schedules.splitlines() if line.partition(b" ")[0] in keys)
-        return self.stem.with_name(_key(self.stem.name, external, digest_of(schedules)) + ".so")
 
-    def find(self) -> Path | None:
-        try:
-            library = self._library_for(_Facts(**json.loads(self.stem.with_suffix(".json").read_bytes())))
-        except (FileNotFoundError, ValueError):
+def _build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library | None:
+    """Nothing if the model's files were written to meanwhile, since the key may then be that of other weights."""
+    with tempfile.TemporaryDirectory(prefix="hone-") as scratch:
+        built = commands.build(identity, scratch)
+        afterwards = commands.identify()
+        if (afterwards.key, afterwards.stamp) != (identity.key, identity.stamp):
             return None
-        with suppress(OSError):  # A read-only cache still serves.
-            os.utime(library)
-        return library if library.exists() else None
-
-    def _run_build(self, scratch: Path) -> BuildResult:
-        recipe = self._recipe
-        model = recipe.model if isinstance(recipe.model, Path) else scratch / "model"
-        if isinstance(recipe.model, bytes):
-            model.write_bytes(recipe.model)
-        lock = recipe.lock or scratch / "schedules.lock"
-        if not recipe.lock:
-            lock.write_bytes(self._schedules)
-        words = ["build", str(model), *flags(output_dir=scratch, lock=lock, threads=recipe.threads, cpu=recipe.cpu)]
-        answer = with_open_batch(recipe.max_batch, lambda batch: _command.ask([*words, *recipe.sizes, *batch]))
-        if digest_of(model) != self._model_digest or lock.read_bytes() != self._schedules:
-            raise HoneError(f"'{model}' or its lock file changed while it was being built; try again")
-        return from_json(BuildResult, answer)
-
-    def build(self) -> Path:
-        """Only with the lock held."""
-        scratch = self.stem.with_suffix(".draft")
-        scratch.mkdir(exist_ok=True)  # A process may have been killed here.
-        try:
-            built = self._run_build(scratch)
-            facts = _Facts(built.external_data, [task.key for task in (*built.tasks, *built.float_tasks)])
-            library = built.library.replace(self._library_for(facts))
-            (scratch / "facts").write_text(json.dumps(asdict(facts)))
-            (scratch / "facts").replace(self.stem.with_suffix(".json"))
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-        _make_room(self.stem.parent)
-        return library
+        task_keys = [task.key for task in (*built.tasks, *built.float_tasks)]
+        _cache_files.store(_library_file_name(recipe, identity, task_keys), built.library.read_bytes())
+        _cache_files.store(f"{identity.key}.json", json.dumps(task_keys).encode())
+        # The copy in the cache shares its pages with other processes, but may be gone already.
+        library = _find(recipe, identity) or _load(built.library, _NAME)
+    _cache_files.make_room()
+    return library
 
 
-def library_for(recipe: Recipe, model_digest: str) -> Path:
+def _load(path: Path, name: str) -> Library:
+    with open(path, "rb") as file:
+        return Library(file, name)
+
+
+def _find_or_build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library | None:
     """Of several processes that want the same library, one builds it and the others wait."""
-    entry = _Entry(recipe, model_digest)
-    if library := entry.find():
-        return library
     try:
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # Whoever can write there can have code run.
-        with _locked(entry.stem.with_suffix(".lock")):
-            return entry.find() or entry.build()
+        if library := _find(recipe, identity):
+            return library
+        with _cache_files.locked(f"{identity.key}.lock"):
+            return _find(recipe, identity) or _build(recipe, commands, identity)
     except OSError as error:
-        raise HoneError(f"cannot build into '{folder()}': {error}. HONE_CACHE_DIR names another folder") from error
+        folder = _cache_files.folder()
+        raise HoneError(f"cannot build into '{folder}': {error}. HONE_CACHE_DIR names another folder") from error
+
+
+@dataclass(frozen=True)
+class Opened:
+    library: Library
+    sha256: str  # Of the recipe's model.
+    was_built_before: bool  # That file is a library itself.
+
+
+def open_library(recipe: Recipe) -> Opened:
+    with _commands_for(recipe) as commands:
+        for _ in range(_MOST_BUILDS):
+            identity = commands.identify()
+            if identity.library_name is not None:
+                if not isinstance(recipe.model, Path):
+                    raise HoneError("these are the bytes of a library, which is loaded only from a file")
+                return Opened(_load(recipe.model, identity.library_name), identity.sha256, was_built_before=True)
+            if library := _find_or_build(recipe, commands, identity):
+                return Opened(library, identity.sha256, was_built_before=False)
+    raise HoneError(f"'{recipe.model!s}' or its external data changed while it was being built; try again")

@@ -1,26 +1,25 @@
-"""Runs the hone program, which has all the logic, and reads its answer."""
+"""Runs the hone program, which has all the logic, and reads its answer and its events."""
 
 import json
 import logging
 import os
-import re
 import signal
 import subprocess
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from hone._errors import HoneError
 from hone._progress import OnProgress
 
 LOG = logging.getLogger("hone")
 
-_PROGRESS = re.compile(r"hone: progress (\S+) +(.*)")
 _SECONDS_TO_WIND_UP = 10
-_ABOUT_FLAGS = """
-In Python, flags are keyword arguments: --dim length=1..512 is dims={"length": (1, 512)}, and --shape x=1x3x8x8 is \
-shapes={"x": [1, 3, 8, 8]}."""
+_ADVICE_BY_CODE = {
+    "sizes": '\nIn Python, flags are keyword arguments: --dim length=1..512 is dims={"length": (1, 512)}, and '
+    '--shape x=1x3x8x8 is shapes={"x": [1, 3, 8, 8]}.'
+}
 
 
 def executable() -> Path:
@@ -30,63 +29,74 @@ def executable() -> Path:
     return path.absolute()
 
 
-def _follow(lines: Iterable[str], on_progress: OnProgress | None, quiet: bool) -> str:
-    """Passes progress and notices on as they come. Gives the error, which comes last and may have several lines."""
-    error: list[str] = []
-    for line in (line.rstrip("\n") for line in lines):
-        if line.startswith("hone: error: ") or not line.startswith("hone: "):
-            error.append(line.removeprefix("hone: error: "))
-        elif progress := _PROGRESS.fullmatch(line):
-            if on_progress:
-                on_progress(float(progress[1]), progress[2])
-        elif not quiet:
-            LOG.warning("%s", line)
-    return "\n".join(line for line in error if not line.startswith("Run with --help"))
+@contextmanager
+def memory_file(contents: bytes = b"") -> Iterator[IO[bytes]]:
+    """It needs no folder to write in, and is gone even if this process is killed."""
+    with open(os.memfd_create("hone"), "w+b") as file:
+        file.write(contents)
+        file.flush()
+        yield file
 
 
-def _interrupt(process: "subprocess.Popen[str]") -> None:
+def path_to(file: IO[bytes]) -> Path:
+    """The program can open it there, if the file is among those that `ask` shares."""
+    return Path(f"/proc/self/fd/{file.fileno()}")
+
+
+def _contents(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()
+
+
+def _follow(lines: Iterable[bytes], on_progress: OnProgress | None) -> HoneError | None:
+    """Passes progress and notices on as they come, and gives the error if there is one."""
+    error = None
+    for event in (json.loads(line) for line in lines if line.endswith(b"\n")):  # A kill may cut the last one short.
+        if event["event"] == "notice":
+            LOG.warning("hone: %s", event["message"])
+        elif event["event"] == "progress" and on_progress:
+            on_progress(event["done"], event["text"])
+        elif event["event"] == "error":
+            error = HoneError(event["message"] + _ADVICE_BY_CODE.get(event["code"], ""))
+    return error
+
+
+def _interrupt(process: "subprocess.Popen[bytes]") -> None:
     process.send_signal(signal.SIGINT)
     try:
-        process.communicate(timeout=_SECONDS_TO_WIND_UP)
+        process.wait(_SECONDS_TO_WIND_UP)
     except subprocess.TimeoutExpired:
         pass
     finally:
         process.kill()
 
 
-def _failure(status: int, message: str) -> HoneError:
-    if status < 0:
-        return HoneError(f"the hone program was ended by a signal: {signal.strsignal(-status)}")
-    return HoneError(message + (_ABOUT_FLAGS if "--dim" in message or "--shape" in message else ""))
+def _sudden_end(status: int, stderr: bytes) -> HoneError:
+    how = f"was ended by a signal: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+    return HoneError(f"the hone program {how}\n{stderr.decode(errors='replace')}".strip())
 
 
-def run(words: Sequence[str], on_progress: OnProgress | None = None, *, quiet: bool = False) -> str:
-    """Gives what the command prints. Its notices are logged, unless it is to be `quiet`."""
-    with (
-        tempfile.TemporaryFile("w+", encoding="utf-8") as answer,
-        # In a group of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.
-        subprocess.Popen(
-            [executable(), *words],
-            stdin=subprocess.DEVNULL,
-            stdout=answer,
-            stderr=subprocess.PIPE,
-            env={**os.environ, "HONE_PROGRESS_LINES": "1"},
-            encoding="utf-8",
-            errors="replace",
-            process_group=0,
-        ) as process,
-    ):
-        assert process.stderr is not None
-        try:
-            error = _follow(process.stderr, on_progress, quiet)
-        except BaseException:
-            _interrupt(process)
-            raise
-        if process.wait() != 0:
-            raise _failure(process.returncode, error)
-        answer.seek(0)
-        return answer.read()
-
-
-def ask(words: Sequence[str], on_progress: OnProgress | None = None, *, quiet: bool = False) -> Any:
-    return json.loads(run([*words, "--json"], on_progress, quiet=quiet))
+def ask(words: Sequence[str], on_progress: OnProgress | None = None, shared: Sequence[IO[bytes]] = ()) -> Any:
+    """Gives the command's JSON, and logs its notices."""
+    reading_end, writing_end = os.pipe()
+    with open(reading_end, "rb") as events, memory_file() as answer, memory_file() as stderr:
+        with open(writing_end, "wb"):
+            # In a group of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.
+            process = subprocess.Popen(
+                [executable(), *words, "--json"],
+                stdin=subprocess.DEVNULL,
+                stdout=answer,
+                stderr=stderr,
+                env={**os.environ, "HONE_EVENTS_FD": str(writing_end)},
+                pass_fds=[writing_end, *(file.fileno() for file in shared)],
+                process_group=0,
+            )
+        with process:
+            try:
+                error = _follow(events, on_progress)
+            except BaseException:
+                _interrupt(process)
+                raise
+        if process.returncode != 0:
+            raise error or _sudden_end(process.returncode, _contents(stderr))
+        return json.loads(_contents(answer))

@@ -9,25 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hone import _command, _samples
-from hone._options import DEFAULT_MAX_BATCH, Dims, File, Shapes, flags, path_word, size_flags, with_open_batch
+from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, size_flags
 from hone._progress import Progress, showing
 from hone._results import BuildResult, Inspection, QuantizeResult, TuneResult, from_json
 from hone._samples import Samples
-
-
-def _settle_sizes(models: Sequence[File], dims: Dims | None, shapes: Shapes | None, max_batch: int | None) -> list[str]:
-    """The flags for the sizes that an InferenceSession would take with the same arguments."""
-    sizes = size_flags(dims, shapes)
-    if sizes and len(models) > 1:  # `hone inspect` would refuse the names that belong to the other models.
-        max_batch = max_batch or DEFAULT_MAX_BATCH
-
-    def attempt(batch: list[str]) -> list[str]:
-        if max_batch is None:
-            for model in models:
-                _command.ask(["inspect", path_word(model), *sizes, *batch], quiet=True)
-        return [*sizes, *batch]
-
-    return with_open_batch(max_batch, attempt)
 
 
 def inspect(
@@ -39,8 +24,8 @@ def inspect(
     cpu: str | None = None,
 ) -> Inspection:
     """Tells whether a model builds, and gives its inputs, outputs and tasks."""
-    words = ["inspect", path_word(model), *size_flags(dims, shapes), *flags(cpu=cpu)]
-    return from_json(Inspection, with_open_batch(max_batch, lambda batch: _command.ask([*words, *batch])))
+    words = ["inspect", path_word(model), *size_flags(dims, shapes), *batch_flag(max_batch), *flags(cpu=cpu)]
+    return from_json(Inspection, _command.ask(words))
 
 
 def tune(
@@ -65,7 +50,8 @@ def tune(
     models = [model] if isinstance(model, str | os.PathLike) else list(model)
     words = [
         *map(path_word, models),
-        *_settle_sizes(models, dims, shapes, max_batch),
+        *size_flags(dims, shapes),
+        *batch_flag(max_batch),
         *flags(budget=budget, trials=trials, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(search=search, seed=seed, no_model_timing=not model_timing),
     ]
@@ -91,7 +77,8 @@ def build(
 ) -> BuildResult:
     """Writes the model as a static and a shared library, with a C header."""
     words = [
-        *_settle_sizes([model], dims, shapes, max_batch),
+        *size_flags(dims, shapes),
+        *batch_flag(max_batch),
         *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(strict=strict, max_extra_weights=max_extra_weights),
     ]

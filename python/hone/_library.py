@@ -2,15 +2,11 @@
 
 import ctypes
 import itertools
-import mmap
-import os
-import re
 import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,7 +14,6 @@ from hone._errors import HoneError, InputError
 
 Shape = tuple[int, ...]
 
-ELF_MAGIC = b"\x7fELF"
 _MAX_RANK = 12
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 _serial_numbers = itertools.count(1)
@@ -72,17 +67,7 @@ class OpenAxis:
         return ", ".join(str(least) if least == most else f"{least} to {most}" for least, most in self.ranges)
 
 
-def _find_name(file: int, path: Path) -> str:
-    """The --name that it was built with, from the names of its functions."""
-    with mmap.mmap(file, 0, prot=mmap.PROT_READ) as contents:
-        found = re.search(rb"\0(\w+)_describe_axis\0", contents)
-        name = found and found[1].decode()
-    if not name:
-        raise HoneError(f"'{path}' is no library of hone's, or is from a hone too old for Python. Build it again")
-    return name
-
-
-def _load(file: int, path: Path) -> ctypes.CDLL:
+def _load(file: int, path: str) -> ctypes.CDLL:
     # The loader knows libraries by path, and would give the old one for a file that has been built again. So each path
     # spells out a serial number, in steps that lead nowhere.
     steps = "".join("./" if bit == "1" else "/" for bit in f"{next(_serial_numbers):b}")
@@ -93,20 +78,12 @@ def _load(file: int, path: Path) -> ctypes.CDLL:
         raise HoneError(f"'{path}' cannot be loaded, and may be for another architecture: {cause}") from None
 
 
-def _check_is_whole(file: int, path: Path) -> None:
-    """The loader maps a truncated file without a word, and the process dies when it reads the missing part."""
-    where_section_headers_start = slice(40, 48)
-    header = os.pread(file, 64, 0)
-    if len(header) < 64 or int.from_bytes(header[where_section_headers_start], "little") >= os.fstat(file).st_size:
-        raise HoneError(f"'{path}' is truncated. Copy or build it again")
-
-
 class Library:
-    def __init__(self, path: Path) -> None:
-        with open(path, "rb") as file:
-            _check_is_whole(file.fileno(), path)
-            self._name = _find_name(file.fileno(), path)
-            self._code = _load(file.fileno(), path)
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        """`name` starts its symbols. The file must be whole: the loader maps a truncated one without a word."""
+        path = file.name
+        self._name = name
+        self._code = _load(file.fileno(), path)
         weakref.finalize(self, _dlclose, c_void_p(self._code._handle)).atexit = False
 
         cpu = self.function("cpu", c_char_p)()

@@ -1,12 +1,11 @@
 """From keyword arguments to the command's flags."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from hone._command import LOG
-from hone._errors import HoneError
+import numpy as np
 
 DEFAULT_MAX_BATCH = 32
 
@@ -15,8 +14,6 @@ File = str | os.PathLike[str]
 Sizes = int | tuple[int, int] | list[int] | str
 Dims = Mapping[str, Sizes]
 Shapes = Mapping[str, Sequence[Sizes]]
-
-_Result = TypeVar("_Result")
 
 
 def absolute(file: File | None) -> Path | None:
@@ -29,10 +26,16 @@ def path_word(file: File) -> str:
     return os.path.join(".", path) if path.startswith("-") else path
 
 
+def _plain(value: Any) -> Any:
+    """numpy's numbers and arrays as Python's."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
 def flags(**options: object) -> list[str]:
     """None and False give no flag. A value is joined to its flag, so that it cannot pass for another."""
     words = []
-    for name, value in options.items():
+    for name, given in options.items():
+        value = _plain(given)
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
@@ -45,7 +48,8 @@ def flags(**options: object) -> list[str]:
     return words
 
 
-def _sizes_text(sizes: Sizes) -> str:
+def _sizes_text(given: Sizes) -> str:
+    sizes = _plain(given)
     if isinstance(sizes, tuple):
         if len(sizes) != 2:
             raise ValueError(f"a tuple is a range, as in (1, 512), and {sizes} is none. Put several sizes in a list")
@@ -65,14 +69,6 @@ def size_flags(dims: Dims | None, shapes: Shapes | None) -> list[str]:
     ]
 
 
-def with_open_batch(max_batch: int | None, attempt: Callable[[list[str]], _Result]) -> _Result:
-    """Calls `attempt` with the flag for the batch. Unless the user gave one, a model that takes no range gets 1."""
-    try:
-        return attempt(flags(max_batch=DEFAULT_MAX_BATCH if max_batch is None else max_batch))
-    except HoneError as error:
-        if max_batch is not None:
-            raise
-        cause = str(error).splitlines()[0] if str(error) else ""
-    result = attempt([])
-    LOG.warning("hone: the batch is fixed at 1, since it cannot be left open up to %d: %s", DEFAULT_MAX_BATCH, cause)
-    return result
+def batch_flag(max_batch: int | None) -> list[str]:
+    """Unless the user says otherwise, the program takes DEFAULT_MAX_BATCH, or 1 for a model that takes no range."""
+    return flags(max_batch="auto" if max_batch is None else max_batch)

@@ -1,5 +1,6 @@
 """InferenceSession: a model file, ready to predict."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from hone import _cache
 from hone._cache import Recipe
 from hone._errors import HoneError, InputError
 from hone._executor import Arrays, Executor
-from hone._library import ELF_MAGIC, Library, NodeArg
+from hone._library import NodeArg
 from hone._options import Dims, File, Shapes, absolute, size_flags
 
 # By name, or in the model's order.
@@ -16,13 +17,6 @@ Feed = Mapping[str, Any] | Sequence[Any]
 
 _DEFAULT_LOG = "hone.db"
 _PROVIDER = "CPUExecutionProvider"
-
-
-def _is_library(model: Path | bytes) -> bool:
-    if isinstance(model, bytes):
-        return False
-    with open(model, "rb") as file:
-        return file.read(len(ELF_MAGIC)) == ELF_MAGIC
 
 
 def _listed(names: Sequence[object]) -> str:
@@ -55,21 +49,30 @@ class InferenceSession:
         model = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         if lock is not None and db is not None:
             raise ValueError("schedules come from `lock` or from `db`; give only one")
-        if _is_library(model) and any(each is not None for each in (dims, shapes, max_batch, threads, cpu, lock, db)):
-            raise ValueError(f"'{model!s}' is a library, whose sizes, threads and schedules were fixed by its build")
-        if lock is None and db is None and Path(_DEFAULT_LOG).exists():
-            db = _DEFAULT_LOG
+        has_build_options = any(each is not None for each in (dims, shapes, max_batch, threads, cpu, lock, db))
         if threads is None:
             threads = getattr(sess_options, "intra_op_num_threads", 0) or 1
-        self._open(Recipe(model, size_flags(dims, shapes), max_batch, threads, cpu, absolute(lock), absolute(db)))
+        if isinstance(model, Path):
+            model.stat()  # A missing file raises as it does elsewhere in Python.
+        recipe = Recipe(
+            model,
+            size_flags(dims, shapes),
+            max_batch,
+            operator.index(threads),
+            cpu,
+            absolute(lock),
+            absolute(_DEFAULT_LOG if lock is None and db is None else db),
+            db_is_optional=db is None,
+        )
+        opened = _cache.open_library(recipe)
+        if opened.was_built_before and has_build_options:
+            raise ValueError(f"'{model!s}' is a library, whose sizes, threads and schedules were fixed by its build")
+        self._start(recipe, opened)
 
-    def _open(self, recipe: Recipe) -> None:
+    def _start(self, recipe: Recipe, opened: _cache.Opened) -> None:
         self._recipe = recipe
-        self._digest = _cache.digest_of(recipe.model)
-        if isinstance(recipe.model, Path) and _is_library(recipe.model):
-            self._library = Library(recipe.model)
-        else:
-            self._library = Library(_cache.library_for(recipe, self._digest))
+        self._digest = opened.sha256
+        self._library = opened.library
         self._executor = Executor(self._library)
         self._input_names = [port.name for port in self._library.inputs]
         self._output_places = {port.name: place for place, port in enumerate(self._library.outputs)}
@@ -137,7 +140,7 @@ class InferenceSession:
 
     def __setstate__(self, saved: tuple[Recipe, str, bytes]) -> None:
         recipe, digest, state = saved
-        self._open(recipe)
+        self._start(recipe, _cache.open_library(recipe))
         if self._digest != digest:
             raise HoneError(f"'{recipe.model!s}' has changed since this session was made from it")
         self.state = state

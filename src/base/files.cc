@@ -12,6 +12,8 @@
 #include <optional>
 #include <system_error>
 
+#include "src/base/text.h"
+
 namespace hone {
 namespace {
 
@@ -145,6 +147,20 @@ absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int
   if (lseek(file.get(), offset, SEEK_SET) < 0 || !ReadUpTo(file.get(), length, contents)) return ErrnoError(action);
   if (std::ssize(contents) != length) return Invalid(action, ": it was truncated while being read");
   return contents;
+}
+
+absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& path) {
+  constexpr int64_t kPartBytes = 4 << 20;
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string digests;
+  std::string part;
+  do {
+    part.clear();
+    if (!file.valid() || !ReadUpTo(file.get(), kPartBytes, part))
+      return ErrnoError(absl::StrCat("cannot read '", path.string(), "'"));
+    digests += Sha256(part);
+  } while (!part.empty());
+  return Sha256(digests);
 }
 
 bool WouldReplace(const std::filesystem::path& path) {

@@ -16,6 +16,9 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
 // Reads exactly `length` bytes at `offset`.
 absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
 
+// Of a file of any size, which it reads in parts. It equals no Sha256 of the whole contents.
+absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& path);
+
 // Writes under another name and renames, so that `path` appears whole or not at all. Makes missing folders.
 // A device or a pipe is written as it is.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents);

@@ -66,6 +66,37 @@ def test_refusals_are_exceptions_with_the_cause(hone, package):
             call()
 
 
+def test_a_program_is_told_of_notices_and_errors_in_json(hone):
+    def events(*words, status):
+        with open(hone.folder / "events", "w+") as file:
+            options = {"env": {**os.environ, "HONE_EVENTS_FD": str(file.fileno())}, "pass_fds": [file.fileno()]}
+            assert hone(*words, status=status, **options).stderr == ""
+            file.seek(0)
+            return [json.loads(line) for line in file]
+
+    (notice,) = events("inspect", hone.save(float_model()), status=0)
+    assert notice["event"] == "notice" and "unknown batch size" in notice["message"]
+    assert {"event", "done", "text"} == set(events("tune", hone.example, "--trials", 2, status=0)[0])
+    for words, status, code in [
+        (["inspect", "missing"], 1, "not_found"),
+        (["inspect", hone.save(b"hello", "text")], 1, "invalid"),
+        (["inspect", hone.save(encoder(), "open")], 1, "sizes"),
+        (["inspect", "--no-such-flag"], 2, "usage"),
+    ]:
+        error = events(*words, status=status)[-1]
+        assert (error["event"], error["code"]) == ("error", code) and error["message"]
+
+
+def test_every_command_settles_an_automatic_batch_alike(hone, farm):
+    model = Onnx()
+    model.op("MatMul", model.op("Reshape", model.input(values(F32, 1, 4)), np.int64([2, 2])), values(F32, 2, 3))
+    hone.save(with_open_axes(model, ("batch",)))
+    farm.serve()
+    for words in (["inspect"], ["tune", "--trials", 0], ["tune", "--server", farm.address, "--detach"], ["bench"]):
+        assert "the batch is fixed at 1" in hone(words[0], "model", *words[1:], "--max-batch", "auto").stderr
+    assert hone.json("inspect", hone.save(float_model()), "--max-batch", "auto")["axes"][0]["sizes"] == "1..32"
+
+
 def test_quantize_takes_arrays_and_iterators(hone, package):
     model, x = hone.save(float_model()), values(F32, 12, 6)
     np.save("x.npy", x)

@@ -3,6 +3,7 @@
 import gc
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -195,7 +196,137 @@ def test_of_several_processes_one_builds(hone, package, monkeypatch):
     script = f"import hone; hone.InferenceSession({str(hone.example)!r})"
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
     assert [process.wait(120) for process in processes] == [0] * 4
-    assert (hone.folder / "commands").read_text() == "build\n"
+    assert (hone.folder / "commands").read_text().split().count("build") == 1
+
+
+def around_the_first_build(hone, monkeypatch, before="", after=""):
+    """Has the package run a program that does these shell commands too."""
+    wrapper = hone.folder / "wrapper"
+    wrapper.write_text(f"""#!/bin/sh
+        [ "$1" = build ] && mkdir was_built 2>/dev/null || exec "{hone.binary}" "$@"
+        {before}
+        "{hone.binary}" "$@" || exit
+        {after}
+    """)
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("HONE_EXECUTABLE", str(wrapper))
+
+
+def factor_of(session):
+    return session.run(None, [np.ones((1, 4), F32)])[0][0, 0]
+
+
+def write_weights(path, factor):
+    path.write_bytes(np.full(4, factor, F32).tobytes())
+
+
+def save_with_external_data(path, factor):
+    onnx.save(onnx.load_from_string(scaling(factor)), path, save_as_external_data=True, location="w", size_threshold=0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "factor"), [("cp new w", "", 7), ("", "cp new w", 7), ("cp new w", "cp old w", 5)]
+)
+def test_weights_that_change_during_a_build_are_not_taken_for_others(hone, package, monkeypatch, before, after, factor):
+    save_with_external_data("model", 5)
+    write_weights(hone.folder / "old", 5)
+    write_weights(hone.folder / "new", 7)
+    around_the_first_build(hone, monkeypatch, before, after)
+    assert factor_of(package.InferenceSession("model")) == factor
+    for later in (5, 7):
+        write_weights(hone.folder / "w", later)
+        assert factor_of(package.InferenceSession("model")) == later
+
+
+def test_the_cache_follows_external_data_in_a_local_function(hone, package):
+    weights = onnx.TensorProto(dims=[4], data_type=onnx.TensorProto.FLOAT, data_location=onnx.TensorProto.EXTERNAL)
+    weights.external_data.add(key="location", value="w")
+    body = [
+        onnx.helper.make_node("Constant", [], ["w"], value=weights),
+        onnx.helper.make_node("Mul", ["x", "w"], ["y"]),
+    ]
+    model = Onnx()
+    model.op("local.Scale", model.input(values(F32, 1, 4)))
+    file = model.proto()
+    file.functions.append(onnx.helper.make_function("local", "Scale", ["x"], ["y"], body, file.opset_import))
+    hone.save(file)
+    for factor in (5, 7):
+        write_weights(hone.folder / "w", factor)
+        assert factor_of(package.InferenceSession("model")) == factor
+
+
+def test_a_linked_model_finds_its_external_data(hone, package):
+    (store := hone.folder / "store").mkdir()
+    save_with_external_data(store / "model", 5)
+    (hone.folder / "link").symlink_to("store/model")
+    assert factor_of(package.InferenceSession("link")) == 5
+    write_weights(store / "w", 7)
+    assert factor_of(package.InferenceSession("link")) == 7
+
+
+@pytest.mark.parametrize("failure", ["kill -KILL $$", "echo out of memory >&2; exit 1"])
+def test_a_build_that_fails_for_another_cause_leaves_the_batch_open(hone, package, monkeypatch, failure):
+    around_the_first_build(hone, monkeypatch, before=failure)
+    with pytest.raises(package.HoneError, match=r"Killed|out of memory"):
+        package.InferenceSession(scaling(2))
+    assert package.InferenceSession(scaling(2)).get_inputs()[0].shape == ["batch", 4]
+
+
+@pytest.mark.parametrize("pattern", ["*.so", "*.json"])
+@pytest.mark.parametrize(
+    "damage", [lambda old: b"", lambda old: old[: len(old) // 2], lambda old: old[:1] + bytes(len(old) - 1)]
+)
+def test_a_damaged_entry_is_built_again(hone, package, pattern, damage):
+    package.InferenceSession(scaling(2))
+    (entry,) = (hone.folder / "cache").glob(pattern)
+    whole = entry.read_bytes()
+    entry.unlink()  # The session may still have it mapped.
+    entry.write_bytes(damage(whole))
+    assert factor_of(package.InferenceSession(scaling(2))) == 2 and entry.read_bytes() == whole
+
+
+def test_the_cache_may_be_deleted_at_any_time(hone, package, monkeypatch):
+    around_the_first_build(hone, monkeypatch, before="rm -r cache", after="rm -rf cache")
+    assert factor_of(package.InferenceSession(scaling(2))) == 2 and libraries(hone)
+
+    def delete_over_and_over():
+        while not done.is_set():
+            shutil.rmtree(hone.folder / "cache", ignore_errors=True)
+
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(delete_over_and_over)
+        try:
+            assert [factor_of(package.InferenceSession(scaling(factor))) for factor in range(8)] == list(range(8))
+        finally:
+            done.set()
+
+
+def test_a_cache_that_cannot_be_made_is_named(hone, package):
+    hone.save(b"", "cache")
+    with pytest.raises(package.HoneError, match="HONE_CACHE_DIR"):
+        package.InferenceSession(scaling(2))
+
+
+def test_unpickling_needs_a_log_only_if_that_was_named(hone, package):
+    hone("tune", hone.example, "--trials", 0, "--no-model-timing")
+    implicit, named = (pickle.dumps(package.InferenceSession(scaling(2), db=db)) for db in (None, "hone.db"))
+    (hone.folder / "hone.db").unlink()
+    assert factor_of(pickle.loads(implicit)) == 2
+    with pytest.raises(package.HoneError, match="there is no log"):
+        pickle.loads(named)
+
+
+def test_numbers_may_be_numpys(hone, package):
+    two = np.int64(2)
+    for sizes in ({"max_batch": two}, {"dims": {"batch": (np.int32(1), two)}}, {"dims": {"batch": np.array([1, 2])}}):
+        assert factor_of(package.InferenceSession(scaling(2), threads=two, **sizes)) == 2
+
+
+def test_no_name_in_a_model_passes_for_the_librarys(hone, package):
+    model = onnx.load_from_string(scaling(2))
+    model.graph.input[0].name = model.graph.node[0].input[0] = "a_describe_axis"
+    assert factor_of(package.InferenceSession(package.build(hone.save(model), "out", name="net").library)) == 2
 
 
 @pytest.mark.parametrize("threads", [1, 2])

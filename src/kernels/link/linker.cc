@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/Signals.h"
 
 LLD_HAS_DRIVER(elf)
@@ -93,6 +94,20 @@ absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const st
                                  /*Deterministic=*/true, /*Thin=*/false);
   if (!archive) return absl::InternalError("making the static library failed: " + llvm::toString(archive.takeError()));
   return (*archive)->getBuffer().str();
+}
+
+absl::StatusOr<std::vector<std::string>> ExportedSymbols(absl::string_view library) {
+  auto file = llvm::object::ObjectFile::createELFObjectFile({{library.data(), library.size()}, "library"});
+  if (!file) return Invalid(llvm::toString(file.takeError()));
+  std::vector<std::string> names;
+  for (const llvm::object::ELFSymbolRef symbol :
+       llvm::cast<llvm::object::ELFObjectFileBase>(**file).getDynamicSymbolIterators()) {
+    const std::optional<llvm::StringRef> name = llvm::expectedToOptional(symbol.getName());
+    const std::optional<uint32_t> flags = llvm::expectedToOptional(symbol.getFlags());
+    if (!name || !flags) return Invalid("its table of symbols is damaged");
+    if ((*flags & llvm::object::SymbolRef::SF_Undefined) == 0) names.push_back(name->str());
+  }
+  return names;
 }
 
 absl::StatusOr<LoadedLibrary> LoadedLibrary::Load(absl::string_view bytes) {

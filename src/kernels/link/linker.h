@@ -15,6 +15,10 @@ absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_vie
 
 absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name);
 
+inline bool IsElf(absl::string_view bytes) { return bytes.substr(0, 4) == "\177ELF"; }
+// What a shared library for any architecture defines for others. Fails if it is truncated or damaged.
+absl::StatusOr<std::vector<std::string>> ExportedSymbols(absl::string_view library);
+
 // A shared library, loaded from memory.
 class LoadedLibrary {
  public:

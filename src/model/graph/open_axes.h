@@ -43,6 +43,14 @@ struct GivenSizes {
   int64_t most_batch = 1;
 };
 
+// The model needs sizes that were not given, or does not take those that were. A caller that chose them can tell this
+// from other failures, and choose again.
+template <typename... Parts>
+absl::Status SizesError(const Parts&... parts) {
+  return absl::OutOfRangeError(absl::StrCat(parts...));
+}
+inline bool IsAboutSizes(const absl::Status& status) { return absl::IsOutOfRange(status); }
+
 struct OpenAxis {
   std::string name;
   AxisSizes sizes;

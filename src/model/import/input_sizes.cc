@@ -96,7 +96,8 @@ absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
 
   size_t rank = given != nullptr ? given->size() : input.shape.size();
   if (input.rank == DeclaredInput::kKnown && rank != input.shape.size())
-    return Invalid(Describe(input), " has shape ", ToString(input.shape), ", and --shape gives another number of axes");
+    return SizesError(Describe(input), " has shape ", ToString(input.shape),
+                      ", and --shape gives another number of axes");
   if (input.rank == DeclaredInput::kUnknown && given == nullptr) {
     if (const Shape* array = ArrayShape()) {
       rank = array->size();
@@ -124,23 +125,25 @@ absl::Status InputSizes::Finish() const {
   const std::string inputs = absl::StrJoin(input_names_, "', '");
   for (const auto& [name, shape] : options_.sizes.shapes) {
     if (name.empty() && input_names_.size() != 1)
-      return Invalid("--shape needs NAME= before the sizes, since the inputs are '", inputs, "'");
+      return SizesError("--shape needs NAME= before the sizes, since the inputs are '", inputs, "'");
     if (!name.empty() && std::ranges::count(input_names_, Printable(name)) == 0 && !options_.allow_other_shapes)
-      return Invalid("--shape names '", Printable(name), "', but the inputs are '", inputs, "'");
+      return SizesError("--shape names '", Printable(name), "', but the inputs are '", inputs, "'");
   }
   for (const auto& [name, sizes] : options_.sizes.dims) {
     if (axis_names_.contains(name) || options_.allow_other_shapes) continue;
-    return Invalid(
+    return SizesError(
         "--dim names '", Printable(name), "', but the file leaves ",
         axis_names_.empty() ? "no named axis" : "only '" + Printable(absl::StrJoin(axis_names_, "', '")) + "'",
         " open. --shape sets the sizes of any input");
   }
   if (!unsettled_.empty()) {
-    return Invalid("the model needs sizes:\n  ", absl::StrJoin(unsettled_, "\n  "), "\nGive them, as in:\n  ",
-                   absl::StrJoin(missing_flags_, " "),
-                   "\nIn --dim and in --shape, a size may also be a range such as 1..512, or a list such as 224,320");
+    return SizesError(
+        "the model needs sizes:\n  ", absl::StrJoin(unsettled_, "\n  "), "\nGive them, as in:\n  ",
+        absl::StrJoin(missing_flags_, " "),
+        "\nIn --dim and in --shape, a size may also be a range such as 1..512, or a list such as 224,320");
   }
-  if (std::ssize(axes_) > kMaxOpenAxes) return Invalid("at most ", kMaxOpenAxes, " axes can be open; fix the others");
+  if (std::ssize(axes_) > kMaxOpenAxes)
+    return SizesError("at most ", kMaxOpenAxes, " axes can be open; fix the others");
   return absl::OkStatus();
 }
 

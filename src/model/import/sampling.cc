@@ -123,7 +123,7 @@ class RegionSampler {
 absl::StatusOr<SizedGraph> SampleRegion(const std::vector<OpenAxis>& axes, const ImportAt& import_at,
                                         const Bounds& bounds) {
   const auto ranges = std::ssize(bounds) - std::ranges::count_if(bounds, &SizeRange::is_single);
-  if (ranges > kMaxRanges) return Invalid("at most ", kMaxRanges, " axes can have a range; list or fix the others");
+  if (ranges > kMaxRanges) return SizesError("at most ", kMaxRanges, " axes can have a range; list or fix the others");
   if (ranges == 0) {
     const SampleGrid grid(bounds);
     absl::StatusOr<Graph> graph = import_at(grid.points().front(), /*open=*/nullptr);
@@ -148,7 +148,8 @@ absl::StatusOr<SizedModel> SampleModel(const std::vector<OpenAxis>& axes, const 
   std::vector<Bounds> regions = {{}};
   for (const OpenAxis& axis : axes) {
     if (regions.size() * axis.sizes.size() > kMaxRegions)
-      return Invalid("the lists of sizes have more than ", kMaxRegions, " combinations; use a range, or shorter lists");
+      return SizesError("the lists of sizes have more than ", kMaxRegions,
+                        " combinations; use a range, or shorter lists");
     for (const Bounds& bounds : std::exchange(regions, {})) {
       for (const SizeRange& range : axis.sizes) regions.emplace_back(bounds).push_back(range);
     }
@@ -163,11 +164,11 @@ absl::StatusOr<SizedModel> SampleModel(const std::vector<OpenAxis>& axes, const 
     for (size_t i = 0; i < last.outputs.size(); ++i) {
       if (last.type(last.outputs[i].tensor).rank() == model.graph().type(model.graph().outputs[i].tensor).rank())
         continue;
-      return Invalid("output '", last.outputs[i].name,
-                     "' has more axes at some of the sizes than at others. Build a library for each");
+      return SizesError("output '", last.outputs[i].name,
+                        "' has more axes at some of the sizes than at others. Build a library for each");
     }
     if (StateBytes(last) != StateBytes(model.graph()))
-      return Invalid("the model's state grows with an open axis. Build a library for each size");
+      return SizesError("the model's state grows with an open axis. Build a library for each size");
   }
   return model;
 }

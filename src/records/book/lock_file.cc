@@ -106,16 +106,6 @@ absl::StatusOr<BestRecord> ParseLine(absl::string_view line) {
   return record;
 }
 
-// The schedule is not last, so that a line which is cut short always lacks a field.
-std::string WriteLine(const BestRecord& record) {
-  std::string optional = record.between.ByteSizeLong() > 0 ? " between=" + ToString(record.between) : "";
-  if (record.values) absl::StrAppend(&optional, " values=", ToString(*record.values));
-  return absl::StrFormat(
-      "%s cpu=%s threads=%d schedule=%s%s best_us=%.3f default_us=%.3f measured_on=%s generator=%d\n", record.slot.task,
-      record.slot.target, record.slot.threads, ToString(record.schedule), optional, record.best_us, record.default_us,
-      record.measured_on, record.generator);
-}
-
 const char* LineEndOf(absl::string_view text) {
   if (absl::StrContains(text, "\r\n")) return "\r\n";
   return absl::StrContains(text, '\r') && !absl::StrContains(text, '\n') ? "\r" : "\n";
@@ -130,6 +120,16 @@ absl::string_view ContentOf(absl::string_view line) {
 
 }  // namespace
 
+// The schedule is not last, so that a line which is cut short always lacks a field.
+std::string WriteLockLine(const BestRecord& record) {
+  std::string optional = record.between.ByteSizeLong() > 0 ? " between=" + ToString(record.between) : "";
+  if (record.values) absl::StrAppend(&optional, " values=", ToString(*record.values));
+  return absl::StrFormat(
+      "%s cpu=%s threads=%d schedule=%s%s best_us=%.3f default_us=%.3f measured_on=%s generator=%d\n", record.slot.task,
+      record.slot.target, record.slot.threads, ToString(record.schedule), optional, record.best_us, record.default_us,
+      record.measured_on, record.generator);
+}
+
 std::string PutInLockFile(absl::string_view text, const std::vector<BestRecord>& records) {
   const std::string line_end = LineEndOf(text);
   const absl::string_view separator = absl::string_view(line_end).substr(line_end.size() - 1);
@@ -139,7 +139,7 @@ std::string PutInLockFile(absl::string_view text, const std::vector<BestRecord>&
 
   std::map<Slot, std::string> new_lines;
   for (const BestRecord& record : records)
-    new_lines[record.slot] = std::string(absl::StripSuffix(WriteLine(record), "\n"));
+    new_lines[record.slot] = std::string(absl::StripSuffix(WriteLockLine(record), "\n"));
   std::vector<std::string> lines;
   std::set<std::string> to_add;
   for (const auto& [slot, line] : new_lines) to_add.insert(line);
@@ -167,7 +167,7 @@ std::string WriteLockFile(const std::vector<BestRecord>& records) {
   std::set<Slot> slots;
   for (const BestRecord& record : records) HONE_CHECK(slots.insert(record.slot).second);
   std::vector<std::string> lines(records.size());
-  std::ranges::transform(records, lines.begin(), WriteLine);
+  std::ranges::transform(records, lines.begin(), WriteLockLine);
   std::ranges::sort(lines);
   std::string text = "# Tuned schedules for `hone build --lock`.\n";
   for (const std::string& line : lines) text += line;
@@ -189,9 +189,9 @@ absl::StatusOr<std::vector<BestRecord>> ParseLockFile(absl::string_view text) {
     if (line.empty()) continue;
     const absl::StatusOr<BestRecord> record = ParseLine(line);
     if (!record.ok()) return WithContext(record.status(), where);
-    const auto [first, added] = seen.emplace(record->slot, std::pair(number, WriteLine(*record)));
+    const auto [first, added] = seen.emplace(record->slot, std::pair(number, WriteLockLine(*record)));
     if (added) records.push_back(*record);
-    if (first->second.second != WriteLine(*record)) {
+    if (first->second.second != WriteLockLine(*record)) {
       return Invalid(where, ": line ", first->second.first,
                      " is for the same task, CPU and thread count, and differs. Delete one of them");
     }

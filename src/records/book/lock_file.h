@@ -5,6 +5,9 @@
 
 namespace hone {
 
+// With its line end.
+std::string WriteLockLine(const BestRecord& record);
+
 // Sorted, one line for each record. REQUIRES: no two have the same slot.
 std::string WriteLockFile(const std::vector<BestRecord>& records);
 

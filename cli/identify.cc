@@ -1,0 +1,24 @@
+#include "cli/driver/identity.h"
+
+#include "cli/console.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/values.h"
+#include "nlohmann/json.hpp"
+#include "src/base/text.h"
+
+namespace hone::cli {
+
+absl::Status Identify(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(const driver::Identity identity,
+                        driver::Identify(ModelFileFrom(flags), CompileOptionsFrom(flags), PrintNotices()));
+  const std::string sizes = SizeFlags(flags.sizes) + (flags.batch_is_automatic ? " or 1" : "");
+  PrintJson({{"sha256", identity.sha256},
+             {"library_name", identity.library_name ? Json(*identity.library_name) : Json()},
+             {"key", Sha256(identity.key + sizes)},
+             {"stamp", identity.stamp},
+             {"schedules", identity.schedules}});
+  return absl::OkStatus();
+}
+
+}  // namespace hone::cli
