@@ -10,6 +10,13 @@ target_compile_options(hone_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-rest
 target_compile_options(hone_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 
+# Most of a file's compile time goes to templates that its neighbours instantiate too, so each folder is compiled as one
+# piece, at a fifth of the cost. Private names must therefore differ between the files of a folder.
+function(hone_compile_together folder)
+  string(MAKE_C_IDENTIFIER ${folder} piece)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${piece})
+endfunction()
+
 # hone_library(NAME [FOLDERS ...] [SOURCES ...] [EXCLUDE ...] [PUBLIC ...] [PRIVATE ...]) defines hone_NAME.
 #
 # It holds the .cc and .h files that lie directly in FOLDERS (default: NAME), which may be patterns, with SOURCES and
@@ -24,6 +31,7 @@ function(hone_library name)
   foreach(folder ${ARG_FOLDERS})
     file(GLOB found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cc ${folder}/*.h)
     list(APPEND files ${found})
+    hone_compile_together(${folder} ${found})
   endforeach()
   list(REMOVE_ITEM files ${ARG_EXCLUDE})
 
@@ -40,9 +48,7 @@ function(hone_library name)
   endforeach()
 
   add_library(hone_${name} STATIC ${files} ${ARG_SOURCES})
-  # Most of a file's compile time goes to templates that its neighbours instantiate too, so a library is compiled in a
-  # few large pieces, at a fifth of the cost. Private names must therefore differ between its files.
-  set_target_properties(hone_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  set_target_properties(hone_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_include_directories(hone_${name} PUBLIC ${include_folder})
   target_link_libraries(hone_${name} PUBLIC hone_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

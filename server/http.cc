@@ -89,9 +89,9 @@ class ThreadForEachConnection final : public httplib::TaskQueue {
   std::list<std::future<void>> running_;
 };
 
-class Server final : public HttpServer {
+class ListeningHttpServer final : public HttpServer {
  public:
-  Server(Farm& farm, const Address& address) : server_(MakeServer(farm.options.access)) {
+  ListeningHttpServer(Farm& farm, const Address& address) : server_(MakeServer(farm.options.access)) {
     // httplib would share the port with a second server in silence.
     server_->set_socket_options([this](socket_t socket) {
       socket_ = socket;
@@ -122,9 +122,9 @@ class Server final : public HttpServer {
       Reply(response, admitted.ok() ? RenderMetrics(farm) : admitted, "text/plain; version=0.0.4; charset=utf-8");
     });
   }
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  ~Server() override {
+  ListeningHttpServer(const ListeningHttpServer&) = delete;
+  ListeningHttpServer& operator=(const ListeningHttpServer&) = delete;
+  ~ListeningHttpServer() override {
     server_->stop();
     if (thread_.joinable()) thread_.join();
   }
@@ -156,7 +156,7 @@ class Server final : public HttpServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Farm& farm, const Address& address) {
-  auto server = std::make_unique<Server>(farm, address);
+  auto server = std::make_unique<ListeningHttpServer>(farm, address);
   HONE_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

@@ -83,9 +83,9 @@ class Endpoint {
   std::unique_ptr<grpc::Server> server_;
 };
 
-class Server final : public RpcServer {
+class ListeningRpcServer final : public RpcServer {
  public:
-  Server(Farm& farm, Listener listener)
+  ListeningRpcServer(Farm& farm, Listener listener)
       : farm_(farm),
         service_(MakeFarmService(farm)),
         refusals_(farm.descriptors.NoRoom()),
@@ -96,8 +96,9 @@ class Server final : public RpcServer {
                           Credentials(farm_.options.access));
     HONE_RETURN_IF_ERROR(StartRefusing(credentials));
     HONE_RETURN_IF_ERROR(StartServing(credentials));
-    thread_ = std::jthread(
-        [this](const std::stop_token& stop) { listener_.Serve(stop, std::bind_front(&Server::Take, this)); });
+    thread_ = std::jthread([this](const std::stop_token& stop) {
+      listener_.Serve(stop, std::bind_front(&ListeningRpcServer::Take, this));
+    });
     return absl::OkStatus();
   }
 
@@ -161,7 +162,7 @@ class Server final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Farm& farm) {
   HONE_ASSIGN_OR_RETURN(Listener listener, Listener::Open(farm.options.listen));
-  auto server = std::make_unique<Server>(farm, std::move(listener));
+  auto server = std::make_unique<ListeningRpcServer>(farm, std::move(listener));
   HONE_RETURN_IF_ERROR(server->Start());
   return server;
 }

@@ -13,7 +13,7 @@ namespace hone {
 namespace {
 
 constexpr absl::Duration kLongestDrain = absl::Seconds(20);
-constexpr absl::Duration kBetweenLooks = absl::Milliseconds(50);
+constexpr absl::Duration kBetweenChecksForTheEnd = absl::Milliseconds(50);
 
 // The lock on this folder keeps a second server off the log. SQLite's own locks would be lost with a descriptor of the
 // log.
@@ -37,7 +37,7 @@ void Drain(Farm& farm) {
   farm.dispatcher.SetPaused(true);
   const absl::Time deadline = absl::Now() + kLongestDrain;
   do {
-    absl::SleepFor(kBetweenLooks);
+    absl::SleepFor(kBetweenChecksForTheEnd);
   } while (farm.dispatcher.counters().leased > 0 && absl::Now() < deadline);
 }
 
@@ -69,7 +69,7 @@ absl::Status RunServer(const ServerOptions& options,
   }
   on_listening({options.listen.host, rpc->port()}, http_address);
 
-  while (!stop()) absl::SleepFor(kBetweenLooks);
+  while (!stop()) absl::SleepFor(kBetweenChecksForTheEnd);
   rpc->ReportNotServing();
   Drain(farm);
   planner.Stop();

@@ -39,7 +39,12 @@ add_executable(hone_tests ${TEST_SOURCES} ${ARM_RUNNER})
 target_link_libraries(hone_tests PRIVATE emulation hone_server hone_worker hone_model_trial hone_structure
   llvm_api SQLite::SQLite3 GTest::gmock_main)
 target_compile_options(hone_tests PRIVATE -O1)
-set_target_properties(hone_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(hone_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source ${TEST_SOURCES})
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  hone_compile_together(${folder} ${source})
+endforeach()
 target_compile_definitions(hone_tests PRIVATE
   HONE_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
   HONE_EXAMPLE_MODEL="${PROJECT_SOURCE_DIR}/examples/tiny_mobilenet.onnx"

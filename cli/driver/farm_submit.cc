@@ -50,16 +50,16 @@ absl::Status SendModel(const std::filesystem::path& path, const FarmConnection::
   part.set_model(Printable(path.filename().string()));
   std::istringstream model(std::move(bytes));
   SendStream(model, part, send);
-  for (const std::filesystem::path& name : external) {
-    if (Printable(name.string()) != name.string())
-      return Invalid(path.string(), ": its external data, '", Printable(name.string()), "', need a name in UTF-8");
+  for (const std::string& name : external) {
+    if (Printable(name) != name)
+      return Invalid(path.string(), ": its external data, '", Printable(name), "', need a name in UTF-8");
     const absl::StatusOr<std::filesystem::path> real = FindExternalData(path, name);
     if (absl::IsNotFound(real.status())) continue;  // The server says so, if the model needs it.
     HONE_RETURN_IF_ERROR(WithContext(real.status(), path.string()));
     std::ifstream file(*real, std::ios::binary);
-    part.set_external_data(name.string());
+    part.set_external_data(name);
     if (file.good()) SendStream(file, part, send);
-    if (!file.eof() && !file.good()) return ErrnoError("cannot read '" + Printable(name.string()) + "'");
+    if (!file.eof() && !file.good()) return ErrnoError("cannot read '" + Printable(name) + "'");
   }
   return absl::OkStatus();
 }

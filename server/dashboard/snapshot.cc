@@ -10,8 +10,6 @@
 namespace hone::dashboard {
 namespace {
 
-using Json = nlohmann::json;
-
 // As web/api.js has it.
 constexpr int64_t kPageSize = 50;
 // Of each task, the newest. They bound the size of the file.
@@ -31,14 +29,14 @@ class Collector {
  public:
   explicit Collector(const Source& source) : api_(source) {}
 
-  absl::StatusOr<Json> Run() {
+  absl::StatusOr<nlohmann::json> Run() {
     HONE_RETURN_IF_ERROR(Add("farm", {{"offset", "0"}}).status());
     HONE_RETURN_IF_ERROR(Add("overview.csv", {}).status());
     for (int64_t offset = 0, total = 1; offset < total; offset += kPageSize) {
-      HONE_ASSIGN_OR_RETURN(const Json overview, AddJson("overview", {{"offset", absl::StrCat(offset)}}));
+      HONE_ASSIGN_OR_RETURN(const nlohmann::json overview, AddJson("overview", {{"offset", absl::StrCat(offset)}}));
       total = overview["total"];
-      for (const Json& model : overview["models"]) {
-        for (const Json& result : model["results"])
+      for (const nlohmann::json& model : overview["models"]) {
+        for (const nlohmann::json& result : model["results"])
           HONE_RETURN_IF_ERROR(
               AddModel({{"id", model["id"].dump()}, {"cpu", result["cpu"]}, {"threads", result["threads"].dump()}}));
       }
@@ -64,15 +62,15 @@ class Collector {
     return std::move(document.body);
   }
 
-  absl::StatusOr<Json> AddJson(const std::string& route, const Query& query) {
+  absl::StatusOr<nlohmann::json> AddJson(const std::string& route, const Query& query) {
     HONE_ASSIGN_OR_RETURN(const std::string text, Add(route, query));
-    return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   }
 
   absl::Status AddModel(Query subject) {
     for (const char* route : {"layers.csv", "lock"}) HONE_RETURN_IF_ERROR(Add(route, subject).status());
-    HONE_ASSIGN_OR_RETURN(const Json model, AddJson("model", subject));
-    for (const Json& task : model["tasks"]) {
+    HONE_ASSIGN_OR_RETURN(const nlohmann::json model, AddJson("model", subject));
+    for (const nlohmann::json& task : model["tasks"]) {
       subject["id"] = task["id"].dump();
       if (!answers_.contains(NameOf("task", subject))) HONE_RETURN_IF_ERROR(AddTask(subject));
     }
@@ -85,7 +83,7 @@ class Collector {
       query[name] = absl::StrCat(value);
       return query;
     };
-    HONE_ASSIGN_OR_RETURN(const Json task, AddJson("task", subject));
+    HONE_ASSIGN_OR_RETURN(const nlohmann::json task, AddJson("task", subject));
     for (int64_t offset = 0; offset < std::clamp<int64_t>(task["trial_count"], 1, kMostTrials); offset += kPageSize)
       HONE_RETURN_IF_ERROR(Add("trials", with("offset", offset)).status());
     HONE_RETURN_IF_ERROR(Add("trials.csv", with("limit", kMostTrials)).status());
@@ -95,14 +93,16 @@ class Collector {
   }
 
   Api api_;
-  Json answers_ = Json::object();
+  nlohmann::json answers_ = nlohmann::json::object();
 };
 
 }  // namespace
 
 absl::StatusOr<std::string> Snapshot(const Source& source) {
-  HONE_ASSIGN_OR_RETURN(const Json answers, Collector(source).Run());
-  return Json{{"created", absl::ToUnixSeconds(absl::Now())}, {"most_trials", kMostTrials}, {"answers", answers}}.dump();
+  HONE_ASSIGN_OR_RETURN(const nlohmann::json answers, Collector(source).Run());
+  return nlohmann::json{
+      {"created", absl::ToUnixSeconds(absl::Now())}, {"most_trials", kMostTrials}, {"answers", answers}}
+      .dump();
 }
 
 }  // namespace hone::dashboard

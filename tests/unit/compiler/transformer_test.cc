@@ -12,11 +12,9 @@
 namespace hone {
 namespace {
 
-constexpr DType kReal = DType::kFloat32;
-
-class Maker {
+class TransformerMaker {
  public:
-  explicit Maker(uint64_t seed) : random_(seed) { b_.graph().origins.resize(1); }
+  explicit TransformerMaker(uint64_t seed) : random_(seed) { b_.graph().origins.resize(1); }
 
   const std::vector<Array>& inputs() const { return inputs_; }
 
@@ -30,17 +28,19 @@ class Maker {
     const auto split = [&](TensorId x, const Shape& order) {
       return b_.Transpose(b_.Reshape(x, {batch, b_.shape(x)[1], heads, size}), order);
     };
-    const TensorId query = split(rounded(Input({kReal, {batch, queries, heads * size}}), 0.03F), {0, 2, 1, 3});
+    const TensorId query =
+        split(rounded(Input({DType::kFloat32, {batch, queries, heads * size}}), 0.03F), {0, 2, 1, 3});
     // Keys and values come from one projection.
-    const TensorId both = rounded(Input({kReal, {batch, keys, 2 * heads * size}}), 0.03F);
+    const TensorId both = rounded(Input({DType::kFloat32, {batch, keys, 2 * heads * size}}), 0.03F);
     const TensorId key = split(SliceAxis(b_, both, 2, 0, heads * size), {0, 2, 3, 1});
     const TensorId value = split(SliceAxis(b_, both, 2, heads * size, 2 * heads * size), {0, 2, 1, 3});
 
     TensorId scores = b_.Map(rounded(MatMul(b_, query, key), 0.7F), [](Expr x) { return x * 0.05; });
     if (random_.OneIn(2))
-      scores = b_.Binary(Opcode::kAdd, scores, Input({kReal, {heads, random_.Pick<int64_t>({1, queries}), keys}}));
+      scores =
+          b_.Binary(Opcode::kAdd, scores, Input({DType::kFloat32, {heads, random_.Pick<int64_t>({1, queries}), keys}}));
     // A mask with one column empties whole rows, which then take the guard that PyTorch exports.
-    const TensorId mask = Input({kReal, {batch, 1, queries, random_.Pick<int64_t>({1, keys})}});
+    const TensorId mask = Input({DType::kFloat32, {batch, 1, queries, random_.Pick<int64_t>({1, keys})}});
     scores = b_.Map(scores, mask, [](Expr x, Expr m) { return Select(m < 0, x.Constant(-INFINITY), x); });
     const TensorId shares =
         b_.Map(Softmax(b_, scores, {-1}, false), [](Expr x) { return Select(Equal(x, x), x, x.Constant(0)); });
@@ -51,9 +51,10 @@ class Maker {
   // A sum, a layer norm and its range, of which all three are outputs.
   Graph Norm() {
     const Shape shape = {random_.Int(1, 3), random_.Pick<int64_t>({1, 5, 8}), random_.Pick<int64_t>({16, 33, 200})};
-    const TensorId sum = b_.Binary(Opcode::kAdd, Input({kReal, shape}), Input({kReal, {shape[1], shape[2]}}));
+    const TensorId sum =
+        b_.Binary(Opcode::kAdd, Input({DType::kFloat32, shape}), Input({DType::kFloat32, {shape[1], shape[2]}}));
     const TensorId scaled =
-        b_.Binary(Opcode::kMul, Standardize(b_, sum, {-1}, 1e-5F).value, Input({kReal, {shape[2]}}));
+        b_.Binary(Opcode::kMul, Standardize(b_, sum, {-1}, 1e-5F).value, Input({DType::kFloat32, {shape[2]}}));
     return Finish({sum, scaled, Reduce(b_, op::Reduce::kMin, scaled, {-1}),
                    Reduce(b_, op::Reduce::kSum, b_.Quantize(scaled, {{0.1F}, {3}}, DType::kInt8), {-1})});
   }
@@ -71,10 +72,13 @@ class Maker {
     const op::Conv dense = {.dense = true, .integer = integer};
     const TensorId sums = Conv(b_, dense, Input({DType::kUInt8, {rows, depth}}),
                                b_.Constant(random_.Values({DType::kInt8, {outputs, 1, 1, depth}})), std::nullopt);
-    const TensorIds operands = {Input({kReal, {1, rows, outputs}}), sums, Input({kReal, {}}),
+    const TensorIds operands = {Input({DType::kFloat32, {1, rows, outputs}}), sums, Input({DType::kFloat32, {}}),
                                 Input({DType::kInt8, {outputs}})};
     const TensorId result = b_.MapAll(operands, [&](const std::vector<Expr>& in) {
-      return Gelu(Cast(in[1], kReal) * in[2] * (requantizes ? 1e-2 : 1e-5) + Cast(in[3], kReal) * 0.01, false) + in[0];
+      return Gelu(Cast(in[1], DType::kFloat32) * in[2] * (requantizes ? 1e-2 : 1e-5) +
+                      Cast(in[3], DType::kFloat32) * 0.01,
+                  false) +
+             in[0];
     });
     return Finish({random_.OneIn(2) ? b_.Quantize(result, {{0.1F}, {100}}, DType::kUInt8) : result});
   }
@@ -92,9 +96,11 @@ class Maker {
     const TensorId sums = Conv(b_, conv, Input({DType::kUInt8, image}), b_.Constant(weights), std::nullopt);
     const Shape shape = b_.shape(sums);
     const Shape pixels = random_.Pick<Shape>({{shape[0], 1, 1, 1}, {shape[0], shape[1], shape[2], 1}});
-    const TensorIds operands = {sums, Input({kReal, pixels}), Input({kReal, {outputs}}), Input({kReal, shape})};
-    return Finish({b_.MapAll(
-        operands, [](const std::vector<Expr>& in) { return Max(Cast(in[0], kReal) * in[1] + in[2], 0) + in[3]; })});
+    const TensorIds operands = {sums, Input({DType::kFloat32, pixels}), Input({DType::kFloat32, {outputs}}),
+                                Input({DType::kFloat32, shape})};
+    return Finish({b_.MapAll(operands, [](const std::vector<Expr>& in) {
+      return Max(Cast(in[0], DType::kFloat32) * in[1] + in[2], 0) + in[3];
+    })});
   }
 
   // A detector's block: halves of the channels, a layer on one, and all of them side by side with a larger image's.
@@ -107,7 +113,7 @@ class Maker {
       const TensorId weights = b_.Constant(random_.Values({DType::kInt8, {outputs, 1, 1, b_.shape(x)[3]}}));
       return rounded(Conv(b_, {}, x, b_.Dequantize(weights, {{0.002F}, {0}}), std::nullopt));
     };
-    const TensorIds halves = Split(b_, layer(rounded(Input({kReal, shape})), 2 * half), 3, {half, half});
+    const TensorIds halves = Split(b_, layer(rounded(Input({DType::kFloat32, shape})), 2 * half), 3, {half, half});
     const TensorId first = rounded(halves[0]);
     const TensorId second = rounded(halves[1]);
     const TensorId gated = rounded(b_.Binary(Opcode::kMul, second, rounded(b_.Map(first, Logistic))));
@@ -115,7 +121,8 @@ class Maker {
     const TensorId pooled = rounded(Pool(b_, op::Pool::kMax, {axis, axis}, layer(second, half)));
     Coordinates rows;
     for (int64_t row = 0; row < shape[1] / 2; ++row) rows.insert(rows.end(), 2, static_cast<double>(row));
-    const TensorId enlarged = ResizeNearest(b_, rounded(Input({kReal, {shape[0], shape[1] / 2, 4, half}})), 1, rows);
+    const TensorId enlarged =
+        ResizeNearest(b_, rounded(Input({DType::kFloat32, {shape[0], shape[1] / 2, 4, half}})), 1, rows);
     const TensorId joined = Concat(b_, {first, gated, pooled, rounded(b_.Map(second, Tanh)), rounded(enlarged)}, 3);
     return Finish({layer(rounded(joined), 8)});
   }
@@ -146,11 +153,12 @@ class Maker {
 class TransformerTest : public EachCpuTest {
  protected:
   // With random schedules. No node of a kind in `gone` may be left, and a `tolerance` of 0 asks for equal bytes.
-  void Check(const std::function<Graph(Maker&)>& make, const std::vector<std::string>& gone, float tolerance) {
+  void Check(const std::function<Graph(TransformerMaker&)>& make, const std::vector<std::string>& gone,
+             float tolerance) {
     for (int round = 0; round < Rounds(HostRuns(target_) ? 12 : 4); ++round) {
       const uint64_t seed = SeedFor(round);
       const int threads = 1 + round % 2;
-      Maker maker(seed);
+      TransformerMaker maker(seed);
       const Graph graph = make(maker);
       const Graph optimized = Must(Optimize(graph, target_.activations()));
       SCOPED_TRACE(absl::StrCat("seed ", seed, "\n", ToString(optimized)));
@@ -178,27 +186,28 @@ class TransformerTest : public EachCpuTest {
 INSTANTIATE_TEST_SUITE_P(Cpus, TransformerTest, kCpuOfEachIsa, CpuTestName);
 
 TEST_P(TransformerTest, FloatAttentionIsOneTask) {
-  Check([](Maker& maker) { return maker.Attention(false); }, {"matmul", "reduce", "rows", "transpose", "slice"}, 2e-5F);
+  Check([](TransformerMaker& maker) { return maker.Attention(false); },
+        {"matmul", "reduce", "rows", "transpose", "slice"}, 2e-5F);
 }
 
 TEST_P(TransformerTest, QuantizedAttentionIsOneTaskAndChangesNoByte) {
-  Check([](Maker& maker) { return maker.Attention(true); }, {"matmul", "reduce", "rows", "transpose"}, 0);
+  Check([](TransformerMaker& maker) { return maker.Attention(true); }, {"matmul", "reduce", "rows", "transpose"}, 0);
 }
 
 TEST_P(TransformerTest, RowsRunInOnePassAndChangeNoByte) {
-  Check([](Maker& maker) { return maker.Norm(); }, {"reduce"}, 0);
+  Check([](TransformerMaker& maker) { return maker.Norm(); }, {"reduce"}, 0);
 }
 
 TEST_P(TransformerTest, TailsOfConvolutionsChangeNoByte) {
-  Check([](Maker& maker) { return maker.ConvolutionWithTail(); }, {"map"}, 0);
+  Check([](TransformerMaker& maker) { return maker.ConvolutionWithTail(); }, {"map"}, 0);
 }
 
 TEST_P(TransformerTest, SlicesAndPartsThatLieInStridesChangeNoByte) {
-  Check([](Maker& maker) { return maker.SplitAndJoined(); }, {}, 0);
+  Check([](TransformerMaker& maker) { return maker.SplitAndJoined(); }, {}, 0);
 }
 
 TEST_P(TransformerTest, TailsChangeNoByte) {
-  Check([](Maker& maker) { return maker.DenseWithTail(); }, {"map"}, 0);
+  Check([](TransformerMaker& maker) { return maker.DenseWithTail(); }, {"map"}, 0);
 }
 
 }  // namespace

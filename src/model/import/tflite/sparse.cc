@@ -10,7 +10,7 @@
 namespace hone {
 namespace {
 
-absl::Status Damaged() { return Invalid("its sparse form is damaged. Download or export the model again"); }
+absl::Status DamagedSparsity() { return Invalid("its sparse form is damaged. Download or export the model again"); }
 
 Shape ListOf(tfl::IndexList kind, const void* list) {
   if (list == nullptr) return {};
@@ -34,13 +34,13 @@ absl::StatusOr<Axes> BlockedAxes(const tfl::Sparsity& sparsity, const Shape& ord
   std::ranges::sort(sorted);
   if (std::ssize(order) != LengthOf(sparsity.levels()) || blocked.size() > shape.size() ||
       sorted != Iota(std::ssize(shape) + std::ssize(blocked))) {
-    return Damaged();
+    return DamagedSparsity();
   }
   Axes axes = {shape, Strides(shape)};
   for (const int64_t axis : blocked) {
     const int64_t level = InversePermutation(order)[axes.sizes.size()];
     const int64_t block = sparsity.levels()->Get(level)->dense_size();
-    if (axis < 0 || axis >= std::ssize(shape) || block < 1 || axes.sizes[axis] % block != 0) return Damaged();
+    if (axis < 0 || axis >= std::ssize(shape) || block < 1 || axes.sizes[axis] % block != 0) return DamagedSparsity();
     axes.sizes.push_back(block);
     axes.strides.push_back(axes.strides[axis]);
     axes.sizes[axis] /= block;
@@ -53,7 +53,7 @@ absl::StatusOr<Axes> BlockedAxes(const tfl::Sparsity& sparsity, const Shape& ord
 absl::StatusOr<Shape> Children(const Shape& nodes, const tfl::SparseLevel& level, int64_t size, int64_t stride) {
   Shape children;
   if (level.compressed() == 0) {
-    if (level.dense_size() != size) return Damaged();
+    if (level.dense_size() != size) return DamagedSparsity();
     for (const int64_t node : nodes) {
       for (int64_t index = 0; index < size; ++index) children.push_back(node + index * stride);
     }
@@ -63,11 +63,11 @@ absl::StatusOr<Shape> Children(const Shape& nodes, const tfl::SparseLevel& level
   const Shape indices = ListOf(level.indices_type(), level.indices());
   if (segments.size() <= nodes.size() || segments[0] != 0 || !std::ranges::is_sorted(segments) ||
       segments.back() > std::ssize(indices))
-    return Damaged();
+    return DamagedSparsity();
   for (size_t n = 0; n < nodes.size(); ++n) {
-    if (segments[n + 1] - segments[n] > size) return Damaged();
+    if (segments[n + 1] - segments[n] > size) return DamagedSparsity();
     for (int64_t child = segments[n]; child < segments[n + 1]; ++child) {
-      if (indices[child] < 0 || indices[child] >= size) return Damaged();
+      if (indices[child] < 0 || indices[child] >= size) return DamagedSparsity();
       children.push_back(nodes[n] + indices[child] * stride);
     }
   }
@@ -86,7 +86,7 @@ absl::StatusOr<Array> Densify(const tfl::Sparsity& sparsity, const Array& values
     const int64_t axis = order[level];
     HONE_ASSIGN_OR_RETURN(cells, Children(cells, *sparsity.levels()->Get(level), axes.sizes[axis], axes.strides[axis]));
   }
-  if (std::ssize(cells) > values.size()) return Damaged();
+  if (std::ssize(cells) > values.size()) return DamagedSparsity();
   Array dense({values.dtype(), shape});
   const int64_t width = SizeOf(values.dtype());
   for (int64_t i = 0; i < std::ssize(cells); ++i)
