@@ -76,3 +76,11 @@ def test_a_convolution_of_two_inputs(hone):
     model, x = Onnx(), near_100(1, 4, 500, 500)
     model.op("Conv", model.input(x), model.input(np.ones_like(x)))
     check(hone, model, x.astype(float).sum(keepdims=True), CLOSE)
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(1, LONG), (8, 100_003), (8, 4097)])
+def test_a_product_of_two_inputs(hone, rows, depth):
+    model, x, y = Onnx(), near_100(rows, depth), np.ones((depth, rows), F32)
+    model.op("MatMul", model.input(x), model.input(y))
+    check(hone, model, x.astype(float) @ y, {"rtol": 1e-5})
+    assert len(hone.json("inspect", "model")["tasks"]) == (rows > 1)

@@ -44,22 +44,21 @@ Vec Reduction::Fold(VectorBuilder& v, Vec totals) const {
 }
 
 Vecs ForReducing(VectorBuilder& v, Index count, int64_t most, const std::vector<Total>& totals,
-                 const std::function<Vecs(Index, Vecs)>& body) {
+                 const std::function<Vecs(Index, Vecs)>& body, int64_t run_length) {
   Vecs identities;
   std::vector<size_t> float_sums;
   for (const Total& total : totals) {
     if (total.reduction.adds() && IsFloat(total.dtype)) float_sums.push_back(identities.size());
     identities.push_back(total.reduction.Identity(v, total.dtype, total.lanes));
   }
-  constexpr int64_t kRun = op::kTermsInFloat32;
-  if (most <= kRun || float_sums.empty()) return v.ForCarrying(0, count, identities, body);
+  if (most <= run_length || float_sums.empty()) return v.ForCarrying(0, count, identities, body);
 
   Vecs results = identities;
   for (const size_t sum : float_sums) results[sum] = v.Convert(results[sum], DType::kFloat64);
-  results = v.ForCarrying(0, CeilDiv(count, kRun), results, [&](Index run, const Vecs& earlier) {
+  results = v.ForCarrying(0, CeilDiv(count, run_length), results, [&](Index run, const Vecs& earlier) {
     Vecs own = earlier;
     for (const size_t sum : float_sums) own[sum] = identities[sum];
-    own = v.ForCarrying(run * kRun, Min(run * kRun + kRun, count), own, body);
+    own = v.ForCarrying(run * run_length, Min(run * run_length + run_length, count), own, body);
     for (const size_t sum : float_sums) own[sum] = v.Add(earlier[sum], v.Convert(own[sum], DType::kFloat64));
     return own;
   });

@@ -32,8 +32,9 @@ struct Total {
 };
 
 // Gives the totals after `count` turns, in each of which `body` combines one term with each of them. Float sums are
-// taken in runs. `most` bounds the count, and a loop that cannot be longer than one run pays nothing for them.
+// taken in runs of `run_length` terms. `most` bounds the count, and a loop that cannot be longer than one run pays
+// nothing for them.
 Vecs ForReducing(VectorBuilder& v, Index count, int64_t most, const std::vector<Total>& totals,
-                 const std::function<Vecs(Index turn, Vecs so_far)>& body);
+                 const std::function<Vecs(Index turn, Vecs so_far)>& body, int64_t run_length = op::kTermsInFloat32);
 
 }  // namespace hone

@@ -75,14 +75,18 @@ KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
       v.ForOverlappingTiles(n, 2 * v.lanes(), [&](Index column, int64_t lanes) {
         v.ForTiles(m, 4, [&](Index row, int64_t rows) {
           const std::vector<Total> totals(rows, {Reduction(op::Reduce::kSum), result.dtype, lanes});
-          const Vecs sums = ForReducing(v, depth, deepest, totals, [&](Index k, Vecs partial) {
-            const Vec right = centered(1, v.Load(at(1, k * n + column), types.in[1].dtype, lanes));
-            for (int64_t i = 0; i < rows; ++i) {
-              const Vec left = centered(0, v.LoadRepeated(at(0, (row + i) * depth + k), types.in[0].dtype, 1, lanes));
-              partial[i] = v.Add(partial[i], v.Mul(left, right));
-            }
-            return partial;
-          });
+          const Vecs sums = ForReducing(
+              v, depth, deepest, totals,
+              [&](Index k, Vecs partial) {
+                const Vec right = centered(1, v.Load(at(1, k * n + column), types.in[1].dtype, lanes));
+                for (int64_t i = 0; i < rows; ++i) {
+                  const Vec left =
+                      centered(0, v.LoadRepeated(at(0, (row + i) * depth + k), types.in[0].dtype, 1, lanes));
+                  partial[i] = v.Add(partial[i], v.Mul(left, right));
+                }
+                return partial;
+              },
+              op::MatMul::kTermsInARun);
           for (int64_t i = 0; i < rows; ++i) v.Store(at(2, (row + i) * n + column), sums[i]);
         });
       });

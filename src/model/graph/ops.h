@@ -161,8 +161,11 @@ struct Conv {
   bool operator==(const Conv&) const = default;
 };
 
-// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k, floats in runs as in Reduce. Leading axes broadcast.
+// [...,M,K] x [...,K,N] on float32 or int32, summed in order of k. Leading axes broadcast.
 struct MatMul {
+  // A float sum is taken in runs, as in Reduce. These are longer, so that usual layers keep their sums in registers.
+  static constexpr int64_t kTermsInARun = 4096;
+
   std::optional<std::array<int64_t, 2>> zero_points;  // Fused: both sides are bytes, and the result is int32.
   bool operator==(const MatMul&) const = default;
 };

@@ -95,9 +95,9 @@ void MultiplyRow(const T* row, const T* matrix, int64_t depth, int64_t columns, 
 // In runs, as op::Reduce defines them, but for all columns at once, which vectorizes.
 void MultiplyRow(const float* row, const float* matrix, int64_t depth, int64_t columns, float* product) {
   std::vector<double> totals(columns);
-  for (int64_t first = 0; first < depth; first += op::kTermsInFloat32) {
-    MultiplyRow<float>(row + first, matrix + first * columns, std::min(op::kTermsInFloat32, depth - first), columns,
-                       product);
+  for (int64_t first = 0; first < depth; first += op::MatMul::kTermsInARun) {
+    MultiplyRow<float>(row + first, matrix + first * columns, std::min(op::MatMul::kTermsInARun, depth - first),
+                       columns, product);
     for (int64_t j = 0; j < columns; ++j) totals[j] += std::exchange(product[j], 0.0F);
   }
   std::ranges::transform(totals, product, [](double total) { return static_cast<float>(total); });

@@ -1,6 +1,7 @@
 #include "src/kernels/families/products/kernel/block_product.h"
 
 #include "src/kernels/codegen/copies.h"
+#include "src/kernels/codegen/reduction.h"
 #include "src/kernels/codegen/tiles.h"
 
 namespace hone::products {
@@ -43,6 +44,7 @@ BlockProduct::BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op:
       buffers_(buffers),
       scratch_(scratch),
       may_fuse_(may_fuse),
+      sums_in_runs_(IsFloat(left_type) && !may_fuse && sizes.most_depth > op::MatMul::kTermsInARun),
       multiply_(plan.on_tiles() ? kVpdpbusd : plan.dot.multiply),
       lanes_(plan.dot.lanes),
       depth_(v.At(sizes.depth)),
@@ -194,7 +196,7 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
   const int64_t step_bytes = multiply_.depth * operand_bytes();
   const Pointer first_left = Left(first_row) + first_step * step_bytes;
   const Pointer first_right = Panel(first_column) + first_step * (vectors * vector_bytes());
-  sums = v_.ForCarrying(0, count, sums, [&](Index step, Vecs carried) {
+  const auto take_step = [&](Index step, Vecs carried) {
     const Pointer left = first_left + step * step_bytes;
     const Pointer right = first_right + step * (vectors * vector_bytes());
     Vecs held;
@@ -207,7 +209,13 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
         carried[row * vectors + i] = Accumulate(carried[row * vectors + i], repeated, held[i]);
     }
     return carried;
-  });
+  };
+  if (sums_in_runs_) {  // They start from 0, since floats have no zero points and this is their only pass.
+    const std::vector<Total> totals(sums.size(), {Reduction(op::Reduce::kSum), sum_type(), lanes_});
+    sums = ForReducing(v_, count, /*most=*/INT64_MAX, totals, take_step, op::MatMul::kTermsInARun);
+  } else {
+    sums = v_.ForCarrying(0, count, sums, take_step);
+  }
   for (int64_t i = 0; i < rows * vectors; ++i) v_.Store(sums_of(i), sums[i]);
 }
 
@@ -225,7 +233,7 @@ void BlockProduct::MultiplyVectors(Index rows, Index first_column, int64_t vecto
   };
   const int64_t wanted = plan_.schedule.block_depth() / multiply_.depth;
   const Index all = steps();
-  if (wanted == 0 || (all.known() && wanted >= all.constant)) return pass(0, all, /*continues=*/false);
+  if (wanted == 0 || sums_in_runs_ || (all.known() && wanted >= all.constant)) return pass(0, all, /*continues=*/false);
   // The first pass takes what is left over, so that the others are all alike.
   const Index first_steps = (all - 1) % wanted + 1;
   pass(0, first_steps, /*continues=*/false);

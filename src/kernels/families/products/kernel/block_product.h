@@ -92,6 +92,8 @@ class BlockProduct {
   const ProductBuffers& buffers_;
   Pointer scratch_;
   bool may_fuse_;
+  // Its float32 sums must be the reference's, and may be longer than one of that's runs.
+  bool sums_in_runs_;
   hone::Multiply multiply_;  // On vectors.
   int64_t lanes_;
   Index depth_;
