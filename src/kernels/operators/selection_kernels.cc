@@ -2,10 +2,21 @@
 #include "src/kernels/codegen/copies.h"
 #include "src/kernels/operators/op_kernels.h"
 #include "src/model/graph/functions.h"
-#include "src/model/reference/selection.h"
+#include "src/runtime/selection.h"
 
 namespace hone {
 namespace {
+
+runtime::DetectionSettings MakeDetectionSettings(const op::SelectDetections& select, const Shape& scores) {
+  return {.boxes = static_cast<int32_t>(scores[1]),
+          .classes = static_cast<int32_t>(scores[2]),
+          .max_detections = static_cast<int32_t>(select.max_detections),
+          .classes_per_detection = static_cast<int32_t>(select.classes_per_detection),
+          .detections_per_class = static_cast<int32_t>(select.detections_per_class),
+          .per_class = select.per_class,
+          .score_threshold = select.score_threshold,
+          .iou_threshold = select.iou_threshold};
+}
 
 // An int64 that is larger for a value that comes earlier.
 Formula SortKey(DType dtype, bool largest) {

@@ -16,6 +16,8 @@
 namespace hone {
 namespace {
 
+// Compilers evaluate the arguments of a call in different orders, so no call has two that draw. Braces keep their
+// order.
 class GraphMaker {
  public:
   explicit GraphMaker(uint64_t seed) : random_(seed), stored_(random_.Pick({DType::kUInt8, DType::kInt8})) {
@@ -26,7 +28,7 @@ class GraphMaker {
     const Shape shape = {random_.OneIn(5) ? 2 : 1, random_.Int(3, 12), random_.Int(3, 12),
                          random_.Pick<int64_t>({1, 3, 8, 16, 21, 70})};
     const TensorId input = Input({random_.OneIn(3) ? DType::kFloat32 : stored_, shape});
-    images_ = {IsFloat(b_.dtype(input)) ? Requantized(input) : b_.Dequantize(input, Parameters())};
+    images_ = {IsFloat(b_.dtype(input)) ? Requantized(input) : Dequantized(input)};
     for (int layer = 0; layer < 9; ++layer) {
       const TensorId y = AnyLayer(random_.OneIn(4) ? Earlier() : images_.back());
       if (b_.TakeStatus().ok() && b_.type(y).elements() > 0 && b_.type(y).elements() < 40'000)
@@ -44,8 +46,7 @@ class GraphMaker {
   // Convolutions in a row, with tensors between them that outgrow the cache even when two threads share them.
   Graph MakeLargeChain(std::vector<Array>& inputs) {
     const int64_t batch = random_.Int(1, 2);
-    const TensorId x =
-        b_.Dequantize(Input({stored_, {batch, random_.Int(200, 230) / batch, random_.Int(130, 150), 4}}), Parameters());
+    const TensorId x = Dequantized(Input({stored_, {batch, random_.Int(200, 230) / batch, random_.Int(130, 150), 4}}));
     const bool residual = random_.OneIn(3);
     const int64_t channels = random_.Pick<int64_t>({48, 51, 64});
     TensorId y =
@@ -61,7 +62,7 @@ class GraphMaker {
   // Convolutions that read each other, some with several readers and some as residuals.
   Graph MakeConvolutions(std::vector<Array>& inputs) {
     const Shape shape = {random_.Int(1, 2), random_.Int(5, 12), random_.Int(5, 12), 8};
-    images_ = {b_.Dequantize(Input({stored_, shape}), Parameters())};
+    images_ = {Dequantized(Input({stored_, shape}))};
     const Window same_size = {{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
     for (int layer = 0; layer < 7; ++layer) {
       const TensorId x = random_.OneIn(3) ? Earlier() : images_.back();
@@ -75,7 +76,10 @@ class GraphMaker {
           images_.push_back(
               Requantized(b_.Binary(Opcode::kAdd, x, next(next(x, same_size, 24, 1), same_size, channels, 1))));
           break;
-        default: images_.push_back(next(x, AnyWindowThatFits(), random_.Pick<int64_t>({16, 24, 64, 96}), 1));
+        default: {
+          const Window window = AnyWindowThatFits();
+          images_.push_back(next(x, window, random_.Pick<int64_t>({16, 24, 64, 96}), 1));
+        }
       }
     }
     for (const TensorId x : {images_.back(), Earlier()}) {
@@ -97,6 +101,7 @@ class GraphMaker {
     return {{random_.Pick({0.03F, 0.03F, 0.021F, 0.05F})},
             {Lowest(stored_) + random_.Pick<int64_t>({120, 120, 0, 131})}};
   }
+  TensorId Dequantized(TensorId x) { return b_.Dequantize(x, Parameters()); }
   TensorId Requantized(TensorId x) {
     const Quantization q = Parameters();
     return b_.Dequantize(b_.Quantize(x, q, stored_), q);
@@ -145,8 +150,8 @@ class GraphMaker {
 
   TensorId Residual(TensorId x) {
     const TensorId inner = random_.OneIn(3) ? x : Convolution(x, {}, 12, 1);
-    return b_.Binary(random_.Pick({Opcode::kAdd, Opcode::kSub}), x,
-                     Requantized(Convolution(inner, {}, b_.shape(x)[3], 1)));
+    const Opcode opcode = random_.Pick({Opcode::kAdd, Opcode::kSub});
+    return b_.Binary(opcode, x, Requantized(Convolution(inner, {}, b_.shape(x)[3], 1)));
   }
 
   Coordinates AnyCoordinates() {
@@ -158,35 +163,45 @@ class GraphMaker {
   TensorId AnyLayer(TensorId x) {
     const Shape shape = b_.shape(x);
     const int64_t channels = shape[3];
+    const Window window = AnyWindow();
+    const int64_t axis = random_.Int(0, 3);
     switch (random_.Int(0, 17)) {
-      case 0: return Convolution(x, AnyWindow(), random_.Int(1, 40), 1);
-      case 1: return Convolution(x, AnyWindow(), channels, channels);
+      case 0: return Convolution(x, window, random_.Int(1, 40), 1);
+      case 1: return Convolution(x, window, channels, channels);
       case 2:
       case 16: return Residual(x);
-      case 3: return Convolution(Pad(b_, x, {0, 1, 0, 0}, {0, 1, 2, 0}), AnyWindow(), 8, 1);
+      case 3: return Convolution(Pad(b_, x, {0, 1, 0, 0}, {0, 1, 2, 0}), window, 8, 1);
       case 4: return Concat(b_, {Convolution(x, {}, 5, 1), x, Convolution(x, {}, 16, 1)}, 3);
-      case 5: return Concat(b_, {Requantized(b_.Map(x, Tanh)), x}, random_.Int(0, 3));
-      case 6: return Pool(b_, random_.Pick({op::Pool::kMax, op::Pool::kAverage}), AnyWindow(), x);
+      case 5: return Concat(b_, {Requantized(b_.Map(x, Tanh)), x}, axis);
+      case 6: return Pool(b_, random_.Pick({op::Pool::kMax, op::Pool::kAverage}), window, x);
       case 7:
         return b_.Binary(Opcode::kMul, x,
                          Requantized(b_.Map(Requantized(Reduce(b_, op::Reduce::kMean, x, {1, 2})), Logistic)));
       case 8: return b_.Map(x, random_.Pick({HardSwish, Erf, Abs, Floor, Softplus}));
-      case 9: return ResizeBilinear(b_, x, AnyCoordinates(), AnyCoordinates());
+      case 9: {
+        const Coordinates rows = AnyCoordinates();
+        return ResizeBilinear(b_, x, rows, AnyCoordinates());
+      }
       case 10: {
         auto whole = AnyCoordinates();
         for (auto& coordinate : whole) coordinate = std::floor(coordinate);
         return ResizeNearest(b_, x, random_.Int(1, 3), whole);
       }
       case 11: return b_.Transpose(x, random_.Pick<Shape>({{0, 3, 1, 2}, {0, 2, 3, 1}, {0, 2, 1, 3}, {0, 1, 3, 2}}));
-      case 12:
-        return SliceAxis(b_, x, random_.Int(1, 3), random_.Int(-4, 1), random_.Pick({INT64_MAX, INT64_MIN}),
-                         random_.Pick({1, 2, -1}));
+      case 12: {
+        const int64_t along = random_.Int(1, 3);
+        const int64_t first = random_.Int(-4, 1);
+        const int64_t end = random_.Pick({INT64_MAX, INT64_MIN});
+        return SliceAxis(b_, x, along, first, end, random_.Pick({1, 2, -1}));
+      }
       case 13:
         return Pad(b_, x, {0, 0, 2, 1}, {0, 1, 0, 0}, random_.Pick({Border::kConstant, Border::kReflect}),
                    b_.Scalar(DType::kFloat32, 0.5));
-      case 14:
-        return TransposedConv(b_, {{{3, 2}, {2, 2}}}, 1, {2 * shape[1], 2 * shape[2]}, Requantized(x),
-                              Weights({4, 3, 2, channels}), std::nullopt);
+      case 14: {
+        const TensorId weights = Weights({4, 3, 2, channels});
+        return TransposedConv(b_, {{{3, 2}, {2, 2}}}, 1, {2 * shape[1], 2 * shape[2]}, Requantized(x), weights,
+                              std::nullopt);
+      }
       case 15: return b_.Map(x, b_.Constant(random_.Values({DType::kFloat32, {channels}})), LeakyRelu);
       default: return MatMul(b_, x, SwapLastAxes(b_, Requantized(b_.Map(x, Tanh))));
     }
@@ -211,12 +226,33 @@ class GraphMaker {
     return ConvolutionOfQuantized(rounded, AnyWindowThatFits(), 5, 1, /*may_arrive_late=*/false);
   }
 
+  // Scores are whole numbers, so that many are equal.
+  TensorId Suppression() {
+    const TensorId boxes = Input({DType::kFloat32, {2, 30, 4}});
+    const auto scores = [&](const Shape& shape) { return b_.Map(Input({DType::kFloat32, shape}), Floor); };
+    if (random_.OneIn(2)) {
+      const op::NonMaxSuppression nms = {random_.Int(1, 30), random_.OneIn(2)};
+      return b_.Add(nms, {boxes, scores({2, 3, 30}), b_.Scalar(DType::kFloat32, 0.1), b_.Scalar(DType::kFloat32, -1)});
+    }
+    const op::SelectDetections select = {.max_detections = random_.Int(1, 20),
+                                         .classes_per_detection = random_.Int(1, 4),
+                                         .detections_per_class = random_.Int(1, 10),
+                                         .per_class = random_.OneIn(2),
+                                         .score_threshold = 1,
+                                         .iou_threshold = 0.1F};
+    TensorIds outputs = b_.AddWithOutputs(select, {boxes, scores({2, 30, 3})}, 4);
+    for (TensorId& output : outputs) output = ReshapeInferring(b_, output, {-1});
+    return Concat(b_, outputs, 0);
+  }
+
   TensorId AnyEnding(TensorId x) {
     const int64_t axis = random_.Int(1, 3);
-    switch (random_.Int(0, 13)) {
+    const bool flag = random_.OneIn(2);
+    switch (random_.Int(0, 14)) {
+      case 14: return Suppression();
       case 7: return Recurrence(x);
       case 8: return OfSixteenBits(x);
-      case 9: return CumulativeSum(b_, x, axis, random_.OneIn(2), random_.OneIn(2));
+      case 9: return CumulativeSum(b_, x, axis, flag, random_.OneIn(2));
       case 10: return b_.Convert(b_.Map(x, random_.Pick({Sin, Cos})), DType::kFloat16);
       case 11: return b_.Map(x, [](Expr v) { return Pow(Abs(v), FloorMod(v, v.Constant(0.3))); });
       case 12: {
@@ -227,12 +263,19 @@ class GraphMaker {
       }
       case 0: return Softmax(b_, x, {axis}, random_.OneIn(2));
       case 1: return ArgExtreme(b_, {axis, random_.OneIn(2), random_.OneIn(2)}, x, false);
-      case 2: return Reduce(b_, random_.Pick({op::Reduce::kSum, op::Reduce::kMax, op::Reduce::kMin}), x, {axis, 3});
+      case 2:
+        return Reduce(b_,
+                      random_.Pick({op::Reduce::kSum, op::Reduce::kMax, op::Reduce::kMin, op::Reduce::kMaxOrNan,
+                                    op::Reduce::kMinOrNan}),
+                      x, {axis, 3});
       case 3: return Standardize(b_, x, {3}, 1e-5F).value;
-      case 4: return b_.AddWithOutputs(op::TopK{(b_.shape(x)[3] + 1) / 2, random_.OneIn(2)}, {x}, 2)[random_.Int(0, 1)];
+      case 4: return b_.AddWithOutputs(op::TopK{(b_.shape(x)[3] + 1) / 2, flag}, {x}, 2)[random_.Int(0, 1)];
       case 5: return Gather(b_, x, Input({DType::kInt32, {2, 3}}), axis);
       case 6: return b_.Map(b_.Convert(x, DType::kInt32), Input({DType::kInt32, {b_.shape(x)[3]}}), FloorDiv);
-      default: return Dense(b_, Requantized(x), Weights({7, b_.shape(x)[3]}), std::nullopt);
+      default: {
+        const TensorId weights = Weights({7, b_.shape(x)[3]});
+        return Dense(b_, Requantized(x), weights, std::nullopt);
+      }
     }
   }
 
@@ -321,9 +364,7 @@ INSTANTIATE_TEST_SUITE_P(Cpus, ViewsTest, testing::Values("sapphirerapids"), Cpu
 TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
   int halos = 0;
   int padded_strides = 0;
-  // Compilers evaluate arguments in different orders, so the same seeds give each of them other graphs.
-  const auto has_seen_enough = [&] { return halos > 20 && padded_strides > 5; };
-  for (int round = 0; round < Rounds(16) || (!has_seen_enough() && round < 64); ++round) {
+  for (int round = 0; round < Rounds(20); ++round) {
     const uint64_t seed = SeedFor(round);
     const int threads = 1 + round % 2;
     std::vector<Array> inputs;
@@ -352,7 +393,8 @@ TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
     const std::vector<Array> got = Must(BuildAndRun(graph, inputs, book, threads));
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
   }
-  EXPECT_TRUE(has_seen_enough()) << halos << " halos, " << padded_strides << " padded strides";
+  EXPECT_GT(halos, 20);
+  EXPECT_GT(padded_strides, 5);
 }
 
 // The reference interprets a graph that has been through these passes, so they need a check of their own.
@@ -367,6 +409,37 @@ TEST(ExactPassesTest, ChangeNoValue) {
     const std::vector<Array> got = Must(Interpret(changed, inputs));
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
   }
+}
+
+// The shape and the axes of each reduction that rounds.
+std::set<IntList> SumsIn(const Graph& graph) {
+  std::set<IntList> sums;
+  for (const Node& node : graph.nodes) {
+    const auto* reduce = node.As<op::Reduce>();
+    if (reduce == nullptr || reduce->picks_a_value()) continue;
+    IntList sum = graph.type(node.inputs[0]).shape;
+    sum.insert(sum.end(), {reduce->first_axis, reduce->end_axis});
+    sums.insert(sum);
+  }
+  return sums;
+}
+
+// It moves float sums to other axes, and so changes their order. Rounding that to bytes may then give the next one,
+// which later layers enlarge, so only the graphs with no such sum are compared.
+TEST(LayoutPassTest, ChangesNoValue) {
+  int compared = 0;
+  for (int seed = 0; seed < Rounds(150); ++seed) {
+    std::vector<Array> inputs;
+    const Graph graph = GraphMaker(seed).Make(inputs);
+    const Graph changed = Must(passes::PropagateLayout(graph));
+    if (SumsIn(changed) != SumsIn(graph)) continue;
+    SCOPED_TRACE(absl::StrCat("seed ", seed, "\n", ToString(graph)));
+    const std::vector<Array> expected = Must(Interpret(graph, inputs));
+    const std::vector<Array> got = Must(Interpret(changed, inputs));
+    for (size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(got[i].bytes() == expected[i].bytes()) << "output " << i;
+    compared += ToString(changed) != ToString(graph) ? 1 : 0;
+  }
+  EXPECT_GT(compared, 50);
 }
 
 }  // namespace
