@@ -48,6 +48,8 @@ absl::Status ExportToLockFile(const std::string& path, const std::vector<BestRec
         locked.status().message());
   }
   HONE_RETURN_IF_ERROR(locked.status());
+  if (records.empty() && !locked->empty())
+    return Invalid("the log has no such schedules, so '", path, "' was left untouched");
   const ScheduleBook book(*locked);
   std::vector<BestRecord> changed;
   for (BestRecord record : records) {

@@ -97,8 +97,6 @@ def test_exporting_keeps_comments_choices_and_the_lines_of_other_models(hone):
     lock.write_text("\n".join([outdated, *theirs, chosen, outdated]))
     hone("log", "export", "--output", lock)
     assert lock.read_text().splitlines() == [second, *theirs, chosen]
-    hone("log", "export", "--cpu", "generic-aarch64", "--threads", 7, "--output", lock)
-    assert lock.read_text().splitlines() == [second, *theirs, chosen]
 
 
 @pytest.mark.parametrize("command", [("log", "export"), ("report",), ("quantize", "float", "--method", "dynamic")])
