@@ -166,7 +166,7 @@ def test_a_split_and_a_concat_of_channels_copy_nothing(hone):
 
 
 @pytest.mark.parametrize("queries", [1, 2, TOKENS])
-def test_a_single_causal_query_sees_all_its_keys(hone, queries):
+def test_the_last_causal_query_sees_all_its_keys(hone, queries):
     model = Onnx()
     query = model.input(values(F32, 2, queries, WIDTH))
     model.op("com.microsoft.MultiHeadAttention", query, *tokens(model, 2), num_heads=HEADS, unidirectional=1)

@@ -174,15 +174,15 @@ TensorId AllowedByFusedMask(GraphBuilder& b, const Heads& heads, TensorId mask) 
   return b.Map(ReshapeInferring(b, mask, {shape[0], 1, -1, shape.back()}), [](Expr x) { return 0 < x; });
 }
 
-// In onnxruntime a query sees no key that lies after it, unless it is the only query: that is a decoder's step, which
-// comes after all its keys. Under an open length only the run knows whether it is.
+// In onnxruntime a query sees no key that lies after it, but the last query sees them all. That matters where there are
+// more keys than queries and no past, as in a decoder's step. Under an open length only the run knows which is last.
 TensorId AllowedByCausality(GraphBuilder& b, const Heads& heads) {
   const TensorId queries = Positions(b, b.shape(heads.query)[2], 1);
   const TensorId last_query = Reduce(b, op::Reduce::kMax, queries, {0});
   const TensorId past = b.Scalar(DType::kInt64, static_cast<double>(heads.past));
   return b.MapAll({queries, last_query, past, Positions(b, b.shape(heads.key)[2])}, [](const std::vector<Expr>& in) {
     const Expr query = in[0] + in[2];
-    return Max(Equal(in[1], 0), Not(query < in[3]));
+    return Max(Equal(in[0], in[1]), Not(query < in[3]));
   });
 }
 
