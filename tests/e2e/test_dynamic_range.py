@@ -47,9 +47,8 @@ def test_an_input_of_zeros_gives_the_bias(hone, kind):
     hone.check(model.bytes(), model.inputs, model.answer("AUTO"), 0)
 
 
-def test_it_is_tuned_and_older_lock_files_are_excused(hone):
+def test_it_is_tuned_and_strict_asks_for_that(hone):
     hone.save(layer("conv2d", values(F32, 1, 7, 9, CHANNELS)).bytes())
-    (hone.folder / "old.lock").write_text("")
-    assert "could not tune" in hone("build", "model", "--lock", "old.lock", "--strict", "--output-dir", "out").stderr
+    assert "only their default schedule" in hone.refusal("build", "model", "--strict", "--output-dir", "out")
     done = hone("tune", "model", "--trials", 6, "--json")
     assert "float" not in done.stderr and not json.loads(done.stdout)["failures"]

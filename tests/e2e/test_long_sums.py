@@ -35,11 +35,11 @@ def test_a_reduction(hone, kind, shape, axis):
     check(hone, model, (np.mean if kind == "Mean" else np.sum)(x.astype(float), axis), CLOSE)
 
 
-@pytest.mark.parametrize("length", [5, 1024, 1041, 60_001])
+@pytest.mark.parametrize("length", [5, 1024, 1041, 32_001])
 def test_an_open_length_gives_the_same_sums(hone, length):
     model, x = Onnx(), near_100(2, length)
     model.op("ReduceMean", model.op("Abs", model.input(x)), axes=[1], keepdims=0)
-    check(hone, model, x.astype(float).mean(1), CLOSE, ["--dim", "length=1..65536"])
+    check(hone, model, x.astype(float).mean(1), CLOSE, ["--dim", "length=1..32768"])
 
 
 @pytest.mark.parametrize("length", [65_536, LONG])

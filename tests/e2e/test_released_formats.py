@@ -12,6 +12,7 @@ import pytest
 import surface
 from conftest import ROOT
 from farm import wait_for
+from logs import editing
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the log's records are for x86-64")
@@ -53,16 +54,21 @@ def test_an_old_log_serves_a_build_unchanged(hone, version):
 @on_x86
 @pytest.mark.parametrize("version", TABLES)
 def test_a_build_uses_each_record_of_an_old_log(hone, version):
+    """Of two stand-ins for one task a build takes one, so those of each measuring CPU are tried alone."""
     old = old_log(hone, version)
     with closing(sqlite3.connect(old)) as log:
-        stored = set(log.execute("SELECT key, target, threads, schedule FROM best JOIN tasks ON tasks.id = task_id"))
-    used = set()
-    for cpu, threads in {record[1:3] for record in stored}:
-        tasks = hone.json("log", "lookup", hone.example, "--db", old, "--cpu", cpu, "--threads", threads)["tasks"]
-        used |= {
-            (task["key"], cpu, threads, as_stored(task["schedule"])) for task in tasks if task["source"] != "default"
-        }
-    assert stored and used == stored
+        groups = log.execute("SELECT DISTINCT target, threads, measured_on FROM best").fetchall()
+    used = 0
+    for cpu, threads, measured_on in groups:
+        with editing(alone := shutil.copy(old, hone.folder / f"{cpu}-{threads}-{measured_on}.db")) as log:
+            log.execute(
+                "DELETE FROM best WHERE (target, threads, measured_on) != (?, ?, ?)", (cpu, threads, measured_on)
+            )
+            stored = set(log.execute("SELECT key, schedule FROM best JOIN tasks ON tasks.id = task_id"))
+        tasks = hone.json("log", "lookup", hone.example, "--db", alone, "--cpu", cpu, "--threads", threads)["tasks"]
+        assert {(task["key"], as_stored(task["schedule"])) for task in tasks if task["source"] != "default"} == stored
+        used += len(stored)
+    assert used == len(rows(old, "best")) > 0
 
 
 @pytest.mark.parametrize("version", TABLES)

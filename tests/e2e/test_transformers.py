@@ -136,13 +136,12 @@ def test_a_dynamically_quantized_layer_does_the_rest_in_its_tail(hone):
     assert kernels(hone)[-1] == f"dense/{2 * TOKENS}x{WIDTH}/o{WIDTH}/u8-s32"
 
 
-def test_a_float_model_is_tuned_and_older_lock_files_are_excused(hone):
+def test_a_float_model_is_tuned_and_strict_asks_for_that(hone):
     model = Onnx()
     x = model.op("Conv", model.input(values(F32, 1, 8, 12, 12)), values(F32, 24, 8, 3, 3) / 9, pads=[1] * 4)
     model.op("MatMul", model.op("Flatten", model.op("GlobalMaxPool", x)), values(F32, 24, 10) / 9)
     hone.save(model.bytes())
-    (hone.folder / "old.lock").write_text("")
-    assert "could not tune" in hone("build", "model", "--lock", "old.lock", "--strict", "--output-dir", "out").stderr
+    assert "only their default schedule" in hone.refusal("build", "model", "--strict", "--output-dir", "out")
     done = hone("tune", "model", "--trials", 12, "--json")
     assert "hone quantize model" in done.stderr and not json.loads(done.stdout)["failures"]
     built = hone.json("build", "model", "--strict", "--output-dir", "out")

@@ -233,7 +233,7 @@ def test_cpu_names(hone):
     assert "Did you mean 'cascadelake'?" in hone.refusal("inspect", hone.example, "--cpu", "cascade-lake")
 
 
-def test_names_from_a_model_stay_text_in_the_header(hone):
+def test_names_from_a_model_stay_text_for_a_c_program(hone):
     name = '*/ ??/ \\" $name %s\n#error é\0</b>'
     model = Onnx()
     model.inputs[name] = values(np.float32, 1)
@@ -242,7 +242,9 @@ def test_names_from_a_model_stay_text_in_the_header(hone):
     source = (
         '#include <stdio.h>\n#include "model.h"\nint main(void) { return fputs(model_input(0)->name, stdout) < 0; }'
     )
-    hone.shell("cc", "-std=c99", "-Wall", "-Werror", "-x", "c", "-", "-o", "show", input=source)
+    hone.shell(
+        "cc", "-std=c99", "-Wall", "-Werror", "-x", "c", "-", "-x", "none", "libmodel.a", "-o", "show", input=source
+    )
     assert hone.shell("./show").stdout == name.replace("\n", "\\x0a").replace("\0", "\\x00")
 
 

@@ -1,6 +1,7 @@
 #include "src/records/book/lookup.h"
 
 #include "absl/strings/str_replace.h"
+#include "src/base/text.h"
 #include "src/compiler/placement/workspace.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/records/book/lock_file.h"
@@ -62,6 +63,12 @@ TEST(LookupTest, ARecordThatMissedTheTilesGivesWay) {
   EXPECT_EQ(kept({released, without_tiles}), "icelake-server");
   EXPECT_EQ(kept({released, without_tiles, with_tiles}), "graniterapids");
   EXPECT_EQ(kept({with_tiles, Record("sapphirerapids", "sapphirerapids", 4), without_tiles}), "sapphirerapids");
+}
+
+TEST(LookupTest, AStoredDigestStillNamesItsSchedules) {
+  const std::string as_stored =
+      absl::StrCat(kGeneratorVersion, " ", kKey, " vector_bits=256,tile_pixels=3,tile_vectors=2,unroll=1");
+  EXPECT_EQ(ScheduleBook({Record("haswell", "haswell", 3)}).Digest({kKey}, "haswell", 1), Sha256(as_stored));
 }
 
 TEST(LookupTest, NeverBorrowsFromAnotherTargetOrThreadCount) {
