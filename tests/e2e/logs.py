@@ -1,5 +1,6 @@
-"""Changes to logs that hone itself would not make."""
+"""Looks into logs, and makes changes that hone itself would not."""
 
+import math
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -30,3 +31,18 @@ def repeat_trials(path, total):
             FROM copies CROSS JOIN (SELECT * FROM trials WHERE id <= ?)""",
             [total // real, real],
         )
+
+
+def check_gains_were_measured(path, tasks):
+    """Each task has its default at the default's time, or a schedule whose gain is that of a retiming in the log."""
+    with closing(sqlite3.connect(path, timeout=60)) as log:
+        trials = log.execute(
+            "SELECT key, schedule, purpose, relative FROM trials JOIN tasks ON tasks.id = task_id WHERE outcome = 'ok'"
+        ).fetchall()
+    for task in tasks:
+        own = [(purpose, relative) for *which, purpose, relative in trials if which == [task["key"], task["schedule"]]]
+        gain = task["best_us"] / task["default_us"]
+        if any(purpose == "default" for purpose, _ in own):
+            assert gain == 1, task
+        else:
+            assert any(purpose == "retime" and math.isclose(relative, gain) for purpose, relative in own), task

@@ -14,7 +14,7 @@ from pathlib import Path
 import onnx
 import pytest
 from farm import Rpc, wait_for
-from logs import plant_a_slow_best
+from logs import check_gains_were_measured, plant_a_slow_best
 
 BASELINE = "generic" if platform.machine() == "x86_64" else "generic-aarch64"
 TRIALS = 120
@@ -175,7 +175,8 @@ def test_jobs_that_share_tasks_tune_them_once(hone, farm):
     reports = [farm.json("jobs", "watch", job) for job in jobs]
     check_log(farm, ["worker"], 80)
     assert farm.query("SELECT count(*) FROM trials WHERE purpose = 'default'") == [(len(reports[0]["tasks"]),)]
-    assert all(task["best_us"] <= task["default_us"] for report in reports for task in report["tasks"])
+    for report in reports:
+        check_gains_were_measured(hone.folder / "farm.db", report["tasks"])
 
 
 def test_a_budget_ends_the_job_and_then_the_idle_worker(hone, farm):

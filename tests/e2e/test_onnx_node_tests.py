@@ -48,7 +48,6 @@ LIMITS = [
     "not defined on float64",
     "an input is empty",
     "reduction 'mean' is not supported",
-    "element type",
 ]
 DIFFERENT_ANSWERS = {
     "test_resize_downsample_scales_linear_align_corners": (

@@ -304,7 +304,11 @@ def test_embedding_tables_get_eight_bits_and_a_scale_for_each_row(hone, method):
     model = text_encoder()
     report = quantize_onnx(hone, model, "--method", method)
     assert decibels(model.answer()[0], report["results"][0]) > 30
-    assert report["file"].ByteSize() < 0.4 * len(model.bytes())
+    # A byte for each weight, and five for each row's or channel's scale and zero point: 29.3% of the float weights.
+    weights = [
+        sum(len(tensor.raw_data) for tensor in file.graph.initializer) for file in (report["file"], model.proto())
+    ]
+    assert weights[0] < 0.3 * weights[1] and report["file"].ByteSize() < 0.4 * len(model.bytes())
 
 
 def test_dynamic_quantization_needs_no_samples(hone):

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from logs import plant_a_slow_best
+from logs import check_gains_were_measured, plant_a_slow_best
 from models import Onnx, values
 
 
@@ -39,7 +39,7 @@ def test_reports_and_logs_every_task(hone):
     assert report["trials"] == 50 == len(set(search_trials(hone)))
     assert report["failures"] == {}
     assert [task["key"] for task in report["tasks"]] == [task["key"] for task in tasks]
-    assert all(0 < task["best_us"] <= task["default_us"] for task in report["tasks"])
+    check_gains_were_measured(hone.folder / "hone.db", report["tasks"])
     assert query(hone, "SELECT count(*) FROM layers") == [(17,)]
     assert query(hone, "SELECT count(*) FROM trials WHERE json_array_length(samples_us) < 3") == [(0,)]
 
