@@ -1,6 +1,5 @@
 """Answers "should I switch?": the same inputs through hone and through the runtimes that are installed."""
 
-import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hone._agreement import distance
 from hone._errors import HoneError, InputError
 from hone._executor import Arrays
 from hone._options import Dims, File, Shapes
-from hone._peers import Loader, Runner, peers_for
+from hone._peers import PEERS_WITH_EXACT_SUMS, Loader, Peer, Runner, peers_for
 from hone._progress import Progress, showing
 from hone._session import Feed, InferenceSession
 from hone._timing import time_in_alternation
 
-DEFAULT_TOLERANCE = 0.25
+DEFAULT_TOLERANCE = 0.15
 DEFAULT_ROUNDS = 9
 _ISAS_WITHOUT_VNNI = ("sse2", "avx2", "avx512bw")
 _SATURATION_NOTE = "On x86-64 without VNNI, other runtimes' sums of 8-bit products can saturate. hone's are exact."
@@ -34,10 +33,12 @@ class RuntimeResult:
     milliseconds: float | None = None  # For one sample.
     speedup: float | None = None  # Its time over hone's: the median of `speedups`, which has one for each round.
     speedups: list[float] = field(default_factory=list, repr=False)
-    # Of the worst output: the mean distance from hone's values, over the standard deviation of this runtime's.
+    # Of the worst output and item of a batch: the root mean square of the distances from hone's values, over the
+    # standard deviation of this runtime's. For classes and other wide integers, the share that is not equal.
     difference: float | None = None
     max_difference: float | None = None  # The largest distance of any value.
     agrees: bool | None = None
+    other_classes: int | None = None  # How often each is sure of another class than the other. Once is too often.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
-        """Whether some other runtime ran the model, and all that did are within the tolerance."""
+        """Whether some other runtime ran the model, and all that did agree."""
         verdicts = [runtime.agrees for runtime in self.runtimes if runtime.error is None]
         return bool(verdicts) and all(verdicts)
 
@@ -64,7 +65,8 @@ class Comparison:
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-        if self.isa in _ISAS_WITHOUT_VNNI and any(runtime.agrees is False for runtime in self.runtimes):
+        inexact = [runtime for runtime in self.runtimes if runtime.name not in PEERS_WITH_EXACT_SUMS]
+        if self.isa in _ISAS_WITHOUT_VNNI and any(runtime.agrees is False for runtime in inexact):
             lines.append(_SATURATION_NOTE)
         return "\n".join([f"CPU: {self.cpu}. Threads: {self.threads}. Samples: {self.samples}.", *lines])
 
@@ -78,38 +80,30 @@ def _row(runtime: RuntimeResult) -> tuple[str, ...]:
         f"{runtime.speedup:.2f}x ({min(runtime.speedups):.2f}-{max(runtime.speedups):.2f})",
         f"{runtime.difference:.2%}",
         f"{runtime.max_difference:.3g}",
-        "agrees" if runtime.agrees else "differs",
+        "agrees" if runtime.agrees else "differs: sure of another class" if runtime.other_classes else "differs",
     )
-
-
-def _distance(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[float, float]:
-    """As a share of their spread, and the largest. Equal infinities, and two NaNs, are no difference."""
-    if ours.size != theirs.size:
-        return math.inf, math.inf
-    a, b = ours.astype(np.float64).ravel(), theirs.astype(np.float64).ravel()
-    finite = np.isfinite(a) & np.isfinite(b)
-    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return math.inf, math.inf
-    if not finite.any():
-        return 0, 0
-    a, b = a[finite], b[finite]
-    apart = np.abs(a - b)
-    return float(apart.mean() / (b.std() or np.abs(b).max() or 1)), float(apart.max())
 
 
 def _check(name: str, run: Runner, samples: list[Arrays], expected: list[Arrays], tolerance: float) -> RuntimeResult:
     distances = [
-        _distance(ours, np.asarray(theirs))
+        distance(ours, np.asarray(theirs), batch=len(sample[0]) if sample and sample[0].ndim else 1)
         for sample, outputs in zip(samples, expected, strict=True)
         for ours, theirs in zip(outputs, run(sample), strict=True)
     ]
-    share, largest = map(max, zip(*distances, strict=True))
-    return RuntimeResult(name, difference=share, max_difference=largest, agrees=share <= tolerance)
+    difference = max(each.difference for each in distances)
+    other_classes = sum(each.other_classes for each in distances)
+    return RuntimeResult(
+        name,
+        difference=difference,
+        max_difference=max(each.largest for each in distances),
+        agrees=difference <= tolerance and other_classes == 0,
+        other_classes=other_classes,
+    )
 
 
-def _choose_loaders(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | None) -> Mapping[str, Loader]:
+def _choose_peers(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | None) -> list[Peer]:
     if isinstance(runtimes, Mapping):
-        return runtimes
+        return [Peer(name, package="", formats=(), load=load) for name, load in runtimes.items()]
     peers = {peer.name.lower(): peer for peer in peers_for(model)}
     for name in runtimes or ():
         if name.lower() not in peers:
@@ -120,7 +114,7 @@ def _choose_loaders(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] 
     if not chosen:
         packages = " or ".join(peer.package for peer in peers.values())
         raise HoneError(f"there is nothing to compare with; pip install {packages}")
-    return {peer.name: peer.load for peer in chosen}
+    return chosen
 
 
 def _as_samples(inputs: Feed | Sequence[Feed], session: InferenceSession) -> list[Arrays]:
@@ -147,7 +141,7 @@ def compare_session(
 ) -> Comparison:
     if rounds < 1 or not tolerance >= 0:
         raise HoneError("there must be at least one round, and the tolerance cannot be negative")
-    loaders = _choose_loaders(model, runtimes)
+    chosen = _choose_peers(model, runtimes)
     samples = _as_samples(inputs, session)
     threads = session._recipe.threads
     expected = [session.run(None, sample) for sample in samples]
@@ -155,10 +149,12 @@ def compare_session(
     ours = ""  # No runtime has this name.
     passes: dict[str, Callable[[], object]] = {ours: partial(_run_all, partial(session.run, None), samples)}
     results = {}
-    for name, load in loaders.items():
+    for peer in chosen:
+        name = peer.name
         try:
-            run = load(model, samples, threads)
-            results[name] = _check(name, run, samples, expected, tolerance)
+            run = peer.load(model, samples, threads)
+            run_exactly = peer.load_exact(model, samples, threads) if peer.load_exact else run
+            results[name] = _check(name, run_exactly, samples, expected, tolerance)
             passes[name] = partial(_run_all, run, samples)
         except Exception as error:  # Each runtime has exceptions of its own.
             results[name] = RuntimeResult(name, error=" ".join(str(error).split())[-200:] or type(error).__name__)

@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hone._executor import Arrays
 
@@ -13,16 +13,43 @@ Runner = Callable[[Arrays], Arrays]
 Loader = Callable[[Path, Sequence[Arrays], int], Runner]
 
 
-def load_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
+def _onnxruntime_options(threads: int) -> Any:
     import onnxruntime
 
-    only_errors = 3
+    only_fatal_errors = 4  # The others are raised.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = only_errors
+    options.log_severity_level = only_fatal_errors
+    return options
+
+
+def _onnxruntime_runner(model: Path, options: Any) -> Runner:
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
+
+
+def load_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
+    return _onnxruntime_runner(model, _onnxruntime_options(threads))
+
+
+def load_exact_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
+    """On x86-64 without VNNI its usual sums of 8-bit products saturate. Elsewhere this mode changes nothing."""
+    import onnxruntime
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph
+    from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+
+    options = _onnxruntime_options(threads)
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    try:
+        return _onnxruntime_runner(model, options)
+    except (Fail, InvalidGraph, NoKernel):
+        # The mode makes weights unsigned, and has no kernels for those beside signed inputs. Without its optimizer,
+        # onnxruntime computes such layers in float32, which does not saturate either.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return _onnxruntime_runner(model, options)
 
 
 def load_litert(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
@@ -69,17 +96,19 @@ class Peer(NamedTuple):
     name: str
     package: str
     formats: tuple[str, ...]
-    load: Loader
+    load: Loader  # As users run it, which is what is timed.
+    load_exact: Loader | None = None  # What is checked instead, if the usual way can be wrong.
 
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.package.replace("-", "_")) is not None
 
 
 PEERS = (
-    Peer("onnxruntime", "onnxruntime", ("ONNX",), load_onnxruntime),
+    Peer("onnxruntime", "onnxruntime", ("ONNX",), load_onnxruntime, load_exact_onnxruntime),
     Peer("LiteRT", "ai-edge-litert", ("TFLite",), load_litert),
     Peer("OpenVINO", "openvino", ("ONNX", "TFLite"), load_openvino),
 )
+PEERS_WITH_EXACT_SUMS = [peer.name for peer in PEERS if peer.load_exact]
 
 
 def peers_for(model: Path) -> list[Peer]:

@@ -164,6 +164,63 @@ def test_compare_tells_a_difference_from_a_failure(hone, package):
     assert not package.compare(hone.example, IMAGE, runtimes={"no": refusing}, rounds=1).agrees
 
 
+def verdict(hone, package, ours, theirs, **options):
+    """On a model that gives `ours`, beside a runtime that gives `theirs`."""
+    model = Onnx()
+    model.op("Identity", model.input(ours))
+    runtimes = {"other": lambda model, samples, threads: lambda inputs: [theirs]}
+    return package.compare(hone.save(model.bytes()), ours, runtimes=runtimes, rounds=1, **options).runtimes[0]
+
+
+def peaked(winners, classes, height, noise=0):
+    scores = values(F32, len(winners), classes) * F32(noise)
+    scores[range(len(winners)), winners] = height
+    return scores
+
+
+WRONG = {
+    "probabilities": (peaked([3], 1000, 1), peaked([700], 1000, 1)),
+    "bytes": (peaked([3], 1000, 255).astype(np.uint8), peaked([700], 1000, 255).astype(np.uint8)),
+    "logits": (peaked([3], 50_000, 12, noise=1), peaked([700], 50_000, 12, noise=1)),
+    "one of a batch": (peaked([3] * 64, 10, 1), peaked([3] * 63 + [4], 10, 1)),
+    "classes": (np.int64([500]), np.int64([501])),
+    "an embedding of a batch": (values(F32, 200, 64), np.vstack([values(F32, 200, 64)[:-1], np.zeros((1, 64), F32)])),
+    "a scale": (values(F32, 1, 64), values(F32, 1, 64) * F32(1.25)),
+    "a shape": (np.zeros((2, 3), F32), np.zeros((3, 2), F32)),
+}
+RIGHT = {
+    "a near tie": (F32([[0.48, 0.47, 0.05, 0]]), F32([[0.47, 0.48, 0.05, 0]])),
+    "rounding": (values(F32, 4, 384), values(F32, 4, 384) + values(F32, 4, 384, seed=1) / 30),
+    "a pixel of a mask": (np.int64([[0] * 500 + [20] * 500]), np.int64([[0] * 501 + [20] * 499])),
+    "masked scores": (F32([[-np.inf, 1, 2, 3]]), F32([[-np.inf, 1, 2, 3.01]])),
+}
+
+
+@pytest.mark.parametrize("case", [*WRONG, *RIGHT])
+def test_compare_fails_what_a_user_would_notice(hone, package, case):
+    assert verdict(hone, package, *{**WRONG, **RIGHT}[case]).agrees == (case in RIGHT)
+
+
+def test_no_tolerance_excuses_another_class(hone, package):
+    result = verdict(hone, package, *WRONG["probabilities"], tolerance=100)
+    assert (result.agrees, result.other_classes) == (False, 1)
+
+
+@pytest.mark.parametrize("form", ["operator", "uint8", "int8"])
+def test_compare_judges_by_onnxruntimes_exact_sums(hone, package, form):
+    """With such inputs and weights, each pair of products is beyond 16 bits."""
+    model, x = Onnx(), np.linspace(200, 255, 4 * 64).reshape(4, 64)
+    weights = np.where(np.arange(16) % 2 == 0, np.int8(127), np.int8(30)) * np.ones((64, 1), np.int8)
+    if form == "operator":
+        model.op("Cast", model.op("MatMulInteger", model.input(x.astype(np.uint8)), weights), to=1)
+    else:
+        zero_point = np.uint8(0) if form == "uint8" else np.int8(-128)
+        real = model.op("DequantizeLinear", weights, F32(1 / 8192), np.int8(0))
+        model.qdq(model.op("MatMul", model.qdq(model.input(x.astype(F32)), 1, zero_point), real), 1, zero_point)
+    result = package.compare(hone.save(model.bytes()), model.inputs, runtimes=["onnxruntime"], rounds=1)
+    assert result.agrees and result.runtimes[0].max_difference <= 1
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has sums that saturate")
 @pytest.mark.parametrize("change", [np.copy, np.flip])
 def test_compare_names_saturation_beside_a_difference_without_vnni(hone, package, change):
