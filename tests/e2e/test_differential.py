@@ -4,11 +4,18 @@ import pytest
 from differential import DRAWS, compare
 
 SEEDS = 100
+# All that hone may refuse of these draws.
+LIMITS = {
+    "onnx": ["it multiplies int64 by int64", "it is not defined on float64"],
+    "tflite": ["fused activation 4 is not supported", "does not fit an axis of size", "int32 without a scale"],
+}
 
 
 @pytest.mark.parametrize("first", [0, SEEDS])
 @pytest.mark.parametrize("file_format", DRAWS)
 def test_random_operators_give_their_runtimes_answer(hone, file_format, first):
-    failures, compared, _ = compare(hone, file_format, range(first, first + SEEDS))
+    failures, compared, refusals = compare(hone, file_format, range(first, first + SEEDS))
     assert failures == []
-    assert compared > SEEDS / 2
+    assert [why for why in refusals if not any(limit in why for limit in LIMITS[file_format])] == []
+    # Nearly all the rest are models that the runtime itself refuses.
+    assert compared >= 0.75 * SEEDS and refusals.total() <= 0.08 * SEEDS
