@@ -364,7 +364,7 @@ INSTANTIATE_TEST_SUITE_P(Cpus, ViewsTest, testing::Values("sapphirerapids"), Cpu
 TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
   int halos = 0;
   int padded_strides = 0;
-  for (int round = 0; round < Rounds(20); ++round) {
+  for (int round = 0; round < Rounds(28); ++round) {
     const uint64_t seed = SeedFor(round);
     const int threads = 1 + round % 2;
     std::vector<Array> inputs;
