@@ -62,6 +62,15 @@ Json FindingsJson(const Graph& graph, std::string Origin::* reason) {
   return list;
 }
 
+// Whether it holds or computes any values in 8 or 16 bits.
+bool IsQuantized(const Graph& graph) {
+  return std::ranges::any_of(graph.tensors, [](const Tensor& tensor) {
+    const DType dtype = tensor.type.dtype;
+    const bool is_input = tensor.producer < 0 && !tensor.constant;
+    return !is_input && (IsByte(dtype) || dtype == DType::kInt16 || dtype == DType::kUInt16);
+  });
+}
+
 double ShareOfMacs(const TaskUses& uses, const driver::Inspection& model) {
   return Ratio(Macs(uses.task) * uses.count(), model.task_macs);
 }
@@ -75,6 +84,7 @@ Json InspectionJson(const driver::Inspection& model) {
   }
   return {{"builds", CheckAllSupported(graph).ok()},
           {"blockers", FindingsJson(graph, &Origin::unsupported)},
+          {"quantized", IsQuantized(graph)},
           {"state_bytes", StateBytes(graph)},
           {"format", model.format},
           {"sha256", model.sha256},

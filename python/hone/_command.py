@@ -48,11 +48,11 @@ def _contents(file: IO[bytes]) -> bytes:
     return file.read()
 
 
-def _follow(lines: Iterable[bytes], on_progress: OnProgress | None) -> HoneError | None:
+def _follow(lines: Iterable[bytes], on_progress: OnProgress | None, quiet: bool) -> HoneError | None:
     """Passes progress and notices on as they come, and gives the error if there is one."""
     error = None
     for event in (json.loads(line) for line in lines if line.endswith(b"\n")):  # A kill may cut the last one short.
-        if event["event"] == "notice":
+        if event["event"] == "notice" and not quiet:
             LOG.warning("hone: %s", event["message"])
         elif event["event"] == "progress" and on_progress:
             on_progress(event["done"], event["text"])
@@ -76,8 +76,14 @@ def _sudden_end(status: int, stderr: bytes) -> HoneError:
     return HoneError(f"the hone program {how}\n{stderr.decode(errors='replace')}".strip())
 
 
-def ask(words: Sequence[str], on_progress: OnProgress | None = None, shared: Sequence[IO[bytes]] = ()) -> Any:
-    """Gives the command's JSON, and logs its notices."""
+def ask(
+    words: Sequence[str],
+    on_progress: OnProgress | None = None,
+    shared: Sequence[IO[bytes]] = (),
+    *,
+    quiet: bool = False,
+) -> Any:
+    """Gives the command's JSON. Its notices are logged, unless it is to be `quiet`."""
     reading_end, writing_end = os.pipe()
     with open(reading_end, "rb") as events, memory_file() as answer, memory_file() as stderr:
         with open(writing_end, "wb"):
@@ -93,7 +99,7 @@ def ask(words: Sequence[str], on_progress: OnProgress | None = None, shared: Seq
             )
         with process:
             try:
-                error = _follow(events, on_progress)
+                error = _follow(events, on_progress, quiet)
             except BaseException:
                 _interrupt(process)
                 raise

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from hone import _command
 from hone._agreement import distance
+from hone._cache import Recipe
 from hone._errors import HoneError, InputError
 from hone._executor import Arrays
 from hone._options import Dims, File, Shapes
@@ -18,7 +20,9 @@ from hone._progress import Progress, showing
 from hone._session import Feed, InferenceSession
 from hone._timing import time_in_alternation
 
-DEFAULT_TOLERANCE = 0.15
+# Runtimes round a quantized value differently now and then, and each such step grows in the layers after it.
+QUANTIZED_TOLERANCE = 0.15
+FLOAT_TOLERANCE = 0.02
 DEFAULT_ROUNDS = 9
 _ISAS_WITHOUT_VNNI = ("sse2", "avx2", "avx512bw")
 _SATURATION_NOTE = "On x86-64 without VNNI, other runtimes' sums of 8-bit products can saturate. hone's are exact."
@@ -117,6 +121,11 @@ def _choose_peers(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | 
     return chosen
 
 
+def _default_tolerance(recipe: Recipe) -> float:
+    facts = _command.ask(["inspect", str(recipe.model), *recipe.sizes], quiet=True)
+    return QUANTIZED_TOLERANCE if facts["quantized"] else FLOAT_TOLERANCE
+
+
 def _as_samples(inputs: Feed | Sequence[Feed], session: InferenceSession) -> list[Arrays]:
     are_several = isinstance(inputs, list | tuple) and all(isinstance(each, Mapping | list | tuple) for each in inputs)
     feeds: Any = inputs if are_several else [[inputs] if isinstance(inputs, np.ndarray) else inputs]
@@ -135,10 +144,12 @@ def compare_session(
     model: Path,
     inputs: Feed | Sequence[Feed],
     runtimes: Sequence[str] | Mapping[str, Loader] | None,
-    tolerance: float,
+    tolerance: float | None,
     rounds: int,
     progress: Progress,
 ) -> Comparison:
+    if tolerance is None:
+        tolerance = _default_tolerance(session._recipe)
     if rounds < 1 or not tolerance >= 0:
         raise HoneError("there must be at least one round, and the tolerance cannot be negative")
     chosen = _choose_peers(model, runtimes)
@@ -175,7 +186,7 @@ def compare(
     inputs: Feed | Sequence[Feed],
     *,
     runtimes: Sequence[str] | Mapping[str, Loader] | None = None,
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float | None = None,
     rounds: int = DEFAULT_ROUNDS,
     dims: Dims | None = None,
     shapes: Shapes | None = None,

@@ -35,9 +35,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--input", action="extend", nargs="+", required=True, metavar="[NAME=]X.npy|X.npz", help=inputs_help)
     add("--runtime", action="append", metavar="NAME", help="Only this one (default: all that are installed)")
     tolerance_help = (
-        "Fail if an output's root-mean-square difference is over this share of its spread (default %(default)s)"
+        "Fail if an output's root-mean-square difference is over this share of its spread "
+        f"(default {QUANTIZED_TOLERANCE} for a quantized model, and {FLOAT_TOLERANCE} for a float one)"
     )
-    add("--tolerance", type=float, default=DEFAULT_TOLERANCE, help=tolerance_help)
+    add("--tolerance", type=float, help=tolerance_help)
     add("--rounds", type=int, default=DEFAULT_ROUNDS, help="Turns that each runtime is timed in (default %(default)s)")
     add("--dim", type=_pair, action="append", default=[], metavar="NAME=SIZES", help="The sizes of an open axis")
     add("--shape", type=_pair, action="append", default=[], metavar="[NAME=]SHAPE", help="The shape of an input")
@@ -130,6 +131,8 @@ def main(words: list[str]) -> int:
     differing = [runtime.name for runtime in comparison.runtimes if runtime.agrees is False]
     beyond = f"the outputs differ from those of {' and '.join(differing)}"
     are_classes = any(runtime.other_classes for runtime in comparison.runtimes)
-    beyond += " in the class that they are sure of" if are_classes else f" by more than --tolerance {args.tolerance}"
+    beyond += (
+        " in the class that they are sure of" if are_classes else f" by more than --tolerance {comparison.tolerance}"
+    )
     print(f"hone: error: {beyond if differing else 'no other runtime could run the model'}", file=sys.stderr)
     return _FAILED

@@ -65,6 +65,7 @@ class Inspection:
     float_nodes: list[NodeNote] = field(repr=False)
     untuned_nodes: list[NodeNote] = field(repr=False)
     unsupported_nodes: list[NodeNote] = field(repr=False)
+    quantized: bool
 
 
 @dataclass(frozen=True)

@@ -185,12 +185,12 @@ WRONG = {
     "one of a batch": (peaked([3] * 64, 10, 1), peaked([3] * 63 + [4], 10, 1)),
     "classes": (np.int64([500]), np.int64([501])),
     "an embedding of a batch": (values(F32, 200, 64), np.vstack([values(F32, 200, 64)[:-1], np.zeros((1, 64), F32)])),
-    "a scale": (values(F32, 1, 64), values(F32, 1, 64) * F32(1.25)),
+    "a scale": (values(F32, 1, 64), values(F32, 1, 64) * F32(1.05)),
     "a shape": (np.zeros((2, 3), F32), np.zeros((3, 2), F32)),
 }
 RIGHT = {
-    "a near tie": (F32([[0.48, 0.47, 0.05, 0]]), F32([[0.47, 0.48, 0.05, 0]])),
-    "rounding": (values(F32, 4, 384), values(F32, 4, 384) + values(F32, 4, 384, seed=1) / 30),
+    "a near tie": (F32([[0.476, 0.474, 0.05, 0]]), F32([[0.474, 0.476, 0.05, 0]])),
+    "rounding": (values(F32, 4, 384), values(F32, 4, 384) + values(F32, 4, 384, seed=1) / 100),
     "a pixel of a mask": (np.int64([[0] * 500 + [20] * 500]), np.int64([[0] * 501 + [20] * 499])),
     "masked scores": (F32([[-np.inf, 1, 2, 3]]), F32([[-np.inf, 1, 2, 3.01]])),
 }
@@ -199,6 +199,14 @@ RIGHT = {
 @pytest.mark.parametrize("case", [*WRONG, *RIGHT])
 def test_compare_fails_what_a_user_would_notice(hone, package, case):
     assert verdict(hone, package, *{**WRONG, **RIGHT}[case]).agrees == (case in RIGHT)
+
+
+def test_a_quantized_model_may_differ_by_more_than_a_float_one(hone, package):
+    (answer,) = package.InferenceSession(hone.example).run(None, [IMAGE])
+    for share, agrees in [(0.1, True), (0.2, False)]:
+        other = [answer + answer.std() * F32(share)]
+        runtimes = {"other": lambda model, samples, threads, other=other: lambda inputs: other}
+        assert package.compare(hone.example, IMAGE, runtimes=runtimes, rounds=1).agrees == agrees
 
 
 def test_no_tolerance_excuses_another_class(hone, package):
