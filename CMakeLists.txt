@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hone VERSION 0.1.0 LANGUAGES C CXX)
+project(hone VERSION 0.2.0 LANGUAGES C CXX)
 
 option(HONE_WERROR "Treat compiler warnings as errors" OFF)
 option(HONE_TESTS "Build the tests" ON)

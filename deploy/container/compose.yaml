@@ -3,7 +3,7 @@
 name: hone
 
 x-hone: &hone
-  image: hone:0.1.0
+  image: hone:0.2.0
   build:
     context: ../..
     dockerfile: deploy/container/Containerfile

@@ -6,7 +6,7 @@ namespace: hone
 resources: [namespace.yaml, server.yaml, pools/icelake, pools/graviton]
 images:
   - name: hone
-    newTag: 0.1.0
+    newTag: 0.2.0
 secretGenerator:
   - name: hone-server
     files: [secrets/client.token, secrets/worker.token, secrets/server.crt, secrets/server.key]

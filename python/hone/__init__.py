@@ -23,7 +23,7 @@ from hone._results import (
 )
 from hone._session import InferenceSession
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DEFAULT_MAX_BATCH",
