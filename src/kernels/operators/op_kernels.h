@@ -14,7 +14,7 @@ struct OpTypes {
   std::vector<TensorType> in;
   std::vector<TensorType> out;
   std::vector<SizeList> shapes;
-  // In elements. Only those that compiler/strided_tensors.h names may have gaps between pixels.
+  // In elements. Only those that compiler/placement/strided_tensors.h names may have gaps between pixels.
   std::vector<SizeList> strides;
   SizeList settings;  // As SizedGraph::SettingsOf gives them; for op::Unfolded, its values.
   SampleGrid grid;

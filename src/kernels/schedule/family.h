@@ -1,5 +1,5 @@
 // A kernel family: one way to compute tasks. This is the half that the tuner sees, which is free of LLVM; the other is
-// a KernelWriter. Each family is a folder of src/families/, and a row of src/kernels/families/table.h.
+// a KernelWriter. Each family is a folder of src/kernels/families/, and a row of src/kernels/families/table.h.
 #pragma once
 
 #include <functional>
