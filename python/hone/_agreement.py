@@ -22,7 +22,7 @@ _NOTHING_ALIKE = Distance(math.inf, math.inf, 0)
 
 
 def _count_other_classes(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> int:
-    """The rows along the last axis in which each side has a clear winner, and not the other's. A near tie may go either way."""
+    """The rows along the last axis in which each side has a clear winner, and not the other's."""
     our_winner, their_winner = (scores.argmax(-1, keepdims=True) for scores in (ours, theirs))
 
     def is_sure(scores: NDArray[np.float64], own: NDArray[np.intp], rival: NDArray[np.intp]) -> NDArray[np.bool_]:
@@ -35,7 +35,7 @@ def _count_other_classes(ours: NDArray[np.float64], theirs: NDArray[np.float64])
 
 
 def distance(ours: NDArray[Any], theirs: NDArray[Any], batch: int) -> Distance:
-    """Equal infinities, and two NaNs, are no difference. An output that starts with the batch goes by its worst item."""
+    """Equal infinities, and two NaNs, are no difference. An output with a batch goes by its worst item."""
     if ours.squeeze().shape != theirs.squeeze().shape:
         return _NOTHING_ALIKE
     a, b = ours.astype(np.float64), theirs.astype(np.float64).reshape(ours.shape)

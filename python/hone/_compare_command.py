@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hone._compare import DEFAULT_ROUNDS, DEFAULT_TOLERANCE, Comparison, compare_session
+from hone._compare import DEFAULT_ROUNDS, FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, Comparison, compare_session
 from hone._errors import HoneError, InputError
 from hone._session import InferenceSession
 
