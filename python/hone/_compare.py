@@ -23,6 +23,7 @@ from hone._timing import time_in_alternation
 # Runtimes round a quantized value differently now and then, and each such step grows in the layers after it.
 QUANTIZED_TOLERANCE = 0.15
 FLOAT_TOLERANCE = 0.02
+CLASSES_TOLERANCE = 0.02
 DEFAULT_ROUNDS = 9
 _ISAS_WITHOUT_VNNI = ("sse2", "avx2", "avx512bw")
 _SATURATION_NOTE = "On x86-64 without VNNI, other runtimes' sums of 8-bit products can saturate. hone's are exact."
@@ -88,19 +89,21 @@ def _row(runtime: RuntimeResult) -> tuple[str, ...]:
     )
 
 
-def _check(name: str, run: Runner, samples: list[Arrays], expected: list[Arrays], tolerance: float) -> RuntimeResult:
+def _check(
+    name: str, run: Runner, samples: list[Arrays], expected: list[Arrays], tolerance: float, for_classes: float
+) -> RuntimeResult:
     distances = [
         distance(ours, np.asarray(theirs), batch=len(sample[0]) if sample and sample[0].ndim else 1)
         for sample, outputs in zip(samples, expected, strict=True)
         for ours, theirs in zip(outputs, run(sample), strict=True)
     ]
-    difference = max(each.difference for each in distances)
+    is_close = all(each.difference <= (for_classes if each.of_classes else tolerance) for each in distances)
     other_classes = sum(each.other_classes for each in distances)
     return RuntimeResult(
         name,
-        difference=difference,
+        difference=max(each.difference for each in distances),
         max_difference=max(each.largest for each in distances),
-        agrees=difference <= tolerance and other_classes == 0,
+        agrees=is_close and other_classes == 0,
         other_classes=other_classes,
     )
 
@@ -148,6 +151,7 @@ def compare_session(
     rounds: int,
     progress: Progress,
 ) -> Comparison:
+    for_classes = CLASSES_TOLERANCE if tolerance is None else tolerance
     if tolerance is None:
         tolerance = _default_tolerance(session._recipe)
     if rounds < 1 or not tolerance >= 0:
@@ -165,7 +169,7 @@ def compare_session(
         try:
             run = peer.load(model, samples, threads)
             run_exactly = peer.load_exact(model, samples, threads) if peer.load_exact else run
-            results[name] = _check(name, run_exactly, samples, expected, tolerance)
+            results[name] = _check(name, run_exactly, samples, expected, tolerance, for_classes)
             passes[name] = partial(_run_all, run, samples)
         except Exception as error:  # Each runtime has exceptions of its own.
             results[name] = RuntimeResult(name, error=" ".join(str(error).split())[-200:] or type(error).__name__)

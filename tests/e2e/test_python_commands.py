@@ -178,7 +178,26 @@ def peaked(winners, classes, height, noise=0):
     return scores
 
 
+def pixels(winner):
+    """Class scores in NCHW, for a picture in which one pixel has a class."""
+    scores = values(F32, 1, 21, 64, 64)
+    scores[0, :, 5, 5] = 0
+    scores[0, winner, 5, 5] = 12
+    scores[0, [3, 7], 5, 6] = 20  # So that no row of the picture changes its winner.
+    return scores
+
+
+def detections(score):
+    """Four rows of coordinates and two of probabilities, for 500 places."""
+    rows = np.vstack([np.abs(values(F32, 4, 500)) * 300, np.full((2, 500), F32(0.01))])
+    rows[4, 17] = score
+    return rows[None]
+
+
 WRONG = {
+    "a pixel's class": (pixels(3), pixels(7)),
+    "a lost detection": (detections(0.95), detections(0.02)),
+    "two classes": (F32([[0.9, 0.1]]), F32([[0.1, 0.9]])),
     "probabilities": (peaked([3], 1000, 1), peaked([700], 1000, 1)),
     "bytes": (peaked([3], 1000, 255).astype(np.uint8), peaked([700], 1000, 255).astype(np.uint8)),
     "logits": (peaked([3], 50_000, 12, noise=1), peaked([700], 50_000, 12, noise=1)),
@@ -189,6 +208,10 @@ WRONG = {
     "a shape": (np.zeros((2, 3), F32), np.zeros((3, 2), F32)),
 }
 RIGHT = {
+    "a tie of two": (F32([[0.503, 0.497]]), F32([[0.497, 0.503]])),
+    "a tie of two logits": (F32([[10.05, 9.95]]), F32([[9.95, 10.05]])),
+    "a tie of two bytes": (np.uint8([[129, 127]]), np.uint8([[127, 129]])),
+    "a detection's score": (detections(0.95), detections(0.9)),
     "a near tie": (F32([[0.476, 0.474, 0.05, 0]]), F32([[0.474, 0.476, 0.05, 0]])),
     "rounding": (values(F32, 4, 384), values(F32, 4, 384) + values(F32, 4, 384, seed=1) / 100),
     "a pixel of a mask": (np.int64([[0] * 500 + [20] * 500]), np.int64([[0] * 501 + [20] * 499])),
@@ -207,6 +230,28 @@ def test_a_quantized_model_may_differ_by_more_than_a_float_one(hone, package):
         other = [answer + answer.std() * F32(share)]
         runtimes = {"other": lambda model, samples, threads, other=other: lambda inputs: other}
         assert package.compare(hone.example, IMAGE, runtimes=runtimes, rounds=1).agrees == agrees
+
+
+def test_a_quantized_model_may_not_give_other_tokens(hone, package):
+    model, x = Onnx(), values(F32, 100, 8)
+    model.op(
+        "ArgMax",
+        model.qdq(
+            model.op(
+                "MatMul",
+                model.qdq(model.input(x), 0.05, np.uint8(128)),
+                model.op("DequantizeLinear", values(np.int8, 8, 8), F32(0.01)),
+            ),
+            0.05,
+            np.uint8(128),
+        ),
+        axis=1,
+    )
+    (tokens,) = package.InferenceSession(hone.save(model.bytes())).run(None, [x])
+    tokens[:10] += 1
+    runtimes = {"other": lambda model, samples, threads: lambda inputs: [tokens]}
+    result = package.compare("model", x, runtimes=runtimes, rounds=1)
+    assert result.tolerance > result.runtimes[0].difference and not result.agrees
 
 
 def test_no_tolerance_excuses_another_class(hone, package):
