@@ -1,5 +1,6 @@
 """Runs the hone program, which has all the logic, and reads its answer and its events."""
 
+import fcntl
 import json
 import logging
 import os
@@ -29,10 +30,18 @@ def executable() -> Path:
     return path.absolute()
 
 
+def _above_standard_streams(descriptor: int) -> int:
+    """A daemon may have closed 0 to 2, and in the program those numbers are its standard streams."""
+    try:
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def memory_file(contents: bytes = b"") -> Iterator[IO[bytes]]:
     """It needs no folder to write in, and is gone even if this process is killed."""
-    with open(os.memfd_create("hone"), "w+b") as file:
+    with open(_above_standard_streams(os.memfd_create("hone")), "w+b") as file:
         file.write(contents)
         file.flush()
         yield file
@@ -84,7 +93,7 @@ def ask(
     quiet: bool = False,
 ) -> Any:
     """Gives the command's JSON. Its notices are logged, unless it is to be `quiet`."""
-    reading_end, writing_end = os.pipe()
+    reading_end, writing_end = map(_above_standard_streams, os.pipe())
     with open(reading_end, "rb") as events, memory_file() as answer, memory_file() as stderr:
         with open(writing_end, "wb"):
             # In a group of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.

@@ -297,3 +297,18 @@ def test_compare_as_a_command(hone, package):
         assert words in command(hone, *flags, "--input", inputs, status=1).stderr
     assert "--input" in command(hone, *flags, status=2).stderr
     assert "python -m hone compare" in hone.refusal(*flags)
+
+
+def test_the_package_works_without_standard_streams(hone, package):
+    script = f"""
+import hone, os, pathlib
+os.closerange(0, 3)
+hone.InferenceSession(pathlib.Path({str(hone.example)!r}).read_bytes())
+try:
+    hone.InferenceSession(b"no model")
+except hone.HoneError as error:
+    pathlib.Path("error").write_text(str(error))
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert "ONNX" in (hone.folder / "error").read_text()
