@@ -8,6 +8,7 @@
 #include "cli/completion.h"
 #include "cli/events.h"
 #include "cli/last_resort.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/values.h"
 #include "src/base/text.h"
@@ -86,7 +87,9 @@ class CommandLine {
 
   // Every command settles the model's sizes before it writes or prints anything, so it can start again.
   absl::Status RunWithOpenBatchIfPossible() const {
-    const absl::Status open = chosen_(flags_);
+    const bool builds_nothing = chosen_ == Tune || chosen_ == Inspect || chosen_ == LogList || chosen_ == LogExport;
+    absl::Status open = builds_nothing ? driver::CheckSizes(ModelFilesFrom(flags_)) : absl::OkStatus();
+    if (open.ok()) open = chosen_(flags_);
     if (!IsAboutSizes(open)) return open;
     Flags fixed = flags_;
     fixed.sizes.most_batch = 1;

@@ -47,7 +47,6 @@ void PrintSubmitted(const v1::Job& job, const Flags& flags) {
 
 absl::Status TuneOnFarm(const Flags& flags) {
   if (flags.lock) HONE_RETURN_IF_ERROR(driver::ReadLockFileIfAny(*flags.lock).status());  // Before it is too late.
-  if (flags.batch_is_automatic) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection,
                         driver::Connect(ConnectionOptionsFrom(flags)));
   HONE_ASSIGN_OR_RETURN(const v1::Job job, driver::SubmitJob(*connection, TuningJobFrom(flags)));

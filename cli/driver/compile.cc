@@ -12,6 +12,16 @@ absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, con
   return build;
 }
 
+absl::Status CheckSizes(const ModelFiles& models) {
+  const BuildOptions build = {.targets = {PortableTarget(HostArchitecture())}};
+  for (const std::string& path : models.paths) {
+    const absl::StatusOr<ImportedModel> model = ImportModelFile(path, models.import_options());
+    const absl::Status status = model.ok() ? PlanBuild(model->sized, ScheduleBook(), build).status() : model.status();
+    if (IsAboutSizes(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<LoadedModel> CompileAndLoad(const ImportedModel& model, const CompileOptions& options,
                                            const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const BuildOptions build, MakeBuildOptions(options, model));

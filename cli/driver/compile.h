@@ -1,9 +1,9 @@
 // The user's choices that decide a model's code. Build, Run, Bench and LookUpSchedules all take them, so they agree.
 #pragma once
 
+#include "cli/driver/models.h"
 #include "cli/driver/schedules.h"
 #include "src/compiler/library/loaded_model.h"
-#include "src/model/import/import.h"
 
 namespace hone::driver {
 
@@ -18,6 +18,9 @@ struct CompileOptions {
 
 // The one place where the user's options become the compiler's.
 absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, const ImportedModel& model);
+
+// Fails if a build would refuse the sizes of one of the models. Other faults are left to whoever uses them next.
+absl::Status CheckSizes(const ModelFiles& models);
 
 // Compiles the model as Build would, and loads it into this process.
 absl::StatusOr<LoadedModel> CompileAndLoad(const ImportedModel& model, const CompileOptions& options,

@@ -8,7 +8,6 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/model/import/onnx/external_data.h"
 #include "src/records/wire_sizes.h"
-#include "tuner/models/tunable.h"
 
 namespace hone::driver {
 namespace {
@@ -74,15 +73,6 @@ absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& j
     for (const std::string& path : job.models.paths) HONE_RETURN_IF_ERROR(SendModel(path, send));
     return absl::OkStatus();
   });
-}
-
-absl::Status CheckSizes(const ModelFiles& models) {
-  for (const std::string& path : models.paths) {
-    const absl::StatusOr<ImportedModel> model = ImportModelFile(path, models.import_options());
-    const absl::Status status = model.ok() ? FindTunableTasks(*model, path, DType::kUInt8).status() : model.status();
-    if (IsAboutSizes(status)) return status;
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace hone::driver

@@ -10,7 +10,4 @@ namespace hone::driver {
 // or not anyone follows it.
 absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& job);
 
-// Fails if a model does not take its sizes, which the server would say only in words. It leaves other faults to that.
-absl::Status CheckSizes(const ModelFiles& models);
-
 }  // namespace hone::driver

@@ -87,9 +87,14 @@ def test_a_program_is_told_of_notices_and_errors_in_json(hone):
         assert (error["event"], error["code"]) == ("error", code) and error["message"]
 
 
-def test_every_command_settles_an_automatic_batch_alike(hone, farm):
+@pytest.mark.parametrize("refuses", ["the importer", "the compiler"])
+def test_every_command_settles_an_automatic_batch_alike(hone, farm, refuses):
     model = Onnx()
-    model.op("MatMul", model.op("Reshape", model.input(values(F32, 1, 4)), np.int64([2, 2])), values(F32, 2, 3))
+    x = model.input(values(F32, 1, 4))
+    if refuses == "the importer":
+        model.op("MatMul", model.op("Reshape", x, np.int64([2, 2])), values(F32, 2, 3))
+    else:
+        model.op("TopK", model.op("MatMul", x, values(F32, 4, 3)), np.int64([1]), axis=0, outputs=2)
     hone.save(with_open_axes(model, ("batch",)))
     farm.serve()
     for words in (["inspect"], ["tune", "--trials", 0], ["tune", "--server", farm.address, "--detach"], ["bench"]):
