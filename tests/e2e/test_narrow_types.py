@@ -54,10 +54,16 @@ def test_a_float16_norm_takes_a_value_whose_square_is_beyond_float16(hone):
     hone.check(model.bytes(), [x], [(wide / np.sqrt((wide * wide).mean(-1, keepdims=True))).astype(F16)], 2e-3)
 
 
-def test_a_cast_to_float16_rounds_inside_a_chain(hone):
+def test_a_cast_to_float16_and_back_rounds(hone):
     model, x = Onnx(), F32([2049, 1 + 2**-12, 1e5])
-    model.op("Cast", model.op("Neg", model.op("Cast", model.input(x), to=TensorProto.FLOAT16)), to=TensorProto.FLOAT)
-    hone.check(model.bytes(), [x], [F32([-2048, -1, -np.inf])], 0)
+    model.op("Cast", model.op("Cast", model.input(x), to=TensorProto.FLOAT16), to=TensorProto.FLOAT)
+    hone.check(model.bytes(), [x], [F32([2048, 1, np.inf])], 0)
+
+
+def test_a_cast_that_starts_a_float16_chain_does_not_overflow(hone):
+    model, x = Onnx(), F32([1e5, -4e5])
+    model.op("Mul", model.op("Cast", model.input(x), to=TensorProto.FLOAT16), F16(1 / 64))
+    hone.check(model.bytes(), [x], [F16(x / 64)], 0)
 
 
 def test_every_float16_converts_both_ways(hone):

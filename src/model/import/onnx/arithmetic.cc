@@ -32,6 +32,9 @@ TensorId CastInput(Call n, const absl::StatusOr<ElementType>& type) {
   if (!type.ok()) return n.b.Fail(type.status());
   n.SetResultType(*type);
   if (*type == n.TypeOfInput(0)) return n.in(0);
+  // onnxruntime drops a cast that it would have to undo for the next operator, so a mask of -3e38 stays finite.
+  const bool to_half = type->narrowing == ElementType::kFloat16 && n.b.dtype(n.in(0)) == DType::kFloat32;
+  if (to_half && !n.IsReadAsStored() && !n.b.IsKnown(n.in(0))) return n.in(0);
   // onnxruntime truncates on the way to any other integer, but rounds to these, with ties away from zero.
   const bool rounds = type->is_narrow_integer() && IsReal(n.b.dtype(n.in(0)));
   const auto round_away = [](Expr x) {

@@ -127,6 +127,8 @@ class OnnxImporter {
     for (const std::string& name : file.input()) node.inputs.push_back(Number(name));
     for (const std::string& name : file.output()) node.outputs.push_back(Number(name));
     read_.insert(node.inputs.begin(), node.inputs.end());
+    if (!node.inputs.empty() && (file.op_type().starts_with("Cast") || file.op_type() == "IsInf"))
+      read_as_stored_.insert(node.inputs[0]);
     node.origin.name = Printable(file.name().empty() && !file.output().empty() ? file.output(0) : file.name());
     node.origin.type =
         Printable(IsDefaultDomain(file.domain()) ? file.op_type() : file.domain() + "." + file.op_type());
@@ -192,6 +194,7 @@ class OnnxImporter {
     for (const onnx::AttributeProto& attribute : graph_.node(index).attribute()) ReadAttribute(attribute, details);
     for (const int value : file.inputs) details.input_narrowings.push_back(narrowings_[value]);
     for (const int value : file.outputs) details.outputs_read.push_back(value >= 0 && read_.contains(value));
+    details.is_read_as_stored = !file.outputs.empty() && read_as_stored_.contains(file.outputs[0]);
     if (!b_.ok()) return {};
     const OnnxNode node(b_, inputs, opset_, details);
     TensorIds results = Converters().at(file.origin.type)(node);
@@ -241,6 +244,7 @@ class OnnxImporter {
   std::unordered_map<int, const onnx::SparseTensorProto*> sparse_initializers_;
   std::unordered_map<int, ElementType::Narrowing> narrowings_;
   std::unordered_set<int> read_;
+  std::unordered_set<int> read_as_stored_;
   std::unordered_map<int, const onnx::TypeProto::Tensor*> declared_;
   std::map<std::string, int64_t> symbols_;
   std::vector<FileNode> nodes_;

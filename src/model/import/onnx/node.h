@@ -20,6 +20,7 @@ struct OnnxDetails {
 
   std::vector<ElementType::Narrowing> input_narrowings;
   std::vector<bool> outputs_read;
+  bool is_read_as_stored = false;  // The first output goes to an operator that takes float16 without widening it.
   // Where a converter has said so. Other results are as narrow as the first input that is held in their type.
   std::map<size_t, ElementType::Narrowing> result_narrowings;
 };
@@ -59,6 +60,7 @@ class OnnxNode : public Operands {
   ElementType TypeOfInput(size_t index) const { return {b.dtype(in(index)), NarrowingOfInput(index)}; }
   ElementType TypeOfTensor(const std::string& attribute) const;
   void SetResultType(ElementType type, size_t output = 0) const { details_.result_narrowings[output] = type.narrowing; }
+  bool IsReadAsStored() const { return details_.is_read_as_stored; }
   size_t output_count() const { return details_.outputs_read.size(); }
   bool IsOutputRead(size_t index) const { return index < output_count() && details_.outputs_read[index]; }
 
