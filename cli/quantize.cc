@@ -70,7 +70,6 @@ absl::Status CheckSparesInputs(const std::string& output, const Flags& flags) {
     if (input && std::filesystem::equivalent(*input, output, ignored))
       return Invalid("--output would replace '", *input, "'; name another file");
   }
-  if (output.ends_with(".onnx")) return absl::OkStatus();  // Even a damaged one is meant to be replaced.
   return CheckReplaceable(output, "ONNX model", IsOnnxFile);
 }
 

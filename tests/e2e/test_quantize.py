@@ -338,8 +338,12 @@ def test_the_models_properties_and_descriptions_are_kept(hone):
     onnx.helper.set_model_props(source, {"names": "{0: 'cat', 1: 'Hündin'}", "stride": "32"})
     source.doc_string, source.domain, source.model_version = "Tells pets apart.", "org.example", 7
     source.graph.doc_string = "One layer."
+    source.graph.metadata_props.add(key="exporter", value="by hand")
+    source.graph.input[0].doc_string, source.graph.output[0].doc_string = "Features.", "Scores."
     hone("quantize", hone.save(source), "--method", "dynamic", "--output", "int8.onnx")
     result = onnx.load(hone.folder / "int8.onnx")
     assert list(result.metadata_props) == list(source.metadata_props)
     assert (result.doc_string, result.domain, result.model_version) == ("Tells pets apart.", "org.example", 7)
     assert (result.graph.name, result.graph.doc_string) == ("test", "One layer.")
+    assert list(result.graph.metadata_props) == list(source.graph.metadata_props)
+    assert [port.doc_string for port in (*result.graph.input, *result.graph.output)] == ["Features.", "Scores."]

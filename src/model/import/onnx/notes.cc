@@ -1,9 +1,23 @@
 #include "src/model/import/onnx/notes.h"
 
+#include <algorithm>
+
 #include "onnx/onnx_pb.h"
 #include "src/base/check.h"
 
 namespace hone {
+namespace {
+
+using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
+
+void MergeByName(const ValueInfos& notes, ValueInfos& ports) {
+  for (onnx::ValueInfoProto& port : ports) {
+    const auto note = std::ranges::find(notes, port.name(), &onnx::ValueInfoProto::name);
+    if (note != notes.end()) port.MergeFrom(*note);
+  }
+}
+
+}  // namespace
 
 std::string NotesOf(const onnx::ModelProto& model) {
   onnx::ModelProto notes;
@@ -13,12 +27,25 @@ std::string NotesOf(const onnx::ModelProto& model) {
   if (model.has_model_version()) notes.set_model_version(model.model_version());
   if (model.graph().has_doc_string()) notes.mutable_graph()->set_doc_string(model.graph().doc_string());
   if (!model.graph().name().empty()) notes.mutable_graph()->set_name(model.graph().name());
+  onnx::GraphProto& graph = *notes.mutable_graph();
+  *graph.mutable_unknown_fields() = model.graph().unknown_fields();  // A graph's properties are newer than our schema.
+  *graph.mutable_input() = model.graph().input();
+  *graph.mutable_output() = model.graph().output();
+  for (ValueInfos* ports : {graph.mutable_input(), graph.mutable_output()}) {
+    for (onnx::ValueInfoProto& port : *ports) port.clear_type();
+  }
   return notes.SerializeAsString();
 }
 
 std::string WithNotes(const std::string& file, const std::string& notes) {
   onnx::ModelProto model;
-  HONE_CHECK(model.ParseFromString(file) && model.MergeFromString(notes));
+  onnx::ModelProto added;
+  HONE_CHECK(model.ParseFromString(file) && added.ParseFromString(notes));
+  MergeByName(added.graph().input(), *model.mutable_graph()->mutable_input());
+  MergeByName(added.graph().output(), *model.mutable_graph()->mutable_output());
+  added.mutable_graph()->clear_input();
+  added.mutable_graph()->clear_output();
+  model.MergeFrom(added);
   return model.SerializeAsString();
 }
 
