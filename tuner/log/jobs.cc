@@ -10,20 +10,14 @@ absl::StatusOr<int64_t> Log::AddJob(const std::string& spec, const std::string& 
 }
 
 absl::Status Log::UpdateJob(const JobRow& job) {
-  return database_
-      .Change("UPDATE jobs SET ended = ?, status = CAST(? AS BLOB) WHERE id = ?",
-              {int64_t{job.ended}, job.status, job.id})
-      .status();
+  return database_.Execute("UPDATE jobs SET ended = ?, status = CAST(? AS BLOB) WHERE id = ?",
+                           {int64_t{job.ended}, job.status, job.id});
 }
 
 absl::StatusOr<std::vector<JobRow>> Log::QueryJobs(const std::string& condition, const sqlite::Values& parameters) {
-  std::vector<JobRow> jobs;
-  HONE_RETURN_IF_ERROR(database_.Query("SELECT id, ended, status FROM jobs WHERE " + condition + " ORDER BY id",
-                                       parameters, [&](const sqlite::Row& row) {
-                                         jobs.push_back({row.Int(0), row.Int(1) != 0, row.Text(2)});
-                                         return absl::OkStatus();
-                                       }));
-  return jobs;
+  return database_.Collect<std::vector<JobRow>>(
+      "SELECT id, ended, status FROM jobs WHERE " + condition + " ORDER BY id", parameters,
+      [](const sqlite::Row& row) { return JobRow{row.Int(0), row.Int(1) != 0, row.Text(2)}; });
 }
 
 absl::StatusOr<std::vector<JobRow>> Log::Jobs(int64_t ended) {
@@ -38,10 +32,8 @@ absl::StatusOr<JobRow> Log::Job(int64_t id) {
 
 absl::StatusOr<std::string> Log::JobSpec(int64_t id) {
   std::string spec;
-  HONE_RETURN_IF_ERROR(database_.Query("SELECT spec FROM jobs WHERE id = ?", {id}, [&](const sqlite::Row& row) {
-    spec = row.Text(0);
-    return absl::OkStatus();
-  }));
+  HONE_RETURN_IF_ERROR(
+      database_.Query("SELECT spec FROM jobs WHERE id = ?", {id}, [&](const sqlite::Row& row) { spec = row.Text(0); }));
   return spec;
 }
 

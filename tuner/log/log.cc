@@ -58,7 +58,7 @@ absl::Status Log::SetPeak(int64_t machine, const std::string& target, double mac
   constexpr const char* kKeepHighest =
       "INSERT INTO peaks VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
       "SET macs_per_second = max(macs_per_second, excluded.macs_per_second)";
-  return database_.Change(kKeepHighest, {machine, target, macs_per_second}).status();
+  return database_.Execute(kKeepHighest, {machine, target, macs_per_second});
 }
 
 absl::Status Log::AddModel(const std::string& sha256, const std::string& inputs, const std::string& name,
@@ -68,15 +68,12 @@ absl::Status Log::AddModel(const std::string& sha256, const std::string& inputs,
                           database_.Int("INSERT INTO models (sha256, inputs, name) VALUES (?, ?, ?) "
                                         "ON CONFLICT DO UPDATE SET name = excluded.name RETURNING id",
                                         {sha256, inputs, name}));
-    HONE_RETURN_IF_ERROR(
-        database_.Change("DELETE FROM layers WHERE model_id = ? AND target = ?", {model, target}).status());
+    HONE_RETURN_IF_ERROR(database_.Execute("DELETE FROM layers WHERE model_id = ? AND target = ?", {model, target}));
     for (const TaskUses& uses : tasks) {
       HONE_ASSIGN_OR_RETURN(const int64_t task, AddTask(uses.key));
       for (size_t i = 0; i < uses.layers.size(); ++i) {
-        HONE_RETURN_IF_ERROR(database_
-                                 .Change("INSERT INTO layers VALUES (?, ?, ?, ?, ?)",
-                                         {model, target, int64_t{uses.positions[i]}, uses.layers[i], task})
-                                 .status());
+        HONE_RETURN_IF_ERROR(database_.Execute("INSERT INTO layers VALUES (?, ?, ?, ?, ?)",
+                                               {model, target, int64_t{uses.positions[i]}, uses.layers[i], task}));
       }
     }
     return absl::OkStatus();
@@ -96,7 +93,7 @@ absl::StatusOr<int64_t> Log::PutBest(const BestRecord& record, const std::string
            record.default_us, record.generator}));
   if (row == 0) return 0;
   HONE_RETURN_IF_ERROR(
-      database_.Change("INSERT OR REPLACE INTO best_between VALUES (?, ?)", {row, ToString(record.between)}).status());
+      database_.Execute("INSERT OR REPLACE INTO best_between VALUES (?, ?)", {row, ToString(record.between)}));
   const std::string values = record.values ? ToString(*record.values) : "";
   return database_.Change("INSERT OR REPLACE INTO best_values VALUES (?, ?)", {row, values});
 }
@@ -107,19 +104,16 @@ absl::Status Log::AddTrials(int64_t machine, const std::string& llvm_version, co
     for (const TrialRecord& trial : trials) {
       HONE_ASSIGN_OR_RETURN(const int64_t task, AddTask(trial.slot.task));
       const auto& samples = trial.measurement.samples_us();
-      HONE_RETURN_IF_ERROR(
-          database_
-              .Change("INSERT INTO trials (uid, task_id, machine_id, target, threads, schedule, purpose, outcome, "
-                      "message, samples_us, median_us, "
-                      "relative, predicted, generator, llvm, created) "
-                      "VALUES (coalesce(nullif(?, 0), random()), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-                      "(julianday() - 2440587.5) * 86400) ON CONFLICT (uid) DO NOTHING",
-                      {trial.uid, task, machine, trial.slot.target, trial.slot.threads, ToString(trial.schedule),
-                       std::string(kPurposes[trial.purpose]), OutcomeName(trial.measurement.outcome()),
-                       trial.measurement.message(), "[" + absl::StrJoin(samples, ",") + "]",
-                       samples.empty() ? std::nullopt : std::optional(Median(samples)), trial.relative, trial.predicted,
-                       int64_t{kGeneratorVersion}, llvm_version})
-              .status());
+      HONE_RETURN_IF_ERROR(database_.Execute(
+          "INSERT INTO trials (uid, task_id, machine_id, target, threads, schedule, purpose, outcome, "
+          "message, samples_us, median_us, "
+          "relative, predicted, generator, llvm, created) "
+          "VALUES (coalesce(nullif(?, 0), random()), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+          "(julianday() - 2440587.5) * 86400) ON CONFLICT (uid) DO NOTHING",
+          {trial.uid, task, machine, trial.slot.target, trial.slot.threads, ToString(trial.schedule),
+           std::string(kPurposes[trial.purpose]), OutcomeName(trial.measurement.outcome()), trial.measurement.message(),
+           "[" + absl::StrJoin(samples, ",") + "]", samples.empty() ? std::nullopt : std::optional(Median(samples)),
+           trial.relative, trial.predicted, int64_t{kGeneratorVersion}, llvm_version}));
     }
     return best ? PutBest(*best, "true").status() : absl::OkStatus();
   });
@@ -134,9 +128,9 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
           slot.task.empty() ? "?1 = '' AND purpose = 'search'" : "key = ?1",
           " AND target = ?2 AND threads = ?3 AND cpu = ?4 AND generator = ?5 ORDER BY trials.id DESC LIMIT ?6"),
       {slot.task, slot.target, slot.threads, measured_on, int64_t{kGeneratorVersion}, limit},
-      [&](const sqlite::Row& row) -> absl::Status {
+      [&](const sqlite::Row& row) {
         const absl::StatusOr<Schedule> schedule = ParseSchedule(row.Text(1));
-        if (!schedule.ok()) return absl::OkStatus();  // The search can do without it.
+        if (!schedule.ok()) return;  // The search can do without it.
         TrialRecord trial = {{row.Text(0), slot.target, slot.threads}, WithAlgorithm(row.Text(0), *schedule)};
         const auto* purpose = std::ranges::find(kPurposes, row.Text(2));
         trial.purpose = purpose == kPurposes.end() ? TrialRecord::kDefault
@@ -147,7 +141,6 @@ absl::StatusOr<std::vector<TrialRecord>> Log::Trials(const Slot& slot, const std
         trial.measurement.set_message(row.Text(4));
         if (row.Real(5) > 0) trial.relative = row.Real(5);
         trials.push_back(std::move(trial));
-        return absl::OkStatus();
       }));
   std::ranges::reverse(trials);
   return trials;
@@ -175,7 +168,6 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
     } else {
       unusable_.emplace(row.Int(8), sound.message());
     }
-    return absl::OkStatus();
   };
   const std::string query =
       "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id, class, knobs "
@@ -217,21 +209,15 @@ absl::StatusOr<std::map<std::string, v1::Machine>> Log::Machines() {
                                          machine.set_l1_bytes(row.Int(1));
                                          machine.set_l2_bytes(row.Int(2));
                                          machine.set_l3_bytes(row.Int(3));
-                                         return absl::OkStatus();
                                        }));
   return machines;
 }
 
 absl::StatusOr<std::map<Slot, int64_t>> Log::CountSearchTrials() {
-  std::map<Slot, int64_t> counts;
-  HONE_RETURN_IF_ERROR(
-      database_.Query("SELECT key, target, threads, count(*) FROM trials JOIN tasks ON tasks.id = task_id WHERE "
-                      "purpose = 'search' GROUP BY task_id, target, threads",
-                      {}, [&](const sqlite::Row& row) {
-                        counts[{row.Text(0), row.Text(1), row.Int(2)}] = row.Int(3);
-                        return absl::OkStatus();
-                      }));
-  return counts;
+  return database_.Collect<std::map<Slot, int64_t>>(
+      "SELECT key, target, threads, count(*) FROM trials JOIN tasks ON tasks.id = task_id WHERE "
+      "purpose = 'search' GROUP BY task_id, target, threads",
+      {}, [](const sqlite::Row& row) { return std::pair(Slot{row.Text(0), row.Text(1), row.Int(2)}, row.Int(3)); });
 }
 
 }  // namespace hone

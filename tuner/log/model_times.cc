@@ -46,7 +46,7 @@ absl::Status Log::AddLayers(const ModelTime& time) {
   for (int64_t position = 0; position < std::ssize(time.layers); ++position) {
     const LayerShare& layer = time.layers[position];
     const sqlite::Values row = {position, layer.name, layer.kernel, layer.algorithm, layer.share};
-    HONE_RETURN_IF_ERROR(database_.Change(insert, ParametersOf(time.slot, row)).status());
+    HONE_RETURN_IF_ERROR(database_.Execute(insert, ParametersOf(time.slot, row)));
   }
   return absl::OkStatus();
 }
@@ -58,7 +58,7 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
     const std::string keep_earlier = absl::StrCat(
         "INSERT OR IGNORE INTO model_history SELECT model_id, target, threads, measured_on, created, tuned_us",
         kTimeOfSlot);
-    HONE_RETURN_IF_ERROR(database_.Change(keep_earlier, ParametersOf(slot)).status());
+    HONE_RETURN_IF_ERROR(database_.Execute(keep_earlier, ParametersOf(slot)));
     HONE_ASSIGN_OR_RETURN(
         const int64_t rows,
         database_.Change(
@@ -83,10 +83,8 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
 absl::StatusOr<std::optional<ModelTime>> Log::FindModelTime(const ModelSlot& slot) {
   std::optional<ModelTime> time;
   HONE_RETURN_IF_ERROR(database_.Query(absl::StrCat("SELECT schedules, default_us, tuned_us", kTimeOfSlot),
-                                       ParametersOf(slot), [&](const sqlite::Row& row) {
-                                         time = ReadModelTime(slot, row);
-                                         return absl::OkStatus();
-                                       }));
+                                       ParametersOf(slot),
+                                       [&](const sqlite::Row& row) { time = ReadModelTime(slot, row); }));
   return time;
 }
 

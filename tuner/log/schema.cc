@@ -161,10 +161,8 @@ absl::StatusOr<int64_t> CheckedVersion(sqlite::Database& database, const std::st
   const absl::Status status = database.Query(
       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, "
       "pragma_user_version",
-      {}, [&](const sqlite::Row& row) {
-        std::tie(id, version, tables) = std::tuple(row.Int(0), row.Int(1), row.Int(2));
-        return absl::OkStatus();
-      });
+      {},
+      [&](const sqlite::Row& row) { std::tie(id, version, tables) = std::tuple(row.Int(0), row.Int(1), row.Int(2)); });
   if (!status.ok() && !absl::IsDataLoss(status)) return status;
   if (status.ok() && id == 0 && version == 0 && tables == 0) return 0;
   if (!status.ok() || id != kApplicationId || version < 1) return NoLog(name);

@@ -74,7 +74,7 @@ absl::Status Database::Script(const std::string& sql) {
 }
 
 absl::Status Database::Query(const std::string& sql, const Values& parameters,
-                             const std::function<absl::Status(const Row&)>& on_row) {
+                             const std::function<void(const Row&)>& on_row) {
   // Out of the cache while it runs, because `on_row` may make the same query.
   Statement statement = std::move(statements_[sql]);
   sqlite3_stmt* raw = statement.get();
@@ -82,7 +82,7 @@ absl::Status Database::Query(const std::string& sql, const Values& parameters,
   if (statement == nullptr) statement.reset(raw);
   for (int i = 0; i < std::ssize(parameters) && code == SQLITE_OK; ++i) code = Bind(raw, i + 1, parameters[i]);
   if (code != SQLITE_OK) return LastError();
-  while ((code = sqlite3_step(raw)) == SQLITE_ROW) HONE_RETURN_IF_ERROR(on_row(Row(raw)));
+  while ((code = sqlite3_step(raw)) == SQLITE_ROW) on_row(Row(raw));
   if (code != SQLITE_DONE) return LastError();
   sqlite3_reset(raw);
   statements_[sql] = std::move(statement);
@@ -90,16 +90,13 @@ absl::Status Database::Query(const std::string& sql, const Values& parameters,
 }
 
 absl::StatusOr<int64_t> Database::Change(const std::string& sql, const Values& parameters) {
-  HONE_RETURN_IF_ERROR(Int(sql, parameters).status());
+  HONE_RETURN_IF_ERROR(Execute(sql, parameters));
   return sqlite3_changes64(handle_.get());
 }
 
 absl::StatusOr<int64_t> Database::Int(const std::string& sql, const Values& parameters) {
   std::optional<int64_t> first;
-  HONE_RETURN_IF_ERROR(Query(sql, parameters, [&](const Row& row) {
-    first = first.value_or(row.Int(0));
-    return absl::OkStatus();
-  }));
+  HONE_RETURN_IF_ERROR(Query(sql, parameters, [&](const Row& row) { first = first.value_or(row.Int(0)); }));
   return first.value_or(0);
 }
 

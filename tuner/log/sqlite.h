@@ -42,9 +42,17 @@ class Database {
 
   // Several statements, without parameters or results.
   absl::Status Script(const std::string& sql);
-  // One statement. `on_row` may fail the query.
-  absl::Status Query(const std::string& sql, const Values& parameters,
-                     const std::function<absl::Status(const Row&)>& on_row);
+  // The others take one statement.
+  absl::Status Query(const std::string& sql, const Values& parameters, const std::function<void(const Row&)>& on_row);
+  absl::Status Execute(const std::string& sql, const Values& parameters) { return Int(sql, parameters).status(); }
+  // A vector or a map of what `read` makes of each row.
+  template <typename Container>
+  absl::StatusOr<Container> Collect(const std::string& sql, const Values& parameters,
+                                    const std::function<typename Container::value_type(const Row&)>& read) {
+    Container all;
+    HONE_RETURN_IF_ERROR(Query(sql, parameters, [&](const Row& row) { all.insert(all.end(), read(row)); }));
+    return all;
+  }
   // Gives the number of rows that changed.
   absl::StatusOr<int64_t> Change(const std::string& sql, const Values& parameters = {});
   // The first column of the first row, or 0.

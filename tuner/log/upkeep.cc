@@ -15,10 +15,11 @@ CREATE TEMP TABLE task_ids AS
   SELECT theirs.id AS task_id, ours.id AS our_task FROM other.tasks theirs JOIN main.tasks ours USING (key);
 CREATE TEMP TABLE machine_ids AS
   SELECT theirs.id AS machine_id, ours.id AS our_machine FROM other.machines theirs JOIN main.machines ours USING (cpu, brand, host);
+CREATE TEMP TABLE model_ids AS
+  SELECT theirs.id AS model_id, ours.id AS our_model FROM other.models theirs JOIN main.models ours USING (sha256, inputs);
 INSERT OR IGNORE INTO main.peaks SELECT our_machine, target, macs_per_second FROM other.peaks JOIN machine_ids USING (machine_id);
 INSERT OR IGNORE INTO main.layers
-  SELECT ours.id, target, position, layers.name, our_task FROM other.layers JOIN task_ids USING (task_id)
-  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+  SELECT our_model, target, position, layers.name, our_task FROM other.layers JOIN task_ids USING (task_id) JOIN model_ids USING (model_id);
 )sql";
 
 constexpr const char* kCopyTrials = R"sql(
@@ -32,8 +33,7 @@ INSERT OR IGNORE INTO main.trials (uid, task_id, machine_id, target, threads, sc
 // Of two times, the later stays.
 constexpr const char* kCopyModelTimes = R"sql(
 INSERT INTO main.model_times
-  SELECT ours.id, target, threads, measured_on, schedules, default_us, tuned_us, created FROM other.model_times
-  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs) WHERE true
+  SELECT our_model, target, threads, measured_on, schedules, default_us, tuned_us, created FROM other.model_times JOIN model_ids USING (model_id) WHERE true
   ON CONFLICT DO UPDATE SET (schedules, default_us, tuned_us, created) =
     (excluded.schedules, excluded.default_us, excluded.tuned_us, excluded.created) WHERE excluded.created > created
 )sql";
@@ -41,16 +41,14 @@ INSERT INTO main.model_times
 // Before the times are copied, since one of each two then goes.
 constexpr const char* kKeepEarlierTimes = R"sql(
 INSERT OR IGNORE INTO main.model_history SELECT model_id, target, threads, measured_on, created, tuned_us FROM main.model_times;
-INSERT OR IGNORE INTO main.model_history SELECT ours.id, target, threads, measured_on, created, tuned_us FROM other.model_times
-  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+INSERT OR IGNORE INTO main.model_history SELECT our_model, target, threads, measured_on, created, tuned_us FROM other.model_times JOIN model_ids USING (model_id);
 )sql";
 
 constexpr const char* kCopyModelDetails = R"sql(
-INSERT OR IGNORE INTO main.model_history SELECT ours.id, target, threads, measured_on, created, tuned_us FROM other.model_history
-  JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+INSERT OR IGNORE INTO main.model_history SELECT our_model, target, threads, measured_on, created, tuned_us FROM other.model_history JOIN model_ids USING (model_id);
 INSERT OR IGNORE INTO main.model_layers
-  SELECT ours.id, target, threads, measured_on, created, position, model_layers.name, kernel, algorithm, share
-  FROM other.model_layers JOIN other.models theirs ON theirs.id = model_id JOIN main.models ours USING (sha256, inputs);
+  SELECT our_model, target, threads, measured_on, created, position, model_layers.name, kernel, algorithm, share
+  FROM other.model_layers JOIN model_ids USING (model_id);
 )sql";
 
 constexpr const char* kIsNewerOrGainsMore = R"sql(
@@ -83,10 +81,8 @@ absl::StatusOr<int64_t> Log::OfferBest(const std::vector<BestRecord>& records) {
 
 absl::StatusOr<Log::Changes> Log::Import(const std::vector<BestRecord>& records) {
   Changes changes;
-  HONE_RETURN_IF_ERROR(database_.Transaction([&]() -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
-    return absl::OkStatus();
-  }));
+  HONE_RETURN_IF_ERROR(
+      database_.Transaction([&]() -> absl::Status { HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records)); }));
   return changes;
 }
 
@@ -112,7 +108,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
     if (details > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelDetails));
     HONE_RETURN_IF_ERROR(DropOutdatedLayers());
     HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
-    return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids");
+    return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids; DROP TABLE model_ids");
   });
   status.Update(database_.Script("DETACH other"));
   if (!status.ok()) return status;
