@@ -23,27 +23,12 @@ bool Covers(const Halo& halo, const Halo& padding) {
 }
 
 absl::Status PlanPixels(const Task& task, const Schedule& wanted, AmxPlan& plan) {
-  const Task::Axis& h = task.height();
-  const Task::Axis& w = task.width();
-  plan.one_row = std::max({h.kernel(), w.kernel(), h.stride(), w.stride()}) == 1 && !IsPadded(h) && !IsPadded(w) &&
-                 task.input_layout() == Task::NHWC && task.output_layout() == Task::NHWC;
-  // One row is cut between pairs of whole tiles.
-  const int64_t granule = plan.one_row ? 2 * kTileRows : 1;
-  const int64_t most = std::max<int64_t>(kUsualMostBlockPixels / (plan.one_row ? granule : OutputWidth(task)), 1);
-  const int64_t limit = wanted.block_rows() == 0 ? most : std::min<int64_t>(wanted.block_rows(), most);
-  if (plan.one_row) {
-    plan.blocks = Blocking::Make(OutputPixels(task), limit, granule);
-    plan.block_columns = plan.blocks.size;
-  } else {
-    plan.blocks = Blocking::Make(OutputHeight(task), limit);
-    plan.images = task.batch();
-    plan.block_rows = plan.blocks.size;
-    plan.block_columns = OutputWidth(task);
-  }
+  constexpr int64_t kGranule = 2 * kTileRows;  // One row is cut between pairs of whole tiles.
+  const int64_t most = std::max<int64_t>(kUsualMostBlockPixels / (IsOneRow(task) ? kGranule : OutputWidth(task)), 1);
+  plan.CutPixels(task, wanted.block_rows() == 0 ? most : std::min<int64_t>(wanted.block_rows(), most), kGranule);
   if (plan.block_pixels() > kMaxBlockPixels) return Invalid("its rows are too long for tiles");
 
   Schedule& s = plan.schedule;
-  s.set_block_rows(plan.blocks.count == 1 ? 0 : Knob(CeilDiv(plan.blocks.size, granule)));
   s.set_tile_pixels(Knob(std::min<int64_t>(wanted.tile_pixels(), plan.block_pixels())));
   s.set_grid_rows(Knob(std::min<int64_t>(wanted.grid_rows(), CeilDiv(plan.block_pixels(), s.tile_pixels()))));
   return absl::OkStatus();
@@ -91,19 +76,10 @@ absl::Status PlanChannels(const Task& task, const Schedule& wanted, AmxPlan& pla
   const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(outputs, kChannelsInTile));
   if (plan.grid_rows() * vectors > kMaxGridTiles)
     return Invalid("a grid of ", plan.grid_rows(), " by ", vectors, " tiles needs too many registers");
-  plan.channels = ChannelTiling::Make(outputs, vectors * kChannelsInTile);
-  // An NCHW output is transposed a block at a time, with all its channels.
-  const Blocking blocks =
-      Blocking::Make(plan.channels.tiles(), task.output_layout() == Task::NCHW ? 0 : wanted.block_channels());
-  plan.tiles_per_block = blocks.size;
-  plan.channel_blocks = blocks.count;
+  plan.CutChannels(task, wanted, vectors);
 
   const bool several_grids = plan.block_pixels() > plan.grid_rows() * plan.tile_pixels();
-  s.set_tile_vectors(Knob(vectors));
-  s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(plan.tiles_per_block));
   s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.tiles_per_block > 1);
-  s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
-                             plan.images * plan.blocks.count > 1);
   s.set_overlap_epilogue(wanted.overlap_epilogue() != 0 && (several_grids || plan.tiles_per_block > 1));
   s.set_stream_loads(wanted.stream_loads() != 0);
   s.set_prefetch_next_tile(wanted.prefetch_next_tile() != 0);

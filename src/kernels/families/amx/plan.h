@@ -15,6 +15,7 @@
 
 #include "src/kernels/families/amx/lattice.h"
 #include "src/kernels/schedule/family.h"
+#include "src/kernels/schedule/matrix_plan.h"
 
 namespace hone::amx {
 
@@ -30,33 +31,14 @@ struct Source {
   int64_t pitch = 0;  // Bytes from one place of the lattice to the next.
 };
 
-struct AmxPlan : Plan {
-  // A 1x1 convolution that neither skips nor pads sees all its pixels as one row, and `blocks` cuts that row. For
-  // others it cuts each image's output rows.
-  bool one_row = false;
-  Blocking blocks;
-  int64_t images = 1;
-  // Of one block, in output pixels.
-  int64_t block_rows = 1;
-  int64_t block_columns = 1;
-
-  ChannelTiling channels;       // Of one group. A channel tile is a grid's width.
-  int64_t tiles_per_block = 1;  // Channel tiles.
-  int64_t channel_blocks = 1;
-
-  int64_t pixel_bytes = 0;      // From one pixel to the next where tiles read them. A gathered window counts as one.
-  int64_t segments_across = 1;  // In a kernel row.
-  int64_t segments = 1;
-  int64_t segment_length = 0;
+struct AmxPlan : MatrixPlan {
+  int64_t pixel_bytes = 0;   // From one pixel to the next where tiles read them. A gathered window counts as one.
   int64_t segment_room = 0;  // What may be read from a segment's start.
-  int64_t segment_steps = 0;
   int64_t step_bytes = 0;
 
   bool gathers() const { return schedule.gather_windows() != 0; }
   int64_t tile_pixels() const { return schedule.tile_pixels(); }
   int64_t grid_rows() const { return schedule.grid_rows(); }
-  int64_t block_pixels() const { return block_rows * block_columns; }
-  int64_t steps() const { return segments * segment_steps; }
   // Rows of a tile of weights, each of which is a panel of the packed layout.
   int64_t panels_per_step() const { return step_bytes / dot.depth; }
   // Where in its segment a step reads. The last is moved back rather than read past the room.
@@ -70,7 +52,6 @@ struct AmxPlan : Plan {
   Source SourceFor(const Task& task, const View& view) const;
 
   std::string algorithm() const override { return "amx"; }
-  int64_t units() const override { return images * blocks.count * channel_blocks; }
   bool WritesOnce() const override { return true; }
   std::optional<IntList> WeightLayout() const override {
     return IntList{family, channels.tile, segments, segment_room, step_bytes};

@@ -22,22 +22,8 @@ absl::StatusOr<Dot> PlanDot(const Task& task, const Isa& isa, const Schedule& wa
 }
 
 void PlanPixels(const Task& task, const Schedule& wanted, GemmPlan& plan) {
-  const Task::Axis& h = task.height();
-  const Task::Axis& w = task.width();
-  plan.one_row = std::max({h.kernel(), w.kernel(), h.stride(), w.stride()}) == 1 && !IsPadded(h) && !IsPadded(w) &&
-                 task.input_layout() == Task::NHWC && task.output_layout() == Task::NHWC;
-  const int64_t granule = plan.one_row ? wanted.tile_pixels() : 1;
-  if (plan.one_row) {
-    plan.blocks = Blocking::Make(task.batch() * h.size() * w.size(), wanted.block_rows(), granule);
-    plan.block_columns = plan.blocks.size;
-  } else {
-    plan.blocks = Blocking::Make(OutputHeight(task), wanted.block_rows());
-    plan.images = task.batch();
-    plan.block_rows = plan.blocks.size;
-    plan.block_columns = OutputWidth(task);
-  }
+  plan.CutPixels(task, wanted.block_rows(), wanted.tile_pixels());
   Schedule& s = plan.schedule;
-  s.set_block_rows(plan.blocks.count == 1 ? 0 : Knob(CeilDiv(plan.blocks.size, granule)));
   s.set_cross_rows(wanted.cross_rows() != 0 && plan.block_rows > 1 && plan.block_columns % wanted.tile_pixels() != 0);
   s.set_tile_pixels(Knob(std::min<int64_t>(wanted.tile_pixels(), plan.run_pixels())));
 }
@@ -77,20 +63,11 @@ absl::Status PlanChannels(const Task& task, const Schedule& wanted, GemmPlan& pl
   const int64_t outputs = task.output_channels() / task.groups();
   const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(outputs, plan.dot.lanes));
   HONE_RETURN_IF_ERROR(plan.dot.CheckTileFits(s.tile_pixels(), vectors));
-  plan.channels = ChannelTiling::Make(outputs, vectors * plan.dot.lanes);
-  // An NCHW output is transposed a block at a time, with all its channels.
-  const Blocking blocks =
-      Blocking::Make(plan.channels.tiles(), task.output_layout() == Task::NCHW ? 0 : wanted.block_channels());
-  plan.tiles_per_block = blocks.size;
-  plan.channel_blocks = blocks.count;
+  plan.CutChannels(task, wanted, vectors);
 
-  s.set_tile_vectors(Knob(vectors));
-  s.set_block_channels(plan.channel_blocks == 1 ? 0 : Knob(plan.tiles_per_block));
   s.set_channel_tiles_outer(wanted.channel_tiles_outer() != 0 && plan.tiles_per_block > 1 &&
                             plan.block_pixels() > s.tile_pixels());
   s.set_prefetch_next_tile(wanted.prefetch_next_tile() != 0 && s.channel_tiles_outer() != 0);
-  s.set_channel_blocks_outer(wanted.channel_blocks_outer() != 0 && plan.channel_blocks > 1 &&
-                             plan.images * plan.blocks.count > 1);
   return absl::OkStatus();
 }
 
