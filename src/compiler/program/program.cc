@@ -202,10 +202,6 @@ const runtime::Routine& RoutineAt(const Program& program, const IntList& sizes) 
   return *routine;
 }
 
-runtime::Values ValuesAt(const Program& program, const runtime::Routine& routine, const IntList& sizes) {
-  return {sizes.data(), std::ssize(sizes), program.steps.data() + routine.first_step, routine.step_count};
-}
-
 }  // namespace
 
 absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& task_calls, const VariantOptions& options,
@@ -221,14 +217,10 @@ absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& ta
   return program;
 }
 
-int64_t WorkspaceBytesAt(const Program& program, const IntList& sizes) {
-  const runtime::Routine& routine = RoutineAt(program, sizes);
-  return ValuesAt(program, routine, sizes).Of(routine.workspace_bytes);
-}
-
 std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes) {
   const runtime::Routine& routine = RoutineAt(program, sizes);
-  const runtime::Values values = ValuesAt(program, routine, sizes);
+  const runtime::Values values(sizes.data(), std::ssize(sizes), program.steps.data() + routine.first_step,
+                               routine.step_count);
   std::vector<MadeCall> made;
   for (int64_t index = routine.first_call; index < routine.call_end; ++index) {
     const int64_t times = values.Of(program.calls[index].pieces) * values.Of(program.calls[index].turns);

@@ -51,8 +51,7 @@ struct MadeCall {
   CallInfo info;
   int64_t macs;  // Of all its pieces and turns.
 };
-// REQUIRES, for both: a routine takes the sizes.
+// REQUIRES: a routine takes the sizes.
 std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes);
-int64_t WorkspaceBytesAt(const Program& program, const IntList& sizes);
 
 }  // namespace hone

@@ -15,15 +15,12 @@ std::vector<PlanPtr> DefaultOfEachAlgorithm(const Task& task, const Isa& isa, in
   std::map<std::string, Pick> by_algorithm;
   for (const auto& [number, family] : FamiliesFor(task, isa)) {
     std::vector<Schedule> candidates = family->default_candidates(task, isa, UsefulThreads(task, threads));
+    for (Schedule& candidate : candidates) candidate.set_algorithm(number);
     // Its blocks are for another size, so it serves only where no rule of thumb gives that layout.
-    const auto is_legal = [&, family_number = number](Schedule candidate) {
-      candidate.set_algorithm(family_number);
-      return MakePlan(task, isa, candidate).ok();
-    };
+    const auto is_legal = [&](const Schedule& candidate) { return MakePlan(task, isa, candidate).ok(); };
     if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && std::ranges::none_of(candidates, is_legal))
       candidates = {shared->schedule};
-    for (Schedule& candidate : candidates) {
-      candidate.set_algorithm(number);
+    for (const Schedule& candidate : candidates) {
       const absl::StatusOr<PlanPtr> plan = MakePlan(task, isa, candidate);
       if (!plan.ok()) continue;
       const Pick pick = {(*plan)->EstimateCost(task, threads).cycles() * family->margin, *plan};

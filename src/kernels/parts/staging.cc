@@ -49,6 +49,9 @@ void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, I
   v.For(count, [&](Index pixel) { copy(pixel, 1); });
 }
 
+namespace {
+
+// Row `row` of the input goes to `to.start`, or only padding unless `is_inside`.
 void StagePaddedRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row,
                     Condition is_inside, const PaddedRows& to) {
   const Task::Axis& width = spec.task().width();
@@ -66,6 +69,8 @@ void StagePaddedRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Ind
   };
   v.If(is_inside, copy_row, [&] { pad(0, to.columns); });
 }
+
+}  // namespace
 
 void StagePaddedRows(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index output_row,
                      const PaddedRows& to) {

@@ -33,8 +33,4 @@ struct PaddedRows {
 void StagePaddedRows(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index output_row,
                      const PaddedRows& to);
 
-// One of those: row `row` of the input to `to.start`, or only padding unless `is_inside`.
-void StagePaddedRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row,
-                    Condition is_inside, const PaddedRows& to);
-
 }  // namespace hone

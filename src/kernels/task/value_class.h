@@ -46,7 +46,7 @@ bool Covers(const ValueClass& assumed, const ValueClass& actual);
 // Words with commas between them, such as "no-clamp,small-sums", or "general". Logs and lock files hold it.
 std::string ToString(const ValueClass& values);
 absl::StatusOr<ValueClass> ParseValueClass(absl::string_view text);
-// For a field of a message, which an older sender leaves empty.
+// For a field of a message, where no text stands for the usual class.
 absl::StatusOr<ValueClass> ValuesOrUsual(const Task& task, absl::string_view text);
 
 // What is added to a value of type `from` to keep it as type `to`.
