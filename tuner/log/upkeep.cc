@@ -81,8 +81,10 @@ absl::StatusOr<int64_t> Log::OfferBest(const std::vector<BestRecord>& records) {
 
 absl::StatusOr<Log::Changes> Log::Import(const std::vector<BestRecord>& records) {
   Changes changes;
-  HONE_RETURN_IF_ERROR(
-      database_.Transaction([&]() -> absl::Status { HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records)); }));
+  HONE_RETURN_IF_ERROR(database_.Transaction([&]() -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
+    return absl::OkStatus();
+  }));
   return changes;
 }
 
