@@ -55,7 +55,7 @@ Described Featurizer::Describe(const Schedule& s) const {
       Log2(task_.output_channels()), task_.height().kernel() * task_.width().kernel(), task_.width().stride(),
       task_.weight_zero_point(), task_.residual_type() != Task::NONE, plan->dot.multiply.depth, isa_->registers);
   // The algorithm, and every knob.
-  add(plan->family, multiply_time, Real(plan->ExtraWeightBytes(task_)) / l2);
+  add(plan->schedule.algorithm(), multiply_time, Real(plan->ExtraWeightBytes(task_)) / l2);
   for (int field = 1; field <= kKnobs; ++field) add(GetKnob(s, field));
   // Registers, lanes and edges.
   add(cost.accumulators / static_cast<double>(isa_->registers), static_cast<int64_t>(cost.accumulators) % 4,

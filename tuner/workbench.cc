@@ -39,14 +39,14 @@ absl::Status Workbench::ReadWinners() {
   for (const BestRecord& record : records) {
     const auto [isa, is_new] = isas.try_emplace({record.slot.target, record.measured_on});
     if (is_new) isa->second = isa_of_(record.slot.target, record.measured_on);
-    if (isa->second != nullptr) winners_.push_back({isa->second, record.schedule.algorithm(), record});
+    if (isa->second != nullptr) winners_.push_back({isa->second, record});
   }
   return absl::OkStatus();
 }
 
 std::vector<Workbench::Source> Workbench::SourcesFor(const Target& target, int threads) const {
   std::set<std::pair<std::array<bool, 3>, Source>> by_differences = {{{}, {target.name, threads, machine_.cpu()}}};
-  for (const auto& [isa, family, record] : winners_) {
+  for (const auto& [isa, record] : winners_) {
     if (isa != target.isa) continue;  // What another instruction set teaches misleads more than it helps.
     by_differences.insert(
         {{record.measured_on != machine_.cpu(), record.slot.threads != threads, record.slot.target != target.name},
@@ -104,8 +104,10 @@ Hints Workbench::HintsFor(const TuningTask& task) const {
   const std::string key = Key(task.task);
   const Space space(task.task, *task.target.isa);
   Hints hints;
-  for (const auto& [isa, family, record] : winners_) {
-    if (record.best_us >= record.default_us || isa != task.target.isa || !space.knobs().contains(family)) continue;
+  for (const auto& [isa, record] : winners_) {
+    if (record.best_us >= record.default_us || isa != task.target.isa ||
+        !space.knobs().contains(record.schedule.algorithm()))
+      continue;
     std::vector<Schedule>& list = record.slot.task == key ? hints.same_task : hints.other_tasks;
     if (list.size() < kMostHintsOfEachKind) list.push_back(record.schedule);
   }

@@ -41,7 +41,6 @@ class Workbench {
   };
   struct Winner {
     const Isa* isa;
-    uint32_t family;
     BestRecord record;
   };
 

@@ -9,10 +9,10 @@ constexpr int kMostRepeats = 20'000;
 
 }  // namespace
 
-std::vector<Array> RandomInputs(const std::vector<TensorType>& types) {
+std::vector<Array> RandomInputs(const LoadedModel& model) {
   std::mt19937 random;
   std::vector<Array> inputs;
-  for (const TensorType& type : types) {
+  for (const TensorType& type : model.TypesOf(&Graph::inputs)) {
     Array& input = inputs.emplace_back(type);
     for (int64_t i = 0; i < input.size(); ++i) {
       if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));

@@ -9,8 +9,7 @@
 namespace hone {
 
 // The same values each time. Wider integers are taken for indices, and stay 0.
-std::vector<Array> RandomInputs(const std::vector<TensorType>& types);
-inline std::vector<Array> RandomInputs(const LoadedModel& model) { return RandomInputs(model.TypesOf(&Graph::inputs)); }
+std::vector<Array> RandomInputs(const LoadedModel& model);
 
 using Clock = std::chrono::steady_clock;
 inline double MicrosecondsSince(Clock::time_point start) {

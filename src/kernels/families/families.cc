@@ -26,7 +26,8 @@ std::vector<NumberedFamily> FamiliesFor(const Task& task, const Isa& isa) {
   const PlanPtr shared = PlanOfSharedWeights(task, isa);
   std::vector<NumberedFamily> families;
   for (const NumberedFamily& entry : kFamilies) {
-    if (shared ? entry.number == shared->family : entry.family->applies(task, isa)) families.push_back(entry);
+    if (shared ? entry.number == shared->schedule.algorithm() : entry.family->applies(task, isa))
+      families.push_back(entry);
   }
   return families;
 }
@@ -40,10 +41,9 @@ absl::StatusOr<PlanPtr> MakePlan(const Task& task, const Isa& isa, const Schedul
     return Invalid("algorithm ", number, " (", family.name, ") does not apply to this task on ", isa.name);
 
   HONE_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, family.make_plan(task, isa, schedule));
-  plan->family = number;
+  plan->schedule.set_algorithm(number);
   if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && shared->WeightLayout() != plan->WeightLayout())
     return Invalid("it lays the weights out in another way than the layer's other sizes");
-  plan->schedule.set_algorithm(number);
   return PlanPtr(std::move(plan));
 }
 

@@ -17,7 +17,7 @@ namespace {
 
 const KernelWriter& WriterOf(const Plan& plan) {
 #define HONE_ENTRY(number, folder) \
-  if (plan.family == (number)) return folder::kWriter;
+  if (plan.schedule.algorithm() == (number)) return folder::kWriter;
   HONE_KERNEL_FAMILIES(HONE_ENTRY)
 #undef HONE_ENTRY
   FailCheck("the plan is from MakePlan", __FILE_NAME__, __LINE__);

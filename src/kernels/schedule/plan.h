@@ -78,7 +78,6 @@ class Plan {
   // code are equal.
   Schedule schedule;
   Dot dot;
-  uint32_t family = 0;  // Its number in src/kernels/families/table.h.
 
  protected:
   // All but Estimate::share.

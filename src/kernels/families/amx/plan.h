@@ -54,7 +54,7 @@ struct AmxPlan : MatrixPlan {
   std::string algorithm() const override { return "amx"; }
   bool WritesOnce() const override { return true; }
   std::optional<IntList> WeightLayout() const override {
-    return IntList{family, channels.tile, segments, segment_room, step_bytes};
+    return IntList{schedule.algorithm(), channels.tile, segments, segment_room, step_bytes};
   }
   std::optional<View> WantedInputView(const Task& task) const override;
   bool ReadsAnyView() const override { return true; }

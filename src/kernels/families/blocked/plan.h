@@ -45,7 +45,9 @@ struct BlockedPlan : Plan {
   std::string algorithm() const override { return staged_blocks == 0 ? "blocked" : "blocked-staged"; }
   int64_t units() const override { return rows.count * channel_blocks; }
   bool WritesOnce() const override { return !rows.overlaps(); }
-  std::optional<IntList> WeightLayout() const override { return IntList{family, dot.depth, tile_channels, block}; }
+  std::optional<IntList> WeightLayout() const override {
+    return IntList{schedule.algorithm(), dot.depth, tile_channels, block};
+  }
   LoopProfile Loops(const Task& task) const override;
   std::vector<std::string> Describe(const Task& task) const override;
 

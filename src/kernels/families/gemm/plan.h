@@ -42,7 +42,7 @@ struct GemmPlan : MatrixPlan {
   std::string algorithm() const override { return "gemm"; }
   bool WritesOnce() const override { return short_last_block() || !blocks.overlaps(); }
   std::optional<IntList> WeightLayout() const override {
-    return IntList{family, dot.lanes, dot.depth, dot.lanes_per_channel, channels.tile, segments};
+    return IntList{schedule.algorithm(), dot.lanes, dot.depth, dot.lanes_per_channel, channels.tile, segments};
   }
   bool ReadsAnyView() const override { return staged(); }
   LoopProfile Loops(const Task& task) const override;

@@ -53,7 +53,7 @@ struct WinogradPlan : Plan {
   bool WritesOnce() const override;
   int64_t ExtraWeightBytes(const Task& task) const override;
   std::optional<IntList> WeightLayout() const override {
-    return IntList{family,
+    return IntList{schedule.algorithm(),
                    dot.lanes,
                    dot.depth,
                    tile_channels(),
