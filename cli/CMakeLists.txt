@@ -7,7 +7,7 @@ target_compile_definitions(hone_cli PUBLIC HONE_VERSION="${PROJECT_VERSION}")
 
 # The tests link it once more, with an emulated CPU.
 add_library(hone_main OBJECT main.cc)
-target_link_libraries(hone_main PUBLIC hone_cli)
+target_link_libraries(hone_main PUBLIC hone_cli PRIVATE hone_driver)
 
 add_executable(hone)
 target_link_libraries(hone PRIVATE hone_main)
