@@ -238,7 +238,7 @@ def test_a_quantized_model_may_differ_by_more_than_a_float_one(hone, package):
 
 
 def test_a_quantized_model_may_not_give_other_tokens(hone, package):
-    model, x = Onnx(), values(F32, 100, 8)
+    model, x = Onnx(), values(F32, 1, 100, 8)
     model.op(
         "ArgMax",
         model.qdq(
@@ -250,10 +250,10 @@ def test_a_quantized_model_may_not_give_other_tokens(hone, package):
             0.05,
             np.uint8(128),
         ),
-        axis=1,
+        axis=2,
     )
     (tokens,) = package.InferenceSession(hone.save(model.bytes())).run(None, [x])
-    tokens[:10] += 1
+    tokens[0, :10] += 1
     runtimes = {"other": lambda model, samples, threads: lambda inputs: [tokens]}
     result = package.compare("model", x, runtimes=runtimes, rounds=1)
     assert result.tolerance > result.runtimes[0].difference and not result.agrees

@@ -187,11 +187,11 @@ def test_a_value_that_is_no_number_is_refused_by_name(hone, weight, complaint):
     model = Onnx()
     model.op("Conv", model.input(values(F32, 1, 2, 4, 4)), np.full((3, 2, 1, 1), weight, F32))
     np.save(hone.folder / "x.npy", model.inputs["x0"])
-    hone.save(b"earlier", "int8.onnx")
+    hone.save(model.bytes(), "int8.onnx")
     message = hone.refusal("quantize", hone.save(model.bytes()), "--data", "x.npy", "-o", "int8.onnx")
     assert "'Conv_0'" in message and complaint in message
     assert {path.name for path in hone.folder.iterdir()} == {"model", "x.npy", "int8.onnx"}
-    assert (hone.folder / "int8.onnx").read_bytes() == b"earlier"
+    assert (hone.folder / "int8.onnx").read_bytes() == model.bytes()
 
 
 def test_it_spares_its_input_and_knows_a_quantized_one(hone):
