@@ -28,7 +28,8 @@ std::string NotesOf(const onnx::ModelProto& model) {
   if (model.graph().has_doc_string()) notes.mutable_graph()->set_doc_string(model.graph().doc_string());
   if (!model.graph().name().empty()) notes.mutable_graph()->set_name(model.graph().name());
   onnx::GraphProto& graph = *notes.mutable_graph();
-  graph.mutable_unknown_fields()->MergeFrom(model.graph().unknown_fields());  // A graph's properties are newer than our schema.
+  // A graph's properties are newer than our schema.
+  graph.mutable_unknown_fields()->MergeFrom(model.graph().unknown_fields());
   *graph.mutable_input() = model.graph().input();
   *graph.mutable_output() = model.graph().output();
   for (ValueInfos* ports : {graph.mutable_input(), graph.mutable_output()}) {
