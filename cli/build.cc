@@ -10,6 +10,7 @@
 #include "cli/values.h"
 #include "nlohmann/json.hpp"
 #include "src/base/text.h"
+#include "src/compiler/placement/workspace.h"
 
 namespace hone::cli {
 namespace {
@@ -40,6 +41,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
   Json tasks = Json::array();
   Json float_tasks = Json::array();
   Json extra_weights = Json::array();
+  std::set<std::string> schedule_keys;  // Only records with these keys can change the library.
   for (const Program& program : library.programs) {
     cpus.push_back(program.target.name);
     const ExtraWeights& extra = program.extra_weights;
@@ -50,6 +52,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
     for (const TaskChoice& task : program.tasks) {
       Json& list = HasFloatWeights(task.task) ? float_tasks : tasks;
       list.push_back(ChoiceJson(task, program.target));
+      schedule_keys.insert(task.is_open ? SizelessKey(task.task) : Key(task.task));
     }
   }
   return {{"files", library.files},
@@ -58,11 +61,16 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
           {"workspace_bytes", WorkspaceBytes(library.programs)},
           {"library_bytes", library.library_bytes},
           {"extra_weights", extra_weights},
+          {"schedule_keys", schedule_keys},
           {"tasks", tasks},
           {"float_tasks", float_tasks}};
 }
 
 std::string Bytes(int64_t bytes) { return WithPrefix(static_cast<double>(bytes)) + "B"; }
+
+std::string DescribeWorkspace(int64_t most_bytes) {
+  return most_bytes < kMaxWorkspaceBytes ? "is " + Bytes(most_bytes) : "follows the sizes";
+}
 
 std::string DescribeAlgorithm(const TaskChoice& task) {
   std::string text = task.choice.plan->algorithm();
@@ -117,8 +125,8 @@ void PrintLibrary(const driver::BuiltLibrary& library, bool brief) {
                        " default", DescribeExtraWeights(program), "\n"));
   }
   Print(absl::StrCat("Wrote ", brief ? library.files.front() : absl::StrJoin(library.files, ", "), ". The library has ",
-                     Bytes(library.library_bytes), ", and the workspace is ", Bytes(WorkspaceBytes(library.programs)),
-                     ".\n"));
+                     Bytes(library.library_bytes), ", and the workspace ",
+                     DescribeWorkspace(WorkspaceBytes(library.programs)), ".\n"));
 }
 
 }  // namespace

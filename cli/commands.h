@@ -39,7 +39,7 @@ struct Flags {
   absl::Time start = absl::Now();
   std::vector<std::string> models;
   GivenSizes sizes;
-  bool batch_is_automatic = false;  // If the model does not take `sizes.most_batch`, 1 is used.
+  bool batch_is_automatic = false;  // If the model does not take `sizes`, smaller batches are tried.
   std::string cpus = "native";
   int threads = 1;
   std::optional<std::string> db;

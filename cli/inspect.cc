@@ -17,10 +17,10 @@ std::vector<std::optional<Size>> ShapeOf(const driver::Inspection& model, SizedM
 }
 
 // An open size is the name of its axis, or a formula of such names, or null if it follows no one formula.
-Json ShapeJson(const std::vector<std::optional<Size>>& shape, const std::vector<std::string>& names) {
+Json ShapeJson(const std::vector<std::optional<Size>>& shape) {
   Json list = Json::array();
   for (const std::optional<Size>& size : shape)
-    list.push_back(!size ? Json() : size->known() ? Json(size->known_value()) : Json(ToString(*size, names)));
+    list.push_back(!size ? Json() : size->known() ? Json(size->known_value()) : Json(ToString(*size)));
   return list;
 }
 
@@ -35,8 +35,8 @@ Json PortsJson(const driver::Inspection& model, SizedModel::Side side) {
   for (const Port& port : model.graph.*side) {
     Json entry = {{"name", port.name}, {"type", nullptr}, {"shape", nullptr}};
     if (port.tensor >= 0) {
-      entry.update({{"type", Name(model.graph.type(port.tensor).dtype)},
-                    {"shape", ShapeJson(ShapeOf(model, side, port), model.sized.AxisNames())}});
+      entry.update(
+          {{"type", Name(model.graph.type(port.tensor).dtype)}, {"shape", ShapeJson(ShapeOf(model, side, port))}});
     }
     if (port.quantization && port.quantization->per_tensor()) {
       entry.update({{"scale", port.quantization->scale()}, {"zero_point", port.quantization->zero_point()}});
@@ -107,10 +107,9 @@ std::string DescribeQuantization(const std::optional<Quantization>& quantization
 std::string DescribeType(const driver::Inspection& model, SizedModel::Side side, const Port& port) {
   if (port.tensor < 0) return "unknown";
   const TensorType& type = model.graph.type(port.tensor);
-  if (model.sized.axes.empty() || type.rank() == 0) return ToString(type);
+  if (!model.graph.sizes.has_symbols() || type.rank() == 0) return ToString(type);
   std::vector<std::string> sizes;
-  for (const std::optional<Size>& size : ShapeOf(model, side, port))
-    sizes.push_back(size ? ToString(*size, model.sized.AxisNames()) : "?");
+  for (const std::optional<Size>& size : ShapeOf(model, side, port)) sizes.push_back(size ? ToString(*size) : "?");
   return absl::StrCat(Name(type.dtype), " ", absl::StrJoin(sizes, " x "));
 }
 
@@ -136,7 +135,7 @@ void PrintInspection(const driver::Inspection& model) {
   Print(absl::StrCat(
       model.format, " model with ", Count(std::ssize(graph.origins), "node"), ": ",
       Count(std::ssize(model.tasks), "tunable task"), ", ", WithPrefix(static_cast<double>(model.macs)), "MACs",
-      model.sized.axes.empty() ? "" : " with " + DescribeSizes(model.sized.axes, model.sized.UsualSizes()), "\n\n"));
+      model.sized.axes.empty() ? "" : " with " + DescribeSizes(model.sized.axes, model.sized.usual_sizes), "\n\n"));
   Table ports({"", "Name", "Type", "Quantization"});
   AddPorts("input", model, &Graph::inputs, ports);
   AddPorts("output", model, &Graph::outputs, ports);

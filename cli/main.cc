@@ -86,17 +86,26 @@ class CommandLine {
   }
 
   // Every command settles the model's sizes before it writes or prints anything, so it can start again.
-  absl::Status RunWithOpenBatchIfPossible() const {
+  absl::Status RunWithBatchUpTo(std::optional<int64_t> most_batch) const {
+    Flags flags = flags_;
+    flags.sizes.most_batch = most_batch;
     const bool builds_nothing = chosen_ == Tune || chosen_ == Inspect || chosen_ == LogList || chosen_ == LogExport;
-    absl::Status open = builds_nothing ? driver::CheckSizes(ModelFilesFrom(flags_)) : absl::OkStatus();
-    if (open.ok()) open = chosen_(flags_);
-    if (!IsAboutSizes(open)) return open;
-    Flags fixed = flags_;
-    fixed.sizes.most_batch = 1;
-    HONE_RETURN_IF_ERROR(chosen_(fixed));
-    Notice(absl::StrCat("the batch is fixed at 1, since it cannot be left open up to ", kAutomaticBatch, ": ",
-                        open.message().substr(0, open.message().find('\n'))));
-    return absl::OkStatus();
+    if (builds_nothing && most_batch != 1) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));
+    return chosen_(flags);
+  }
+
+  absl::Status RunWithOpenBatchIfPossible() const {
+    const absl::Status widest = RunWithBatchUpTo(flags_.sizes.most_batch);
+    absl::Status status = widest;
+    for (const int64_t most_batch : {kAutomaticBatch, int64_t{1}}) {
+      if (!IsAboutSizes(status) || most_batch >= flags_.sizes.most_batch.value_or(INT64_MAX)) continue;
+      status = RunWithBatchUpTo(most_batch);
+      if (!status.ok()) continue;
+      Notice(absl::StrCat(
+          "the batch is ", most_batch == 1 ? "fixed at " : "limited to ", most_batch, ", since it cannot be left open",
+          most_batch == 1 ? ": " : " further: ", widest.message().substr(0, widest.message().find('\n'))));
+    }
+    return status;
   }
 
   CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& description,
@@ -110,6 +119,10 @@ class CommandLine {
       if (run == Run && !given("--output-dir") && !given("--expect")) throw CLI::RequiredError("--output-dir");
       flags_.cpus_given = given("--cpu");
       flags_.threads_given = given("--threads");
+      // Samples are of traffic whose sizes vary, so they open the model as a session does.
+      if (run == Tune && given("--input") && !given("--open")) open_ = "auto";
+      flags_.sizes.any_size = !open_.empty();
+      if (open_ == "auto" && !given("--max-batch")) flags_.batch_is_automatic = true;
     });
     command.add_flag("--json", flags_.json, "Print one JSON object");
     return command;
@@ -130,7 +143,7 @@ class CommandLine {
   }
 
   CLI::Option& AddModel(CLI::App& command) {
-    AddSizes(command, "--dim", flags_.sizes.dims, ParseDimFlag, "NAME=N|MIN..MAX|A,B,C",
+    AddSizes(command, "--dim", flags_.sizes.dims, ParseDimFlag, "NAME=N|MIN..MAX|A,B,C|any",
              "The sizes of an axis that the file leaves open, by its name there");
     AddSizes(command, "--shape", flags_.sizes.shapes, ParseShapeFlag, "[NAME=]1x224x224x3",
              "The shape of an input; each size may be a range or a list, as for --dim");
@@ -144,6 +157,11 @@ class CommandLine {
             "--max-batch", set_batch,
             "Leave an unknown batch open up to this size (default 1); auto is 32 if the model takes that, or else 1")
         ->type_name("N|auto");
+    command
+        .add_option("--open", open_,
+                    "Leave every unknown size open; auto limits the batch if the model needs that, as a session does")
+        ->type_name("all|auto")
+        ->transform(CLI::IsMember({"all", "auto"}, CLI::ignore_case).description(""));
     return *command.add_option("model", flags_.models, "A TFLite or ONNX file")->type_name("FILE");
   }
 
@@ -319,6 +337,9 @@ class CommandLine {
   void AddTune() {
     CLI::App& command = Add(app_, "tune", "Find the fastest schedules, on this machine or a farm, and log them", Tune);
     AddModel(command).required();
+    AddArrays(command, "--input", flags_.inputs,
+              "Samples of real traffic, to tune open axes at their median size. Each .npz file, and each file in a "
+              "folder, is one");
     AddParsed(command, "--budget", flags_.budget, ParseBudget, "TIME",
               "Time for the job; on a farm, for each CPU and thread count (default 90s, or no limit with --trials)");
     command.add_option("--trials", flags_.trials, "Candidates to try over the whole job")
@@ -447,6 +468,7 @@ class CommandLine {
   }
 
   Flags flags_;
+  std::string open_;
   CLI::App app_{"hone tunes quantized neural networks for each CPU, and builds them into C libraries.", "hone"};
   absl::Status (*chosen_)(const Flags&) = nullptr;
 };

@@ -4,6 +4,7 @@
 #include "cli/driver/farm.h"
 #include "cli/driver/farm_submit.h"
 #include "cli/driver/lock_update.h"
+#include "cli/driver/traffic.h"
 #include "cli/farm_output.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -60,7 +61,11 @@ absl::Status TuneOnFarm(const Flags& flags) {
 
 }  // namespace
 
-absl::Status Tune(const Flags& flags) { return flags.server ? TuneOnFarm(flags) : TuneHere(flags); }
+absl::Status Tune(const Flags& flags) {
+  Flags with_sample = flags;
+  HONE_ASSIGN_OR_RETURN(with_sample.sizes.typical, driver::FindMedianSample(flags.inputs));
+  return flags.server ? TuneOnFarm(with_sample) : TuneHere(with_sample);
+}
 
 int TrialChild() { return ServeTrials(); }
 

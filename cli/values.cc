@@ -16,6 +16,7 @@ namespace {
 
 // Fails with `if_malformed` unless the text is made of numbers.
 absl::StatusOr<AxisSizes> ParseAxisSizes(absl::string_view text, const absl::Status& if_malformed) {
+  if (text == "any") return AxisSizes{kAnySize};
   AxisSizes sizes;
   for (const absl::string_view part : absl::StrSplit(text, ',')) {
     const std::vector<absl::string_view> ends = absl::StrSplit(part, "..");
@@ -62,13 +63,15 @@ std::string SizeFlags(const GivenSizes& sizes) {
   }
   for (const auto& [name, axis] : sizes.dims)
     absl::StrAppend(&flags, " --dim ", ShellWord(absl::StrCat(name, "=", SizesText(axis))));
-  if (sizes.most_batch > 1) absl::StrAppend(&flags, " --max-batch ", sizes.most_batch);
+  if (sizes.most_batch > (sizes.any_size ? 0 : 1))
+    absl::StrAppend(&flags, " --max-batch ", sizes.most_batch.value_or(1));
+  if (sizes.any_size) absl::StrAppend(&flags, " --open all");
   return flags;
 }
 
 absl::StatusOr<int64_t> ParseMostBatch(const std::string& text) {
-  if (int64_t most = 0; absl::SimpleAtoi(text, &most) && most >= 1 && most <= kMaxSizeInRange) return most;
-  return Invalid("'", Printable(text), "' is neither auto nor a number from 1 to ", kMaxSizeInRange);
+  if (int64_t most = 0; absl::SimpleAtoi(text, &most) && most >= 1 && most <= kAnySize.most) return most;
+  return Invalid("'", Printable(text), "' is neither auto nor a number from 1 to ", kAnySize.most);
 }
 
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text) {

@@ -50,7 +50,7 @@ absl::StatusOr<ModelWithInputs> LoadForTiming(const BenchOptions& options, const
   if (!options.inputs.empty()) return LoadModelWithInputs(options.model, options.inputs, callbacks);
   ModelWithInputs loaded;
   HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(options.model, callbacks));
-  loaded.sizes = loaded.model.sized.UsualSizes();
+  loaded.sizes = loaded.model.sized.usual_sizes;
   if (!loaded.sizes.empty())
     callbacks.notice("timing " + DescribeSizes(loaded.model.sized.axes, loaded.sizes) + "; --input gives other sizes");
   return loaded;

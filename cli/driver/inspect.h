@@ -15,10 +15,10 @@ struct Inspection {
   std::string format;
   std::string sha256;
   SizedModel sized;  // After all passes.
-  // The same at the usual sizes. Its origins say which nodes are float, untuned or unsupported.
+  // Its region for the usual sizes. Its origins say which nodes are float, untuned or unsupported.
   Graph graph;
   std::vector<TaskUses> tasks;
-  int64_t macs = 0;       // Of that graph.
+  int64_t macs = 0;       // At those sizes.
   int64_t task_macs = 0;  // Of all uses of all tasks, which differs only under open axes.
 };
 

@@ -6,6 +6,7 @@
 #include "cli/driver/farm.h"
 #include "cli/driver/lock_update.h"
 #include "src/kernels/cpu/cpus.h"
+#include "src/kernels/task/layer_work.h"
 #include "src/model/passes/passes.h"
 #include "src/records/book/lock_file.h"
 
@@ -20,8 +21,8 @@ absl::StatusOr<std::set<std::string>> TaskKeysOf(const ModelFiles& models, const
     for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
       HONE_ASSIGN_OR_RETURN(const SizedModel optimized,
                             OptimizeModel(model.sized, PortableTarget(architecture).activations()));
-      HONE_ASSIGN_OR_RETURN(const std::vector<TaskUses> tasks, ExtractTasks(optimized));
-      for (const TaskUses& uses : tasks) keys.insert(uses.key);
+      for (const TaskUses& uses : ExtractTasks(optimized))
+        keys.insert(uses.is_open ? SizelessKey(uses.task) : uses.key);
     }
   }
   return keys;
@@ -40,7 +41,9 @@ absl::StatusOr<std::vector<BestRecord>> Select(std::vector<BestRecord> records, 
   }
   if (!selection.models.paths.empty()) {
     HONE_ASSIGN_OR_RETURN(const std::set<std::string> keys, TaskKeysOf(selection.models, callbacks));
-    std::erase_if(records, [&](const BestRecord& record) { return !keys.contains(record.slot.task); });
+    std::erase_if(records, [&](const BestRecord& record) {
+      return !keys.contains(record.slot.task) && !keys.contains(SizelessKeyOf(record.slot.task));
+    });
   }
   return records;
 }

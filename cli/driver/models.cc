@@ -8,7 +8,7 @@ namespace {
 
 std::string DescribeInput(const SizedModel& model, size_t index) {
   const TensorType& type = model.graph().type(model.graph().inputs[index].tensor);
-  return absl::StrCat(Name(type.dtype), " ", ToText(model.ShapeOfInput(index), model.AxisNames()));
+  return absl::StrCat(Name(type.dtype), " ", ToString(model.ShapeOfInput(index)));
 }
 
 absl::Status CheckAllGiven(const SizedModel& model, const std::vector<const GivenArray*>& matched,

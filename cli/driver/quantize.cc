@@ -5,9 +5,6 @@
 namespace hone::driver {
 namespace {
 
-// The file that is written holds no limit. This is how far the model's behaviour is checked.
-constexpr int64_t kCheckedBatch = 32;
-
 // A file has no way to list sizes.
 void SpanLists(GivenSizes& sizes) {
   const auto span = [](AxisSizes& axis) { axis = {{axis.front().least, axis.back().most}}; };
@@ -28,7 +25,8 @@ absl::StatusOr<Quantized> QuantizeWith(const std::string& path, const ImportOpti
 absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Options& options,
                                    const Callbacks& callbacks) {
   ImportOptions import = {.sizes = file.sizes};
-  import.sizes.most_batch = std::max(import.sizes.most_batch, kCheckedBatch);
+  import.sizes.most_batch.reset();  // The file that is written holds no limit.
+  import.sizes.any_size = true;
   SpanLists(import.sizes);
   absl::StatusOr<Quantized> open = QuantizeWith(file.path, import, options, callbacks);
   if (!IsAboutSizes(open.status())) return open;

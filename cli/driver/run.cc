@@ -14,7 +14,7 @@ namespace {
 // The reference reads the file again, at the inputs' own sizes, so that it rests on nothing that a range does.
 absl::StatusOr<std::vector<Array>> InterpretAtOwnSizes(const ModelWithInputs& loaded, const std::string& path) {
   Graph graph = loaded.model.graph();
-  if (!loaded.sizes.empty()) {
+  if (std::ssize(loaded.sizes) > (loaded.model.sized.room_axis() < 0 ? 0 : 1)) {
     ImportOptions options;
     for (size_t i = 0; i < loaded.inputs.size(); ++i) {
       std::vector<AxisSizes>& shape = options.sizes.shapes[graph.inputs[i].name];

@@ -20,7 +20,7 @@ from typing import IO, Any
 from hone import _cache_files, _command
 from hone._errors import HoneError
 from hone._library import Library
-from hone._options import batch_flag, flags
+from hone._options import flags, session_flags
 from hone._results import BuildResult, from_json
 
 _NAME = "model"  # That of every library in the cache.
@@ -50,6 +50,7 @@ class _Identity:
     key: str
     stamp: str
     schedules: dict[str, str]
+    sizeless_keys: dict[str, str]  # For each of those tasks, the key that it shares with the same layer at other sizes.
 
 
 class _Commands:
@@ -58,7 +59,7 @@ class _Commands:
     def __init__(self, recipe: Recipe, model: Path, shared: list[IO[bytes]]) -> None:
         self._recipe, self._shared = recipe, shared
         options = flags(threads=recipe.threads, cpu=recipe.cpu)
-        self._words = [str(model), *recipe.sizes, *batch_flag(recipe.max_batch), *options]
+        self._words = [str(model), *recipe.sizes, *session_flags(recipe.max_batch), *options]
 
     def identify(self) -> _Identity:
         recipe = self._recipe
@@ -66,11 +67,12 @@ class _Commands:
         source = flags(db=recipe.db) if has_log else flags(lock=recipe.lock or os.devnull)
         return _Identity(**self._ask("internal-identify", source))
 
-    def build(self, identity: _Identity, output_dir: str) -> BuildResult:
-        """With the schedules of `identity`, since a log may change at any time."""
+    def build(self, identity: _Identity, output_dir: str) -> tuple[Path, list[str]]:
+        """With the schedules of `identity`, since a log may change at any time. Gives the library and its keys."""
         with _command.memory_file("".join(identity.schedules.values()).encode()) as lock:
             words = flags(name=_NAME, output_dir=output_dir, lock=_command.path_to(lock))
-            return from_json(BuildResult, self._ask("build", words, lock))
+            answer = self._ask("build", words, lock)
+        return from_json(BuildResult, answer).library, answer["schedule_keys"]
 
     def _ask(self, command: str, words: list[str], *files: IO[bytes]) -> Any:
         return _command.ask([command, *self._words, *words], shared=[*self._shared, *files])
@@ -87,7 +89,10 @@ def _commands_for(recipe: Recipe) -> Iterator[_Commands]:
 
 def _library_file_name(recipe: Recipe, identity: _Identity, task_keys: list[str]) -> str:
     # A lock file is taken whole. Of a log only the model's own tasks count, so that tuning another changes nothing.
-    lines = identity.schedules if recipe.lock else [identity.schedules.get(key) for key in task_keys]
+    keys = set(task_keys)
+    lines = [
+        line for key, line in identity.schedules.items() if recipe.lock or keys & {key, identity.sizeless_keys[key]}
+    ]
     return hashlib.sha256(json.dumps([identity.key, lines]).encode()).hexdigest() + ".so"
 
 
@@ -103,15 +108,14 @@ def _find(recipe: Recipe, identity: _Identity) -> Library | None:
 def _build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library | None:
     """Nothing if the model's files were written to meanwhile, since the key may then be that of other weights."""
     with tempfile.TemporaryDirectory(prefix="hone-") as scratch:
-        built = commands.build(identity, scratch)
+        built, task_keys = commands.build(identity, scratch)
         afterwards = commands.identify()
         if (afterwards.key, afterwards.stamp) != (identity.key, identity.stamp):
             return None
-        task_keys = [task.key for task in (*built.tasks, *built.float_tasks)]
-        _cache_files.store(_library_file_name(recipe, identity, task_keys), built.library.read_bytes())
+        _cache_files.store(_library_file_name(recipe, identity, task_keys), built.read_bytes())
         _cache_files.store(f"{identity.key}.json", json.dumps(task_keys).encode())
         # The copy in the cache shares its pages with other processes, but may be gone already.
-        library = _find(recipe, identity) or _load(built.library, _NAME)
+        library = _find(recipe, identity) or _load(built, _NAME)
     _cache_files.make_room()
     return library
 

@@ -14,7 +14,7 @@ from hone._agreement import distance
 from hone._cache import Recipe
 from hone._errors import HoneError, InputError
 from hone._executor import Arrays
-from hone._options import Dims, File, Shapes
+from hone._options import Dims, File, Shapes, session_flags
 from hone._peers import PEERS_WITH_EXACT_SUMS, Loader, Peer, Runner, peers_for
 from hone._progress import Progress, showing
 from hone._session import Feed, InferenceSession
@@ -125,7 +125,7 @@ def _choose_peers(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | 
 
 
 def _default_tolerance(recipe: Recipe) -> float:
-    facts = _command.ask(["inspect", str(recipe.model), *recipe.sizes], quiet=True)
+    facts = _command.ask(["inspect", str(recipe.model), *recipe.sizes, *session_flags(recipe.max_batch)], quiet=True)
     return QUANTIZED_TOLERANCE if facts["quantized"] else FLOAT_TOLERANCE
 
 

@@ -42,7 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, default=DEFAULT_ROUNDS, help="Turns that each runtime is timed in (default %(default)s)")
     add("--dim", type=_pair, action="append", default=[], metavar="NAME=SIZES", help="The sizes of an open axis")
     add("--shape", type=_pair, action="append", default=[], metavar="[NAME=]SHAPE", help="The shape of an input")
-    add("--max-batch", type=int, default=1, metavar="N", help="Leave an unknown batch open up to this size (default 1)")
+    add("--max-batch", type=int, metavar="N", help="Leave an unknown batch open only up to this size")
     add("--threads", type=int, default=1, help="Threads for each runtime (default 1)")
     add("--cpu", metavar="NAME", help="What hone builds for (default native)")
     schedules = parser.add_mutually_exclusive_group()

@@ -6,4 +6,4 @@ class HoneError(RuntimeError):
 
 
 class InputError(HoneError, ValueError):
-    """A name, a type or a shape is not the model's. The message gives both sides."""
+    """A name, a type, a shape or an index does not suit the model. The message gives both sides."""

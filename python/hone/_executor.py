@@ -1,5 +1,6 @@
 """Calls a loaded library on numpy arrays. `run` is on every prediction's path, and does as little as it can."""
 
+import math
 import os
 import struct
 import threading
@@ -19,6 +20,8 @@ Arrays = list[NDArray[Any]]
 
 _ALIGNMENT = 64
 _MOST_PLANS = 4096
+_FIRST_ROOM = 1 << 20
+_BAD_SIZE, _BAD_INDEX, _NEEDS_ROOM = 4, 5, 6
 # With addressof, a third of the time of `array.ctypes.data`. It takes only what is contiguous, writable and not empty.
 _first_byte: Any = c_char.from_buffer
 _executors: "weakref.WeakSet[Executor]" = weakref.WeakSet()
@@ -74,6 +77,7 @@ class Executor:
         self._pack_outputs = struct.Struct(f"{len(library.outputs)}P").pack
         self._plans: dict[tuple[object, ...], _Plan] = {}
         self._free_workspaces: deque[_Workspace] = deque()
+        self._room = _FIRST_ROOM
         self._pool: _Pool | None = None
         self._state = np.empty(library.state_bytes, np.uint8)
         self._state_address = c_void_p(self._state.ctypes.data) if library.state_bytes else None
@@ -104,14 +108,20 @@ class Executor:
         """`values` has one for each input, in order. A contiguous array is not copied."""
         return [_convert(value, port) for value, port in zip(values, self.library.inputs, strict=True)]
 
+    def _plan_at(self, axes: list[int]) -> _Plan:
+        library = self.library
+        sizes = struct.pack(f"{len(axes)}q", *axes)
+        workspace_bytes = library.function("workspace_size_at", c_size_t, c_char_p)(sizes)
+        if workspace_bytes == 0:
+            raise InputError(library.explain(sizes))
+        outputs = list(zip(library.output_shapes(sizes), (port.dtype for port in library.outputs), strict=True))
+        return _Plan(sizes, outputs, workspace_bytes)
+
     def _plan_for(self, inputs: Arrays) -> _Plan:
         key = tuple(fact for array in inputs for fact in (array.dtype, array.shape))
         if plan := self._plans.get(key):
             return plan
-        library = self.library
-        sizes = struct.pack(f"{len(library.axes)}q", *library.sizes_for([array.shape for array in inputs]))
-        outputs = list(zip(library.output_shapes(sizes), (port.dtype for port in library.outputs), strict=True))
-        plan = _Plan(sizes, outputs, library.function("workspace_size_at", c_size_t, c_char_p)(sizes))
+        plan = self._plan_at(self.library.sizes_for([array.shape for array in inputs]))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         self._plans[key] = plan
@@ -120,6 +130,8 @@ class Executor:
     def run(self, values: Sequence[Any]) -> Arrays:
         # One function with plain loops: the model has just pushed the interpreter out of the caches, so each further
         # kind of step costs about a microsecond.
+        if self.library.finds_sizes:
+            return self._run_finding_sizes(self.convert(values))
         try:
             key: tuple[object, ...] = ()
             sources = []
@@ -140,15 +152,23 @@ class Executor:
             array = np.empty(shape, dtype)
             outputs.append(array)
             targets.append(array.ctypes.data if 0 in shape else addressof(_first_byte(array)))
+        code, workspace = self._call(sizes, sources, targets, workspace_bytes)
+        if code != 0:
+            raise self._failure(code, sizes, workspace)
+        self._free_workspaces.append(workspace)
+        return outputs
+
+    def _call(self, sizes: bytes, sources: list[int], targets: list[int], needed_bytes: int) -> tuple[int, _Workspace]:
+        """The workspace holds the run's report, so the caller gives it back once that has been read."""
         pool = self._pool
         if pool is None:
             pool = self._pool = _Pool(self.library)
         try:
             workspace = self._free_workspaces.pop()
         except IndexError:
-            workspace = _Workspace(workspace_bytes)
-        if workspace.size < workspace_bytes:
-            workspace = _Workspace(workspace_bytes)
+            workspace = _Workspace(needed_bytes)
+        if workspace.size < needed_bytes:
+            workspace = _Workspace(needed_bytes)
 
         state = self._state_address
         ports = self._pack_inputs(*sources), self._pack_outputs(*targets)
@@ -157,10 +177,39 @@ class Executor:
         else:
             with self._state_lock:
                 code = self._run_sized(sizes, *ports, workspace.address, state, pool.parallel_for, pool.address)
-        self._free_workspaces.append(workspace)
+        return code, workspace
+
+    def _failure(self, code: int, sizes: bytes, workspace: _Workspace) -> HoneError:
+        if code in (_BAD_SIZE, _BAD_INDEX):
+            return InputError(self.library.explain(sizes, workspace.address))
+        return HoneError(f"the library refused to run, with result {code}")
+
+    def _run_finding_sizes(self, inputs: Arrays) -> Arrays:
+        """For a model with sizes that depend on data. It runs again with more room until that is enough."""
+        library = self.library
+        axes = library.sizes_for([array.shape for array in inputs])
+        sources = [array.ctypes.data for array in inputs]
+        while True:
+            room = self._room
+            sizes, layouts, workspace_bytes = self._plan_at([*axes, room] if library.takes_room else axes)
+            buffers = [
+                np.empty(room // dtype.itemsize if -1 in shape else math.prod(shape), dtype) for shape, dtype in layouts
+            ]
+            code, workspace = self._call(sizes, sources, [buffer.ctypes.data for buffer in buffers], workspace_bytes)
+            if code != _NEEDS_ROOM:
+                break
+            # Later stages may need more still.
+            self._room = 2 * library.function("room_needed", c_size_t, c_void_p)(workspace.address)
         if code != 0:
-            raise HoneError(f"the library refused to run, with result {code}")
-        return outputs
+            raise self._failure(code, sizes, workspace)
+        shapes = [library.result_shape(index, sizes, workspace.address) for index in range(len(buffers))]
+        self._free_workspaces.append(workspace)
+        return [
+            buffer.reshape(shape)
+            if buffer.size == math.prod(shape)
+            else buffer[: math.prod(shape)].reshape(shape).copy()
+            for buffer, shape in zip(buffers, shapes, strict=True)
+        ]
 
 
 def _forget_threads() -> None:

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hone import _command, _samples
-from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, size_flags
+from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, session_flags, size_flags
 from hone._progress import Progress, showing
 from hone._results import BuildResult, Inspection, QuantizeResult, TuneResult, from_json
 from hone._samples import Samples
+
+_MOST_TUNING_SAMPLES = 256
 
 
 def inspect(
@@ -24,13 +26,14 @@ def inspect(
     cpu: str | None = None,
 ) -> Inspection:
     """Tells whether a model builds, and gives its inputs, outputs and tasks."""
-    words = ["inspect", path_word(model), *size_flags(dims, shapes), *batch_flag(max_batch), *flags(cpu=cpu)]
+    words = ["inspect", path_word(model), *size_flags(dims, shapes), *session_flags(max_batch), *flags(cpu=cpu)]
     return from_json(Inspection, _command.ask(words))
 
 
 def tune(
     model: File | Sequence[File],
     *,
+    inputs: Samples | None = None,
     budget: float | str | None = None,
     trials: int | None = None,
     dims: Dims | None = None,
@@ -46,16 +49,20 @@ def tune(
     model_timing: bool = True,
     progress: Progress = True,
 ) -> TuneResult:
-    """Finds the fastest schedules in `budget` seconds, and logs them. After Ctrl-C the log keeps what was found."""
+    """Finds the fastest schedules in `budget` seconds, and logs them. After Ctrl-C the log keeps what was found.
+
+    `inputs` are samples of real traffic, each as a session is given it. Open axes are tuned at their median size.
+    """
     models = [model] if isinstance(model, str | os.PathLike) else list(model)
     words = [
         *map(path_word, models),
         *size_flags(dims, shapes),
-        *batch_flag(max_batch),
+        *session_flags(max_batch),
         *flags(budget=budget, trials=trials, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(search=search, seed=seed, no_model_timing=not model_timing),
     ]
-    with showing(progress) as on_progress:
+    with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:
+        words += flags(input=_samples.as_path(inputs, Path(scratch, "inputs"), _MOST_TUNING_SAMPLES))
         return from_json(TuneResult, _command.ask(["tune", *words], on_progress))
 
 
@@ -67,6 +74,7 @@ def build(
     dims: Dims | None = None,
     shapes: Shapes | None = None,
     max_batch: int | None = None,
+    open: str | None = None,
     threads: int = 1,
     cpu: str | Sequence[str] | None = None,
     db: File | None = None,
@@ -78,7 +86,7 @@ def build(
     """Writes the model as a static and a shared library, with a C header."""
     words = [
         *size_flags(dims, shapes),
-        *batch_flag(max_batch),
+        *(flags(open=open, max_batch=max_batch) if open else batch_flag(max_batch)),
         *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(strict=strict, max_extra_weights=max_extra_weights),
     ]

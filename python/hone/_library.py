@@ -15,6 +15,7 @@ from hone._errors import HoneError, InputError
 Shape = tuple[int, ...]
 
 _MAX_RANK = 12
+_DEPENDS_ON_DATA = -2
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 _serial_numbers = itertools.count(1)
 _dlclose = ctypes.CDLL(None).dlclose
@@ -49,7 +50,7 @@ class NodeArg:
 
     name: str
     type: str  # Such as "tensor(float)".
-    shape: list[int | str | None]  # An open axis is its name, and a size that follows from those is None.
+    shape: list[int | str | None]  # An open axis is its name, and any other size that varies is None.
     dtype: np.dtype[Any]
     scale: float | None  # real = (stored - zero_point) * scale, if the tensor is quantized with one scale.
     zero_point: int | None
@@ -100,8 +101,12 @@ class Library:
         ]
         inputs = list(self._listed("describe_input", _Tensor))
         self.inputs = [self._describe(tensor) for tensor in inputs]
-        self.outputs = [self._describe(tensor) for tensor in self._listed("describe_output", _Tensor)]
+        outputs = list(self._listed("describe_output", _Tensor))
+        self.outputs = [self._describe(tensor) for tensor in outputs]
         self._axes_of_inputs: list[list[int]] = [tensor.axes[: tensor.rank] for tensor in inputs]
+        # The last axis is no input's if it is the room for tensors whose sizes depend on data and have no bound.
+        self.takes_room = bool(self.axes) and not any(len(self.axes) - 1 in axes for axes in self._axes_of_inputs)
+        self.finds_sizes = self.takes_room or any(_DEPENDS_ON_DATA in tensor.axes[: tensor.rank] for tensor in outputs)
 
     def function(self, name: str, result: Any, *parameters: Any) -> Any:
         """ctypes releases the GIL while it runs. It must not outlive this object."""
@@ -122,7 +127,7 @@ class Library:
         return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point)
 
     def sizes_for(self, shapes: Sequence[Shape]) -> list[int]:
-        """The size of each open axis, for inputs of these shapes."""
+        """The size of each open axis but the room, for inputs of these shapes."""
         found: dict[int, tuple[int, str]] = {}
         for port, axes, shape in zip(self.inputs, self._axes_of_inputs, shapes, strict=True):
             both_sides = f"input '{port.name}' has shape {list(shape)}, but the model takes {port.shape}"
@@ -141,14 +146,30 @@ class Library:
                 earlier_size, earlier_input = found.setdefault(axis, (size, port.name))
                 if size != earlier_size:
                     raise InputError(f"{both_sides}, and {open_axis.name} is {earlier_size} in '{earlier_input}'")
-        return [found[axis][0] for axis in range(len(self.axes))]
+        return [found[axis][0] for axis in range(len(found))]
 
     def output_shapes(self, sizes: bytes) -> list[Shape]:
+        """A size that depends on data is the most that it can be, or -1 if it has no bound."""
         find_shape = self.function("output_shape", c_int, c_int, c_char_p, POINTER(c_int64))
         shapes = []
         for index, port in enumerate(self.outputs):
             shape = (c_int64 * _MAX_RANK)()
             if find_shape(index, sizes, shape) != 0:
-                raise InputError("the model does not take this combination of sizes")
+                raise InputError(self.explain(sizes))
             shapes.append(tuple(shape[: len(port.shape)]))
         return shapes
+
+    def result_shape(self, index: int, sizes: bytes, workspace: c_void_p) -> Shape:
+        """Of an output of the run that has just ended in this workspace."""
+        shape = (c_int64 * _MAX_RANK)()
+        self.function("result_shape", c_int, c_int, c_char_p, c_void_p, POINTER(c_int64))(
+            index, sizes, workspace, shape
+        )
+        return tuple(shape[: len(self.outputs[index].shape)])
+
+    def explain(self, sizes: bytes, workspace: c_void_p | None = None) -> str:
+        """Why the model does not take the sizes, or why the run in this workspace has failed."""
+        explain = self.function("explain", c_size_t, c_char_p, c_void_p, c_char_p, c_size_t)
+        text = ctypes.create_string_buffer(explain(sizes, workspace, None, 0) + 1)
+        explain(sizes, workspace, text, len(text))
+        return text.value.decode(errors="replace")

@@ -69,6 +69,11 @@ def size_flags(dims: Dims | None, shapes: Shapes | None) -> list[str]:
     ]
 
 
+def session_flags(max_batch: int | None) -> list[str]:
+    """A session leaves open whatever the file and the user leave unknown."""
+    return flags(open="auto", max_batch=max_batch)
+
+
 def batch_flag(max_batch: int | None) -> list[str]:
-    """Unless the user says otherwise, the program takes DEFAULT_MAX_BATCH, or 1 for a model that takes no range."""
+    """For a C library: DEFAULT_MAX_BATCH unless the user says otherwise, or 1 for a model that takes no range."""
     return flags(max_batch="auto" if max_batch is None else max_batch)

@@ -1,4 +1,4 @@
-"""Arrays in memory, as the files that `hone quantize` reads."""
+"""Arrays in memory, as the files that `hone quantize` and `hone tune` read."""
 
 import itertools
 import os

@@ -33,13 +33,14 @@ absl::StatusOr<std::vector<ArrayStream>> ArrayStream::OpenAll(const std::filesys
 absl::StatusOr<Array> ArrayStream::Read(int64_t count) {
   HONE_RETURN_IF_ERROR(usable_);
   const TensorType type = {stored_, {count}};
-  if (std::ssize(unread_) < type.bytes()) {
-    HONE_ASSIGN_OR_RETURN(const std::string more, source_.read(type.bytes() - std::ssize(unread_)));
+  const int64_t bytes = count * SizeOf(stored_);
+  if (std::ssize(unread_) < bytes) {
+    HONE_ASSIGN_OR_RETURN(const std::string more, source_.read(bytes - std::ssize(unread_)));
     unread_ += more;
-    if (std::ssize(unread_) < type.bytes()) return Invalid("the file is truncated");
+    if (std::ssize(unread_) < bytes) return Invalid("the file is truncated");
   }
-  Array values = Array::FromBytes(type, absl::string_view(unread_).substr(0, type.bytes()));
-  unread_.erase(0, type.bytes());
+  Array values = Array::FromBytes(type, absl::string_view(unread_).substr(0, bytes));
+  unread_.erase(0, bytes);
   if (header_.big_endian) SwapByteOrder(values);
   if (stored_ != DType::kFloat16 && stored_ != DType::kFloat64) return values;
   return Array::FromFloats({count}, values.Floats());

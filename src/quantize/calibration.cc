@@ -8,7 +8,7 @@ using Observe = std::function<absl::Status(size_t group, TensorId source, const 
 absl::Status MakePass(const std::vector<ScaleGroup>& groups, Probe& probe, const Samples& samples,
                       const OnSamples& on_samples, const Observe& observe) {
   return samples.ForEach([&](const Batch& batch) -> absl::Status {
-    HONE_RETURN_IF_ERROR(probe.Run(batch.inputs));
+    HONE_RETURN_IF_ERROR(WithContext(probe.Run(batch.inputs), batch.place));
     for (size_t group = 0; group < groups.size(); ++group) {
       for (const TensorId source : groups[group].sources) HONE_RETURN_IF_ERROR(observe(group, source, batch));
     }

@@ -11,16 +11,23 @@ namespace hone::quantize {
 namespace {
 
 TensorIds Expand(GraphBuilder& b, const op::SelectDetections& select, TensorId boxes, TensorId all_scores) {
-  if (b.shape(boxes)[0] != 1 || select.classes_per_detection != 1)
-    return TensorIds(
-        4, b.Fail(Unsupported("it can be written as ONNX only for a batch of 1, and one class for each detection")));
+  const char* limits = "it can be written as ONNX only for a batch of 1, and one class for each detection";
+  if (!b.shape(boxes)[0].known()) return TensorIds(4, b.Fail(SizesError(limits)));
+  if (b.shape(boxes)[0] != 1 || select.classes_per_detection != 1) return TensorIds(4, b.Fail(Unsupported(limits)));
   const int64_t wanted = select.max_detections;
   const TensorId scores = SwapLastAxes(b, select.per_class ? all_scores : Reduce(b, op::Reduce::kMax, all_scores, {2}));
   // TFLite keeps a score that equals the threshold, and ONNX does not.
+  const int64_t limit = select.per_class ? select.detections_per_class : wanted;
+  const TensorIds selected = b.AddWithOutputs(
+      op::NonMaxSuppression{Lesser(limit, b.shape(boxes)[1])},
+      {boxes, scores, b.Scalar(DType::kFloat32, select.iou_threshold),
+       b.Scalar(DType::kFloat32, std::nextafter(select.score_threshold, -FLT_MAX)), b.SizeAs(DType::kInt64, limit)},
+      2);
+  if (!b.ok()) return TensorIds(4, kNoTensor);
+  // A row that is not used holds -1.
   const TensorId rows =
-      b.Add(op::NonMaxSuppression{std::min(select.per_class ? select.detections_per_class : wanted, b.shape(boxes)[1])},
-            {boxes, scores, b.Scalar(DType::kFloat32, select.iou_threshold),
-             b.Scalar(DType::kFloat32, std::nextafter(select.score_threshold, -FLT_MAX))});
+      b.MapAll({selected[0], Positions(b, b.shape(selected[0])[0], 1), selected[1]},
+               [](const std::vector<Expr>& in) { return Select(in[1] < in[2], in[0], in[0].Constant(-1)); });
   const TensorId padded = Pad(b, rows, {0, 0}, {wanted, 0}, Border::kConstant, b.Scalar(DType::kInt64, -1));
   const auto column = [&](TensorId of, int64_t index) {
     return b.Reshape(SliceAxis(b, of, 1, index, index + 1), {b.shape(of)[0]});

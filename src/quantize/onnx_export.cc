@@ -26,9 +26,14 @@ class NodeWriter {
   }
   Result operator()(const op::Pool& pool) { return WritePool(n_, pool); }
   Result operator()(const op::Resize& resize) { return WriteResize(n_, resize); }
-  Result operator()(const op::Unfolded&) { return Plain("Identity", {In(0)}); }
+  Result operator()(const op::DefineSize& define) {
+    n_.values.sizes().Define(define.symbol, In(0));
+    return OnnxValue{In(0)};
+  }
   Result operator()(const op::MatMul&) { return Plain("MatMul", {In(0), In(1)}); }
-  Result operator()(const op::Reshape& reshape) { return Plain("Reshape", {In(0), writer_.Ints(reshape.shape)}); }
+  Result operator()(const op::Reshape& reshape) {
+    return OnnxValue{n_.values.sizes().Reshaped(In(0), reshape.shape, /*leads=*/true), Iota(std::ssize(reshape.shape))};
+  }
   Result operator()(const op::Transpose& transpose) {
     return OnnxValue{First(), Permuted(InversePermutation(transpose.permutation), order_)};
   }
@@ -89,25 +94,34 @@ class NodeWriter {
   }
 
   Result operator()(const op::Slice& slice) {
-    const Shape starts = Permuted(slice.starts, order_);
-    const Shape shape = Permuted(slice.shape, order_);
-    Shape steps = Permuted(slice.steps, order_);
-    const bool repeats = std::ranges::count(steps, 0) > 0;
-    Shape ends;
-    for (size_t i = 0; i < steps.size(); ++i) {
-      const int64_t end = starts[i] + (steps[i] == 0 ? 1 : steps[i] * shape[i]);
-      ends.push_back(end < 0 ? -n_.input_shape()[order_[i]] - 1 : end);  // A negative end counts from the last element.
-      if (steps[i] == 0) steps[i] = 1;
+    SizeList starts;
+    SizeList ends;
+    Shape axes;
+    Shape steps;
+    for (int64_t place = 0; place < std::ssize(order_); ++place) {
+      const int64_t axis = order_[place];
+      const int64_t step = slice.steps[axis];
+      const Size& whole = n_.input_shape()[axis];
+      if (slice.starts[axis] == 0 && (step == 0 ? whole == 1 : step == 1 && whole == slice.shape[axis])) continue;
+      starts.push_back(slice.starts[axis]);
+      // Going backwards, the end may lie before the first element, so it is counted from the last.
+      ends.push_back(starts.back() + (step == 0 ? 1 : step * slice.shape[axis]) - (step < 0 ? whole : 0));
+      axes.push_back(place);
+      steps.push_back(step == 0 ? 1 : step);
     }
-    const OnnxValue part = InOrder("Slice", {First(), writer_.Ints(starts), writer_.Ints(ends),
-                                             writer_.Ints(Iota(std::ssize(steps))), writer_.Ints(steps)});
-    return repeats ? InOrder("Expand", {part.name, writer_.Ints(shape)}) : part;
+    const OnnxValue part =
+        axes.empty()
+            ? OnnxValue{First(), order_}
+            : InOrder("Slice", {First(), n_.Sizes(starts), n_.Sizes(ends), writer_.Ints(axes), writer_.Ints(steps)});
+    return std::ranges::count(slice.steps, 0) > 0
+               ? InOrder("Expand", {part.name, n_.Sizes(Permuted(slice.shape, order_))})
+               : part;
   }
 
   Result operator()(const op::Pad& pad) {
-    Shape pads = Permuted(pad.before, order_);
+    SizeList pads = Permuted(pad.before, order_);
     std::ranges::copy(Permuted(pad.after, order_), std::back_inserter(pads));
-    return InOrder("Pad", {First(), writer_.Ints(pads), In(1)});
+    return InOrder("Pad", {First(), n_.Sizes(pads), In(1)});
   }
 
   Result operator()(const op::Concat& concat) { return InOrder("Concat", All(), {{"axis", place_[concat.axis]}}); }
@@ -116,16 +130,6 @@ class NodeWriter {
     if (layers_.contains(&n_.node)) return LookUpInBytes(layers_.at(&n_.node));
     return n_.input_shape(1).size() == 1 ? InOrder("Gather", {First(), Indices()}, {{"axis", place_[gather.axis]}})
                                          : Plain("Gather", {In(0), Indices()}, {{"axis", gather.axis}});
-  }
-
-  // ONNX gives only the rows that it selects, and what follows was made for a fixed number.
-  Result operator()(const op::NonMaxSuppression& nms) {
-    const std::string rows =
-        writer_.Add("NonMaxSuppression", {In(0), In(1), writer_.Ints({nms.max_per_class}), In(2), In(3)},
-                    {{"center_point_box", int64_t{nms.centered_boxes ? 1 : 0}}});
-    const std::string padded = writer_.Add("Pad", {rows, writer_.Ints({0, 0, n_.output_shape()[0], 0}),
-                                                   writer_.Constant(Array::Scalar(DType::kInt64, -1))});
-    return Plain("Slice", {padded, writer_.Ints({0, 0}), writer_.Ints(n_.output_shape())});
   }
 
   // A float model has these at its edges, for inputs and outputs of 8 bits.
@@ -201,7 +205,34 @@ std::map<TensorId, TensorId> NeedlessClamps(const Graph& graph, const Activation
   return results;
 }
 
+// ONNX gives only the rows that it selects. They are padded unless all that read them cut the padding off again.
+void WriteSuppression(const NodeExport& n, const op::NonMaxSuppression& nms) {
+  OnnxWriter& writer = n.writer;
+  const auto in = [&](size_t index) { return n.values.Read(n.node.inputs[index]); };
+  std::string rows =
+      writer.Add("NonMaxSuppression", {in(0), in(1), n.values.sizes().Reshaped(in(4), {1}), in(2), in(3)},
+                 {{"center_point_box", int64_t{nms.centered_boxes ? 1 : 0}}});
+  const std::string shape = writer.Add("Shape", {rows});
+  n.values.Define(n.node.outputs[1], {writer.Add("Gather", {shape, writer.Constant(Array::Scalar(DType::kInt64, 0))})});
+  const auto reads_padding = [&](const Node& reader) {
+    return std::ranges::count(reader.inputs, n.node.outputs[0]) > 0 &&
+           !(reader.As<op::Slice>() && reader.As<op::Slice>()->shape.depends_on_data());
+  };
+  if (std::ranges::any_of(n.graph.nodes, reads_padding)) {
+    const std::string missing = writer.Add("Sub", {n.Sizes(n.output_shape()), shape});
+    rows = writer.Add("Pad", {rows, writer.Add("Concat", {writer.Ints({0, 0}), missing}, {{"axis", int64_t{0}}})});
+  }
+  n.values.Define(n.node.outputs[0], {rows, Iota(2)});
+}
+
 absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool needless) {
+  if (const auto* sizes = n.node.As<op::Sizes>()) {
+    std::string values = n.Sizes(sizes->values);
+    if (sizes->shape.size() != 1) values = n.values.sizes().Reshaped(values, sizes->shape);
+    n.values.Define(n.node.outputs[0], {sizes->dtype == DType::kInt64 ? values : n.writer.Cast(values, sizes->dtype),
+                                        Iota(std::ssize(sizes->shape))});
+    return absl::OkStatus();
+  }
   const TensorId first = n.node.inputs[0];
   if (needless) {
     n.values.Define(n.node.outputs[0], {n.values.Read(first, n.values.OrderOf(first)), n.values.OrderOf(first)});
@@ -209,8 +240,10 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool ne
     return Unsupported(
         "hone cannot quantize recurrent or streaming layers. Use the quantizer of the model's own runtime, whose "
         "result hone builds");
+  } else if (const auto* nms = n.node.As<op::NonMaxSuppression>()) {
+    WriteSuppression(n, *nms);
   } else if (const auto* top = n.node.As<op::TopK>()) {
-    const auto names = n.writer.AddWithOutputs("TopK", {n.values.Read(first), n.writer.Ints({top->k})},
+    const auto names = n.writer.AddWithOutputs("TopK", {n.values.Read(first), n.Sizes({top->k})},
                                                {{"largest", int64_t{top->largest ? 1 : 0}}}, 2);
     for (size_t i = 0; i < names.size(); ++i)
       n.values.Define(n.node.outputs[i], {names[i], Iota(std::ssize(n.output_shape()))});
@@ -224,9 +257,10 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool ne
 
 }  // namespace
 
-absl::StatusOr<std::string> ExportOnnx(const Graph& graph, const Activations& activations, const RoundedLayers& layers,
-                                       const TensorIds& more_outputs) {
-  HONE_CHECK(CheckAllSupported(graph).ok());
+absl::StatusOr<std::string> ExportOnnx(const SizedModel& model, const Activations& activations,
+                                       const RoundedLayers& layers, const TensorIds& more_outputs) {
+  const Graph& graph = model.graph();
+  HONE_CHECK(model.regions.size() == 1 && CheckAllSupported(graph).ok());
   const auto is_narrow = [](const auto& layer) { return layer.second.bits != 8 || layer.second.block != 0; };
   OnnxWriter writer(!IsByte(activations.dtype) || std::ranges::any_of(layers, is_narrow) ? OnnxWriter::kNarrowOpset
                                                                                          : OnnxWriter::kUsualOpset);
@@ -239,16 +273,17 @@ absl::StatusOr<std::string> ExportOnnx(const Graph& graph, const Activations& ac
   }
   for (const Port& port : inputs) {
     writer.set_origin(port.name);
-    writer.AddInput(port.name, graph.type(port.tensor));
+    writer.AddInput(port.name, {graph.type(port.tensor).dtype, model.ShapeOfInput(&port - inputs.data())});
+    values.sizes().AddInput(port.name, port.open_axes);
     values.Define(port.tensor, {port.name, Iota(graph.type(port.tensor).rank())});
   }
   const std::map<TensorId, TensorId> needless = NeedlessClamps(graph, activations);
   for (const Node& node : graph.nodes) {
     writer.set_origin(graph.origins[node.origin].name);
     const TensorId result = needless.contains(node.outputs[0]) ? needless.at(node.outputs[0]) : node.outputs[0];
-    HONE_RETURN_IF_ERROR(
-        WithContext(WriteNode({writer, values, graph, node, result}, layers, needless.contains(node.inputs[0])),
-                    graph.origins[node.origin].Describe()));
+    HONE_RETURN_IF_ERROR(WithContext(WriteNode({writer, values, graph, node, result}, layers,
+                                               !node.inputs.empty() && needless.contains(node.inputs[0])),
+                                     graph.origins[node.origin].Describe()));
   }
   for (const Port& port : outputs) {
     writer.set_origin(port.name);

@@ -11,13 +11,55 @@ namespace {
 
 Shape ChannelsFirst() { return {0, 3, 1, 2}; }
 
+// Without its padding.
 OnnxWriter::Attributes AttributesOf(const Window& window) {
   const auto& [h, w] = window;
   OnnxWriter::Attributes attributes = {{"kernel_shape", Shape{h.kernel, w.kernel}},
-                                       {"strides", Shape{h.stride, w.stride}},
-                                       {"pads", Shape{h.pad_before, w.pad_before, h.pad_after, w.pad_after}}};
+                                       {"strides", Shape{h.stride, w.stride}}};
   if (h.dilation * w.dilation > 1) attributes["dilations"] = Shape{h.dilation, w.dilation};
   return attributes;
+}
+
+// False if the padding follows the image's size in a way that no attribute says.
+bool AddPadding(const Window& window, const SizeList& image, OnnxWriter::Attributes& attributes) {
+  const auto& [h, w] = window;
+  if (h.has_known_padding() && w.has_known_padding()) {
+    attributes["pads"] = SizeList{h.pad_before, w.pad_before, h.pad_after, w.pad_after}.known_values();
+    return true;
+  }
+  for (const bool odd_cell_first : {false, true}) {
+    // onnxruntime refuses auto_pad with a dilation.
+    if (attributes.contains("dilations") ||
+        window != Window{h.PaddedSame(image[1], odd_cell_first), w.PaddedSame(image[2], odd_cell_first)})
+      continue;
+    attributes["auto_pad"] = std::string(odd_cell_first ? "SAME_LOWER" : "SAME_UPPER");
+    return true;
+  }
+  return false;
+}
+
+std::string PaddedByNode(const NodeExport& n, const std::string& x, const Window& window, float filling) {
+  const auto& [h, w] = window;
+  return n.writer.Add("Pad",
+                      {x, n.Sizes({0, 0, h.pad_before, w.pad_before, 0, 0, h.pad_after, w.pad_after}),
+                       n.writer.Constant(Array::FromFloats({}, {filling}))},
+                      {}, /*leads=*/false);
+}
+
+// The window that becomes the pool's under ceil_mode, and whose padding is what counts if `counts_padding`.
+std::optional<Window> BeforeRoundingUp(const op::Pool& pool, const SizeList& image, bool counts_padding) {
+  Window plain = pool.window;
+  for (int axis = 0; axis < 2; ++axis) {
+    SizedWindowAxis& w = plain[axis];
+    const IntList candidates = Iota(w.kernel);
+    const auto found = std::ranges::find_if(candidates, [&](int64_t after) {
+      w.pad_after = after;
+      return w.RoundingUp(image[axis + 1]) == pool.window[axis] &&
+             (!counts_padding || pool.counted[axis].after == after);
+    });
+    if (found == candidates.end()) return std::nullopt;
+  }
+  return plain;
 }
 
 // `stored` has the filters first, and with blocks their inputs second.
@@ -42,7 +84,7 @@ std::string Dequantized(OnnxWriter& writer, const Array& stored, const std::vect
 OnnxValue WriteDynamicDense(const NodeExport& n, const IntegerWeights& rounded) {
   OnnxWriter& writer = n.writer;
   const std::vector<std::string>& input = n.values.ReadRoundedDynamically(n.node.inputs[0]);
-  const Array filters = rounded.weights.Reshaped({n.input_shape(1)[0], n.input_shape(1)[3]});
+  const Array filters = rounded.weights.Reshaped({rounded.weights.shape()[0], rounded.weights.shape()[3]});
   const Shape scales_shape = rounded.scales.size() == 1 ? Shape() : Shape{std::ssize(rounded.scales)};
   const std::string sums =
       writer.Add("MatMulInteger", {input[0], writer.Constant(Evaluate(op::Transpose{{1, 0}}, {filters})->front()),
@@ -55,17 +97,20 @@ OnnxValue WriteDynamicDense(const NodeExport& n, const IntegerWeights& rounded) 
 
 // As a Gemm, which unlike a MatMul has its bias inside, where it needs no rounding of its own.
 OnnxValue WriteDense(const NodeExport& n, const IntegerWeights* rounded) {
-  const auto reshaped = [&](const std::string& x, const Shape& shape) {
-    return n.writer.Add("Reshape", {x, n.writer.Ints(shape)}, {}, /*leads=*/false);
+  const auto reshaped = [&](const std::string& x, const SizeList& shape) {
+    return n.values.sizes().Reshaped(x, shape);
   };
-  const Shape filter = {n.input_shape(1)[0], n.input_shape(1)[3]};
+  const SizeList filter = {n.input_shape(1)[0], n.input_shape(1)[3]};
   const bool is_matrix = n.input_shape().size() == 2;
   const Array* constant = n.graph.constant(n.node.inputs[1]);
   std::string x = n.values.Read(n.node.inputs[0]);
-  if (!is_matrix) x = n.values.RoundLike(n.node.inputs[0], reshaped(x, {-1, filter[1]}));
-  const std::string weights = rounded != nullptr    ? Dequantized(n.writer, rounded->weights.Reshaped(filter),
-                                                                  rounded->scales, rounded->bits, rounded->block)
-                              : constant != nullptr ? n.writer.Constant(constant->Reshaped(filter))
+  if (!is_matrix)
+    x = n.values.RoundLike(n.node.inputs[0],
+                           reshaped(x, {Product(n.input_shape(), 0, std::ssize(n.input_shape()) - 1), filter[1]}));
+  const std::string weights = rounded != nullptr
+                                  ? Dequantized(n.writer, rounded->weights.Reshaped(filter.known_values()),
+                                                rounded->scales, rounded->bits, rounded->block)
+                              : constant != nullptr ? n.writer.Constant(constant->Reshaped(filter.known_values()))
                                                     : reshaped(n.values.Read(n.node.inputs[1]), filter);
   const std::string bias = rounded != nullptr && rounded->block == 0
                                ? Dequantized(n.writer, rounded->bias, rounded->bias_scales)
@@ -73,46 +118,6 @@ OnnxValue WriteDense(const NodeExport& n, const IntegerWeights* rounded) {
   const std::string y = n.writer.Add("Gemm", {x, weights, bias}, {{"transB", int64_t{1}}});
   return {is_matrix ? y : reshaped(n.values.RoundLike(n.result, y), n.output_shape()),
           Iota(std::ssize(n.output_shape()))};
-}
-
-int64_t CellsInImage(const WindowAxis& w, int64_t output, int64_t size) {
-  return std::min(w.InputAt(output, w.kernel), size) - std::max<int64_t>(w.InputAt(output, 0), 0);
-}
-
-// Where ONNX's modes put an output cell in the input.
-double SourceOf(const std::string& mode, double index, double from, double to) {
-  if (mode == "align_corners") return to > 1 ? index * (from - 1) / (to - 1) : 0;
-  return std::clamp(mode == "asymmetric" ? index * from / to : (index + 0.5) * from / to - 0.5, 0.0, from - 1);
-}
-
-bool HasMode(const NodeExport& n, const op::Resize& resize, const std::string& mode) {
-  constexpr double kRounding = 1e-3;
-  for (int axis = 0; axis < 2; ++axis) {
-    const std::vector<op::Resize::Tap>& taps = resize.taps[axis];
-    for (size_t i = 0; i < taps.size(); ++i) {
-      const double source = SourceOf(mode, static_cast<double>(i), static_cast<double>(n.input_shape()[axis + 1]),
-                                     static_cast<double>(taps.size()));
-      if (std::abs(taps[i].low + double{taps[i].weight} - source) > kRounding) return false;
-    }
-  }
-  return true;
-}
-
-// Along one axis of NCHW.
-std::string Blend(OnnxWriter& writer, const std::string& x, const std::vector<op::Resize::Tap>& taps, int64_t axis) {
-  Shape lows;
-  Shape highs;
-  std::vector<float> weights;
-  for (const op::Resize::Tap& tap : taps) {
-    lows.push_back(tap.low);
-    highs.push_back(tap.high);
-    weights.push_back(tap.weight);
-  }
-  Shape shape(4, 1);
-  shape[axis] = std::ssize(taps);
-  const std::string low = writer.Add("Gather", {x, writer.Ints(lows)}, {{"axis", axis}});
-  const std::string rise = writer.Add("Sub", {writer.Add("Gather", {x, writer.Ints(highs)}, {{"axis", axis}}), low});
-  return writer.Add("Add", {low, writer.Add("Mul", {rise, writer.Constant(Array::FromFloats(shape, weights))})});
 }
 
 }  // namespace
@@ -130,6 +135,8 @@ OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeig
                    Dequantized(n.writer, rounded->bias, rounded->bias_scales)});
   }
   OnnxWriter::Attributes attributes = AttributesOf(conv.window);
+  if (!AddPadding(conv.window, n.input_shape(), attributes))
+    inputs[0] = n.values.RoundLike(n.node.inputs[0], PaddedByNode(n, inputs[0], conv.window, 0));
   attributes["group"] = conv.groups;
   return {n.writer.Add("Conv", inputs, attributes), ChannelsFirst()};
 }
@@ -138,48 +145,46 @@ absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool) {
   std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
   OnnxWriter::Attributes attributes = AttributesOf(pool.window);
   const auto& [h, w] = pool.window;
+  const bool counts_padding = pool.kind == op::Pool::kAverage && pool.counted != std::array<op::Pool::Margin, 2>();
+  const bool counts_all =
+      pool.counted == std::array<op::Pool::Margin, 2>{{{h.pad_before, h.pad_after}, {w.pad_before, w.pad_after}}};
   // A dilated window can have more padding than taps, which onnxruntime refuses.
-  if (pool.kind == op::Pool::kMax &&
-      (std::max(h.pad_before, h.pad_after) >= h.kernel || std::max(w.pad_before, w.pad_after) >= w.kernel)) {
-    x = n.writer.Add("Pad",
-                     {x, n.writer.Ints({0, 0, h.pad_before, w.pad_before, 0, 0, h.pad_after, w.pad_after}),
-                      n.writer.Constant(Array::FromFloats({}, {-FLT_MAX}))},
-                     {}, /*leads=*/false);
-    attributes.erase("pads");
+  const auto has_few_taps = [](const SizedWindowAxis& axis) {
+    return Greater(axis.pad_before, axis.pad_after).least() >= axis.kernel;
+  };
+  const bool is_refused = pool.kind == op::Pool::kMax && std::ranges::any_of(pool.window, has_few_taps);
+  bool is_padded =
+      !is_refused && (counts_all || !counts_padding) && AddPadding(pool.window, n.input_shape(), attributes);
+  if (!is_padded && !is_refused) {
+    const std::optional<Window> plain = BeforeRoundingUp(pool, n.input_shape(), counts_padding);
+    is_padded = plain && AddPadding(*plain, n.input_shape(), attributes);
+    if (is_padded) attributes["ceil_mode"] = int64_t{1};
   }
-  if (pool.kind == op::Pool::kMax) return OnnxValue{n.writer.Add("MaxPool", {x}, attributes), ChannelsFirst()};
+  if (pool.kind == op::Pool::kMax) {
+    if (!is_padded) x = PaddedByNode(n, x, pool.window, -FLT_MAX);
+    return OnnxValue{n.writer.Add("MaxPool", {x}, attributes), ChannelsFirst()};
+  }
   if (attributes.contains("dilations")) return Unsupported("the ONNX that hone writes has no dilated average");
-
-  const auto& [rows, columns] = pool.divisors;
-  bool counts_image_only = true;
-  std::vector<float> corrections;  // From dividing by the whole window.
-  for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    for (int64_t column = 0; column < std::ssize(columns); ++column) {
-      const int64_t divisor = rows[row] * columns[column];
-      counts_image_only &= divisor == CellsInImage(pool.window[0], row, n.input_shape()[1]) *
-                                          CellsInImage(pool.window[1], column, n.input_shape()[2]);
-      corrections.push_back(static_cast<float>(pool.window[0].kernel * pool.window[1].kernel) /
-                            static_cast<float>(divisor));
-    }
-  }
-  attributes["count_include_pad"] = int64_t{counts_image_only ? 0 : 1};
-  std::string y = n.writer.Add("AveragePool", {x}, attributes);
-  if (!counts_image_only && std::ranges::max(corrections) != 1)
-    y = n.writer.Add("Mul",
-                     {y, n.writer.Constant(Array::FromFloats({std::ssize(rows), std::ssize(columns)}, corrections))});
-  return OnnxValue{y, ChannelsFirst()};
+  if (!is_padded) return SizesError("ONNX has no average with its padding at every size. ", kFixTheSizes);
+  attributes["count_include_pad"] = int64_t{counts_padding ? 1 : 0};
+  return OnnxValue{n.writer.Add("AveragePool", {x}, attributes), ChannelsFirst()};
 }
 
 OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize) {
-  const std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
-  for (const std::string mode : {"half_pixel", "align_corners", "asymmetric"}) {
-    if (!HasMode(n, resize, mode)) continue;
-    const std::string sizes = n.writer.Ints(Permuted(n.output_shape(), ChannelsFirst()));
-    return {n.writer.Add("Resize", {x, "", "", sizes},
-                         {{"mode", std::string("linear")}, {"coordinate_transformation_mode", mode}}),
-            ChannelsFirst()};
+  static constexpr std::array kModes = {"half_pixel", "asymmetric", "pytorch_half_pixel", "align_corners"};
+  std::vector<std::string> inputs = {n.values.Read(n.node.inputs[0], ChannelsFirst()), ""};
+  const auto& [h, w] = resize.axes;
+  if (h.scale == 0 && w.scale == 0) {
+    inputs.insert(inputs.end(), {"", n.Sizes(Permuted(n.output_shape(), ChannelsFirst()))});
+  } else {
+    // Beside an axis with a scale, one without keeps its size.
+    inputs.push_back(
+        n.writer.Constant(Array::FromFloats({4}, {1, 1, h.scale == 0 ? 1 : h.scale, w.scale == 0 ? 1 : w.scale})));
   }
-  return {Blend(n.writer, Blend(n.writer, x, resize.taps[0], 2), resize.taps[1], 3), ChannelsFirst()};
+  return {n.writer.Add(
+              "Resize", inputs,
+              {{"mode", std::string("linear")}, {"coordinate_transformation_mode", std::string(kModes[resize.mode])}}),
+          ChannelsFirst()};
 }
 
 }  // namespace hone::quantize

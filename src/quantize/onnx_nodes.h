@@ -13,8 +13,9 @@ struct NodeExport {
   const Node& node;
   TensorId result;  // Its output, or that of the clamp which its rounding takes the place of.
 
-  const Shape& input_shape(size_t index = 0) const { return graph.type(node.inputs[index]).shape; }
-  const Shape& output_shape() const { return graph.type(node.outputs[0]).shape; }
+  const SizeList& input_shape(size_t index = 0) const { return graph.type(node.inputs[index]).shape; }
+  std::string Sizes(const SizeList& sizes) const { return values.sizes().List(sizes); }
+  const SizeList& output_shape() const { return graph.type(node.outputs[0]).shape; }
 };
 
 // In onnx_image_nodes.cc. `rounded` is null for a layer that stays in float.

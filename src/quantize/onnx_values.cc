@@ -43,13 +43,13 @@ std::string OnnxValues::Read(TensorId id, const Shape& order) {
 }
 
 std::string OnnxValues::Rearrange(TensorId id, const Shape& order) {
-  Shape shape = graph_.type(id).shape;
+  SizeList shape = graph_.type(id).shape;
   const bool grows = order.size() > shape.size();
   shape.insert(shape.begin(), order.size() - shape.size(), 1);
   if (const Array* constant = graph_.constant(id))
-    return RoundLike(id, writer_.Constant(Evaluate(op::Transpose{order}, {constant->Reshaped(shape)})->front()));
-  if (grows && std::ranges::is_sorted(order))
-    return RoundLike(id, writer_.Add("Reshape", {Read(id), writer_.Ints(shape)}, {}, /*leads=*/false));
+    return RoundLike(
+        id, writer_.Constant(Evaluate(op::Transpose{order}, {constant->Reshaped(shape.known_values())})->front()));
+  if (grows && std::ranges::is_sorted(order)) return RoundLike(id, sizes_.Reshaped(Read(id), shape));
   const Shape from = grows ? Iota(std::ssize(order)) : OrderOf(id);
   return RoundLike(id, writer_.Add("Transpose", {Read(id, from)}, {{"perm", Permuted(InversePermutation(from), order)}},
                                    /*leads=*/false));

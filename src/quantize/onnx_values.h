@@ -3,7 +3,7 @@
 #pragma once
 
 #include "src/model/graph/graph.h"
-#include "src/quantize/onnx_writer.h"
+#include "src/quantize/onnx_sizes.h"
 
 namespace hone::quantize {
 
@@ -23,7 +23,9 @@ class OnnxValues {
  public:
   // The arguments must outlive it.
   OnnxValues(OnnxWriter& writer, const Graph& graph, const Activations& activations)
-      : writer_(writer), graph_(graph), activations_(activations) {}
+      : writer_(writer), sizes_(writer), graph_(graph), activations_(activations) {}
+
+  OnnxSizes& sizes() { return sizes_; }
 
   // Readers get it through QuantizeLinear and DequantizeLinear, if it has a scale and is not `already_rounded`.
   void Define(TensorId id, OnnxValue value, bool already_rounded = false);
@@ -43,6 +45,7 @@ class OnnxValues {
   std::string Rearrange(TensorId id, const Shape& order);
 
   OnnxWriter& writer_;
+  OnnxSizes sizes_;
   const Graph& graph_;
   const Activations& activations_;
   std::map<TensorId, Shape> made_in_;

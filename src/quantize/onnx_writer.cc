@@ -20,7 +20,8 @@ void Describe(onnx::ValueInfoProto& info, const std::string& name, const TensorT
   onnx::TypeProto::Tensor& tensor = *info.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(TypeCode(type.dtype));
   onnx::TensorShapeProto& shape = *tensor.mutable_shape();
-  for (const int64_t size : type.shape) shape.add_dim()->set_dim_value(size);
+  for (const Size& size : type.shape)
+    size.known() ? shape.add_dim()->set_dim_value(size.known_value()) : shape.add_dim()->set_dim_param(ToString(size));
 }
 
 void Fill(onnx::AttributeProto& attribute, int64_t value) {

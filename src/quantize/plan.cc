@@ -285,7 +285,7 @@ absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph,
     if (!IsLayer(graph, node)) continue;
     const char* why_float = kept.contains(node.origin)    ? "--keep-float names it"
                             : !node.As<op::Conv>()->dense ? "--method dynamic is for dense layers"
-                            : graph.type(node.inputs[0]).shape.back() > passes::kSafeDepth
+                            : graph.type(node.inputs[0]).shape.back().most() > passes::kSafeDepth
                                 ? "its sums could exceed int32"
                                 : nullptr;
     plan.layers.push_back({&node, node.outputs[0], why_float == nullptr});

@@ -69,7 +69,7 @@ std::optional<TensorId> BeforeReshape(GraphBuilder& b, const Node& node, TensorI
   if (!reshape || (!node.As<op::Clamp>() && !node.As<op::Map>()) || b.rank(inputs[0]) == 0 ||
       b.rank(reshape->inputs[0]) == 0)
     return std::nullopt;
-  const int64_t channels = reshape->op.shape.back();
+  const Size channels = reshape->op.shape.back();
   for (size_t i = 1; i < inputs.size(); ++i) {
     const TensorType type = b.type(inputs[i]);
     const bool by_channel = type.elements() == channels && type.rank() > 0 && type.shape.back() == channels &&
@@ -101,8 +101,9 @@ absl::StatusOr<Graph> PrepareFloatGraph(const Graph& imported) {
                         }));
   HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
   HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
-                          return rewriter.HasOneUse(node.inputs[0]) ? BeforeReshape(rewriter.builder(), node, inputs)
-                                                                    : std::nullopt;
+                          return !node.inputs.empty() && rewriter.HasOneUse(node.inputs[0])
+                                     ? BeforeReshape(rewriter.builder(), node, inputs)
+                                     : std::nullopt;
                         }));
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
   HONE_RETURN_IF_ERROR(CheckConstants(graph, " once the scales after it are folded in"));

@@ -7,7 +7,8 @@ namespace hone::quantize {
 
 class Probe {
  public:
-  static absl::StatusOr<Probe> Compile(Graph graph, const TensorIds& inner, int threads);
+  // REQUIRES: the model has one region.
+  static absl::StatusOr<Probe> Compile(SizedModel model, const TensorIds& inner, int threads);
 
   absl::Status Run(const std::vector<Array>& inputs);
   // Of the last run: the model's outputs, then the distinct inner tensors.

@@ -42,7 +42,10 @@ double SignalToNoise::decibels() const {
 }
 
 int64_t ClassesOf(const Graph& graph, int64_t batch_size) {
-  Shape shape = graph.type(graph.outputs[0].tensor).shape;
+  SizeList sizes = graph.type(graph.outputs[0].tensor).shape;
+  if (!sizes.empty() && !sizes[0].known() && !sizes[0].depends_on_data()) sizes[0] = batch_size;
+  if (!sizes.known()) return 0;
+  Shape shape = sizes.known_values();
   if (batch_size > 1 && (shape.empty() || shape[0] != batch_size)) return 0;
   if (batch_size > 1) shape[0] = 1;
   std::erase(shape, 1);
@@ -59,10 +62,12 @@ absl::StatusOr<Quality> MeasureQuality(const Graph& graph, const TensorIds& laye
   int64_t float_right = 0;
   int64_t quantized_right = 0;
   HONE_RETURN_IF_ERROR(samples.ForEach([&](const Batch& batch) -> absl::Status {
-    HONE_RETURN_IF_ERROR(exact.Run(batch.inputs));
+    HONE_RETURN_IF_ERROR(WithContext(exact.Run(batch.inputs), batch.place));
     HONE_RETURN_IF_ERROR(rounded.Run(batch.inputs));
     const auto compare = [&](SignalToNoise& ratio, const Array& truth, size_t result) {
-      ratio.Add(truth, rounded.results()[result], truth.size() * batch.count / samples.batch_size());
+      // Sizes that depend on data may differ, and then what both have is compared.
+      const Array& own = rounded.results()[result];
+      ratio.Add(truth, own, std::min(truth.size(), own.size()) * batch.count / samples.batch_size());
     };
     for (size_t i = 0; i < graph.outputs.size(); ++i) compare(quality.outputs[i], exact.results()[i], i);
     for (size_t i = 0; i < layers.size(); ++i)

@@ -6,7 +6,6 @@
 #include "src/quantize/advice.h"
 #include "src/quantize/labels.h"
 #include "src/quantize/onnx_export.h"
-#include "src/quantize/open_file.h"
 #include "src/quantize/prepare.h"
 
 namespace hone::quantize {
@@ -14,31 +13,32 @@ namespace {
 
 class Job {
  public:
-  // `graph` is the model at the sizes of the samples.
-  Job(const SizedModel& model, const Graph& graph, QuantizationPlan plan, const Options& options)
-      : model_(model), graph_(graph), plan_(std::move(plan)), options_(options) {
+  Job(const SizedModel& model, QuantizationPlan plan, const Options& options)
+      : model_(model), graph_(model.graph()), plan_(std::move(plan)), options_(options) {
     for (const PlannedLayer& layer : plan_.layers) {
       layer_results_.push_back(layer.result);
-      result_.layers.push_back({graph.origins[layer.node->origin], layer.integer, layer.node->As<op::Conv>()->dense});
+      result_.layers.push_back({graph_.origins[layer.node->origin], layer.integer, layer.node->As<op::Conv>()->dense});
     }
     result_.float_nodes = plan_.float_nodes;
   }
 
   absl::StatusOr<QuantizedModel> Run() {
     // Whatever can be refused is, before the samples are worked through.
-    HONE_RETURN_IF_ERROR(WriteFile({}, {}).status());
+    HONE_RETURN_IF_ERROR(ExportOnnx(model_, {}, {}).status());
     HONE_RETURN_IF_ERROR(FindSamples());
     HONE_RETURN_IF_ERROR(FindLabels());
     HONE_RETURN_IF_ERROR(CompileFloatModel());
     HONE_ASSIGN_OR_RETURN(const Activations activations, ScaleActivations());
     const RoundedLayers layers = RoundLayers(activations);
-    HONE_ASSIGN_OR_RETURN(result_.file, WriteFile(activations, layers));
+    HONE_ASSIGN_OR_RETURN(result_.file, ExportOnnx(model_, activations, layers));
     if (!test_ || !exact_) return std::move(result_);
 
     // From a file, so that the report is on what other runtimes will read.
-    HONE_ASSIGN_OR_RETURN(const std::string with_layers, ExportOnnx(graph_, activations, layers, layer_results_));
-    HONE_ASSIGN_OR_RETURN(const ImportedModel read_back, ImportModel(with_layers, ".", {}));
-    HONE_ASSIGN_OR_RETURN(Probe rounded, Probe::Compile(read_back.graph(), {}, options_.threads));
+    HONE_ASSIGN_OR_RETURN(const std::string with_layers, ExportOnnx(model_, activations, layers, layer_results_));
+    ImportOptions same_axes = {.allow_other_shapes = true};
+    for (const OpenAxis& axis : model_.axes) same_axes.sizes.dims[axis.name] = axis.sizes;
+    HONE_ASSIGN_OR_RETURN(const ImportedModel read_back, ImportModel(with_layers, ".", same_axes));
+    HONE_ASSIGN_OR_RETURN(Probe rounded, Probe::Compile(read_back.sized, {}, options_.threads));
     HONE_ASSIGN_OR_RETURN(result_.quality, MeasureQuality(graph_, layer_results_, *exact_, rounded, *test_, labels_,
                                                           Counting("comparing")));
     NoteOutputsThatAreNoNumbers(result_.quality.value_or(Quality()));
@@ -47,14 +47,6 @@ class Job {
   }
 
  private:
-  absl::StatusOr<std::string> WriteFile(const Activations& activations, const RoundedLayers& layers) const {
-    return WriteOpenFile(model_, [&](const Graph& sample) {
-      RoundedLayers own;
-      for (const auto& [node, weights] : layers) own[&sample.nodes[node - graph_.nodes.data()]] = weights;
-      return ExportOnnx(sample, activations, own);
-    });
-  }
-
   RoundedLayers RoundLayers(const Activations& activations) const {
     RoundedLayers layers;
     for (const auto& [node, result, integer] : plan_.layers) {
@@ -76,7 +68,7 @@ class Job {
   absl::StatusOr<Samples> Find(const std::filesystem::path& path, int64_t most) {
     SampleOptions options = options_.samples;
     options.most = most;
-    HONE_ASSIGN_OR_RETURN(Samples samples, Samples::Find(path, graph_, options));
+    HONE_ASSIGN_OR_RETURN(Samples samples, Samples::Find(path, model_, options));
     if (samples.skipped() > 0)
       result_.notices.push_back(absl::StrCat(path.string(), ": left out ", Count(samples.skipped(), "file"), " that ",
                                              samples.skipped() == 1 ? "is" : "are",
@@ -123,7 +115,7 @@ class Job {
     if (!test_) return absl::OkStatus();
     TensorIds inner = layer_results_;
     for (const ScaleGroup& group : plan_.groups) inner.insert(inner.end(), group.sources.begin(), group.sources.end());
-    HONE_ASSIGN_OR_RETURN(exact_, Probe::Compile(graph_, inner, options_.threads));
+    HONE_ASSIGN_OR_RETURN(exact_, Probe::Compile(model_, inner, options_.threads));
     return absl::OkStatus();
   }
 
@@ -183,14 +175,12 @@ class Job {
 
 absl::StatusOr<QuantizedModel> Quantize(const SizedModel& imported, const Options& options) {
   HONE_CHECK(imported.regions.size() == 1);
-  const auto prepare = [](const SizedGraph& region) { return region.Transformed(PrepareFloatGraph); };
-  HONE_ASSIGN_OR_RETURN(const SizedModel model, imported.Transformed(prepare));
-  const std::optional<std::filesystem::path>& samples = options.data ? options.data : options.test_data;
-  const Graph graph = model.regions[0].At(samples ? Samples::SizesIn(*samples, model) : model.UsualSizes());
+  HONE_ASSIGN_OR_RETURN(const SizedModel model, imported.Transformed(PrepareFloatGraph));
+  const Graph& graph = model.graph();
   HONE_ASSIGN_OR_RETURN(QuantizationPlan plan, options.method == Method::kDynamic
                                                    ? PlanDynamicQuantization(graph, options.keep_float)
                                                    : PlanQuantization(graph, options.keep_float));
-  return Job(model, graph, std::move(plan), options).Run();
+  return Job(model, std::move(plan), options).Run();
 }
 
 }  // namespace hone::quantize

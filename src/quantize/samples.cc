@@ -40,38 +40,28 @@ auto FindStream(const std::vector<ArrayStream>& streams, const std::string& inpu
 
 }  // namespace
 
-// What is wrong with the files is left for Find to say.
-IntList Samples::SizesIn(const fs::path& path, const SizedModel& model) {
-  IntList sizes = model.UsualSizes();
-  Samples listed;
-  if (sizes.empty() || !listed.ListFiles(path).ok() || listed.files_.empty() || !IsArrayFile(listed.files_[0]))
-    return sizes;
-  const std::vector<ArrayStream> streams = ArrayStream::OpenAll(listed.files_[0]).value_or(std::vector<ArrayStream>());
-  for (size_t input = 0; input < model.input_axes.size(); ++input) {
-    const auto stream = FindStream(streams, model.graph().inputs[input].name, input, model.input_axes.size());
-    if (stream == streams.end()) continue;
-    const Shape& stack = stream->shape();
-    const IntList& axes = model.input_axes[input];
-    for (size_t from_end = 1; from_end < axes.size() && from_end <= stack.size(); ++from_end) {
-      const int64_t axis = axes[axes.size() - from_end];
-      const int64_t size = stack[stack.size() - from_end];
-      if (axis >= 0 && model.axes[axis].Allows(size)) sizes[axis] = size;
-    }
+// The axes are matched from the end, since a file may have others in front to count its samples.
+Shape Samples::Input::SampleIn(const Shape& stack) const {
+  Shape own = sample;
+  for (size_t from_end = 1; from_end <= std::min(own.size(), stack.size()); ++from_end) {
+    if (is_open[own.size() - from_end]) own[own.size() - from_end] = stack[stack.size() - from_end];
   }
-  return sizes;
+  return own;
 }
 
-void Samples::DescribeInputs(const Graph& model) {
-  const auto first_size = [&](const Port& port) {
-    return model.type(port.tensor).rank() < 2 ? 0 : model.type(port.tensor).shape[0];
-  };
-  const bool batched = first_size(model.inputs[0]) > 0 && std::ranges::all_of(model.inputs, [&](const Port& port) {
-                         return first_size(port) == first_size(model.inputs[0]);
-                       });
-  batch_size_ = batched ? first_size(model.inputs[0]) : 1;
-  for (const Port& port : model.inputs) {
-    const TensorType& type = model.type(port.tensor);
-    inputs_.push_back({port.name, type, {type.shape.begin() + (batched ? 1 : 0), type.shape.end()}});
+void Samples::DescribeInputs(const SizedModel& model) {
+  const std::vector<TensorType> types = model.TypesAt(&Graph::inputs, model.usual_sizes);
+  const auto first_size = [](const TensorType& type) { return type.rank() < 2 ? 0 : type.shape[0].known_value(); };
+  is_batched_ =
+      first_size(types[0]) > 0 && std::ranges::count(types, first_size(types[0]), first_size) == std::ssize(types);
+  batch_size_ = is_batched_ ? first_size(types[0]) : 1;
+  for (size_t i = 0; i < types.size(); ++i) {
+    Input& input = inputs_.emplace_back(Input{model.graph().inputs[i].name, types[i].dtype});
+    const SizeList declared = model.ShapeOfInput(i);
+    for (int64_t axis = is_batched_ ? 1 : 0; axis < types[i].rank(); ++axis) {
+      input.sample.push_back(types[i].shape[axis].known_value());
+      input.is_open.push_back(!declared[axis].known());
+    }
   }
 }
 
@@ -85,7 +75,7 @@ absl::StatusOr<ImageLayout> Samples::Layout() const {
 
 absl::Status Samples::CheckNormalizing() const {
   if (options_.mean == std::vector<float>{0} && options_.deviation == std::vector<float>{1}) return absl::OkStatus();
-  if (inputs_.size() != 1 || !IsFloat(inputs_[0].type.dtype))
+  if (inputs_.size() != 1 || !IsFloat(inputs_[0].dtype))
     return Invalid("--mean and --std are for a model with one input, which is float");
   if (std::ranges::count(options_.deviation, 0) > 0) return Invalid("--std cannot be 0");
   for (const std::vector<float>& values : {options_.mean, options_.deviation}) {
@@ -136,7 +126,8 @@ absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
                      "'");
     }
     HONE_RETURN_IF_ERROR(stream->usable());
-    const std::optional<int64_t> count = SamplesIn(stream->shape(), input.sample);
+    const std::optional<int64_t> count =
+        SamplesIn(stream->shape(), file.samples.emplace_back(input.SampleIn(stream->shape())));
     if (!count) {
       return Invalid("its shape ", ToString(stream->shape()), " is no stack of samples for input '", input.name,
                      "', which are ", ToString(input.sample),
@@ -151,9 +142,10 @@ absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
   return file;
 }
 
-absl::StatusOr<Samples> Samples::Find(const fs::path& path, const Graph& model, SampleOptions options) {
-  if (model.inputs.empty() ||
-      std::ranges::any_of(model.inputs, [&](const Port& port) { return model.type(port.tensor).elements() == 0; }))
+absl::StatusOr<Samples> Samples::Find(const fs::path& path, const SizedModel& model, SampleOptions options) {
+  const Graph& graph = model.graph();
+  if (graph.inputs.empty() ||
+      std::ranges::any_of(graph.inputs, [&](const Port& port) { return graph.type(port.tensor).is_empty(); }))
     return Invalid("the model has no input that samples could fill");
   Samples samples;
   samples.options_ = std::move(options);
@@ -177,7 +169,7 @@ absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& 
   if (IsImageFile(path)) {
     HONE_ASSIGN_OR_RETURN(const ImageLayout layout, Layout());
     const absl::StatusOr<Array> pixels = ReadImage(path, layout, options_.images);
-    return pixels.ok() ? visit({*pixels}, name) : WithContext(pixels.status(), name);
+    return pixels.ok() ? visit({pixels->Reshaped(inputs_[0].sample)}, name) : WithContext(pixels.status(), name);
   }
   absl::StatusOr<OpenFile> file = Open(path);
   HONE_RETURN_IF_ERROR(WithContext(file.status(), name));
@@ -185,9 +177,9 @@ absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& 
     const std::string place = file->count == 1 ? name : absl::StrCat(name, ", sample ", index);
     std::vector<Array> sample;
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      const absl::StatusOr<Array> values = file->streams[i].Read(Product(inputs_[i].sample));
+      const absl::StatusOr<Array> values = file->streams[i].Read(Product(file->samples[i]));
       HONE_RETURN_IF_ERROR(WithContext(values.status(), place));
-      sample.push_back(*values);
+      sample.push_back(values->Reshaped(file->samples[i]));
     }
     HONE_RETURN_IF_ERROR(visit(sample, place));
   }
@@ -195,7 +187,7 @@ absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& 
 }
 
 absl::Status Samples::Store(const Array& values, size_t input, int64_t row, Array& batch) const {
-  const ImageLayout layout = ImageLayout::Of(inputs_[input].sample).value_or(ImageLayout{1, 1, 1});
+  const ImageLayout layout = ImageLayout::Of(values.shape()).value_or(ImageLayout{1, 1, 1});
   const int64_t run = layout.channels_first ? layout.height * layout.width : 1;
   for (int64_t i = 0; i < values.size(); ++i) {
     const auto channel = static_cast<size_t>(i / run);
@@ -217,8 +209,16 @@ absl::Status Samples::Store(const Array& values, size_t input, int64_t row, Arra
 
 absl::Status Samples::ForEach(const std::function<absl::Status(const Batch&)>& visit) const {
   Batch batch;
-  for (const Input& input : inputs_) batch.inputs.emplace_back(input.type);
+  batch.inputs.resize(inputs_.size());
   const Visit add = [&](const std::vector<Array>& sample, const std::string& place) -> absl::Status {
+    for (size_t i = 0; i < sample.size(); ++i) {
+      TensorType type = {inputs_[i].dtype, sample[i].shape()};
+      if (is_batched_) type.shape.insert(type.shape.begin(), batch_size_);
+      if (batch.inputs[i].type() == type) continue;
+      if (batch.count > 0) return Invalid(place, ": its size is not that of the others in its batch of ", batch_size_);
+      HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), place));
+      batch.inputs[i] = Array(type);
+    }
     const bool last = batch.first + ++batch.count == count_;
     for (int64_t row = batch.count - 1; row < (last ? batch_size_ : batch.count); ++row) {
       for (size_t i = 0; i < sample.size(); ++i)

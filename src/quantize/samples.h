@@ -28,10 +28,9 @@ struct Batch {
 class Samples {
  public:
   // An .npy or .npz file, a picture, or a folder of those at any depth, which are taken in the order of their paths.
-  static absl::StatusOr<Samples> Find(const std::filesystem::path& path, const Graph& model, SampleOptions options);
-  // For each open axis but the batch, the size that the first file of arrays gives it, if it allows that. Else its
-  // usual one.
-  static IntList SizesIn(const std::filesystem::path& path, const SizedModel& model);
+  // Each file of arrays may give the open axes other sizes. Pictures get the usual ones.
+  static absl::StatusOr<Samples> Find(const std::filesystem::path& path, const SizedModel& model,
+                                      SampleOptions options);
 
   int64_t count() const { return count_; }
   int64_t batch_size() const { return batch_size_; }
@@ -43,17 +42,22 @@ class Samples {
  private:
   struct Input {
     std::string name;
-    TensorType type;
-    Shape sample;  // Without the batch axis.
+    DType dtype;
+    Shape sample;               // Without the batch axis, and with the usual sizes of open ones.
+    std::vector<bool> is_open;  // For each of those axes.
+
+    // For a file of this shape.
+    Shape SampleIn(const Shape& stack) const;
   };
-  // One stream for each input, and the samples that each holds.
+  // A stream and the shape of a sample for each input, and the number of samples.
   struct OpenFile {
     std::vector<ArrayStream> streams;
+    std::vector<Shape> samples;
     int64_t count = 0;
   };
   using Visit = std::function<absl::Status(const std::vector<Array>& sample, const std::string& place)>;
 
-  void DescribeInputs(const Graph& model);
+  void DescribeInputs(const SizedModel& model);
   absl::Status CheckNormalizing() const;
   absl::Status ListFiles(const std::filesystem::path& path);
   absl::StatusOr<OpenFile> Open(const std::filesystem::path& path) const;
@@ -64,6 +68,7 @@ class Samples {
   SampleOptions options_;
   std::vector<Input> inputs_;
   std::vector<std::filesystem::path> files_;
+  bool is_batched_ = false;
   int64_t batch_size_ = 1;
   int64_t count_ = 0;
   int64_t skipped_ = 0;

@@ -33,13 +33,22 @@ void WriteSizes(const GivenSizes& sizes, v1::JobOptions& options) {
     }
   }
   for (const auto& [name, axis] : sizes.dims) (*options.mutable_dims())[name] = ToWire(axis);
-  if (sizes.most_batch > 1) options.set_max_batch(sizes.most_batch);
+  options.set_max_batch(sizes.most_batch.value_or(0));
+  options.set_open(sizes.any_size);
+  for (const auto& [name, shape] : sizes.typical) {
+    v1::JobOptions::Array& array = *options.add_typical();
+    array.set_name(name);
+    array.mutable_shape()->Add(shape.begin(), shape.end());
+  }
 }
 
 absl::StatusOr<GivenSizes> ReadSizes(const v1::JobOptions& options) {
-  if (options.max_batch() < 0 || options.max_batch() > kMaxSizeInRange)
-    return Invalid("max_batch must be from 0 to ", kMaxSizeInRange);
-  GivenSizes sizes = {.most_batch = std::max<int64_t>(options.max_batch(), 1)};
+  if (options.max_batch() < 0 || options.max_batch() > kAnySize.most)
+    return Invalid("max_batch must be from 0 to ", kAnySize.most);
+  GivenSizes sizes = {.any_size = options.open()};
+  if (options.max_batch() > 0) sizes.most_batch = options.max_batch();
+  for (const v1::JobOptions::Array& array : options.typical())
+    sizes.typical.emplace_back(array.name(), Shape(array.shape().begin(), array.shape().end()));
   for (const auto& [name, wire] : options.shapes()) {
     if (!wire.sizes().empty() && !wire.open_sizes().empty()) return Invalid("a shape has both sizes and open_sizes");
     std::vector<AxisSizes>& shape = sizes.shapes[name];

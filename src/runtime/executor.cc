@@ -44,10 +44,23 @@ void RunPartOfPieces(void* argument, int part) {
   }
 }
 
+// Null if all of the stage hold.
+const Check* FirstFailed(const Variant& variant, const Routine& routine, const Values& values, int64_t stage) {
+  for (const Check* check = variant.checks + routine.first_check; check != variant.checks + routine.check_end;
+       ++check) {
+    if (check->stage != stage) continue;
+    const int64_t a = values.Of(check->a);
+    const int64_t b = values.Of(check->b);
+    if (b == kOverflow || (check->kind == Check::kEqual ? a != b : a > b)) return check;
+  }
+  return nullptr;
+}
+
 // All that one run's calls share.
 struct Run {
   const Variant& variant;
-  const Values& values;
+  const Routine& routine;
+  Values& values;
   const void* const* inputs;
   void* const* outputs;
   char* workspace;
@@ -55,14 +68,17 @@ struct Run {
   const char* constants;
   ParallelFor parallel_for;
   void* context;
+  Report& report;
+  int64_t mode;
 
   const void* BaseOf(const Operand& operand) const {
     switch (operand.space) {
-      case Operand::kWorkspace: return workspace;
+      case Operand::kWorkspace:
+      case Operand::kReport: return workspace;
       case Operand::kInput: return inputs == nullptr ? nullptr : inputs[operand.port];
       case Operand::kOutput: return outputs == nullptr ? nullptr : outputs[operand.port];
       case Operand::kState: return state;
-      case Operand::kSizes: return values.sizes();
+      case Operand::kSizes: return values.symbols();
       default: return constants;
     }
   }
@@ -70,8 +86,10 @@ struct Run {
   // False if a pointer that it needs is null.
   bool Make(const Call& call, int64_t turn) const {
     const int64_t pieces = values.Of(call.pieces);
-    if (pieces == 0) return true;
-    if (call.scratch_bytes > 0 && workspace == nullptr) return false;
+    const int64_t units = values.Of(call.units);
+    if (pieces <= 0 || units <= 0) return true;
+    const int64_t scratch_bytes = values.Of(call.scratch_bytes);
+    if (scratch_bytes > 0 && workspace == nullptr) return false;
     void* pointers[kMaxOperands + 1];
     int64_t piece_bytes[kMaxOperands + 1];
     for (int i = 0; i < call.operand_count; ++i) {
@@ -79,22 +97,64 @@ struct Run {
       const void* base = BaseOf(operand);
       if (base == nullptr) return false;
       pointers[i] = const_cast<char*>(static_cast<const char*>(base)) + values.Of(operand.offset) +
-                    turn * values.Of(operand.step) + values.Of(call.first_item) * operand.item_bytes;
-      piece_bytes[i] = call.piece_items * operand.item_bytes;
+                    turn * values.Of(operand.step);
+      piece_bytes[i] = operand.piece_bytes;
     }
-    const int64_t units = values.Of(call.units);
     const int64_t wanted = parallel_for == nullptr ? 1 : values.Of(call.parts);
     const auto parts = static_cast<int>(wanted > 1 && wanted > pieces * units ? pieces * units : wanted);
     const Kernel kernel = variant.kernels[call.kernel];
     char* scratch = workspace + values.Of(call.scratch_offset);
     if (pieces == 1) {
-      hone_call_kernel(kernel, pointers, units, parts, scratch, call.scratch_bytes, parallel_for, context);
+      hone_call_kernel(kernel, pointers, units, parts, scratch, scratch_bytes, parallel_for, context);
       return true;
     }
     CallInPieces whole = {
-        {kernel, pointers, units, parts, scratch, call.scratch_bytes}, pieces, call.operand_count, piece_bytes};
+        {kernel, pointers, units, parts, scratch, scratch_bytes}, pieces, call.operand_count, piece_bytes};
     parts == 1 ? RunPartOfPieces(&whole, 0) : parallel_for(context, RunPartOfPieces, &whole, parts);
     return true;
+  }
+
+  Result Fail(Result result, int64_t message = kNoMessage) const {
+    report.message = message;
+    report.result = result;
+    return result;
+  }
+
+  Result BeginStage(int64_t stage) const {
+    values.Define(report.defined, stage);
+    const Check* failed = FirstFailed(variant, routine, values, stage);
+    if (failed == nullptr) return kOk;
+    if (failed->kind != Check::kFitsRoom) return Fail(kBadSize, failed->message);
+    report.room = values.Of(failed->a);
+    return Fail(kNeedsRoom, failed->message);
+  }
+
+  Result MakeAndCheck(const Call& call, int64_t turn) const {
+    if (call.stage != 0 && mode == kSizesOfLastRun) return kOk;
+    if (!Make(call, turn)) return Fail(kBadArgument);
+    if (call.stage != 0) return BeginStage(call.stage);
+    if (call.message == kNoMessage || report.result == kOk) return kOk;
+    if (mode == kChecked) return Fail(kBadIndex, call.message);
+    report.result = kOk;
+    return kOk;
+  }
+
+  Result MakeCalls(int64_t first, int64_t end) const {
+    if (const Result result = BeginStage(0); result != kOk) return result;
+    if (mode == kSizesOfLastRun) values.Define(report.defined, routine.defined_count);
+    if (end > routine.call_end) end = routine.call_end;
+    for (int64_t start = first > routine.first_call ? first : routine.first_call; start < end;) {
+      const Call& leader = variant.calls[start];
+      const int64_t stop = leader.loop_end < end ? leader.loop_end : end;
+      const int64_t turns = values.Of(leader.turns);
+      for (int64_t turn = 0; turn < turns; ++turn) {
+        for (int64_t index = start; index < stop; ++index) {
+          if (const Result result = MakeAndCheck(variant.calls[index], turn); result != kOk) return result;
+        }
+      }
+      start = stop;
+    }
+    return kOk;
   }
 };
 
@@ -109,8 +169,32 @@ const Routine* FindRoutine(const Model& model, const Variant& variant, const int
   return nullptr;
 }
 
-Values ValuesOf(const Model& model, const Variant& variant, const Routine& routine, const int64_t* sizes) {
-  return {sizes, model.axis_count, variant.steps + routine.first_step, routine.step_count};
+// Gives what `use` gives. The values take only as much of the stack as this routine needs.
+template <typename Use>
+__attribute__((noinline)) auto WithValues(const Model& model, const Variant& variant, const Routine& routine,
+                                          const int64_t* sizes, Use use) {
+  auto* storage = static_cast<int64_t*>(__builtin_alloca((kMaxSymbols + routine.step_count) * sizeof(int64_t)));
+  Values values(storage, sizes, model.axis_count, variant.steps + routine.first_step, routine.step_count);
+  return use(values);
+}
+
+bool IsAligned(const void* workspace) { return reinterpret_cast<uintptr_t>(workspace) % alignof(Report) == 0; }
+bool IsOfARun(const Report* report, const Model* model) {
+  return report != nullptr && IsAligned(report) && report->model == model;
+}
+
+// Without a report, it is the shape as far as it is known before a run.
+int WriteShape(const Model& model, int port, const int64_t* sizes, const Report* report, int64_t* shape) {
+  const Variant& variant = model.variants[0];
+  const Routine* routine = FindRoutine(model, variant, sizes);
+  if (routine == nullptr) return kBadSize;
+  return WithValues(model, variant, *routine, sizes, [&](Values& values) {
+    if (FirstFailed(variant, *routine, values, /*stage=*/0) != nullptr) return kBadSize;
+    if (report != nullptr) values.Define(report->defined, routine->defined_count);
+    const Number* extents = variant.extents + (report == nullptr ? routine->first_extent : routine->first_true_extent);
+    for (int64_t i = model.port_starts[port]; i < model.port_starts[port + 1]; ++i) *shape++ = values.Of(extents[i]);
+    return kOk;
+  });
 }
 
 }  // namespace
@@ -162,45 +246,70 @@ int64_t hone_workspace_bytes(const Model* model, const int64_t* sizes) {
   for (const Variant* variant = model->variants; variant != model->variants + model->variant_count; ++variant) {
     const Routine* routine = FindRoutine(*model, *variant, sizes);
     if (routine == nullptr) return 0;
-    most = Apply(Step::kMax, most, ValuesOf(*model, *variant, *routine, sizes).Of(routine->workspace_bytes));
+    const int64_t bytes = WithValues(*model, *variant, *routine, sizes, [&](const Values& values) {
+      return FirstFailed(*variant, *routine, values, /*stage=*/0) == nullptr ? values.Of(routine->workspace_bytes) : 0;
+    });
+    if (bytes == 0) return 0;
+    if (bytes > most) most = bytes;
   }
   return most;
 }
 
 int hone_port_shape(const Model* model, int first, int count, int index, const int64_t* sizes, int64_t* shape) {
   if (index < 0 || index >= count || shape == nullptr) return kBadArgument;
-  const Variant& variant = model->variants[0];
-  const Routine* routine = FindRoutine(*model, variant, sizes);
-  if (routine == nullptr) return kBadSize;
-  const Values values = ValuesOf(*model, variant, *routine, sizes);
-  const int64_t* starts = model->port_starts + first + index;
-  for (int64_t i = starts[0]; i < starts[1]; ++i) *shape++ = values.Of(variant.extents[routine->first_extent + i]);
-  return kOk;
+  return WriteShape(*model, first + index, sizes, /*report=*/nullptr, shape);
+}
+
+int hone_result_shape(const Model* model, int first, int count, int index, const int64_t* sizes, const Report* report,
+                      int64_t* shape) {
+  if (index < 0 || index >= count || shape == nullptr || !IsOfARun(report, model)) return kBadArgument;
+  return report->result != kOk ? static_cast<int>(report->result)
+                               : WriteShape(*model, first + index, sizes, report, shape);
+}
+
+int64_t hone_room_needed(const Model* model, const Report* report) {
+  return IsOfARun(report, model) && report->result == kNeedsRoom ? report->room : 0;
+}
+
+int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* report, char* text, int64_t capacity) {
+  const auto say = [&](const char* words) { return hone_fill_message(words, nullptr, 0, nullptr, text, capacity); };
+  for (const Variant* variant = model->variants; variant != model->variants + model->variant_count; ++variant) {
+    const Routine* routine = FindRoutine(*model, *variant, sizes);
+    if (routine == nullptr) return say("the sizes are missing, or are not among those that the library was built for");
+    const Check* failed = WithValues(*model, *variant, *routine, sizes, [&](const Values& values) {
+      return FirstFailed(*variant, *routine, values, /*stage=*/0);
+    });
+    if (failed != nullptr)
+      return hone_fill_message(model->constants + failed->message, sizes, model->axis_count, nullptr, text, capacity);
+  }
+  if (!IsAligned(report)) return say("the workspace is not aligned to 64 bytes");
+  if (!IsOfARun(report, model) || report->result == kOk) return say("");
+  if (report->result == kNeedsState) return say("the model keeps a state between runs, and was given none");
+  if (report->message == kNoMessage) return say("a pointer is null");
+  int64_t symbols[kMaxSymbols] = {};
+  for (int64_t axis = 0; axis < model->axis_count; ++axis) symbols[axis] = sizes[axis];
+  for (int i = kMaxAxes; i < kMaxSymbols; ++i) symbols[i] = report->defined[i - kMaxAxes];
+  return hone_fill_message(model->constants + report->message, symbols, kMaxSymbols, report, text, capacity);
 }
 
 int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
              void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first,
-             int64_t end) {
+             int64_t end, int64_t mode) {
   if (variant == nullptr) return kUnsupportedCpu;
-  if (reinterpret_cast<uintptr_t>(workspace) % 64 != 0) return kBadArgument;
-  if (model->state_bytes > 0 && state == nullptr) return kNeedsState;
+  if (!IsAligned(workspace)) return kBadArgument;
+  // A model whose calls use no workspace runs without one. Its report then goes nowhere.
+  Report unread;
+  Report& report = workspace == nullptr ? unread : *reinterpret_cast<Report*>(workspace);
   const Routine* routine = FindRoutine(*model, *variant, sizes);
-  if (routine == nullptr) return kBadSize;
-  const Values values = ValuesOf(*model, *variant, *routine, sizes);
-  const Run run = {*variant, values, inputs, outputs, workspace, state, model->constants, parallel_for, context};
-  end = Apply(Step::kMin, end, routine->call_end);
-  for (int64_t start = Apply(Step::kMax, first, routine->first_call); start < end;) {
-    const Call& leader = variant->calls[start];
-    const int64_t stop = Apply(Step::kMin, leader.loop_end, end);
-    const int64_t turns = values.Of(leader.turns);
-    for (int64_t turn = 0; turn < turns; ++turn) {
-      for (int64_t index = start; index < stop; ++index) {
-        if (!run.Make(variant->calls[index], turn)) return kBadArgument;
-      }
-    }
-    start = stop;
-  }
-  return kOk;
+  report.model = model;
+  report.message = kNoMessage;
+  report.result = model->state_bytes > 0 && state == nullptr ? kNeedsState : routine == nullptr ? kBadSize : kOk;
+  if (report.result != kOk) return static_cast<int>(report.result);
+  return WithValues(*model, *variant, *routine, sizes, [&](Values& values) {
+    return Run{*variant, *routine,         values,       inputs,  outputs, workspace,
+               state,    model->constants, parallel_for, context, report,  mode}
+        .MakeCalls(first, end);
+  });
 }
 
 }  // namespace hone::runtime

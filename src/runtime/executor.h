@@ -5,6 +5,7 @@
 
 #include "src/runtime/numbers.h"
 #include "src/runtime/pool.h"
+#include "src/runtime/report.h"
 
 namespace hone::runtime {
 
@@ -16,12 +17,12 @@ inline constexpr int kMaxOperands = 16;
 
 // Tables hold offsets, not pointers, so that loading a library relocates next to nothing.
 struct Operand {
-  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput, kState, kSizes };
+  enum Space : int32_t { kWorkspace, kConstants, kInput, kOutput, kState, kSizes, kReport };
   Space space;
   int32_t port;
   Number offset;
-  Number step;         // What each turn of a loop adds to it.
-  int64_t item_bytes;  // What each item adds.
+  Number step;          // What each turn of a loop adds to it.
+  int64_t piece_bytes;  // What each piece adds.
 };
 
 struct Call {
@@ -31,14 +32,27 @@ struct Call {
   // The calls from this one up to `loop_end` are made `turns` times over. Outside loops, that is itself once.
   int32_t loop_end;
   Number turns;
-  // The kernel does so many pieces, one after the other, from an item on; see task/pieces.h. Without open axes, one.
+  // How often the kernel runs: once, once for each image (see task/layer_work.h), or never if its result is empty.
   Number pieces;
-  Number first_item;
-  int64_t piece_items;
   Number units;           // Of one piece.
   Number parts;           // How many threads share the units of all pieces.
   Number scratch_offset;  // In the workspace.
-  int64_t scratch_bytes;  // For each part.
+  Number scratch_bytes;   // For each part.
+  // If the kernel checks indices, what to say of a bad one. Else kNoMessage.
+  int64_t message;
+  // If it is not 0, the kernel has put the last of so many defined sizes into the report, and that stage begins.
+  int64_t stage;
+};
+
+// What must hold before the calls of a stage are made. Stage 0 begins with the run.
+struct Check {
+  // NOLINTNEXTLINE(performance-enum-size): a table's rows have no padding.
+  enum Kind : int64_t { kAtMost, kEqual, kFitsRoom };
+  Kind kind;
+  Number a;
+  Number b;
+  int64_t stage;
+  int64_t message;
 };
 
 // The calls for one region of sizes. It has a stretch of each of its variant's tables.
@@ -49,7 +63,12 @@ struct Routine {
   int64_t step_count;
   int64_t first_call;
   int64_t call_end;
+  int64_t first_check;
+  int64_t check_end;
+  int64_t defined_count;
+  // The shapes of the inputs and outputs are there twice: as they are known before a run, and after it.
   int64_t first_extent;
+  int64_t first_true_extent;
   Number workspace_bytes;
 };
 
@@ -62,7 +81,8 @@ struct Variant {
   const Step* steps;
   const Call* calls;
   const Operand* operands;
-  const Number* extents;  // The shapes of the inputs, then of the outputs.
+  const Check* checks;
+  const Number* extents;
 };
 
 struct Model {
@@ -82,8 +102,12 @@ struct Dispatch {
   int64_t tiles_forbidden;
 };
 
-// The values that NAME_run returns.
-enum Result : uint8_t { kOk = 0, kUnsupportedCpu = 1, kBadArgument = 2, kNeedsState = 3, kBadSize = 4 };
+// The others are for timing, on inputs that are made up. Kernels stay within their tensors whatever an index is.
+enum RunMode : uint8_t {
+  kChecked,
+  kAnyIndex,
+  kSizesOfLastRun,  // For some of the calls, after a whole run in the same workspace. It takes any index too.
+};
 
 extern "C" {
 
@@ -105,14 +129,20 @@ const char* hone_table_row(const char* table, int64_t row_bytes, int count, int 
 
 // In these, `sizes` may be null if the model has no open axes.
 
-// Enough for any variant. 0 if the sizes are out of range.
+// Enough for any variant. 0 if the model does not take the sizes.
 int64_t hone_workspace_bytes(const Model* model, const int64_t* sizes);
 // Of one of the `count` ports from `first` on.
 int hone_port_shape(const Model* model, int first, int count, int index, const int64_t* sizes, int64_t* shape);
+// The same after a run, so with the sizes that depend on data.
+int hone_result_shape(const Model* model, int first, int count, int index, const int64_t* sizes, const Report* report,
+                      int64_t* shape);
+int64_t hone_room_needed(const Model* model, const Report* report);
+// Why the sizes are refused, or else why the run failed. `report` may be null. It writes as snprintf does.
+int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* report, char* text, int64_t capacity);
 // Makes those of the variant's calls [first, end) that are for these sizes. Those in a loop are made for each turn.
 int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
              void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first,
-             int64_t end);
+             int64_t end, int64_t mode);
 }
 
 }  // namespace hone::runtime

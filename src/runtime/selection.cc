@@ -68,13 +68,15 @@ int32_t NextClass(const Float* scores, int32_t classes, int32_t previous) {
 
 struct Detections {
   const DetectionSettings& settings;
+  int64_t boxes;
+  int32_t classes;
   const Float* corners;
   const Float* scores;
   Float* out_boxes;
   Float* out_classes;
   Float* out_scores;
 
-  const Float* ScoresOf(int64_t box) const { return scores + box * settings.classes; }
+  const Float* ScoresOf(int64_t box) const { return scores + box * classes; }
   bool Eligible(float score) const { return score >= settings.score_threshold; }
 
   void Write(int64_t slot, int64_t box, int32_t label) const {
@@ -84,17 +86,16 @@ struct Detections {
   }
 
   int64_t SelectAcrossClasses(int32_t* scratch) const {
-    int32_t* best_class = scratch + 2 * int64_t{settings.boxes};
-    for (int32_t box = 0; box < settings.boxes; ++box) best_class[box] = NextClass(ScoresOf(box), settings.classes, -1);
-    const int64_t count =
-        Suppression{corners, false, settings.boxes, settings.iou_threshold, settings.max_detections}.Run(
-            [&](int32_t box) { return ScoresOf(box)[best_class[box]]; }, [&](float score) { return Eligible(score); },
-            scratch);
+    int32_t* best_class = scratch + 2 * boxes;
+    for (int32_t box = 0; box < boxes; ++box) best_class[box] = NextClass(ScoresOf(box), classes, -1);
+    const int64_t count = Suppression{corners, false, boxes, settings.iou_threshold, settings.max_detections}.Run(
+        [&](int32_t box) { return ScoresOf(box)[best_class[box]]; }, [&](float score) { return Eligible(score); },
+        scratch);
     for (int64_t i = 0; i < count; ++i) {
-      const int32_t box = scratch[settings.boxes + i];
+      const int32_t box = scratch[boxes + i];
       int32_t label = -1;
-      for (int32_t rank = 0; rank < settings.classes_per_detection && rank < settings.classes; ++rank) {
-        label = NextClass(ScoresOf(box), settings.classes, label);
+      for (int32_t rank = 0; rank < settings.classes_per_detection && rank < classes; ++rank) {
+        label = NextClass(ScoresOf(box), classes, label);
         Write(i * settings.classes_per_detection + rank, box, label);
       }
     }
@@ -102,16 +103,15 @@ struct Detections {
   }
 
   int64_t SelectPerClass(int32_t* scratch) const {
-    int32_t* kept_boxes = scratch + 3 * int64_t{settings.boxes};
+    int32_t* kept_boxes = scratch + 3 * boxes;
     int32_t* kept_labels = kept_boxes + settings.max_detections;
-    const Suppression suppression = {corners, false, settings.boxes, settings.iou_threshold,
-                                     settings.detections_per_class};
+    const Suppression suppression = {corners, false, boxes, settings.iou_threshold, settings.detections_per_class};
     int64_t count = 0;
-    for (int32_t label = 0; label < settings.classes; ++label) {
+    for (int32_t label = 0; label < classes; ++label) {
       const int64_t found = suppression.Run([&](int32_t box) { return ScoresOf(box)[label]; },
                                             [&](float score) { return Eligible(score); }, scratch);
       for (int64_t i = 0; i < found; ++i) {  // An insertion sort that drops whatever falls off the end.
-        const int32_t box = scratch[settings.boxes + i];
+        const int32_t box = scratch[boxes + i];
         int64_t slot = count;
         for (; slot > 0 && ScoresOf(kept_boxes[slot - 1])[kept_labels[slot - 1]] < ScoresOf(box)[label]; --slot) {
           if (slot == settings.max_detections) continue;
@@ -155,15 +155,17 @@ void hone_top_k(const Int64* keys, int64_t count, int64_t k, Int64* positions) {
 
 void hone_non_max_suppression(const Float* coordinates, const Float* scores, const Float* iou_threshold,
                               const Float* score_threshold, int64_t batch, int64_t classes, int64_t boxes,
-                              int64_t max_per_class, int64_t centered, Int64* selected, int32_t* scratch) {
-  const Int64* end = selected + batch * classes * max_per_class * 3;
+                              int64_t most_per_class, int64_t limit, int64_t centered, Int64* selected, Int64* rows,
+                              int32_t* scratch) {
+  const Int64* end = selected + batch * classes * most_per_class * 3;
+  *rows = 0;
   for (int64_t image = 0; image < batch; ++image) {
-    const Suppression suppression = {coordinates + image * boxes * 4, centered != 0, boxes, *iou_threshold,
-                                     max_per_class};
+    const Suppression suppression = {coordinates + image * boxes * 4, centered != 0, boxes, *iou_threshold, limit};
     for (int64_t label = 0; label < classes; ++label) {
       const Float* class_scores = scores + (image * classes + label) * boxes;
       const int64_t count = suppression.Run([&](int32_t box) { return class_scores[box]; },
                                             [&](float score) { return score > *score_threshold; }, scratch);
+      *rows += count;
       for (int64_t i = 0; i < count; ++i) {
         *selected++ = image;
         *selected++ = label;
@@ -171,16 +173,17 @@ void hone_non_max_suppression(const Float* coordinates, const Float* scores, con
       }
     }
   }
-  while (selected != end) *selected++ = -1;
+  while (selected != end) *selected++ = 0;
 }
 
-void hone_select_detections(const DetectionSettings* settings, const Float* corners, const Float* scores,
-                            Float* out_boxes, Float* out_classes, Float* out_scores, Float* out_count,
-                            int32_t* scratch) {
+void hone_select_detections(const DetectionSettings* settings, int64_t boxes, int64_t classes, const Float* corners,
+                            const Float* scores, Float* out_boxes, Float* out_classes, Float* out_scores,
+                            Float* out_count, int32_t* scratch) {
   const int64_t slots = int64_t{settings->max_detections} * settings->classes_per_detection;
   for (int64_t i = 0; i < 4 * slots; ++i) out_boxes[i] = 0;
   for (int64_t i = 0; i < slots; ++i) out_classes[i] = out_scores[i] = 0;
-  const Detections detections = {*settings, corners, scores, out_boxes, out_classes, out_scores};
+  const Detections detections = {*settings,   boxes,     static_cast<int32_t>(classes), corners, scores, out_boxes,
+                                 out_classes, out_scores};
   *out_count = static_cast<float>(settings->per_class != 0 ? detections.SelectPerClass(scratch)
                                                            : detections.SelectAcrossClasses(scratch));
 }

@@ -1,6 +1,7 @@
 """Draws single operators and short chains, and compares hone with the format's own runtime.
 
-A refusal passes, and another answer or a crash fails. For a long run: python differential.py onnx|tflite FIRST END
+A refusal passes, and another answer or a crash fails.
+For a long run: python differential.py onnx|tflite FIRST END [open]
 """
 
 import multiprocessing
@@ -12,8 +13,10 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_draws
 import tflite_draws
+from ai_edge_litert import schema_py_generated as schema
 from conftest import Hone
 
 DRAWS = {"onnx": onnx_draws.draw, "tflite": tflite_draws.draw}
@@ -46,14 +49,28 @@ def cases(file_format, seeds):
         runtime.shutdown()
 
 
-def compare(hone, file_format, seeds):
+def open_shapes(file_format, model, inputs):
+    """Flags that give each axis a range around its size, unless that is 1 and so may broadcast."""
+    if file_format == "onnx":
+        names = [port.name for port in onnx.load_from_string(model).graph.input]
+    else:
+        graph = schema.ModelT.InitFromPackedBuf(model).subgraphs[0]
+        names = [graph.tensors[index].name.decode() for index in graph.inputs]
+    return [
+        f"--shape={name}=" + "x".join("1" if size == 1 else f"0..{size + 9}" for size in array.shape)
+        for name, array in zip(names, inputs, strict=True)
+        if array.ndim > 0
+    ]
+
+
+def compare(hone, file_format, seeds, opened=False):
     """Gives the failures, how many cases were compared, and the refusals."""
     failures, compared, refusals = [], 0, Counter()
     for seed, (words, model, inputs, expected, tolerance) in cases(file_format, seeds):
-        flags = ["--reference"] if seed % 4 == 0 else []
+        flags = open_shapes(file_format, model, inputs) if opened else ["--reference"] if seed % 4 == 0 else []
         done = hone("run", hone.save(model), "--output-dir", "out", *hone.input_flags(inputs), *flags, status=None)
         if done.returncode == 1:
-            refusals[f"{words.split('(')[0]}: {done.stderr.split('Export the')[0].strip()[-110:]}"] += 1
+            refusals[f"{words.split('(')[0]}: {done.stderr.split('Export the')[0].strip()[-200:]}"] += 1
         elif done.returncode != 0:
             failures.append(f"seed {seed}: {words}: status {done.returncode}: {done.stderr}")
         else:
@@ -66,7 +83,9 @@ def compare(hone, file_format, seeds):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        wrong, count, refused = compare(Hone(Path(folder)), sys.argv[1], range(*map(int, sys.argv[2:4])))
+        wrong, count, refused = compare(
+            Hone(Path(folder)), sys.argv[1], range(*map(int, sys.argv[2:4])), opened="open" in sys.argv
+        )
     print(*(f"refused {times} times: {why}" for why, times in refused.most_common()), *wrong, sep="\n")
     print(f"{count} compared, {refused.total()} refused, {len(wrong)} wrong")
     sys.exit(1 if wrong else 0)

@@ -134,8 +134,8 @@ def test_the_c_interface(hone, libraries):
     assert set(imports) <= {"getauxval", "memcpy", "memset"}
     exports = hone.shell("nm", "-D", "--defined-only", "--format=just-symbols", "libfirst.so").stdout.split()
     names = (
-        "cpu describe_axis describe_input describe_output forbid_tiles input_shape isa output_shape "
-        "pool_create pool_destroy pool_parallel_for run run_parallel run_sized run_stateful "
+        "cpu describe_axis describe_input describe_output explain forbid_tiles input_shape isa output_shape "
+        "pool_create pool_destroy pool_parallel_for result_shape room_needed run run_parallel run_sized run_stateful "
         "state_reset state_size workspace_size workspace_size_at"
     )
     assert " ".join(exports).replace("first_", "") == names

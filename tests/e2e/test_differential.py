@@ -19,3 +19,10 @@ def test_random_operators_give_their_runtimes_answer(hone, file_format, first):
     assert [why for why in refusals if not any(limit in why for limit in LIMITS[file_format])] == []
     # Nearly all the rest are models that the runtime itself refuses.
     assert compared >= 0.75 * SEEDS and refusals.total() <= 0.08 * SEEDS
+
+
+@pytest.mark.parametrize("file_format", DRAWS)
+def test_they_do_so_with_every_axis_open(hone, file_format):
+    failures, compared, _ = compare(hone, file_format, range(SEEDS), opened=True)
+    assert failures == []
+    assert compared >= 0.7 * SEEDS  # Heads, kernels and the channels of a depthwise layer cannot be open.

@@ -259,7 +259,7 @@ def test_no_weight_and_no_name_reaches_a_worker(hone, farm):
     exact = [base64.b64decode(constant["exact"]) for constant in structure["constants"] if "exact" in constant]
     assert len(structure["constants"]) > len(exact) and all(len(values) <= 8 for values in exact)
     weights = sum(onnx.numpy_helper.to_array(tensor).size for tensor in graph.initializer)
-    settings = sum(len(op.get("settings", [])) for op in structure["operators"])
+    settings = str(structure["graphs"][0]["operators"]).count(",")  # About one for each number.
     assert settings < weights / 20
     assert not any(node.name in str(assignment) for node in graph.node if len(node.name) > 6)
 

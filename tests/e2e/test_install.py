@@ -51,7 +51,7 @@ def test_the_debian_package(hone):
 COMPLETIONS = {
     "b": ["bench", "build"],
     "log ex": ["export"],
-    "build m.onnx --o": ["--output-dir"],
+    "build m.onnx --ou": ["--output-dir"],
     "jobs watch 3 --serv": ["--server"],
     "tune --search ": ["model", "random"],
     "quantize --method = k": ["kl"],

@@ -1,84 +1,16 @@
 """One library for many sizes, called as a user's program calls it."""
 
 import ctypes
-import re
 
 import numpy as np
 import onnx
 import pytest
+from libraries import BAD_INDEX, BAD_SIZE, Library, RunError, guarded, int64s, with_open_axes
 from models import Onnx, Tflite, onnxruntime_answer, values
 from quantizing import decibels
 
 F32, I8, U8 = np.float32, np.int8, np.uint8
-BAD_SIZE, MAX_RANK = 4, 12
 TEXT = ("--dim", "batch=1..4", "--dim", "length=1..200")
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("type", ctypes.c_char_p),
-        ("bytes", ctypes.c_size_t),
-        ("rank", ctypes.c_int),
-        ("shape", ctypes.c_int64 * MAX_RANK),
-        ("scale", ctypes.c_float),
-        ("zero_point", ctypes.c_int32),
-        ("axes", ctypes.c_int32 * MAX_RANK),
-    )
-
-
-class Axis(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("least", ctypes.c_int64), ("most", ctypes.c_int64))
-
-
-def int64s(numbers):
-    return (ctypes.c_int64 * len(numbers))(*numbers)
-
-
-class Library:
-    """Knows only what the library says of itself."""
-
-    def __init__(self, hone, model, *flags):
-        self.report = hone.json("build", model, "--output-dir", "open", "--name", "net", *flags)
-        self.code = ctypes.CDLL(str(hone.folder / "open/libnet.so"))
-        self.code.net_workspace_size_at.restype = ctypes.c_size_t
-        self.inputs = self.described(self.code.net_describe_input, Tensor)
-        self.outputs = self.described(self.code.net_describe_output, Tensor)
-        self.axes = self.described(self.code.net_describe_axis, Axis)
-
-    @staticmethod
-    def described(function, kind):
-        function.restype, found = ctypes.POINTER(kind), []
-        while pointer := function(len(found)):
-            found.append(pointer.contents)
-        return found
-
-    def __call__(self, *inputs):
-        sizes = int64s([0] * len(self.axes))
-        for port, array in zip(self.inputs, inputs, strict=True):
-            for axis, size in zip(port.axes, array.shape, strict=False):
-                if axis >= 0:
-                    sizes[axis] = size
-        outputs = []
-        for index, port in enumerate(self.outputs):
-            shape = int64s([0] * port.rank)
-            assert self.code.net_output_shape(index, sizes, shape) == 0
-            outputs.append(np.zeros(list(shape), port.type.decode()))
-        memory = np.zeros(self.code.net_workspace_size_at(sizes) + 64, U8)
-        workspace = ctypes.c_void_p(memory.ctypes.data + -memory.ctypes.data % 64)
-        pointers = [(ctypes.c_void_p * len(side))(*(each.ctypes.data for each in side)) for side in (inputs, outputs)]
-        assert self.code.net_run_sized(sizes, *pointers, workspace, None, None, None) == 0
-        return outputs
-
-
-def with_open_axes(model, *names):
-    """For each input, the names of its first axes: None leaves one fixed, and "" opens it with no name."""
-    proto = model.proto()
-    for port, own in zip(proto.graph.input, names, strict=True):
-        for dim, name in zip(port.type.tensor_type.shape.dim, own, strict=False):
-            if name is not None:
-                dim.dim_param = name
-    return proto.SerializeToString()
 
 
 def encoder():
@@ -123,7 +55,7 @@ def test_a_library_describes_itself_and_refuses_other_sizes(hone):
     (x,), (y,) = library.inputs, library.outputs
     assert (x.name, x.type, x.shape[: x.rank], x.axes[: x.rank]) == (b"x0", b"float32", [-1, -1, 32], [0, 1, -1])
     assert (y.shape[: y.rank], y.axes[: y.rank], y.bytes) == ([-1, 32], [0, -1], 4 * 32 * 4)
-    assert "#define NET_AXIS_LENGTH 1" in (hone.folder / "open/net.h").read_text()
+    assert "#define NET_AXIS_LENGTH 1" in library.header
 
     code, memory = library.code, np.zeros(1 << 22, U8)
     workspace = ctypes.c_void_p(memory.ctypes.data + -memory.ctypes.data % 64)
@@ -196,9 +128,127 @@ def test_a_batch_of_images_shares_the_room_of_its_inner_tensors(hone):
     np.testing.assert_array_equal(library(images)[0], hone.run("model", [images], "--reference")[0])
 
 
-def test_a_range_that_cannot_be_had_names_the_node_and_suggests_a_list(hone):
-    message = hone.refusal("inspect", hone.save(convolution()), "--dim", "height=8..64", "--dim", "width=8")
-    assert re.search(r"Conv_\d+", message) and "List the sizes" in message
+def test_any_image_size_gives_a_fixed_builds_bytes(hone):
+    library = Library(hone, hone.save(convolution()), "--open", "all", "--threads", 2)
+    for shape in [(1, 3, 1, 1), (33, 3, 2, 5), (2, 3, 61, 130), (0, 3, 8, 8)]:
+        x = values(F32, *shape)
+        np.testing.assert_array_equal(library(x)[0], hone.run("model", [x])[0], strict=True)
+    with pytest.raises(RunError, match=r"too large.*height is 40000"):
+        raise library.failure(BAD_SIZE, int64s([1, 40000, 40000]))
+
+
+def sum_of_two(first, second):
+    model = Onnx()
+    model.op("Add", model.input(values(F32, 2, 3)), model.input(values(F32, 2, 3)))
+    return with_open_axes(model, first, second)
+
+
+def test_two_names_may_be_one_size_and_a_message_names_the_inputs_that_disagree(hone):
+    library = Library(hone, hone.save(sum_of_two(("rows",), ("items",))), "--open", "all")
+    np.testing.assert_array_equal(library(values(F32, 5, 3), values(F32, 5, 3))[0], 2 * values(F32, 5, 3))
+    with pytest.raises(RunError, match=r"Add_0.*rows is 5 \(axis 0 of input 'x0'\), and items is 4 .*'x1'") as failure:
+        library(values(F32, 5, 3), values(F32, 4, 3))
+    assert failure.value.code == BAD_SIZE
+
+
+def test_two_unnamed_axes_may_differ(hone):
+    model = Onnx()
+    model.op("Concat", model.input(values(F32, 1, 2, 3)), model.input(values(F32, 1, 2, 3)), axis=1)
+    library = Library(hone, hone.save(with_open_axes(model, (None, "?"), (None, "?"))), "--open", "all")
+    for parts in ([values(F32, 1, length, 3) for length in lengths] for lengths in [(0, 1), (7, 2), (3, 0), (0, 0)]):
+        np.testing.assert_array_equal(library(*parts)[0], np.concatenate(parts, axis=1), strict=True)
+
+
+def embedding():
+    model = Onnx()
+    model.op("Gather", values(F32, 10, 4), model.input(np.int64([[1, 2]])))
+    return with_open_axes(model, ("batch", "length"))
+
+
+@pytest.mark.parametrize("token", [10, -11, 1 << 40])
+@pytest.mark.parametrize("flags", [("--open", "all"), ("--shape", "1x2")])
+def test_an_index_out_of_range_fails_the_run(hone, token, flags):
+    library = Library(hone, hone.save(embedding()), *flags)
+    with pytest.raises(RunError, match=f"Gather_0.*index {token} is out of range for an axis of size 10") as failure:
+        library(np.int64([[3, token]]))
+    assert failure.value.code == BAD_INDEX
+    unused = ctypes.c_void_p((memory := guarded(4096)).ctypes.data)
+    assert str(library.failure(0, int64s([1, 2]), unused)) == "" and memory.all()
+    np.testing.assert_array_equal(library(np.int64([[9, -10]]))[0][0], values(F32, 10, 4)[[9, 0]])
+
+
+def test_a_session_needs_no_sizes_and_raises_what_a_run_reports(hone, package):
+    session = package.InferenceSession(embedding())
+    assert session.run(None, [np.zeros((33, 700), np.int64)])[0].shape == (33, 700, 4)
+    with pytest.raises(package.InputError, match=r"Gather_0.*index 10 "):
+        session.run(None, [np.int64([[10]])])
+    session = package.InferenceSession(sum_of_two(("rows",), ("items",)))
+    with pytest.raises(package.InputError, match=r"rows is 5.*items is 4"):
+        session.run(None, [values(F32, 5, 3), values(F32, 4, 3)])
+
+
+def counting():
+    """Both of its outputs' sizes are values of its input, and so have no bound."""
+    model = Onnx()
+    count = model.input(np.int64(3))
+    square = model.op(
+        "Expand", model.op("Range", np.int64(0), count, np.int64(1)), model.op("Expand", count, np.int64([2]))
+    )
+    model.op("Add", square, count)
+    return model.bytes()
+
+
+def test_a_run_asks_for_the_room_that_its_data_needs(hone, package):
+    library, session = Library(hone, hone.save(counting())), package.InferenceSession(counting())
+    assert [axis.name for axis in library.axes] == [b"room"]
+    for count in (0, 5, 700, 2):
+        wanted = np.tile(np.arange(count) + count, (count, 1))
+        np.testing.assert_array_equal(library(np.int64(count))[0], wanted, strict=True)
+        np.testing.assert_array_equal(session.run(None, [np.array(count)])[0], wanted, strict=True)
+    assert library.runs > 4
+    np.testing.assert_array_equal(hone.run("model", [np.array(700)])[0][1], np.arange(700, 1400))
+    for count in (1 << 20, 1 << 62):
+        with pytest.raises(RunError, match="too large"):
+            library(np.int64(count))
+
+
+def detector(limit):
+    model = Onnx()
+    boxes, scores = model.input(values(F32, 1, 6, 4)), model.input(values(F32, 1, 2, 6))
+    rows = model.op("NonMaxSuppression", boxes, scores, np.int64([limit]), F32([0.3]), F32([1.0]))
+    model.op("Gather", boxes, model.op("Gather", rows, np.int64(2), axis=1), axis=1)
+    return with_open_axes(model, (None, "boxes"), (None, None, "boxes"))
+
+
+@pytest.mark.parametrize("limit", [4, np.iinfo(np.int64).max])
+def test_a_detector_gives_its_detections_and_no_others(hone, package, limit):
+    library, session = (
+        Library(hone, hone.save(detector(limit)), "--open", "all"),
+        package.InferenceSession(detector(limit)),
+    )
+    for count in (1, 2, 9, 300):
+        inputs = [values(F32, 1, count, 4), values(F32, 1, 2, count)]
+        (wanted,) = onnxruntime_answer(detector(limit), dict(zip(("x0", "x1"), inputs, strict=True)))
+        np.testing.assert_array_equal(library(*inputs)[0], wanted, strict=True)
+        np.testing.assert_array_equal(session.run(None, inputs)[0], wanted, strict=True)
+    assert hone.json("bench", "model", "--open", "all", "--profile")["layers"]
+
+
+def test_tflite_gives_as_many_places_as_it_finds(hone):
+    model = Tflite()
+    mask = values(F32, 3, 5, 4) > 1
+    model.op("WHERE", [model.input(mask)], [model.tensor(np.int64, (1, 3))])
+    hone.check(model.bytes(), [mask], model.answer(), tolerance=0)
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_tflites_suppression_gives_its_runtimes_boxes(hone, version):
+    model = Tflite()
+    inputs = [model.input(values(F32, 40, 4)), model.input(values(F32, 40)), model.constant(np.array(30, np.int32))]
+    inputs += [model.constant(np.array(value, F32)) for value in (0.2, 1, 0)[: version - 2]]
+    outputs = [model.tensor(np.int32, (30,)), *[model.tensor(F32, (30,))] * (version - 4), model.tensor(np.int32)]
+    model.op(f"NON_MAX_SUPPRESSION_V{version}", inputs, outputs)
+    hone.check(model.bytes(), model.inputs, model.answer(), tolerance=0)
 
 
 def test_one_message_asks_for_all_missing_sizes(hone):
@@ -207,7 +257,7 @@ def test_one_message_asks_for_all_missing_sizes(hone):
     assert "'batch', 'height', 'width'" in hone.refusal("inspect", "model", "--dim", "heigth=8")
 
 
-@pytest.mark.parametrize("size", ["length", "length=", "length=0", "length=9..3", "length=1..", "length=x", "=4"])
+@pytest.mark.parametrize("size", ["length", "length=", "length=-1", "length=9..3", "length=1..", "length=x", "=4"])
 def test_a_malformed_size_is_wrong_usage(hone, size):
     assert "--dim" in hone("inspect", hone.save(encoder()), "--dim", size, status=2).stderr
 
@@ -229,11 +279,27 @@ def test_run_and_bench_read_the_sizes_from_their_inputs(hone):
     assert "1..200" in hone.refusal("run", "model", *TEXT, *too_long, "--output-dir", "out")
 
 
-def test_run_takes_only_the_image_sizes_that_are_given(hone):
-    x = values(F32, 2, 3, 13, 8)
-    refusal = hone.refusal("run", hone.save(convolution()), *hone.input_flags([x]), "--output-dir", "out")
-    assert "--dim height=224 --dim width=224" in refusal
-    assert hone.run("model", [x], "--dim", "height=8,13", "--dim", "width=8")[0].shape == (2, 16, 7, 4)
+def test_tuning_takes_the_median_sample_and_a_session_finds_its_schedules(hone, package):
+    hone.save(convolution())
+    samples = [{"x0": values(F32, 1, 3, side, 40)} for side in (90, 20, 48)]
+    tuned = package.tune("model", inputs=samples, trials=6, progress=False)
+    assert "/1x48x40x3/" in " ".join(task.key for task in tuned.tasks) and tuned.models
+    built = hone.json("build", "model", "--open", "all", "--strict", "--output-dir", "out")
+    assert {task["key"] for task in built["tasks"]} == {task.key for task in tuned.tasks}
+    assert len(hone.json("log", "list", "model", "--open", "all")["tasks"]) == len(tuned.tasks)
+
+    def libraries_after_opening():
+        package.InferenceSession("model")
+        return len(list((hone.folder / "cache").glob("*.so")))
+
+    assert libraries_after_opening() == libraries_after_opening() == 1
+    (hone.folder / "hone.db").rename("other.db")
+    assert libraries_after_opening() == 2
+
+
+def test_a_sample_that_does_not_suit_the_model_is_named(hone):
+    flags = hone.input_flags([values(F32, 1, 4, 8, 8)])
+    assert "the median sample of --input: input 'x0' is" in hone.refusal("tune", hone.save(convolution()), *flags)
 
 
 def test_a_range_is_tuned_and_builds_strictly_from_its_lock_file(hone):
@@ -248,6 +314,16 @@ def test_a_range_is_tuned_and_builds_strictly_from_its_lock_file(hone):
     }
     x = values(F32, 3, 57, 32)
     np.testing.assert_allclose(library(x)[0], onnxruntime_answer(encoder(), {"x0": x})[0], atol=1e-4)
+
+
+def test_the_pieces_in_a_released_lock_file_serve_an_open_layer(hone):
+    rest = "cpu=haswell threads=1 schedule=vector_bits=256,tile_pixels={},tile_vectors=2,unroll=2,stage_input=1"
+    rest += " best_us=1 default_us=2 measured_on=haswell generator=4"
+    lines = [f"dense/{rows}x32/o32/u8-s32/as32 {rest.format(min(rows, 5))}\n" for rows in (1, 8, 128)]
+    (hone.folder / "old.lock").write_text("".join(lines))
+    flags = ("--dim", "length=1..20", "--open", "all", "--cpu", "haswell", "--lock", "old.lock", "--output-dir", "out")
+    (dense,) = [task for task in hone.json("build", hone.save(encoder()), *flags)["tasks"] if task["op"] == "dense"]
+    assert (dense["key"], dense["source"]) == ("dense/128x32/o32/u8-s32/as32", "tuned")
 
 
 def test_a_farm_tunes_a_range(hone, farm):
@@ -297,4 +373,32 @@ def test_quantizing_keeps_a_length_open(hone):
         feed = {"x0": values(F32, *shape)}
         theirs = onnxruntime_answer((hone.folder / "int8.onnx").read_bytes(), feed)[0]
         assert decibels(theirs, library(feed["x0"])[0]) > 60
+        assert decibels(onnxruntime_answer(file, feed)[0], theirs) > 20
+
+
+@pytest.mark.parametrize("padding", [{"pads": [1, 0, 1, 1]}, {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}])
+def test_quantizing_keeps_an_images_sides_open_and_takes_samples_of_any_size(hone, padding):
+    model = Onnx()
+    x = model.input(values(F32, 1, 3, 8, 8))
+    y = model.op("Relu", model.op("Conv", x, values(F32, 8, 3, 3, 3) / 20, strides=[2, 2], **padding))
+    y = model.op("AveragePool", y, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1)
+    y = model.op("ConvTranspose", y, values(F32, 8, 4, 2, 2) / 9, strides=[2, 2])
+    model.op(
+        "Resize",
+        y,
+        "",
+        "",
+        model.op("Concat", model.op("Shape", y, end=2), model.op("Shape", x, start=2), axis=0),
+        mode="linear",
+    )
+    file = with_open_axes(model, ("batch", None, "height", "width"))
+    (hone.folder / "samples").mkdir()
+    for side in (16, 23):
+        np.save(hone.folder / f"samples/{side}.npy", values(F32, 4, 3, side, 30))
+    hone("quantize", hone.save(file), "--data", "samples", "--output", "int8.onnx")
+    library = Library(hone, "int8.onnx", "--open", "all")
+    for shape in [(1, 3, 9, 14), (2, 3, 40, 7)]:
+        feed = {"x0": values(F32, *shape)}
+        theirs = onnxruntime_answer((hone.folder / "int8.onnx").read_bytes(), feed)[0]
+        assert decibels(theirs, library(feed["x0"])[0]) > 30
         assert decibels(onnxruntime_answer(file, feed)[0], theirs) > 20

@@ -43,7 +43,7 @@ def test_inspect_tune_and_build_agree_on_the_tasks(hone, package):
     model, sizes = hone.save(encoder(), "-odd name"), {"dims": {"length": (1, 20)}}
     facts = package.inspect(model, **sizes)
     assert facts.builds and facts.inputs[0].shape == ["batch", "length", 32]
-    assert {axis.name: axis.sizes for axis in facts.axes} == {"batch": "1..32", "length": "1..20"}
+    assert {axis.name: axis.sizes for axis in facts.axes} == {"batch": "any", "length": "1..20"}
     with pytest.raises(package.HoneError, match="--strict"):
         package.build(model, "out", strict=True, **sizes)
 
@@ -87,18 +87,14 @@ def test_a_program_is_told_of_notices_and_errors_in_json(hone):
         assert (error["event"], error["code"]) == ("error", code) and error["message"]
 
 
-@pytest.mark.parametrize("refuses", ["the importer", "the compiler"])
-def test_every_command_settles_an_automatic_batch_alike(hone, farm, refuses):
+@pytest.mark.parametrize("flag", ["--max-batch", "--open"])
+def test_every_command_settles_an_automatic_batch_alike(hone, farm, flag):
     model = Onnx()
-    x = model.input(values(F32, 1, 4))
-    if refuses == "the importer":
-        model.op("MatMul", model.op("Reshape", x, np.int64([2, 2])), values(F32, 2, 3))
-    else:
-        model.op("TopK", model.op("MatMul", x, values(F32, 4, 3)), np.int64([1]), axis=0, outputs=2)
+    model.op("MatMul", model.op("Squeeze", model.input(values(F32, 1, 2, 4))), values(F32, 4, 3))
     hone.save(with_open_axes(model, ("batch",)))
     farm.serve()
     for words in (["inspect"], ["tune", "--trials", 0], ["tune", "--server", farm.address, "--detach"], ["bench"]):
-        assert "the batch is fixed at 1" in hone(words[0], "model", *words[1:], "--max-batch", "auto").stderr
+        assert "the batch is fixed at 1" in hone(words[0], "model", *words[1:], flag, "auto").stderr
     assert hone.json("inspect", hone.save(float_model()), "--max-batch", "auto")["axes"][0]["sizes"] == "1..32"
 
 

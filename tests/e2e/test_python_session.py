@@ -57,27 +57,32 @@ def test_it_stands_in_for_onnxruntimes(hone, package):
         np.testing.assert_allclose(ours.run([output.name], feed)[0], theirs.run(None, feed)[0], atol=1e-4)
 
 
-def test_an_open_batch_works_up_to_the_default(package):
-    session = package.InferenceSession(scaling(2))
+def test_a_sessions_batch_is_open_without_a_limit_and_a_librarys_up_to_the_default(hone, package):
     x = values(F32, package.DEFAULT_MAX_BATCH + 1, 4)
-    np.testing.assert_array_equal(session.run(None, [x[:-1]])[0], 2 * x[:-1])
-    with pytest.raises(package.InputError, match=r"shape \[33, 4\].*batch is 1 to 32"):
-        session.run(None, [x])
-    assert package.InferenceSession(scaling(2), max_batch=33).run(None, [x])[0].shape == x.shape
+    np.testing.assert_array_equal(package.InferenceSession(scaling(2)).run(None, [x])[0], 2 * x)
+    model = hone.save(scaling(2))
+    for limited in (
+        package.InferenceSession(package.build(model, "out").library),
+        package.InferenceSession(model, max_batch=32),
+    ):
+        np.testing.assert_array_equal(limited.run(None, [x[:-1]])[0], 2 * x[:-1])
+        with pytest.raises(package.InputError, match=r"shape \[33, 4\].*batch is 1 to 32"):
+            limited.run(None, [x])
+    assert package.InferenceSession(package.build(model, "out", open="all").library).run(None, [x])[0].shape == x.shape
 
 
 def test_a_batch_that_cannot_be_open_is_1(package, caplog):
     model = Onnx()
-    model.op("Reshape", model.input(values(F32, 1, 4)), np.int64([2, 2]))
+    model.op("Squeeze", model.input(values(F32, 1, 4)))
     session = package.InferenceSession(with_open_axes(model, ("batch",)))
     assert session.get_inputs()[0].shape == [1, 4] and "the batch is fixed at 1" in caplog.text
-    with pytest.raises(package.HoneError, match="Reshape"):
+    with pytest.raises(package.HoneError, match="Squeeze"):
         package.InferenceSession(with_open_axes(model, ("batch",)), max_batch=8)
 
 
-def test_lists_of_sizes_and_the_hint_for_missing_ones(package):
+def test_lists_of_sizes_and_the_hint_for_missing_ones(hone, package):
     with pytest.raises(package.HoneError, match="dims="):
-        package.InferenceSession(convolution())
+        package.build(hone.save(convolution()), "out")
     session = package.InferenceSession(convolution(), dims={"batch": 1, "height": [8, 12], "width": 8})
     x = values(F32, 1, 3, 12, 8)
     np.testing.assert_allclose(session.run(None, [x])[0], onnxruntime_answer(convolution(), {"x0": x})[0], atol=0.031)
@@ -98,7 +103,6 @@ def test_a_mistake_is_named_with_both_sides(package):
         (None, [x, x[:, :3]], "'x1' has shape [2, 3], but the model takes ['batch', 4]"),
         (None, [x, x[0]], "'x1' has shape [4]"),
         (None, [x, x[:1]], "batch is 2 in 'x0'"),
-        (None, [x[:0], x[:0]], "batch is 1 to 32"),
         (["z"], [x, x], "['z'] are asked for, but the model has ['y1_0', 'y1_1']"),
     ]:
         with pytest.raises(package.InputError) as caught:

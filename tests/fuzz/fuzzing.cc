@@ -17,12 +17,15 @@ namespace {
 void RunReference(const Graph& imported, const std::string& noise, DType activations) {
   std::vector<Array> inputs;
   for (const Port& input : imported.inputs) {
-    std::string values(imported.type(input.tensor).bytes(), '\0');
+    std::string values(imported.type(input.tensor).bytes().known_value(), '\0');
     for (size_t i = 0; i < values.size(); ++i) values[i] = noise[i % noise.size()];
     inputs.push_back(Array::FromBytes(imported.type(input.tensor), values));
   }
   const absl::StatusOr<Graph> graph = Canonicalize(imported, activations);
-  if (graph.ok()) RequireOk(Interpret(*graph, inputs).status(), "the reference runs what was imported");
+  if (!graph.ok()) return;
+  // An index or a size in the noise may be out of range.
+  const absl::Status ran = Interpret(*graph, inputs).status();
+  if (!absl::IsInvalidArgument(ran)) RequireOk(ran, "the reference runs what was imported");
 }
 
 }  // namespace
@@ -55,7 +58,8 @@ bool IsSmall(const Graph& graph) {
     const auto* pool = node.As<op::Pool>();
     return pool != nullptr && pool->window[0].kernel * pool->window[1].kernel > kElements;
   };
-  return std::ranges::all_of(graph.tensors, [](const Tensor& tensor) { return tensor.type.elements() <= kElements; }) &&
+  return std::ranges::all_of(graph.tensors,
+                             [](const Tensor& tensor) { return tensor.type.elements().most() <= kElements; }) &&
          std::ranges::none_of(graph.nodes, has_wide_window);
 }
 

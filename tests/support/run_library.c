@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { kMaxBuffers = 1024, kMaxAxes = 8 };
+enum { kMaxBuffers = 1024, kMaxAxes = 32 };
 
 typedef void (*Job)(void*, int);
 typedef void (*ParallelFor)(void*, Job, void*, int);

@@ -25,7 +25,7 @@ absl::StatusOr<std::vector<Array>> RunInChild(const std::string& runner, const T
     absl::StrAppend(&command, " ", input.bytes().size());
     absl::StrAppend(&input_bytes, input.bytes());
   }
-  for (const TensorType& type : output_types) absl::StrAppend(&command, " ", type.bytes());
+  for (const TensorType& type : output_types) absl::StrAppend(&command, " ", type.bytes().known_value());
   HONE_RETURN_IF_ERROR(WriteFile(folder / "in", input_bytes));
   const int status = std::system(absl::StrCat(command, " <", folder / "in", " >", folder / "out").c_str());
   if (status != 0)
@@ -36,8 +36,8 @@ absl::StatusOr<std::vector<Array>> RunInChild(const std::string& runner, const T
   absl::string_view rest = output_bytes;
   std::vector<Array> outputs;
   for (const TensorType& type : output_types) {
-    outputs.push_back(Array::FromBytes(type, rest.substr(0, type.bytes())));
-    rest.remove_prefix(type.bytes());
+    outputs.push_back(Array::FromBytes(type, rest.substr(0, type.bytes().known_value())));
+    rest.remove_prefix(type.bytes().known_value());
   }
   return outputs;
 }

@@ -9,16 +9,17 @@ namespace hone {
 absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
   TunableModel tunable = {Printable(std::filesystem::path(path).filename().string()), model.sha256};
   const SizedModel& sized = model.sized;
-  for (size_t input = 0; input < sized.input_axes.size(); ++input) {
-    const Shape& fixed = model.graph().type(model.graph().inputs[input].tensor).shape;
+  for (size_t input = 0; input < model.graph().inputs.size(); ++input) {
+    const SizeList shape = sized.ShapeOfInput(input);
     std::vector<std::string> sizes;
-    for (const int64_t open : sized.input_axes[input])
-      sizes.push_back(open < 0 ? absl::StrCat(fixed[sizes.size()]) : SizesText(sized.axes[open].sizes));
+    for (const Size& size : shape)
+      sizes.push_back(size.known() ? ToString(size) : SizesText(sized.axes[size.last_symbol()].sizes));
     absl::StrAppend(&tunable.inputs, input == 0 ? "" : " ",
-                    fixed.empty() ? ToString(fixed) : absl::StrJoin(sizes, "x"));
+                    shape.empty() ? ToString(shape) : absl::StrJoin(sizes, "x"));
   }
+  if (model.has_typical_sizes) absl::StrAppend(&tunable.inputs, " at ", DescribeSizes(sized.axes, sized.usual_sizes));
   HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(sized, activations));
-  HONE_ASSIGN_OR_RETURN(tunable.tasks, ExtractTasks(optimized));
+  tunable.tasks = ExtractTasks(optimized);
   const absl::Status supported = CheckAllSupported(optimized.graph());
   if (tunable.tasks.empty()) {
     return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",

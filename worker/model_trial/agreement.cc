@@ -38,7 +38,10 @@ absl::Status CheckAgreement(const Program& tuned, const std::vector<Array>& outp
   const bool is_exact = SumsAlike(tuned, plain);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == expected[i]) continue;
-    if (!is_exact && (!VariesSmoothly(outputs[i].dtype()) || IsClose(outputs[i], expected[i]))) continue;
+    // A size that depends on data jumps at a tie too.
+    if (!is_exact && (outputs[i].shape() != expected[i].shape() || !VariesSmoothly(outputs[i].dtype()) ||
+                      IsClose(outputs[i], expected[i])))
+      continue;
     return absl::DataLossError(absl::StrCat("with made-up weights, output ", i,
                                             " of the tuned build differs from the default build's. Compare `hone run` "
                                             "with `hone run --reference` before you use these schedules"));

@@ -61,7 +61,7 @@ absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& optio
   });
 }
 
-// The turns of a loop, and the pieces of one size, count together.
+// The turns of a loop count together.
 std::vector<TimedLayer> SharesOfLayers(const Side& side) {
   std::vector<TimedLayer> layers;
   std::map<std::pair<std::string, std::string>, size_t> places;
@@ -104,7 +104,7 @@ absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& op
 
 // The schedules that were measured on this CPU and are not the default. Their relative times are left to be filled in.
 absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model, const ComparisonOptions& options) {
-  std::set<std::string> was_run;  // The others are pieces for other sizes.
+  std::set<std::string> was_run;  // The others are for other listed sizes.
   for (const MadeCall& call : model.calls()) was_run.insert(call.info.tasks.begin(), call.info.tasks.end());
   std::vector<Demotion> possible;
   for (const TaskChoice& task : model.program().tasks) {
@@ -147,16 +147,17 @@ std::vector<Demotion> LosersByModel(std::vector<Demotion> possible, const Side& 
 
 }  // namespace
 
-absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
-                                              const ComparisonOptions& options) {
+absl::StatusOr<ModelComparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
+                                                   const ComparisonOptions& options) {
   HONE_CHECK(HostRuns(options.target));
   HONE_ASSIGN_OR_RETURN(LoadedModel default_model, Build(imported, ScheduleBook(), options));
+  HONE_RETURN_IF_ERROR(default_model.SetSizes(default_model.sized().usual_sizes));
   const std::vector<Array> inputs = RandomInputs(default_model);
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs));
-  Comparison comparison;
+  HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs, runtime::kAnyIndex));
+  ModelComparison comparison;
   while (true) {
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
-    HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs, runtime::kAnyIndex));
     HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model.program(), outputs, default_model.program(), expected));
     Side plain = {default_model};
     Side tuned = {tuned_model};

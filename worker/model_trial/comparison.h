@@ -13,7 +13,7 @@ struct TimedLayer {
   double share = 0;
 };
 
-struct Comparison {
+struct ModelComparison {
   double default_us = 0;
   double tuned_us = 0;  // Without the demoted schedules.
   std::vector<Demotion> demotions;
@@ -30,8 +30,8 @@ struct ComparisonOptions {
 };
 
 // Fails if the two builds' outputs differ. Open axes have their usual sizes. REQUIRES: this machine runs the target.
-absl::StatusOr<Comparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
-                                              const ComparisonOptions& options);
+absl::StatusOr<ModelComparison> CompareWithDefault(const SizedModel& imported, ScheduleBook book,
+                                                   const ComparisonOptions& options);
 
 // About how long the steps of a model's trial take on a slow core.
 struct TimingCosts {

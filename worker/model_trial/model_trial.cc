@@ -51,7 +51,7 @@ void WriteLayer(const TimedLayer& layer, v1::ModelResult::Layer& written) {
 
 absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& target, int threads) {
   if (threads < 1 || threads > runtime::kMaxThreads) return Invalid("the threads are out of range");
-  if (trial.structure().generator() != kGeneratorVersion)
+  if (trial.structure().generator() != kGeneratorVersion || trial.structure().graphs().empty())
     return Invalid("the model's structure is from another version of hone; submit it again");
   HONE_ASSIGN_OR_RETURN(const std::vector<BestRecord> records, RecordsOf(trial, target, threads));
   const absl::StatusOr<SizedModel> model = MakeUpModel(trial.structure());
@@ -62,7 +62,7 @@ absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& t
                                      .cpu = kHere,
                                      .weight_room = DefaultWeightRoom(file_bytes),
                                      .brief = trial.brief()};
-  HONE_ASSIGN_OR_RETURN(Comparison comparison, CompareWithDefault(*model, ScheduleBook(records), options));
+  HONE_ASSIGN_OR_RETURN(ModelComparison comparison, CompareWithDefault(*model, ScheduleBook(records), options));
 
   v1::ModelResult result;
   result.set_default_us(comparison.default_us);

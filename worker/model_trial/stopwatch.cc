@@ -12,7 +12,7 @@ constexpr int kMostRepeats = 20'000;
 std::vector<Array> RandomInputs(const LoadedModel& model) {
   std::mt19937 random;
   std::vector<Array> inputs;
-  for (const TensorType& type : model.TypesOf(&Graph::inputs)) {
+  for (const TensorType& type : model.sized().TypesAt(&Graph::inputs, model.sizes())) {
     Array& input = inputs.emplace_back(type);
     for (int64_t i = 0; i < input.size(); ++i) {
       if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));
@@ -30,12 +30,11 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 
 Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs) : model_(model) {
   for (const Array& input : inputs) inputs_.push_back(input.data());
-  for (const TensorType& type : model.TypesOf(&Graph::outputs)) outputs_.push_back(results_.emplace_back(type).data());
 }
 
 absl::StatusOr<double> Stopwatch::TimeRun() {
   const Clock::time_point start = Clock::now();
-  HONE_RETURN_IF_ERROR(model_.Run(inputs_, outputs_));
+  HONE_RETURN_IF_ERROR(model_.RunForTiming(inputs_));
   return MicrosecondsSince(start);
 }
 
@@ -43,7 +42,7 @@ absl::StatusOr<std::vector<double>> Stopwatch::TimeCalls() {
   std::vector<double> times(model_.calls().size());
   for (int64_t call = 0; call < std::ssize(times); ++call) {
     const Clock::time_point start = Clock::now();
-    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, outputs_, model_.calls()[call].index));
+    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, model_.calls()[call].index));
     times[call] = MicrosecondsSince(start);
   }
   return times;

@@ -22,7 +22,7 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 // Its times are in microseconds.
 class Stopwatch {
  public:
-  // The arguments must outlive it. REQUIRES: the inputs have the model's present sizes.
+  // The arguments must outlive it. REQUIRES: the model's sizes have been set to those of the inputs.
   Stopwatch(LoadedModel& model, const std::vector<Array>& inputs);
 
   absl::StatusOr<double> TimeRun();
@@ -31,9 +31,7 @@ class Stopwatch {
 
  private:
   LoadedModel& model_;
-  std::vector<Array> results_;
   std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
 };
 
 }  // namespace hone

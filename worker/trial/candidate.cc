@@ -52,7 +52,7 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
     HONE_ASSIGN_OR_RETURN(candidate->own_input_, GuardedBuffer::Make(std::ssize(candidate->input_.bytes())));
     std::ranges::copy(candidate->input_.bytes(), candidate->own_input_.data());
   }
-  HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes));
+  HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes.known_value()));
 
   const std::string packed = PackWeights(fixture->layer(), spec);
   HONE_ASSIGN_OR_RETURN(candidate->weights_, GuardedBuffer::Make(RoundUp(std::ssize(packed), kAlignment)));
@@ -129,7 +129,7 @@ absl::StatusOr<double> MeasurePeak(const Target& target) {
   int64_t macs = 0;
   const KernelCode code = MakePeakProbe(*target.isa, macs);
   HONE_ASSIGN_OR_RETURN(const LoadedKernel kernel, LoadedKernel::Compile(code, target));
-  HONE_ASSIGN_OR_RETURN(const GuardedBuffer scratch, GuardedBuffer::Make(code.scratch_bytes));
+  HONE_ASSIGN_OR_RETURN(const GuardedBuffer scratch, GuardedBuffer::Make(code.scratch_bytes.known_value()));
   double fastest = std::numeric_limits<double>::infinity();
   double spent = 0;
   for (int i = 0; i < samples && spent < kMostMicroseconds; ++i) {

@@ -15,9 +15,9 @@ constexpr char kBetweenPixels = 0x3C;
 // Calls visit(dense, viewed, bytes) for each run of bytes that is contiguous in the view, with its two offsets.
 template <typename Visit>
 void ForEachRun(const TensorType& type, const ViewedImages& images, Visit visit) {
-  if (images.is_dense()) return visit(0, 0, type.bytes());
+  if (images.is_dense()) return visit(0, 0, type.bytes().known_value());
   const int64_t pixel_bytes = images.channels * SizeOf(type.dtype);
-  for (int64_t pixel = 0; pixel < type.bytes() / pixel_bytes; ++pixel)
+  for (int64_t pixel = 0; pixel < type.bytes().known_value() / pixel_bytes; ++pixel)
     visit(pixel * pixel_bytes, images.Offset(pixel) * SizeOf(type.dtype), pixel_bytes);
 }
 
@@ -35,7 +35,7 @@ absl::StatusOr<GuardedBuffer> ReadOnlyCopy(const Array& array, const ViewedImage
 // How many of the steps to an output a kernel may round otherwise than the reference.
 int64_t RoundedSteps(const Layer& layer) {
   if (!IsFloat(layer.input_types[0].dtype)) return 0;
-  if (layer.products) return layer.products->is_attention() ? layer.products->products[0].depth + 1 : 0;
+  if (layer.products) return layer.products->is_attention() ? layer.products->products[0].depth.known_value() + 1 : 0;
   return Product(layer.weights.shape(), 1) + 1;
 }
 
@@ -94,8 +94,8 @@ absl::StatusOr<GuardedBuffer> Fixture::InputIn(const View& view) {
 
 int64_t Fixture::bytes() const {
   constexpr int64_t kUsualInputCopies = 3;
-  return layer_.weights.type().bytes() + kUsualInputCopies * input_.type().bytes() + std::ssize(residual_.bytes()) +
-         2 * std::ssize(output_.bytes());
+  return layer_.weights.type().bytes().known_value() + kUsualInputCopies * input_.type().bytes().known_value() +
+         std::ssize(residual_.bytes()) + 2 * std::ssize(output_.bytes());
 }
 
 void Fixture::SpoilOutput() {

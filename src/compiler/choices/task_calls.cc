@@ -1,8 +1,10 @@
 #include "src/compiler/choices/task_calls.h"
 
 #include "src/compiler/choices/row_fusion.h"
+#include "src/compiler/choices/tuned_sizes.h"
 #include "src/compiler/choices/weight_room.h"
 #include "src/kernels/families/defaults.h"
+#include "src/kernels/families/families.h"
 #include "src/kernels/task/extract.h"
 
 namespace hone {
@@ -51,12 +53,15 @@ class CallPlanner {
     layers_.clear();
     model_bytes_ = 0;
     const std::vector<int64_t> turns = CountTurns(graph);
+    const std::map<const Node*, Task> tuned = FindTunedSizes(work, book_, options_.target, options_.threads);
     for (const Node& node : graph.nodes) {
       const std::optional<Layer> layer = LayerOf(graph, node);
       if (!layer) continue;
       const Origin& origin = graph.origins[node.origin];
+      const LayerWork& own = work.at(&node);
+      const Task& as_tuned = tuned.contains(&node) ? tuned.at(&node) : own.task;
       const absl::Status added =
-          AddLayer(*layer, work.at(&node), turns[&node - graph.nodes.data()], calls_.of_node[&node]);
+          AddLayer(*layer, own, as_tuned, turns[&node - graph.nodes.data()], calls_.of_node[&node]);
       HONE_RETURN_IF_ERROR(WithContext(added, origin.Describe()));
     }
     ShareRoom();
@@ -78,28 +83,37 @@ class CallPlanner {
   // Gives its place in TaskCalls::tasks.
   size_t ListUse(const Task& task, const Choice& choice, const ValueClass& values, int64_t turns) {
     const auto [known, is_new] = task_numbers_.emplace(Key(task), calls_.tasks.size());
-    if (is_new) calls_.tasks.push_back({task, 0, choice, MissesTiles(task, choice, options_)});
+    if (is_new)
+      calls_.tasks.push_back({.task = task, .choice = choice, .misses_tiles = MissesTiles(task, choice, options_)});
     TaskChoice& listed = calls_.tasks[known->second];
     listed.count += turns;
     if (choice.record && choice.record->values && *choice.record->values != values) ++listed.unlike_trial;
     return known->second;
   }
 
-  absl::Status AddLayer(const Layer& layer, const LayerWork& work, int64_t turns, TaskCall& call) {
+  // A kernel for one image has that image's task, whatever batch its schedule was tuned for.
+  absl::StatusOr<Choice> ChoiceWithLoan(const Task& own, const Task& as_tuned) {
+    HONE_ASSIGN_OR_RETURN(const Choice* exact, ChoiceFor(own));
+    if (exact->record) return *exact;
+    HONE_ASSIGN_OR_RETURN(const Choice* lent, ChoiceFor(as_tuned));
+    const absl::StatusOr<PlanPtr> plan = MakePlan(own, *options_.target.isa, lent->schedule());
+    return lent->record && plan.ok() ? Choice{lent->source, *plan, lent->record} : *exact;
+  }
+
+  absl::Status AddLayer(const Layer& layer, const LayerWork& work, const Task& as_tuned, int64_t turns,
+                        TaskCall& call) {
     call.values = ValuesOf(layer);
-    call.items = work.items;
-    for (const Piece& piece : work.pieces) {
-      HONE_ASSIGN_OR_RETURN(const Choice* choice, ChoiceFor(piece.task));
-      if (piece.is_tuned) call.choice = ListUse(piece.task, *choice, call.values, turns);
-      if (choice->record && work.pieces.size() == 1) call.between = choice->record->between;
-      call.larger.push_back({piece.task, choice->plan, piece.items});
+    call.images = work.images;
+    call.has_open_extents = work.has_open_extents;
+    call.task = work.has_open_extents ? as_tuned : work.task;
+    HONE_ASSIGN_OR_RETURN(const Choice choice, ChoiceWithLoan(call.task, as_tuned));
+    call.plan = choice.plan;
+    call.choice = ListUse(call.task, choice, call.values, turns);
+    if (choice.record) call.between = choice.record->between;
+    if (work.is_open()) {
+      calls_.tasks[call.choice].is_open = true;
+      call.between.clear_threads();  // They were chosen for one amount of work.
     }
-    // They were chosen for one amount of work.
-    if (!work.items.known()) call.between.clear_threads();
-    HONE_CHECK(work.pieces.back().is_tuned);
-    call.task = call.larger.back().task;
-    call.plan = call.larger.back().plan;
-    call.larger.pop_back();
     layers_.push_back(&call);
     model_bytes_ += std::ssize(layer.weights.bytes()) + call.plan->ExtraWeightBytes(call.task);
     return absl::OkStatus();
@@ -124,9 +138,7 @@ class CallPlanner {
       extra.taken += taken.extra_bytes;
       if (picks[i] == 0) continue;
       ++calls_.tasks[call.choice].without_room[taken.plan->algorithm()];
-      // Its larger pieces are for the layout that it has given up.
       call.task = WithOwnWeights(call.task);
-      call.larger.clear();
     }
     calls_.extra_weights.wanted = std::max(calls_.extra_weights.wanted, extra.wanted);
     calls_.extra_weights.taken = std::max(calls_.extra_weights.taken, extra.taken);
@@ -146,10 +158,10 @@ class CallPlanner {
 
 absl::StatusOr<TaskCalls> PlanTaskCalls(const SizedModel& model, const ScheduleBook& book,
                                         const VariantOptions& options) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<RegionWork> work, CutIntoPieces(model));
+  const std::vector<RegionWork> work = WorkOfLayers(model);
   CallPlanner planner(book, options);
   for (size_t region = 0; region < work.size(); ++region)
-    HONE_RETURN_IF_ERROR(planner.AddRegion(model.regions[region].graph(), work[region]));
+    HONE_RETURN_IF_ERROR(planner.AddRegion(model.regions[region], work[region]));
   return planner.Take();
 }
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "src/kernels/task/pieces.h"
+#include "src/kernels/task/layer_work.h"
 #include "src/records/book/lookup.h"
 
 namespace hone {
@@ -12,6 +12,8 @@ struct TaskChoice {
   Task task;
   int64_t count = 0;
   Choice choice;
+  // A use has open sizes, so that a record of the same layer at other sizes may serve it.
+  bool is_open = false;
   // Its record is of a search that could not try tiles, and the default would use them.
   bool misses_tiles = false;
   // Uses whose values give other code than the trial of the chosen schedule ran.
@@ -31,30 +33,20 @@ struct ExtraWeights {
   int64_t taken = 0;
 };
 
-struct PlannedPiece {
-  Task task;
-  PlanPtr plan;
-  int64_t items = 1;
-};
-
-// Under open axes, `task` and `plan` are those of the smallest piece.
 struct TaskCall {
-  Task task;
+  Task task;  // If the layer has open extents, it is the layer at the sizes that the plan is for.
   ValueClass values;
   PlanPtr plan;
   size_t choice = 0;            // Its place in TaskCalls::tasks.
   bool joins_previous = false;  // It is in one kernel with the node before it.
   bool joins_next = false;
   Between between;
-  Size items = 1;
-  std::vector<PlannedPiece> larger;  // The largest first.
+  Size images = 1;  // See LayerWork.
+  bool has_open_extents = false;
 
-  bool AllPlans(const std::function<bool(const Plan&)>& holds) const {
-    return holds(*plan) && std::ranges::all_of(larger, [&](const PlannedPiece& piece) { return holds(*piece.plan); });
-  }
-  // Whether both go through their tensors in the same steps, as a view or a fused kernel needs.
+  // Whether both go through their tensors in the same known steps, as a view or a fused kernel needs.
   bool IsInStepWith(const TaskCall& other) const {
-    return items == other.items && larger.empty() && other.larger.empty();
+    return images == other.images && !has_open_extents && !other.has_open_extents;
   }
 };
 

@@ -6,16 +6,18 @@ namespace {
 PortDescription DescribePort(const SizedModel& model, SizedModel::Side side, size_t index) {
   const Port& port = (model.graph().*side)[index];
   PortDescription description = {port.name, model.graph().type(port.tensor).dtype};
-  for (const SizedGraph& region : model.regions) {
-    const Size bytes = region.BytesOf((region.graph().*side)[index].tensor);
-    description.most_bytes = std::max(description.most_bytes, region.grid().MostOf(bytes));
+  for (const Graph& region : model.regions) {
+    const Size bytes = region.type((region.*side)[index].tensor).bytes();
+    description.most_bytes = std::max(description.most_bytes, std::min(bytes.most(), kMaxTensorBytes));
   }
   for (const std::optional<Size>& size : model.ShapeOfPort(side, index)) {
     description.shape.push_back(size && size->known() ? size->known_value() : -1);
-    description.axes.push_back(-1);
-    for (int axis = 0; axis < std::ssize(model.axes); ++axis) {
-      if (size == Size::OfAxis(axis)) description.axes.back() = axis;
-    }
+    const size_t axis = description.axes.size();
+    const auto follows_data = [&](const Graph& region) {
+      return region.type((region.*side)[index].tensor).shape[axis].depends_on_data();
+    };
+    const int open_axis = size && size->symbol() != nullptr ? size->symbol()->number : -1;
+    description.axes.push_back(std::ranges::any_of(model.regions, follows_data) ? kDependsOnData : open_axis);
   }
   if (port.quantization && port.quantization->per_tensor()) {
     description.scale = port.quantization->scale();

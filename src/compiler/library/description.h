@@ -5,12 +5,14 @@
 
 namespace hone {
 
+inline constexpr int kDependsOnData = -2;
+
 struct PortDescription {
   std::string name;
   DType dtype = DType::kFloat32;
   int64_t most_bytes = 0;
-  Shape shape;      // -1 where it depends on open axes.
-  IntList axes;     // For each of its axes, the open one that it is, or -1.
+  Shape shape;      // -1 where it depends on open axes or on data.
+  IntList axes;     // For each of its axes, the open one that it is, kDependsOnData, or -1.
   float scale = 0;  // 0 unless it is quantized with one scale.
   int64_t zero_point = 0;
 };

@@ -25,14 +25,16 @@ extern "C" {
 #define $NAME_UNSUPPORTED_CPU 1 /* This CPU lacks instructions that the library needs. */
 #define $NAME_BAD_ARGUMENT 2    /* A pointer is null, or the workspace is not aligned to 64 bytes. */
 #define $NAME_NEEDS_STATE 3     /* The model keeps a state between runs: use $name_run_stateful. */
-#define $NAME_BAD_SIZE 4        /* A size is out of range, or the model has open axes and needs $name_run_sized. */
+#define $NAME_BAD_SIZE 4        /* The model does not take these sizes, or has open axes and needs $name_run_sized. */
+#define $NAME_BAD_INDEX 5       /* An index, such as a token, is outside the tensor that it is for. */
+#define $NAME_NEEDS_ROOM 6      /* See $name_room_needed. */
 
 /* With open axes, the counts of bytes are enough for any size. */
 #define $NAME_WORKSPACE_SIZE $workspace
 #define $NAME_STATE_SIZE $state
 #define $NAME_THREADS $threads
 $sizes
-/* The caller provides the workspace, aligned to 64 bytes. It holds nothing between runs. */
+/* The caller provides the workspace, aligned to 64 bytes. A run needs nothing from an earlier one in it. */
 size_t $name_workspace_size(void);
 
 /* Runs the model on the calling thread, and allocates nothing. Inputs and outputs are dense, in the model's own order,
@@ -59,10 +61,24 @@ int $name_run_stateful(const void *const *inputs, void *const *outputs, void *wo
    Inputs and outputs are dense at those sizes, with no padding. `state` may be null if the model keeps none. */
 int $name_run_sized(const int64_t *sizes, const void *const *inputs, void *const *outputs, void *workspace,
                     void *state, $name_parallel_for parallel_for, void *context);
-size_t $name_workspace_size_at(const int64_t *sizes); /* 0 if a size is out of range. */
+size_t $name_workspace_size_at(const int64_t *sizes); /* 0 if the model does not take the sizes. */
 /* These write a size for each of the tensor's axes, and return a result as a run does. */
 int $name_input_shape(int index, const int64_t *sizes, int64_t *shape);
 int $name_output_shape(int index, const int64_t *sizes, int64_t *shape);
+
+/* Some sizes depend on data, such as the number of a detector's boxes. For those, $name_output_shape gives the most
+   that there can be. This gives the true shape, from the workspace of a run that has just returned. The output is
+   dense at that shape, at the start of its buffer. */
+int $name_result_shape(int index, const int64_t *sizes, const void *workspace, int64_t *shape);
+
+/* If such a size has no bound, $name_output_shape gives -1 for it, and the last open axis is "room". That is a number
+   of bytes of the caller's choice: the workspace grows by it, and the buffer of each such output must have so many.
+   After $NAME_NEEDS_ROOM, run again with at least the room that this gives. */
+size_t $name_room_needed(const void *workspace);
+
+/* Says why the model does not take the sizes, or else why the run in this workspace has just failed, with the node and
+   the values. `workspace` may be null. Like snprintf, it ends the text with a zero and returns the whole length. */
+size_t $name_explain(const int64_t *sizes, const void *workspace, char *text, size_t capacity);
 
 /* A pool to pass as `context`, with $name_pool_parallel_for. Its threads sleep when idle. The pool is null if the
    library was built for one thread or memory ran out; a null pool is valid, and runs jobs on the calling thread. */
@@ -85,11 +101,11 @@ typedef struct $name_tensor {
   const char *type; /* As numpy spells it, such as "uint8" or "float32". */
   size_t bytes;
   int rank;
-  int64_t shape[$max_rank]; /* -1 where it depends on open axes. */
+  int64_t shape[$max_rank]; /* -1 where it depends on open axes or on data. */
   /* real = (stored - zero_point) * scale. The scale is 0 unless the tensor is quantized with one scale. */
   float scale;
   int32_t zero_point;
-  int32_t axes[$max_rank]; /* For each axis, the number of the open axis that it is, or -1. */
+  int32_t axes[$max_rank]; /* For each axis, the open axis that it is; -2 if it depends on data; or -1. */
 } $name_tensor;
 
 typedef struct $name_axis {

@@ -34,7 +34,7 @@ class ObjectWriter {
       variants.push_back(RecordOf<runtime::Variant>(
           {Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
            Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
-           Table(program.operands), Table(program.extents)}));
+           Table(program.operands), Table(program.checks), Table(program.extents)}));
     }
     const std::string& state = programs.front().first_state;
     IntList port_starts = {0};
@@ -59,6 +59,13 @@ class ObjectWriter {
     ExportRows("describe_axis", axes);
     AddPorts("input", model, description.inputs, /*first=*/0);
     AddPorts("output", model, description.outputs, /*first=*/description.inputs.size());
+    llvm::Type* integer = ir_.getInt32Ty();
+    llvm::Type* pointer = ir_.getPtrTy();
+    Export("result_shape", integer, {integer, pointer, pointer, pointer}, [&](const Values& given) {
+      return Call("hone_result_shape", integer,
+                  {model, ir_.getInt32(description.inputs.size()), ir_.getInt32(description.outputs.size()), given[0],
+                   given[1], given[2], given[3]});
+    });
   }
 
   void AddInterface(llvm::Constant* model, int64_t workspace_bytes, int64_t state_bytes) {
@@ -72,8 +79,18 @@ class ObjectWriter {
     const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
     // `given` are the first of the parameters that follow the variant.
     const auto run_sized = [&](const Values& given) {
-      Values arguments = {
-          model, variant(), null, null, null, null, null, null, null, ir_.getInt64(0), ir_.getInt64(INT64_MAX)};
+      Values arguments = {model,
+                          variant(),
+                          null,
+                          null,
+                          null,
+                          null,
+                          null,
+                          null,
+                          null,
+                          ir_.getInt64(0),
+                          ir_.getInt64(INT64_MAX),
+                          ir_.getInt64(runtime::kChecked)};
       std::ranges::copy(given, arguments.begin() + 2);
       return Call("hone_run", integer, arguments);
     };
@@ -95,9 +112,14 @@ class ObjectWriter {
     Export("run_stateful", integer, {pointer, pointer, pointer, pointer, pointer, pointer}, run);
     Export("workspace_size_at", wide, {pointer},
            [&](const Values& given) { return Call("hone_workspace_bytes", wide, {model, given[0]}); });
+    Export("room_needed", wide, {pointer},
+           [&](const Values& given) { return Call("hone_room_needed", wide, {model, given[0]}); });
+    Export("explain", wide, {pointer, pointer, pointer, wide}, [&](const Values& given) {
+      return Call("hone_explain", wide, {model, given[0], given[1], given[2], given[3]});
+    });
     std::vector<llvm::Type*> parameters = {pointer, pointer, pointer, pointer, pointer, pointer, pointer};
     Export("run_sized", integer, parameters, run_sized);
-    parameters.insert(parameters.end(), {wide, wide});
+    parameters.insert(parameters.end(), {wide, wide, wide});
     if (options_.export_calls) Export("run_calls", integer, parameters, run_sized);
 
     // A library for one thread has the same interface, and imports nothing for it.

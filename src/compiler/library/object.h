@@ -9,7 +9,8 @@ namespace hone {
 struct ObjectOptions {
   std::string name;
   int threads = 1;
-  // Also export NAME_run_calls, which is NAME_run_sized with a first and an end call, for profiling.
+  // Also export NAME_run_calls, which is NAME_run_sized with a first and an end call and a runtime::RunMode, for
+  // timing.
   bool export_calls = false;
 };
 

@@ -2,48 +2,30 @@
 
 namespace hone {
 
-static_assert(kMaxOpenAxes == runtime::kMaxAxes);
+static_assert(kMaxOpenAxes == runtime::kMaxAxes && kMaxSymbols == runtime::kMaxSymbols);
+static_assert(kUnbounded == runtime::kOverflow);
 
-NumberTable::NumberTable(std::vector<SizeRange> bounds) : ranges_(std::move(bounds)) {
-  ranges_.resize(runtime::kMaxAxes);
-}
-
-NumberTable::Number NumberTable::Subtract(Number a, Number b) {
-  return a == b ? 0 : b == 0 ? a : Step(runtime::Step::kSubtract, a, b);
-}
-
-NumberTable::Number NumberTable::Multiply(Number a, Number b) {
-  return a == 1 ? b : b == 1 ? a : Step(runtime::Step::kMultiply, a, b);
-}
-
-// What is subtracted comes last, so that no value on the way is negative.
-NumberTable::Number NumberTable::Of(const Size& size) {
-  Number plus = std::max<int64_t>(size.constant(), 0);
-  Number minus = std::max<int64_t>(-size.constant(), 0);
-  for (const Size::Term& term : size.terms()) {
-    Number product = 1;
-    for (int axis = 0; axis < kMaxOpenAxes; ++axis) {
-      for (int power = 0; power < term.powers[axis]; ++power) product = Multiply(product, ~Number{axis});
-    }
-    Number& side = term.factor > 0 ? plus : minus;
-    side = Add(side, Multiply(product, std::abs(term.factor)));
-  }
-  return Subtract(plus, minus);
-}
+NumberTable::NumberTable()
+    : of_size_({
+          // A negative Number names a value, so a negative constant takes a step.
+          .constant =
+              [this](int64_t value) {
+                return value >= 0 ? value : Step(runtime::Step::kSubtract, 0, -std::max(value, -kUnbounded));
+              },
+          .symbol = [](const Size::Atom& symbol) { return ~Number{symbol.number}; },
+          .add = [this](Number a, Number b) { return Add(a, b); },
+          .multiply = [this](Number a, Number b) { return Multiply(a, b); },
+          .apply =
+              [this](const Size::Atom& atom, Number a, Number b) {
+                if (atom.kind == Size::Atom::kQuotient) return Step(runtime::Step::kDivide, a, b);
+                return Step(atom.kind == Size::Atom::kMin ? runtime::Step::kMin : runtime::Step::kMax, a, b);
+              },
+      }) {}
 
 NumberTable::Number NumberTable::Step(runtime::Step::Kind kind, Number a, Number b) {
-  const SizeRange left = RangeOf(a);
-  SizeRange right = RangeOf(b);
-  if (kind == runtime::Step::kSubtract) std::swap(right.least, right.most);
-  const SizeRange range = {std::max<int64_t>(runtime::Apply(kind, left.least, right.least), 0),
-                           runtime::Apply(kind, left.most, right.most)};
-  HONE_CHECK(range.most >= 0);
-  if (range.is_single()) return range.least;
-  const auto [entry, is_new] = known_.try_emplace({kind, a, b}, ~std::ssize(ranges_));
-  if (is_new) {
-    steps_.push_back({kind, a, b});
-    ranges_.push_back(range);
-  }
+  if (a >= 0 && b >= 0 && runtime::Apply(kind, a, b) >= 0) return runtime::Apply(kind, a, b);
+  const auto [entry, is_new] = known_.try_emplace({kind, a, b}, ~(runtime::kMaxSymbols + std::ssize(steps_)));
+  if (is_new) steps_.push_back({kind, a, b});
   return entry->second;
 }
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "src/model/graph/open_axes.h"
+#include "src/model/graph/size_folder.h"
 #include "src/runtime/numbers.h"
 
 namespace hone {
@@ -13,28 +13,25 @@ class NumberTable {
  public:
   using Number = runtime::Number;
 
-  explicit NumberTable(std::vector<SizeRange> bounds);
+  NumberTable();
+  NumberTable(const NumberTable&) = delete;
+  NumberTable& operator=(const NumberTable&) = delete;
 
-  // REQUIRES: it is not negative for any size.
-  Number Of(const Size& size);
+  Number Of(const Size& size) { return of_size_(size); }
   Number Add(Number a, Number b) { return a == 0 || b == 0 ? a + b : Step(runtime::Step::kAdd, a, b); }
-  Number Subtract(Number a, Number b);
-  Number Multiply(Number a, Number b);
-  Number Min(Number a, Number b) { return Step(runtime::Step::kMin, a, b); }
-  Number Max(Number a, Number b) { return a == 0 || b == 0 ? a + b : Step(runtime::Step::kMax, a, b); }
-  Number Divide(Number a, int64_t divisor) { return divisor == 1 ? a : Step(runtime::Step::kDivide, a, divisor); }
-  Number CeilDiv(Number a, int64_t divisor) { return Divide(Add(a, divisor - 1), divisor); }
+  Number Multiply(Number a, Number b) { return a == 1 ? b : b == 1 ? a : Step(runtime::Step::kMultiply, a, b); }
+  Number Max(Number a, Number b) { return a == b ? a : Step(runtime::Step::kMax, a, b); }
+  Number RoundUp(Number a, int64_t multiple) {
+    return Multiply(Step(runtime::Step::kDivide, Add(a, multiple - 1), multiple), multiple);
+  }
 
-  // A bound on its value, for any sizes.
-  int64_t Most(Number number) const { return RangeOf(number).most; }
   const std::vector<runtime::Step>& steps() const { return steps_; }
 
  private:
   Number Step(runtime::Step::Kind kind, Number a, Number b);
-  SizeRange RangeOf(Number number) const { return number >= 0 ? SizeRange{number, number} : ranges_[~number]; }
 
+  SizeFolder<Number> of_size_;
   std::vector<runtime::Step> steps_;
-  std::vector<SizeRange> ranges_;  // Of each value.
   std::map<std::tuple<runtime::Step::Kind, Number, Number>, Number> known_;
 };
 

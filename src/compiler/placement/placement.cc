@@ -9,24 +9,23 @@ namespace {
 
 using runtime::Operand;
 
-Size BytesBefore(const SizedGraph& sized, const Node& slice) {
-  const SizeList strides = StridesOf(sized.ShapeOf(slice.inputs[0]));
-  const SizeList starts = sized.SettingsOf(slice);
+Size BytesBefore(const Graph& graph, const Node& slice) {
+  const SizeList strides = Strides(graph.type(slice.inputs[0]).shape);
+  const SizeList& starts = slice.As<op::Slice>()->starts;
   return std::inner_product(strides.begin(), strides.end(), starts.begin(), Size()) *
-         SizeOf(sized.graph().type(slice.inputs[0]).dtype);
+         SizeOf(graph.type(slice.inputs[0]).dtype);
 }
 
 // A pixel stride is a number, so an open axis cannot be the channels.
-bool HaveFixedChannels(const SizedGraph& sized, TensorId part, TensorId whole) {
-  return sized.ShapeOf(part).back().known() && sized.ShapeOf(whole).back().known();
+bool HaveFixedChannels(const Graph& graph, TensorId part, TensorId whole) {
+  return graph.type(part).shape.back().known() && graph.type(whole).shape.back().known();
 }
 
 class Placer {
  public:
-  Placer(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
+  Placer(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
          const std::map<const Node*, TaskCall>& calls)
-      : sized_(sized),
-        graph_(sized.graph()),
+      : graph_(graph),
         viewed_(viewed),
         calls_(calls),
         read_in_strides_(FindTensorsReadInStrides(graph_, calls)),
@@ -38,16 +37,20 @@ class Placer {
     for (const auto& [tensor, images] : viewed) placement_.views[tensor] = images.view;
     for (const Node& node : graph_.nodes) {
       const bool is_strided = SlicesChannels(graph_, node) && read_in_strides_[node.outputs[0]] &&
-                              HaveFixedChannels(sized, node.outputs[0], node.inputs[0]);
-      const bool is_constant = node.As<op::Unfolded>() && !sized.VaryingValuesOf(node.inputs[0]);
-      if (SharesItsInput(graph_, node) || is_strided || is_constant) placement_.is_alias[node.outputs[0]] = true;
+                              HaveFixedChannels(graph, node.outputs[0], node.inputs[0]);
+      if (SharesItsInput(graph_, node) || is_strided) placement_.is_alias[node.outputs[0]] = true;
     }
   }
 
   Placement Run() {
     FindOwners();
     for (int i = 0; i < std::ssize(graph_.inputs); ++i) Offer(graph_.inputs[i].tensor, {Operand::kInput, i});
-    for (int i = 0; i < std::ssize(graph_.outputs); ++i) Offer(graph_.outputs[i].tensor, {Operand::kOutput, i});
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+      // Whether the caller's buffer has room is known only once the output's own size is.
+      const TensorId output = graph_.outputs[i].tensor;
+      if (owner_[output] == output || !graph_.type(output).shape.depends_on_data())
+        Offer(output, {Operand::kOutput, i});
+    }
     // Backwards, so that a concat has its place before its parts look for theirs.
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (IsAlias(*node) || node->As<op::WriteState>()) continue;
@@ -55,7 +58,8 @@ class Placer {
         if (Offer(output, {Operand::kWorkspace, static_cast<int>(placement_.buffer_bytes.size())}))
           placement_.buffer_bytes.push_back(BytesOf(output));
       }
-      if (node->As<op::Concat>()) OfferPlacesToParts(*node);
+      // A part may be computed before a kernel has defined the size of the whole, or of the parts before it.
+      if (node->As<op::Concat>() && !DependsOnData(*node)) OfferPlacesToParts(*node);
     }
     FollowOwners();
     for (TensorId tensor = 0; tensor < std::ssize(graph_.tensors); ++tensor)
@@ -66,13 +70,18 @@ class Placer {
  private:
   bool IsAlias(const Node& node) const { return !node.outputs.empty() && placement_.is_alias[node.outputs[0]]; }
 
+  bool DependsOnData(const Node& node) const {
+    const auto depends = [&](TensorId tensor) { return graph_.type(tensor).shape.depends_on_data(); };
+    return std::ranges::any_of(node.inputs, depends) || std::ranges::any_of(node.outputs, depends);
+  }
+
   Size BytesOf(TensorId tensor) const {
     const int64_t element_bytes = SizeOf(graph_.type(tensor).dtype);
     if (viewed_.contains(tensor))
-      return calls_.at(graph_.producer(tensor)).items * (viewed_.at(tensor).elements() * element_bytes);
-    SizeList shape = sized_.ShapeOf(tensor);
+      return calls_.at(graph_.producer(tensor)).images * (viewed_.at(tensor).elements() * element_bytes);
+    SizeList shape = graph_.type(tensor).shape;
     if (const int64_t stride = placement_.views[tensor].pixel_stride; stride != 0) shape.back() = stride;
-    return ProductOf(shape) * element_bytes;
+    return Product(shape) * element_bytes;
   }
 
   // For each tensor, the last node that reads it, or null if its bytes may be needed later under another name.
@@ -97,7 +106,7 @@ class Placer {
     if (call.task.residual_type() == Task::NONE || call.task.output_layout() != Task::NHWC) return false;
     const TensorId residual = node.inputs[op::Conv::kResidualInput];
     // A later band of a fused kernel may still read the residual as the chain's input.
-    return last_readers[residual] == &node && residual != node.inputs[0] && call.AllPlans(&Plan::WritesOnce) &&
+    return last_readers[residual] == &node && residual != node.inputs[0] && call.plan->WritesOnce() &&
            placement_.views[residual] == placement_.views[node.outputs[0]] && !call.joins_previous && !call.joins_next;
   }
 
@@ -109,7 +118,7 @@ class Placer {
       if (!IsAlias(node)) continue;
       owner_[node.outputs[0]] = owner_[node.inputs[0]];
       std::optional<Size>& start = part_starts_[node.outputs[0]] = part_starts_[node.inputs[0]];
-      if (node.As<op::Slice>()) start = start.value_or(0) + BytesBefore(sized_, node);
+      if (node.As<op::Slice>()) start = start.value_or(0) + BytesBefore(graph_, node);
     }
   }
 
@@ -123,9 +132,9 @@ class Placer {
 
   void OfferPlacesToParts(const Node& concat) {
     const int64_t axis = concat.As<op::Concat>()->axis;
-    const Shape& shape = graph_.type(concat.outputs[0]).shape;
+    const SizeList& shape = graph_.type(concat.outputs[0]).shape;
     const std::vector<Place> places =
-        PlacesOfParts(sized_, concat, placement_.places[concat.outputs[0]].value_or(Place()));
+        PlacesOfParts(graph_, concat, placement_.places[concat.outputs[0]].value_or(Place()));
     for (size_t i = 0; i < places.size(); ++i) {
       const TensorId part = concat.inputs[i];
       if (Product(shape, 0, axis) == 1) {
@@ -134,9 +143,9 @@ class Placer {
       }
       const Node* writer = graph_.producer(part);
       const bool may_be_strided = axis == std::ssize(shape) - 1 && owner_[part] == part && read_in_strides_[part] &&
-                                  HaveFixedChannels(sized_, part, concat.outputs[0]) && writer != nullptr &&
+                                  HaveFixedChannels(graph_, part, concat.outputs[0]) && writer != nullptr &&
                                   WritesInStrides(graph_, *writer, calls_);
-      if (may_be_strided && Offer(part, places[i])) placement_.views[part].pixel_stride = shape.back();
+      if (may_be_strided && Offer(part, places[i])) placement_.views[part].pixel_stride = shape.back().known_value();
     }
   }
 
@@ -151,11 +160,10 @@ class Placer {
       if (!IsAlias(node) || !node.As<op::Slice>() || SharesItsInput(graph_, node)) continue;
       const TensorId whole = node.inputs[0];
       placement_.views[node.outputs[0]].pixel_stride =
-          std::max(placement_.views[whole].pixel_stride, graph_.type(whole).shape.back());
+          std::max(placement_.views[whole].pixel_stride, graph_.type(whole).shape.back().known_value());
     }
   }
 
-  const SizedGraph& sized_;
   const Graph& graph_;
   const std::map<TensorId, ViewedImages>& viewed_;
   const std::map<const Node*, TaskCall>& calls_;
@@ -170,28 +178,28 @@ class Placer {
 
 bool SharesItsInput(const Graph& graph, const Node& node) {
   const auto* slice = node.As<op::Slice>();
-  if (slice == nullptr) return node.As<op::Reshape>() != nullptr;
+  if (slice == nullptr) return IsOneOf<op::Reshape, op::DefineSize>(node.op);
   if (graph.constant(node.inputs[0]) != nullptr || slice->steps != Shape(slice->steps.size(), 1)) return false;
   // One run: every axis after the first that has several cells is whole.
-  const Shape& whole = graph.type(node.inputs[0]).shape;
-  const auto first = std::ranges::find_if(slice->shape, [](int64_t size) { return size > 1; });
+  const SizeList& whole = graph.type(node.inputs[0]).shape;
+  const auto first = std::ranges::find_if(slice->shape, [](const Size& size) { return size.most() > 1; });
   return first == slice->shape.end() ||
          std::equal(first + 1, slice->shape.end(), whole.begin() + (first - slice->shape.begin()) + 1);
 }
 
-std::vector<Place> PlacesOfParts(const SizedGraph& sized, const Node& concat, Place whole) {
+std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole) {
   std::vector<Place> places;
   for (const TensorId part : concat.inputs) {
     places.push_back(whole);
-    whole.offset = whole.offset + ProductOf(sized.ShapeOf(part), concat.As<op::Concat>()->axis) *
-                                      SizeOf(sized.graph().type(part).dtype);
+    whole.offset =
+        whole.offset + Product(graph.type(part).shape, concat.As<op::Concat>()->axis) * SizeOf(graph.type(part).dtype);
   }
   return places;
 }
 
-Placement PlaceTensors(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
+Placement PlaceTensors(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
                        const std::map<const Node*, TaskCall>& calls) {
-  return Placer(sized, viewed, calls).Run();
+  return Placer(graph, viewed, calls).Run();
 }
 
 }  // namespace hone

@@ -16,8 +16,8 @@ struct Place {
   runtime::Operand::Space space = runtime::Operand::kWorkspace;
   int index = 0;  // Of the input, the output or the workspace buffer; or the tensor that is the constant.
   Size offset;
-  Size step;               // What each turn of a loop adds to the offset.
-  int64_t item_bytes = 0;  // And each item of a call in pieces.
+  Size step;                // What each turn of a loop adds to the offset.
+  int64_t image_bytes = 0;  // And each image, in a call that runs its kernel for each.
 
   bool operator==(const Place&) const = default;
 };
@@ -31,13 +31,13 @@ struct Placement {
 };
 
 // Beyond the tensors that are `viewed` already, slices of channels and the parts of a concat may get a view.
-Placement PlaceTensors(const SizedGraph& sized, const std::map<TensorId, ViewedImages>& viewed,
+Placement PlaceTensors(const Graph& graph, const std::map<TensorId, ViewedImages>& viewed,
                        const std::map<const Node*, TaskCall>& calls);
 
 // Whether the node's output is one run of its input's bytes.
 bool SharesItsInput(const Graph& graph, const Node& node);
 
 // Where each input of a concat that lies at `whole` belongs.
-std::vector<Place> PlacesOfParts(const SizedGraph& sized, const Node& concat, Place whole);
+std::vector<Place> PlacesOfParts(const Graph& graph, const Node& concat, Place whole);
 
 }  // namespace hone

@@ -10,12 +10,8 @@ bool TaskReadsInStrides(const TaskCall& call, size_t input) {
   if (input == op::Conv::kResidualInput)
     return task.residual_type() != Task::NONE && task.output_layout() == Task::NHWC;
   // A plan that reads a dense input in place might have to copy a strided one.
-  const auto reads_as_well = [](const Task& own, const Plan& plan) {
-    return plan.ReadsAnyView() && !plan.ReadsInPlace(own, View());
-  };
-  return input == 0 && task.input_layout() == Task::NHWC && reads_as_well(task, *call.plan) &&
-         std::ranges::all_of(call.larger,
-                             [&](const PlannedPiece& piece) { return reads_as_well(piece.task, *piece.plan); });
+  return input == 0 && task.input_layout() == Task::NHWC && call.plan->ReadsAnyView() &&
+         !call.plan->ReadsInPlace(task, View());
 }
 
 // These kernels take the strides of each operand from OpTypes.

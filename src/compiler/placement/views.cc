@@ -63,7 +63,9 @@ std::map<TensorId, ViewedImages> ChooseViews(const Graph& graph, const std::map<
     const TensorId tensor = node.outputs[0];
     const Readers& tasks = readers[tensor];
     const bool only_tasks_read = std::ssize(tasks.of_input) + std::ssize(tasks.of_residual) == uses[tensor];
-    if (!only_tasks_read || IsProducts(writer.task) || writer.task.output_layout() != Task::NHWC) continue;
+    if (!only_tasks_read || writer.has_open_extents || IsProducts(writer.task) ||
+        writer.task.output_layout() != Task::NHWC)
+      continue;
     const ViewedImages images = OutputIn(writer.task, BestView(writer, tasks));
     if (!images.is_dense()) viewed.emplace(tensor, images);
   }

@@ -10,9 +10,11 @@ int KernelTable::Add(KernelCode code) {
   return static_cast<int>(kernels_.size() - 1);
 }
 
-int KernelTable::AddForOperands(KernelCode code, const OpTypes& types) {
-  code.reads_sizes = types.is_open();
-  code.operand_count = static_cast<int>(types.shapes.size()) + (code.reads_sizes ? 1 : 0);
+int KernelTable::AddForOperands(KernelCode code, const OpTypes& types, bool has_open_settings) {
+  code.reads_sizes = has_open_settings;
+  for (size_t i = 0; i < types.count(); ++i) code.reads_sizes |= !types.shape(i).known();
+  for (const SizeList& strides : types.strides) code.reads_sizes |= !strides.known();
+  code.operand_count = static_cast<int>(types.count()) + (code.reads_sizes ? 1 : 0);
   return Add(std::move(code));
 }
 
@@ -29,7 +31,7 @@ int KernelTable::OfTasks(const std::vector<KernelSpec>& members, size_t operand_
 std::optional<int> KernelTable::OfOperator(const Op& op, const OpTypes& types) {
   // Only the last few kernels of a signature are compared, which keeps this linear.
   constexpr size_t kMostCompared = 16;
-  std::deque<std::pair<Op, int>>& recent = operators_[absl::StrCat(Name(op), " ", ToString(types))];
+  std::deque<std::pair<Op, int>>& recent = operators_[{op.index(), types}];
   for (const auto& [known, kernel] : recent) {
     if (known == op) return kernel;
   }
@@ -41,12 +43,19 @@ std::optional<int> KernelTable::OfOperator(const Op& op, const OpTypes& types) {
   std::optional<KernelCode> code = conv != nullptr && conv->integer ? std::nullopt : std::visit(make, op);
   if (!code) return std::nullopt;
   if (recent.size() == kMostCompared) recent.pop_back();
-  return recent.emplace_front(op, AddForOperands(*std::move(code), types)).second;
+  return recent.emplace_front(op, AddForOperands(*std::move(code), types, !HasKnownSettings(op))).second;
 }
 
 int KernelTable::OfCopy(const OpTypes& types) {
-  const auto [entry, is_new] = copies_.emplace(ToString(types), 0);
-  if (is_new) entry->second = AddForOperands(MakeCopyKernel(types), types);
+  const auto [entry, is_new] = copies_.emplace(types, 0);
+  if (is_new) entry->second = AddForOperands(MakeCopyKernel(types), types, /*has_open_settings=*/false);
+  return entry->second;
+}
+
+int KernelTable::OfIndexCheck(const TensorType& indices, const SizeList& axes) {
+  const auto [entry, is_new] = index_checks_.emplace(std::pair(indices, axes), 0);
+  const OpTypes operands = {.in = {indices}, .out = {/*report=*/TensorType()}};
+  if (is_new) entry->second = AddForOperands(MakeIndexCheck(indices, axes), operands, !axes.known());
   return entry->second;
 }
 

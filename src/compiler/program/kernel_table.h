@@ -20,17 +20,19 @@ class KernelTable {
   // Nothing if the operator has no kernel.
   std::optional<int> OfOperator(const Op& op, const OpTypes& types);
   int OfCopy(const OpTypes& types);
+  int OfIndexCheck(const TensorType& indices, const SizeList& axes);
   int OfHalo(const ViewedImages& images);
 
  private:
   int Add(KernelCode code);
-  int AddForOperands(KernelCode code, const OpTypes& types);
+  int AddForOperands(KernelCode code, const OpTypes& types, bool has_open_settings);
 
   std::vector<KernelCode>& kernels_;
   // By what decides their code.
   std::map<std::pair<std::vector<KernelIdentity>, BandOptions>, int> tasks_;
-  std::map<std::string, std::deque<std::pair<Op, int>>> operators_;
-  std::map<std::string, int> copies_;
+  std::map<std::pair<size_t, OpTypes>, std::deque<std::pair<Op, int>>> operators_;
+  std::map<OpTypes, int> copies_;
+  std::map<std::pair<TensorType, SizeList>, int> index_checks_;
   std::map<ViewedImages, int> halos_;
 };
 

@@ -31,6 +31,7 @@ struct Program {
   std::vector<runtime::Step> steps;
   std::vector<runtime::Call> calls;
   std::vector<runtime::Operand> operands;
+  std::vector<runtime::Check> checks;
   std::vector<runtime::Number> extents;
   int64_t workspace_bytes = 0;  // Enough for any size.
   std::string first_state;      // Empty unless the model keeps a state between runs.
@@ -45,13 +46,16 @@ struct Program {
 absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& task_calls, const VariantOptions& options,
                                     ConstantPool& constants);
 
+// Finds an index that is out of range for the next call.
+inline constexpr const char* kIndexCheckKernel = "check-indices";
+
 // A call as one run makes it.
 struct MadeCall {
   int64_t index;  // Among the program's.
   CallInfo info;
   int64_t macs;  // Of all its pieces and turns.
 };
-// REQUIRES: a routine takes the sizes.
-std::vector<MadeCall> CallsAt(const Program& program, const IntList& sizes);
+// Sizes that depend on data count as their usual values. REQUIRES: the program is of this model, which takes the sizes.
+std::vector<MadeCall> CallsAt(const Program& program, const SizedModel& model, const IntList& sizes);
 
 }  // namespace hone

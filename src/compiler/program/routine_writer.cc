@@ -1,15 +1,24 @@
 #include "src/compiler/program/routine_writer.h"
 
 namespace hone {
+namespace {
 
+using runtime::Check;
 using runtime::Number;
 using runtime::Operand;
 
-RoutineWriter::RoutineWriter(Program& program, const SampleGrid& grid, const SizeList& buffer_bytes, int threads)
+// Stands for a value in a message; see runtime/report.h.
+std::string MarkFor(int slot) { return {runtime::kNumberMark, static_cast<char>(slot + 1)}; }
+
+}  // namespace
+
+RoutineWriter::RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants,
+                             const SizeList& buffer_bytes, std::optional<Size> room, int threads)
     : program_(program),
-      grid_(grid),
+      graph_(graph),
+      constants_(constants),
+      room_(room),
       threads_(threads),
-      numbers_(grid.bounds()),
       first_call_(std::ssize(program.calls)),
       first_operand_(std::ssize(program.operands)) {
   for (const Size& bytes : buffer_bytes) buffers_.push_back({bytes});
@@ -28,8 +37,8 @@ std::span<Operand> RoutineWriter::OperandsOf(const runtime::Call& call) {
 bool RoutineWriter::KeepsImagesApart(const std::vector<Place>& places, const Size& images) const {
   return std::ranges::all_of(places, [&](const Place& place) {
     if (place.space != Operand::kWorkspace) return place.space == Operand::kConstants || place.space == Operand::kInput;
-    const bool starts_in_first = place.offset.known() && place.offset.known_value() < place.item_bytes;
-    return starts_in_first && (buffers_[place.index].bytes - images * place.item_bytes).known();
+    const bool starts_in_first = place.offset.known() && place.offset.known_value() < place.image_bytes;
+    return starts_in_first && (buffers_[place.index].bytes - images * place.image_bytes).known();
   });
 }
 
@@ -43,7 +52,7 @@ void RoutineWriter::RunImageByImage(int64_t first, int64_t end, const Size& imag
     call.loop_end = static_cast<int32_t>(end);
     call.turns = std::exchange(call.pieces, 1);
     for (Operand& operand : OperandsOf(call)) {
-      operand.step = std::exchange(operand.item_bytes, 0);
+      operand.step = std::exchange(operand.piece_bytes, 0);
       if (operand.space != Operand::kWorkspace) continue;
       if (buffers_[operand.port].first >= first && buffers_[operand.port].last < end)
         inner[operand.port] = std::exchange(operand.step, 0);
@@ -76,40 +85,44 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
   HONE_CHECK(std::ssize(places) == code.operand_count && code.operand_count <= runtime::kMaxOperands + 1);
   const int64_t number = std::ssize(program_.calls);
   // Threads do better to take whole images of each call.
-  if (pieces.images && threads_ == 1 && KeepsImagesApart(places, *pieces.images))
-    images_of_call_.emplace(number, *pieces.images);
-  const Number count = numbers_.CeilDiv(numbers_.Of(code.units.count), code.units.in_each);
-  const Number units = numbers_.Multiply(count, numbers_.Of(code.units.times));
+  if (pieces.are_images && threads_ == 1 && KeepsImagesApart(places, pieces.count))
+    images_of_call_.emplace(number, pieces.count);
   const bool is_chosen = work.threads > 0 && work.of_piece.known();
   const int64_t threads = is_chosen ? std::min<int64_t>(work.threads, threads_) : threads_;
-  const int64_t most_parts = std::clamp<int64_t>(numbers_.Most(units) * numbers_.Most(pieces.count), 1, threads);
-  Number parts = most_parts;
-  const bool is_always_worth = work.of_piece.known() && work.of_piece.known_value() >= most_parts * work.worth_a_thread;
+  const int64_t most_parts =
+      std::clamp<int64_t>((Size(code.units.most()) * pieces.count.most()).known_value(), 1, threads);
+  const bool is_always_worth = work.of_piece.least() >= most_parts * work.worth_a_thread;
+  Size parts = most_parts;
   if (most_parts > 1 && !is_chosen && !is_always_worth) {
-    const Number worth =
-        numbers_.Divide(numbers_.Multiply(numbers_.Of(work.of_piece), pieces.count), work.worth_a_thread);
-    parts = numbers_.Min(numbers_.Max(worth, 1), most_parts);
+    const Size all_work = pieces.are_images ? work.of_piece * pieces.count : work.of_piece;
+    parts = KeptBetween(FloorDivide(all_work, work.worth_a_thread), 1, most_parts);
   }
   program_.calls.push_back({.kernel = kernel,
                             .first_operand = static_cast<int32_t>(program_.operands.size()),
                             .operand_count = code.operand_count,
                             .loop_end = static_cast<int32_t>(number + 1),
                             .turns = 1,
-                            .pieces = pieces.count,
-                            .first_item = pieces.first_item,
-                            .piece_items = pieces.items,
-                            .units = units,
-                            .parts = parts,
-                            .scratch_bytes = code.scratch_bytes});
+                            .pieces = numbers_.Of(pieces.count),
+                            .units = numbers_.Of(code.units),
+                            .parts = numbers_.Of(parts),
+                            .scratch_bytes = numbers_.Of(code.scratch_bytes),
+                            .message = runtime::kNoMessage});
   scratch_of_call_.push_back(buffers_.size());
-  buffers_.push_back({numbers_.Most(parts) * code.scratch_bytes, number, number});
+  buffers_.push_back({std::min(parts.most(), most_parts) * code.scratch_bytes, number, number});
   for (const Place& place : places) {
     program_.operands.push_back(
-        {place.space, place.index, numbers_.Of(place.offset), numbers_.Of(place.step), place.item_bytes});
+        {place.space, place.index, numbers_.Of(place.offset), numbers_.Of(place.step), place.image_bytes});
     if (place.space == Operand::kWorkspace) Use(place.index, number, number);
   }
   if (info.origins.empty()) info.origins = origins_;
   program_.call_infos.push_back(std::move(info));
+}
+
+int64_t RoutineWriter::AddMessage(const std::string& text) { return constants_.Add({text.c_str(), text.size() + 1}); }
+
+void RoutineWriter::ReportBadIndexAt(const Origin& origin) {
+  program_.calls.back().message = AddMessage(absl::StrCat(
+      origin.Describe(), ": ", DescribeBadIndex(MarkFor(runtime::kIndexSlot), MarkFor(runtime::kExtentSlot))));
 }
 
 void RoutineWriter::EndLoop(const Size& turns) {
@@ -125,9 +138,82 @@ void RoutineWriter::EndLoop(const Size& turns) {
   }
 }
 
-absl::Status RoutineWriter::Finish(const SizeList& extents) {
+void RoutineWriter::AddCheck(Check::Kind kind, Number a, Number b, int stage, const std::string& message) {
+  program_.checks.push_back({kind, a, b, stage, AddMessage(message)});
+}
+
+// Without an axis for room, every tensor whose size depends on data has a bound, and gets that much. A kernel's scratch
+// may also follow an open axis. It gets what it needs for the most data, and a check covers the rest.
+void RoutineWriter::ReserveForMostData() {
+  std::map<int, Size> most_defined;
+  for (int i = 0; i < std::ssize(graph_.sizes.defined); ++i)
+    most_defined[kMaxOpenAxes + i] = graph_.sizes.defined[i].most();
+  Substitution with_most_data = Substituting(most_defined);
+  for (Lifetime& buffer : buffers_) {
+    const Size bytes = buffer.bytes;
+    if (!bytes.depends_on_data()) continue;
+    buffer.bytes = bytes.most() <= kMaxTensorBytes ? bytes.most() : with_most_data(bytes);
+    if (IsAtMost(bytes, buffer.bytes)) continue;
+    AddCheck(Check::kAtMost, numbers_.Of(bytes), numbers_.Of(buffer.bytes), OpenSizes::StageOf(bytes),
+             absl::StrCat("a layer needs more scratch memory than the workspace has for it. ", kFixTheSizes));
+  }
+}
+
+// The room holds all buffers that depend on data, and is also the size of the caller's buffer for each such output.
+void RoutineWriter::CheckRoom(const WorkspacePlan& plan, const Size& room) {
+  Number in_workspace = 0;
+  for (int stage = 1; stage < std::ssize(plan.bytes_of_stage); ++stage) {
+    in_workspace = numbers_.Add(in_workspace, plan.bytes_of_stage[stage]);
+    Number needed = in_workspace;
+    for (const Port& output : graph_.outputs) {
+      const TensorType& type = graph_.type(output.tensor);
+      if (type.shape.depends_on_data() && OpenSizes::StageOf(type.bytes()) == stage)
+        needed = numbers_.Max(needed, numbers_.Of(type.bytes()));
+    }
+    AddCheck(Check::kFitsRoom, needed, numbers_.Of(room), stage,
+             "the tensors whose sizes depend on data need more room than this run was given");
+  }
+}
+
+void RoutineWriter::AddExtents(const std::function<Size(const Size&)>& as_reported) {
+  for (const std::vector<Port>* ports : {&graph_.inputs, &graph_.outputs}) {
+    for (const Port& port : *ports) {
+      for (const Size& size : graph_.type(port.tensor).shape)
+        program_.extents.push_back(numbers_.Of(as_reported(size)));
+    }
+  }
+}
+
+absl::Status RoutineWriter::Finish() {
   FindStretchesOfImages();
-  const WorkspacePlan plan = PlanWorkspace(buffers_, grid_, numbers_);
+  runtime::Routine routine = {.first_step = std::ssize(program_.steps),
+                              .first_call = first_call_,
+                              .call_end = std::ssize(program_.calls),
+                              .first_check = std::ssize(program_.checks),
+                              .defined_count = std::ssize(graph_.sizes.defined)};
+  std::ranges::transform(graph_.sizes.axes, routine.least, &Size::least);
+  std::ranges::transform(graph_.sizes.axes, routine.most, &Size::most);
+  for (const Requirement& requirement : graph_.sizes.requirements) {
+    const auto& [surplus, is_exact] = requirement.comparison;
+    AddCheck(is_exact ? Check::kEqual : Check::kAtMost, 0, numbers_.Of(surplus), OpenSizes::StageOf(surplus),
+             DescribeUnmet(graph_, requirement, MarkFor));
+  }
+
+  if (!room_) ReserveForMostData();
+  constexpr int64_t kReportBytes = sizeof(runtime::Report);
+  const WorkspacePlan plan = PlanWorkspace(buffers_, graph_.sizes, kReportBytes, numbers_);
+  if (room_) CheckRoom(plan, *room_);
+  const Size room = RoundedUp(room_.value_or(0), kAlignment);
+  routine.workspace_bytes = numbers_.Add(plan.bytes_of_stage.front(), numbers_.Of(room + kReportBytes));
+  const int64_t most_bytes = plan.most_bytes + room.most() + kReportBytes;
+  if (most_bytes > kMaxWorkspaceBytes) {
+    AddCheck(
+        Check::kAtMost, routine.workspace_bytes, kMaxWorkspaceBytes, /*stage=*/0,
+        absl::StrCat("the workspace would exceed ", kMaxWorkspaceBytes >> 30, " GiB. Use a smaller batch or input"));
+  }
+  routine.check_end = std::ssize(program_.checks);
+  program_.workspace_bytes = std::max(program_.workspace_bytes, std::min(most_bytes, kMaxWorkspaceBytes));
+
   // As in a Place, the port of an operand in the workspace says which buffer it lies in.
   for (Operand& operand : std::span(program_.operands).subspan(first_operand_)) {
     if (operand.space == Operand::kWorkspace)
@@ -136,22 +222,15 @@ absl::Status RoutineWriter::Finish(const SizeList& extents) {
   for (size_t call = 0; call < scratch_of_call_.size(); ++call)
     program_.calls[first_call_ + call].scratch_offset = plan.offsets[scratch_of_call_[call]];
 
-  // The workspace has at least one cache line, so that allocating it never gives null.
-  runtime::Routine routine = {.first_step = std::ssize(program_.steps),
-                              .first_call = first_call_,
-                              .call_end = std::ssize(program_.calls),
-                              .first_extent = std::ssize(program_.extents),
-                              .workspace_bytes = numbers_.Max(plan.bytes, kAlignment)};
-  std::ranges::transform(grid_.bounds(), routine.least, &SizeRange::least);
-  std::ranges::transform(grid_.bounds(), routine.most, &SizeRange::most);
-  for (const Size& extent : extents) program_.extents.push_back(numbers_.Of(extent));
+  routine.first_extent = std::ssize(program_.extents);
+  AddExtents([&](const Size& size) { return !size.depends_on_data() ? size : room_ ? -1 : size.most(); });
+  routine.first_true_extent = std::ssize(program_.extents);
+  AddExtents(std::identity());
   routine.step_count = std::ssize(numbers_.steps());
-  if (runtime::kMaxAxes + routine.step_count > runtime::kMaxValues)
-    return absl::OutOfRangeError(
-        "the model has too many different sizes for a range. List them instead, as in --dim NAME=128,256");
+  if (runtime::kMaxSymbols + routine.step_count > runtime::kMaxValues)
+    return SizesError("the model has too many different sizes that follow its open axes. ", kFixTheSizes);
   program_.steps.insert(program_.steps.end(), numbers_.steps().begin(), numbers_.steps().end());
   program_.routines.push_back(routine);
-  program_.workspace_bytes = std::max(program_.workspace_bytes, numbers_.Most(routine.workspace_bytes));
   return absl::OkStatus();
 }
 

@@ -7,12 +7,10 @@
 
 namespace hone {
 
-// Which items a call does; see runtime::Call.
+// How often a call runs its kernel; see runtime::Call.
 struct CallPieces {
-  runtime::Number count = 1;
-  runtime::Number first_item = 0;
-  int64_t items = 1;
-  std::optional<Size> images;  // Their number, if each piece is one image and the call does them all.
+  Size count = 1;
+  bool are_images = false;
 };
 
 // A call gets a thread for each `worth_a_thread` of the work of all its pieces.
@@ -24,10 +22,11 @@ struct CallWork {
 
 class RoutineWriter {
  public:
-  // `buffer_bytes` are of the buffers that places name. The first two must outlive it.
-  RoutineWriter(Program& program, const SampleGrid& grid, const SizeList& buffer_bytes, int threads);
+  // `buffer_bytes` are of the buffers that places name. `room` is the model's axis of that kind, if it has one. The
+  // first three must outlive it.
+  RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants, const SizeList& buffer_bytes,
+                std::optional<Size> room, int threads);
 
-  NumberTable& numbers() { return numbers_; }
   int threads() const { return threads_; }
   // For later calls that name none of their own.
   void set_origins(std::vector<int> origins) { origins_ = std::move(origins); }
@@ -35,12 +34,15 @@ class RoutineWriter {
   void AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                const CallPieces& pieces = {});
 
+  // These say what the last call does besides; see runtime::Call.
+  void ReportBadIndexAt(const Origin& origin);
+  void BeginStage(int stage) { program_.calls.back().stage = stage; }
+
   // The calls between these two are repeated.
   void StartLoop() { loop_start_ = std::ssize(program_.calls); }
   void EndLoop(const Size& turns);
 
-  // `extents` are the shapes of the inputs and outputs, one after the other.
-  absl::Status Finish(const SizeList& extents);
+  absl::Status Finish();
 
  private:
   void Use(int buffer, int64_t first, int64_t last);
@@ -48,9 +50,16 @@ class RoutineWriter {
   bool KeepsImagesApart(const std::vector<Place>& places, const Size& images) const;
   void RunImageByImage(int64_t first, int64_t end, const Size& images);
   void FindStretchesOfImages();
+  int64_t AddMessage(const std::string& text);
+  void AddCheck(runtime::Check::Kind kind, runtime::Number a, runtime::Number b, int stage, const std::string& message);
+  void ReserveForMostData();
+  void CheckRoom(const WorkspacePlan& plan, const Size& room);
+  void AddExtents(const std::function<Size(const Size&)>& as_reported);
 
   Program& program_;
-  const SampleGrid& grid_;
+  const Graph& graph_;
+  ConstantPool& constants_;
+  std::optional<Size> room_;
   int threads_;
   NumberTable numbers_;
   std::vector<Lifetime> buffers_;

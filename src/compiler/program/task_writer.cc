@@ -6,13 +6,11 @@
 namespace hone {
 namespace {
 
-using runtime::Number;
 using runtime::Operand;
 
-Size MacsOf(const ProductsSizes& sizes) {
-  Size of_row = 0;
-  for (const ProductsSizes::Product& product : sizes.products) of_row = of_row + product.depth * product.columns;
-  return ProductOf(sizes.batch) * sizes.rows * of_row;
+// Of one run of a convolution's kernel.
+Size MacsOf(const KernelSpec& spec) {
+  return spec.images().output_pixels() * (Macs(spec.task()) / OutputPixels(spec.task()));
 }
 
 }  // namespace
@@ -21,130 +19,102 @@ Place RegionParts::PlaceOf(TensorId tensor) const {
   const std::optional<Place>& place = placement.places[tensor];
   HONE_CHECK(place.has_value());
   if (place->space != Operand::kConstants) return *place;
-  return {Operand::kConstants, 0, place->offset + constants.Add(sized.graph().constant(place->index)->bytes())};
+  return {Operand::kConstants, 0, place->offset + constants.Add(graph.constant(place->index)->bytes())};
 }
 
 absl::Status TaskWriter::Add(const Node& node, const Layer& layer) {
-  const TaskCall& call = calls_.of_node.at(&node);
-  std::vector<PlannedPiece> pieces = call.larger;
-  pieces.push_back({call.task, call.plan});
-  if (layer.products) return AddProducts(node, layer, pieces);
-
-  weights_.clear();
-  NumberTable& numbers = region_.routine.numbers();
-  const Number items = numbers.Of(call.items);
-  Number rest = items;
-  for (const PlannedPiece& piece : pieces) {
-    const Number count = numbers.Divide(rest, piece.items);
-    CallPieces share = {count, numbers.Subtract(items, rest), piece.items};
-    if (pieces.size() == 1 && !call.items.known() && layer.conv.unrolled_axis == 0) share.images = call.items;
-    HONE_RETURN_IF_ERROR(AddPiece(node, layer, piece, share));
-    rest = numbers.Subtract(rest, numbers.Multiply(count, piece.items));
-  }
+  HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(node, layer));
+  layer.products ? AddProducts(node, layer, spec) : AddToChain(node, layer, spec);
   return absl::OkStatus();
 }
 
-absl::StatusOr<KernelSpec> TaskWriter::SpecOf(const Node& node, const PlannedPiece& piece, const Fusion& fusion) const {
+absl::StatusOr<KernelSpec> TaskWriter::SpecOf(const Node& node, const Layer& layer) const {
+  const TaskCall& call = calls_.of_node.at(&node);
   const std::vector<View>& views = region_.placement.views;
-  const bool has_residual = piece.task.residual_type() != Task::NONE;
-  return MakeKernelSpec(piece.task, *program_.target.isa, piece.plan->schedule, calls_.of_node.at(&node).values,
+  const bool has_residual = call.task.residual_type() != Task::NONE;
+  return MakeKernelSpec(call.task, *program_.target.isa, call.plan->schedule, call.values,
                         {.input = views[node.inputs[0]],
                          .output = views[node.outputs[0]],
                          .residual = has_residual ? views[node.inputs[op::Conv::kResidualInput]] : View()},
-                        fusion);
+                        Fusion::Of(layer));
 }
 
-absl::Status TaskWriter::AddProducts(const Node& node, const Layer& layer, const std::vector<PlannedPiece>& pieces) {
-  const auto fit = [&](const ProductsSizes::Field& field) {
-    return region_.sized.Setting(node, [&](const Op& op) { return field(std::get<op::Products>(op)); });
-  };
-  Fusion fusion = Fusion::Of(layer);
-  fusion.sizes = ProductsSizes::Of(*node.As<op::Products>(), fit, region_.sized.grid());
-  const Size macs = MacsOf(fusion.sizes);
+CallPieces TaskWriter::PiecesOf(const Node& node) const {
+  const TaskCall& call = calls_.of_node.at(&node);
+  if (call.images != 1) return {.count = call.images, .are_images = !call.images.known()};
+  return {.count = OneUnlessEmpty(graph_.type(node.outputs[0]).shape)};
+}
+
+void TaskWriter::AddProducts(const Node& node, const Layer& layer, const KernelSpec& spec) {
+  const Task& task = spec.task();
   std::vector<Place> places;
   for (const TensorId input : node.inputs) places.push_back(region_.PlaceOf(input));
   places.insert(places.begin() + kConvOutput, region_.PlaceOf(node.outputs[0]));
-
-  NumberTable& numbers = region_.routine.numbers();
-  const Number items = numbers.Of(calls_.of_node.at(&node).items);
-  Number is_done = 0;
-  for (const PlannedPiece& piece : pieces) {
-    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(node, piece, fusion));
-    const int kernel = region_.kernels.OfTasks({spec}, places.size());
-    if (fusion.sizes.is_open && program_.kernels[kernel].scratch_bytes > kMaxTensorBytes)
-      return RangeError(graph_.origins[node.origin], "its scratch memory would exceed 2 GiB at the largest size");
-    const Number reaches = numbers.Min(numbers.Divide(items, piece.items), 1);
-    const CallInfo info = {graph_.origins[node.origin].name,
-                           Key(piece.task),
-                           IsFloat(piece.task) ? 0 : macs,
-                           {Key(piece.task)},
-                           piece.plan->algorithm()};
-    region_.routine.AddCall(kernel, places,
-                            {macs, MacsWorthAThread(piece.task), calls_.of_node.at(&node).between.threads()}, info,
-                            {.count = numbers.Subtract(reaches, is_done)});
-    is_done = reaches;
-  }
-  return absl::OkStatus();
+  const CallInfo info = {graph_.origins[node.origin].name,
+                         Key(task),
+                         IsFloat(task) ? 0 : MacsOf(layer),
+                         {Key(task)},
+                         spec.plan().algorithm()};
+  const CallWork work = {MacsOf(layer), MacsWorthAThread(task), calls_.of_node.at(&node).between.threads()};
+  region_.routine.AddCall(region_.kernels.OfTasks({spec}, places.size()), places, work, info, PiecesOf(node));
 }
 
-Place TaskWriter::WeightsOf(const Layer& layer, const KernelSpec& spec) {
-  const std::optional<IntList> layout = spec.plan().WeightLayout();
-  if (layout && weights_.contains(*layout)) return weights_.at(*layout);
-  Place place = {Operand::kConstants, 0, region_.constants.Add(PackWeights(layer, spec))};
-  if (layout) weights_.emplace(*layout, place);
-  return place;
-}
-
-// An operand either has the same bytes for each item, and perhaps some at its end, or is the same for all.
-Place TaskWriter::InItems(TensorId tensor, const Size& items) const {
+// An operand either has the same bytes for each image, and perhaps some at its end, or is the same for all.
+Place TaskWriter::InImages(TensorId tensor, const TaskCall& call) const {
   Place place = region_.PlaceOf(tensor);
   const Size& span = region_.placement.spans[tensor];
-  if (span.known()) return place;
-  HONE_CHECK(!items.known());
-  place.item_bytes = span.terms().back().factor / items.terms().back().factor;
-  HONE_CHECK((span - items * place.item_bytes).known());
+  if (span.known() || call.images.known()) return place;
+  place.image_bytes = span.terms().back().factor / call.images.terms().back().factor;
+  HONE_CHECK((span - call.images * place.image_bytes).known());
   return place;
 }
 
-absl::Status TaskWriter::AddPiece(const Node& node, const Layer& layer, const PlannedPiece& piece,
-                                  const CallPieces& share) {
+// Fills the halo of an input that the kernel reads in place, or else counts a view that it wanted and did not get.
+void TaskWriter::PrepareInputView(const Node& node, const KernelSpec& spec, const Place& input, const Place& weights) {
   const TaskCall& call = calls_.of_node.at(&node);
-  const Task& task = piece.task;
+  const Task& task = call.task;
   const std::string& name = graph_.origins[node.origin].name;
-  HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(node, piece, Fusion::Of(layer)));
-  const Place input = InItems(node.inputs[0], call.items);
-  const Place weights = WeightsOf(layer, spec);
-  if (piece.plan->ReadsInPlace(task, region_.placement.views[node.inputs[0]])) {
+  if (call.plan->ReadsInPlace(task, region_.placement.views[node.inputs[0]])) {
     if (PaddingOf(task) != Halo())
-      region_.routine.AddCall(region_.kernels.OfHalo(spec.input()), {input, weights}, {}, {name, kHaloKernel}, share);
-  } else if (piece.items == 1 && call.between.copy_input() == 0 && piece.plan->WantedInputView(task)) {
+      region_.routine.AddCall(region_.kernels.OfHalo(spec.input()), {input, weights}, {}, {name, kHaloKernel},
+                              PiecesOf(node));
+  } else if (call.between.copy_input() == 0 && call.plan->WantedInputView(task)) {
     ++program_.tasks[call.choice].without_view;
   }
+}
+
+void TaskWriter::AddToChain(const Node& node, const Layer& layer, const KernelSpec& spec) {
+  const TaskCall& call = calls_.of_node.at(&node);
+  const Task& task = call.task;
+  const std::string& name = graph_.origins[node.origin].name;
+  const Place input = InImages(node.inputs[0], call);
+  const Place weights = {Operand::kConstants, 0, region_.constants.Add(PackWeights(layer, spec))};
+  if (!call.has_open_extents) PrepareInputView(node, spec, input, weights);
 
   if (!call.joins_previous) chain_ = {.input = input};
   chain_.members.push_back(spec);
   chain_.own_operands.push_back(weights);
   // A bias is among the packed weights.
   for (const TensorId later : std::span(node.inputs).subspan(op::Conv::kResidualInput))
-    chain_.own_operands.push_back(InItems(later, call.items));
+    chain_.own_operands.push_back(InImages(later, call));
   const char* separator = call.joins_previous ? " + " : "";
   absl::StrAppend(&chain_.info.layer, separator, name);
   absl::StrAppend(&chain_.info.kernel, separator, Key(task));
-  absl::StrAppend(&chain_.info.algorithm, separator, piece.plan->algorithm());
+  absl::StrAppend(&chain_.info.algorithm, separator, call.plan->algorithm());
   chain_.info.tasks.push_back(Key(task));
   chain_.info.origins.push_back(node.origin);
-  chain_.info.macs = chain_.info.macs + (IsFloat(task) ? 0 : Macs(task));
-  if (!call.joins_next) FinishChain(call, InItems(node.outputs[0], call.items), share);
-  return absl::OkStatus();
+  chain_.info.macs += IsFloat(task) ? 0 : MacsOf(spec);
+  if (!call.joins_next) FinishChain(node);
 }
 
-void TaskWriter::FinishChain(const TaskCall& last, const Place& output, const CallPieces& share) {
+void TaskWriter::FinishChain(const Node& last) {
+  const TaskCall& call = calls_.of_node.at(&last);
   const bool fused = chain_.members.size() > 1;
   std::vector<Place> places = {chain_.input};
   places.insert(places.end(), chain_.own_operands.begin(), chain_.own_operands.end());
-  places.insert(places.begin() + (fused ? kFusedOutput : int{kConvOutput}), output);
+  places.insert(places.begin() + (fused ? kFusedOutput : int{kConvOutput}), InImages(last.outputs[0], call));
   const Task& first = chain_.members[0].task();
-  const Between& between = last.between;
+  const Between& between = call.between;
   BandOptions bands;
   if (fused) {
     bands.threads = region_.routine.threads();
@@ -152,9 +122,9 @@ void TaskWriter::FinishChain(const TaskCall& last, const Place& output, const Ca
     if (between.band_kb() != 0) bands.band_bytes = int64_t{between.band_kb()} << 10;
   }
   // A fused kernel has a unit for each thread.
-  const CallWork work = {Macs(first), fused ? 1 : MacsWorthAThread(first), between.threads()};
+  const CallWork work = {MacsOf(chain_.members[0]), fused ? 1 : MacsWorthAThread(first), between.threads()};
   const int kernel = region_.kernels.OfTasks(chain_.members, places.size(), bands);
-  region_.routine.AddCall(kernel, places, work, chain_.info, share);
+  region_.routine.AddCall(kernel, places, work, chain_.info, PiecesOf(last));
 }
 
 }  // namespace hone

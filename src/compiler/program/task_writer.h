@@ -8,7 +8,7 @@ namespace hone {
 
 // What the calls of a region are written from, and into.
 struct RegionParts {
-  const SizedGraph& sized;
+  const Graph& graph;
   const Placement& placement;
   ConstantPool& constants;
   KernelTable& kernels;
@@ -22,7 +22,7 @@ class TaskWriter {
  public:
   // The arguments must outlive it.
   TaskWriter(const RegionParts& region, const TaskCalls& calls, Program& program)
-      : region_(region), graph_(region.sized.graph()), calls_(calls), program_(program) {}
+      : region_(region), graph_(region.graph), calls_(calls), program_(program) {}
 
   // For each layer in turn.
   absl::Status Add(const Node& node, const Layer& layer);
@@ -36,19 +36,19 @@ class TaskWriter {
     CallInfo info;
   };
 
-  absl::StatusOr<KernelSpec> SpecOf(const Node& node, const PlannedPiece& piece, const Fusion& fusion) const;
-  absl::Status AddProducts(const Node& node, const Layer& layer, const std::vector<PlannedPiece>& pieces);
-  absl::Status AddPiece(const Node& node, const Layer& layer, const PlannedPiece& piece, const CallPieces& share);
-  Place WeightsOf(const Layer& layer, const KernelSpec& spec);
-  Place InItems(TensorId tensor, const Size& items) const;
-  void FinishChain(const TaskCall& last, const Place& output, const CallPieces& share);
+  absl::StatusOr<KernelSpec> SpecOf(const Node& node, const Layer& layer) const;
+  void AddProducts(const Node& node, const Layer& layer, const KernelSpec& spec);
+  void PrepareInputView(const Node& node, const KernelSpec& spec, const Place& input, const Place& weights);
+  void AddToChain(const Node& node, const Layer& layer, const KernelSpec& spec);
+  Place InImages(TensorId tensor, const TaskCall& call) const;
+  CallPieces PiecesOf(const Node& node) const;
+  void FinishChain(const Node& last);
 
   const RegionParts& region_;
   const Graph& graph_;
   const TaskCalls& calls_;
   Program& program_;
   Chain chain_;
-  std::map<IntList, Place> weights_;  // Of the layer that is being added, by their layout.
 };
 
 }  // namespace hone

@@ -15,20 +15,24 @@ Pointer At(const Matrix& matrix, Index row, Index column) {
 // Bools move as the bytes that they are stored as.
 DType Movable(DType dtype) { return dtype == DType::kBool ? DType::kUInt8 : dtype; }
 
-void Weave(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
-  v.ForOverlappingTiles(columns, PowerOfTwoUpTo(std::min(columns, 32 / SizeOf(from.dtype))),
-                        [&](Index column, int64_t count) {
-                          Vecs parts;
-                          IntList picks;
-                          for (int64_t row = 0; row < rows; ++row)
-                            parts.push_back(v.ToOperand(v.Load(At(from, row, column), from.dtype, count), to.dtype));
-                          for (int64_t i = 0; i < rows * count; ++i) picks.push_back(i % rows * count + i / rows);
-                          v.Store(At(to, column, 0), v.Shuffle(v.Concat(parts), picks));
-                        });
+// The widest tile that is worth having for so many elements.
+int64_t TileFor(Index count, int64_t widest) {
+  return PowerOfTwoUpTo(count.known() ? std::min(count.constant, widest) : widest);
 }
 
-void Unweave(VectorBuilder& v, const Matrix& from, int64_t rows, int64_t columns, const Matrix& to) {
-  v.ForOverlappingTiles(rows, PowerOfTwoUpTo(std::min(rows, 32 / SizeOf(from.dtype))), [&](Index row, int64_t count) {
+void Weave(VectorBuilder& v, const Matrix& from, int64_t rows, Index columns, const Matrix& to) {
+  v.ForOverlappingTiles(columns, TileFor(columns, 32 / SizeOf(from.dtype)), [&](Index column, int64_t count) {
+    Vecs parts;
+    IntList picks;
+    for (int64_t row = 0; row < rows; ++row)
+      parts.push_back(v.ToOperand(v.Load(At(from, row, column), from.dtype, count), to.dtype));
+    for (int64_t i = 0; i < rows * count; ++i) picks.push_back(i % rows * count + i / rows);
+    v.Store(At(to, column, 0), v.Shuffle(v.Concat(parts), picks));
+  });
+}
+
+void Unweave(VectorBuilder& v, const Matrix& from, Index rows, int64_t columns, const Matrix& to) {
+  v.ForOverlappingTiles(rows, TileFor(rows, 32 / SizeOf(from.dtype)), [&](Index row, int64_t count) {
     const Vec block = v.Load(At(from, row, 0), from.dtype, count * columns);
     for (int64_t column = 0; column < columns; ++column) {
       IntList picks;
@@ -53,11 +57,6 @@ void TransposeSquare(VectorBuilder& v, const Matrix& from, Index row, Index colu
   const Pointer target = At(to, column, row);
   for (int64_t i = 0; i < side; ++i)
     v.Store(target + to.stride * (i * SizeOf(to.dtype)), v.ToOperand(square[i], to.dtype));
-}
-
-// The widest tile that is worth having for so many elements.
-int64_t TileFor(Index count, int64_t widest) {
-  return PowerOfTwoUpTo(count.known() ? std::min(count.constant, widest) : widest);
 }
 
 void TransposeSquares(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
@@ -107,12 +106,10 @@ void EmitTranspose(VectorBuilder& v, const Matrix& from, Index rows, Index colum
   const Matrix target = {to.start, Movable(to.dtype), to.stride};
   if (Is(rows, 1) && Is(to.stride, 1)) return EmitCopy(v, from.start, from.dtype, columns, to.start, to.dtype);
   if (Is(columns, 1) && Is(from.stride, 1)) return EmitCopy(v, from.start, from.dtype, rows, to.start, to.dtype);
-  if (rows.known() && columns.known()) {
-    const int64_t height = rows.constant;
-    const int64_t width = columns.constant;
-    if (height <= kFew && Is(to.stride, height)) return Weave(v, source, height, width, target);
-    if (width <= kFew && Is(from.stride, width)) return Unweave(v, source, height, width, target);
-  }
+  if (rows.known() && rows.constant <= kFew && Is(to.stride, rows.constant))
+    return Weave(v, source, rows.constant, columns, target);
+  if (columns.known() && columns.constant <= kFew && Is(from.stride, columns.constant))
+    return Unweave(v, source, rows, columns.constant, target);
   TransposeSquares(v, source, rows, columns, target);
 }
 

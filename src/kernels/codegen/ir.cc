@@ -17,6 +17,19 @@ llvm::BasicBlock* NewBlock(llvm::IRBuilderBase& ir) {
   return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
 }
 
+// From one size of tile to the next, where they cover a rest that is not known.
+constexpr int64_t kShrinking = 4;
+
+// As FloorDivide, for operands of any sign.
+Index FloorOf(const Size::Atom& quotient, Index a, Index divisor) {
+  if (quotient.a.least() >= 0 && quotient.b.least() > 0) return a / divisor;
+  const Index sign = Select(Less(divisor, 0), -1, 1);
+  const Index positive = Max(divisor * sign, 1);
+  a = a * sign;
+  const Index floor = Select(Less(a, 0), 0 - CeilDiv(Max(0 - a, 0), positive), Max(a, 0) / positive);
+  return Select(Equal(divisor, 0), 0, floor);
+}
+
 }  // namespace
 
 llvm::Value* ToLlvm(llvm::IRBuilderBase& ir, Index index) {
@@ -62,8 +75,8 @@ Index Max(Index a, Index b) { return Select(Less(a, b), b, a); }
 
 Condition Equal(Index a, Index b) { return Compare(llvm::CmpInst::ICMP_EQ, a, b, a.constant == b.constant); }
 Condition Less(Index a, Index b) { return Compare(llvm::CmpInst::ICMP_SLT, a, b, a.constant < b.constant); }
-Condition Inside(Index index, int64_t size) {
-  return Compare(llvm::CmpInst::ICMP_ULT, index, size, index.constant >= 0 && index.constant < size);
+Condition Inside(Index index, Index size) {
+  return Compare(llvm::CmpInst::ICMP_ULT, index, size, index.constant >= 0 && index.constant < size.constant);
 }
 
 Condition Both(Condition a, Condition b) {
@@ -146,7 +159,6 @@ void ControlFlow::For(Index begin, Index end, const std::function<void(Index)>& 
 
 void ControlFlow::ForTiles(Index total, int64_t tile, const TileBody& body) {
   if (total.known()) return ForTilesAndRest(total, tile, body);
-  constexpr int64_t kShrinking = 4;
   Index done = 0;
   for (int64_t size = tile; size > 0; size = size == 1 ? 0 : std::max<int64_t>(size / kShrinking, 1)) {
     const Index count = (total - done) / size;
@@ -166,7 +178,13 @@ void ControlFlow::ForTilesAndRest(Index total, int64_t tile, const TileBody& bod
 }
 
 void ControlFlow::ForOverlappingTiles(Index total, int64_t tile, const TileBody& body) {
-  if (!total.known()) return ForTiles(total, tile, body);
+  if (!total.known()) {
+    const auto overlapping = [&] {
+      For(CeilDiv(total, tile), [&](Index i) { body(Min(i * tile, total - tile), tile); });
+    };
+    if (tile == 1) return For(total, [&](Index i) { body(i, 1); });
+    return If(Less(total, tile), [&] { ForTiles(total, std::max<int64_t>(tile / kShrinking, 1), body); }, overlapping);
+  }
   const int64_t length = total.constant;
   if (length <= 0) return;
   tile = std::min(tile, length);
@@ -174,9 +192,39 @@ void ControlFlow::ForOverlappingTiles(Index total, int64_t tile, const TileBody&
   if (length % tile > 0) body(length - tile, tile);
 }
 
+void ControlFlow::ForRegisterTiles(Index total, int64_t tile, const TileBody& body) {
+  constexpr int64_t kMostSizes = 6;
+  if (total.known() || tile <= kMostSizes) return ForTilesAndRest(total, tile, body);
+  For(total / tile, [&](Index i) { body(i * tile, tile); });
+  const Index done = total / tile * tile;
+  ForTilesAndRest(total - done, kShrinking, [&](Index start, int64_t size) { body(done + start, size); });
+}
+
+void ControlFlow::ReadSymbolsFrom(Pointer symbols) {
+  sizes_block_ = ir_.GetInsertBlock();
+  llvm::BasicBlock* body = NewBlock(ir_);
+  ir_.CreateBr(body);
+  ir_.SetInsertPoint(body);
+  const auto load = [this, symbols](const Size::Atom& symbol) {
+    return Index(&ir_, ir_.CreateLoad(ir_.getInt64Ty(), ToLlvm(symbols + symbol.number * SizeOf(DType::kInt64))));
+  };
+  const auto apply = [](const Size::Atom& atom, Index a, Index b) {
+    if (atom.kind == Size::Atom::kQuotient) return FloorOf(atom, a, b);
+    return atom.kind == Size::Atom::kMin ? Min(a, b) : Max(a, b);
+  };
+  sizes_.emplace(SizeFolder<Index>::Arithmetic{.constant = [](int64_t value) { return Index(value); },
+                                               .symbol = load,
+                                               .add = std::plus(),
+                                               .multiply = std::multiplies(),
+                                               .apply = apply});
+}
+
 Index ControlFlow::At(const Size& size) const {
-  HONE_CHECK(size.known() || std::ssize(open_sizes_) == kMaxOpenAxes);
-  return size.At(open_sizes_);
+  if (size.known()) return size.known_value();
+  if (!sizes_) FailCheck("a kernel with open sizes reads its symbols", __FILE_NAME__, __LINE__);
+  const llvm::IRBuilderBase::InsertPointGuard guard(ir_);
+  ir_.SetInsertPoint(sizes_block_->getTerminator());
+  return (*sizes_)(size);
 }
 
 void ControlFlow::If(Condition condition, const std::function<void()>& then, const std::function<void()>& otherwise) {

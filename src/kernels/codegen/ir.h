@@ -6,9 +6,11 @@
 #include <functional>
 #include <vector>
 
-#include "src/model/graph/size.h"
+#include "src/model/graph/size_folder.h"
+#include "src/model/graph/tensor_type.h"
 
 namespace llvm {
+class BasicBlock;
 class IRBuilderBase;
 class Value;
 }  // namespace llvm
@@ -53,7 +55,7 @@ struct Condition {
 Condition Equal(Index a, Index b);
 Condition Less(Index a, Index b);
 // 0 <= index < size.
-Condition Inside(Index index, int64_t size);
+Condition Inside(Index index, Index size);
 Condition Both(Condition a, Condition b);
 Condition Either(Condition a, Condition b);
 Condition Not(Condition a);
@@ -96,22 +98,29 @@ class ControlFlow {
   void ForTiles(Index total, int64_t tile, const TileBody& body);
   // The same with at most one smaller tile in either case, which takes code for each size that it may have.
   void ForTilesAndRest(Index total, int64_t tile, const TileBody& body);
-  // Covers [0, total) with tiles of one size, the last moved back over its neighbour. Where the total is not known,
-  // it is ForTiles.
+  // Covers [0, total) with tiles of one size, the last moved back over its neighbour. A total that is not known may be
+  // below one tile, and then it is ForTiles.
   void ForOverlappingTiles(Index total, int64_t tile, const TileBody& body);
+
+  // For tiles that keep sums in registers, where small ones are slow and each size takes much code. Where the total is
+  // not known, the rest takes at most two sizes of tile.
+  void ForRegisterTiles(Index total, int64_t tile, const TileBody& body);
 
   void If(Condition condition, const std::function<void()>& then, const std::function<void()>& otherwise = nullptr);
 
-  // Its value when the kernel runs. REQUIRES: it is known, or the sizes of the open axes have been set.
+  // Its value when the kernel runs. REQUIRES: it is known, or ReadSymbolsFrom has been called.
+  // Each is worked out once, where the kernel starts.
   Index At(const Size& size) const;
-  void set_open_sizes(std::vector<Index> sizes) { open_sizes_ = std::move(sizes); }
+  // `symbols` has an int64 for each, by its number. REQUIRES: no loop has been emitted yet.
+  void ReadSymbolsFrom(Pointer symbols);
 
  protected:
   llvm::IRBuilderBase& ir() const { return ir_; }
 
  private:
   llvm::IRBuilderBase& ir_;
-  std::vector<Index> open_sizes_;
+  llvm::BasicBlock* sizes_block_ = nullptr;
+  mutable std::optional<SizeFolder<Index>> sizes_;
 };
 
 }  // namespace hone

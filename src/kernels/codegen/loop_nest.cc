@@ -6,9 +6,9 @@
 
 namespace hone {
 
-TapRange TapsInside(const WindowAxis& window, Index start, int64_t size) {
+TapRange TapsInside(const WindowAxis& window, Index start, Index size) {
   if (window.pad_before + window.pad_after == 0) return {0, window.kernel};
-  const auto taps_below = [&](int64_t limit) {
+  const auto taps_below = [&](Index limit) {
     return Min((Max(limit - start, 0) + (window.dilation - 1)) / window.dilation, window.kernel);
   };
   return {taps_below(0), taps_below(size)};
@@ -43,7 +43,7 @@ LoopNest::Axis LoopNest::TakeInnermost() {
   if (!inner.size.known()) {
     // A known factor, such as the channels, gives runs of whole vectors, and parts for threads to share.
     const int64_t factor = inner.size.CommonFactor();
-    if (factor >= kAlignment) leave_parts(inner.size.DividedBy(factor).value_or(0), factor);
+    if (factor >= kAlignment) leave_parts(FloorDivide(inner.size, factor), factor);
     return inner;
   }
   // One long run is cut into equal parts of whole vectors where that is possible, so that threads can share it.

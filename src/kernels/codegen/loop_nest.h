@@ -12,7 +12,7 @@ struct TapRange {
 };
 
 // The taps that lie in an image of this size, of a window whose first tap is at `start`.
-TapRange TapsInside(const WindowAxis& window, Index start, int64_t size);
+TapRange TapsInside(const WindowAxis& window, Index start, Index size);
 
 class LoopNest {
  public:
@@ -31,7 +31,7 @@ class LoopNest {
   std::optional<Axis> TakeContiguousIn(size_t operand);
 
   // Threads share the outermost axis.
-  UnitCount units() const { return {axes_.empty() ? 1 : axes_.front().size}; }
+  Size units() const { return axes_.empty() ? 1 : axes_.front().size; }
   // `body` gets each operand's offset in elements.
   using Body = std::function<void(const std::vector<Index>&)>;
   void Emit(VectorBuilder& v, Index begin, Index end, const Body& body) const;

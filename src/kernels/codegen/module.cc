@@ -96,13 +96,7 @@ llvm::Function* Module::AddKernel(const std::string& name, const Target& target,
         {&ir, ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getPtrTy(), function->getArg(0), i))});
   }
   VectorBuilder builder(ir, target);
-  if (code.reads_sizes) {
-    std::vector<Index> sizes;
-    sizes.reserve(kMaxOpenAxes);
-    for (int64_t axis = 0; axis < kMaxOpenAxes; ++axis)
-      sizes.push_back(builder.LoadIndex(arguments.operands.back() + axis * SizeOf(DType::kInt64), DType::kInt64));
-    builder.set_open_sizes(sizes);
-  }
+  if (code.reads_sizes) builder.ReadSymbolsFrom(arguments.operands.back());
   code.emit(builder, arguments);
   ir.CreateRetVoid();
   return function;

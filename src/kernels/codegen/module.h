@@ -24,25 +24,15 @@ struct KernelArguments {
   Index end;
 };
 
-// How many units a kernel has: CeilDiv(count, in_each) * times.
-struct UnitCount {
-  Size count = 1;
-  int64_t in_each = 1;
-  Size times = 1;
-
-  bool known() const { return count.known() && times.known(); }
-  int64_t known_value() const { return CeilDiv(count.known_value(), in_each) * times.known_value(); }
-};
-
 // A kernel before it is emitted, with what its caller must know.
 struct KernelCode {
   int operand_count = 0;
-  UnitCount units;
-  int64_t scratch_bytes = 0;  // For each thread. A multiple of 64, and scratch is aligned to 64.
+  Size units = 1;
+  Size scratch_bytes = 0;  // For each thread. A multiple of 64, and scratch is aligned to 64.
   std::function<void(VectorBuilder&, const KernelArguments&)> emit;
   // On a target that has them. Emitted for the same target without, it does the same with vectors.
   bool uses_tiles = false;
-  // Its last operand holds the sizes of the open axes, for ControlFlow::At.
+  // Its last operand holds the value of each symbol, for ControlFlow::At.
   bool reads_sizes = false;
 };
 

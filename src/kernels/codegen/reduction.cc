@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <map>
 
 namespace hone {
 
@@ -46,23 +47,27 @@ Vec Reduction::Fold(VectorBuilder& v, Vec totals) const {
 Vecs ForReducing(VectorBuilder& v, Index count, int64_t most, const std::vector<Total>& totals,
                  const std::function<Vecs(Index, Vecs)>& body, int64_t run_length) {
   Vecs identities;
-  std::vector<size_t> float_sums;
+  std::map<size_t, DType> in_runs;  // The type in which each such sum adds its runs.
   for (const Total& total : totals) {
-    if (total.reduction.adds() && IsFloat(total.dtype)) float_sums.push_back(identities.size());
+    if (total.is_wide) in_runs[identities.size()] = DType::kInt64;
+    if (total.reduction.adds() && IsFloat(total.dtype) && most > run_length)
+      in_runs[identities.size()] = DType::kFloat64;
     identities.push_back(total.reduction.Identity(v, total.dtype, total.lanes));
   }
-  if (most <= run_length || float_sums.empty()) return v.ForCarrying(0, count, identities, body);
+  if (in_runs.empty()) return v.ForCarrying(0, count, identities, body);
 
   Vecs results = identities;
-  for (const size_t sum : float_sums) results[sum] = v.Convert(results[sum], DType::kFloat64);
+  for (const auto& [sum, wide] : in_runs) results[sum] = v.Convert(results[sum], wide);
   results = v.ForCarrying(0, CeilDiv(count, run_length), results, [&](Index run, const Vecs& earlier) {
     Vecs own = earlier;
-    for (const size_t sum : float_sums) own[sum] = identities[sum];
+    for (const auto& [sum, wide] : in_runs) own[sum] = identities[sum];
     own = v.ForCarrying(run * run_length, Min(run * run_length + run_length, count), own, body);
-    for (const size_t sum : float_sums) own[sum] = v.Add(earlier[sum], v.Convert(own[sum], DType::kFloat64));
+    for (const auto& [sum, wide] : in_runs) own[sum] = v.Add(earlier[sum], v.Convert(own[sum], wide));
     return own;
   });
-  for (const size_t sum : float_sums) results[sum] = v.Convert(results[sum], DType::kFloat32);
+  for (const auto& [sum, wide] : in_runs) {
+    if (wide == DType::kFloat64) results[sum] = v.Convert(results[sum], DType::kFloat32);
+  }
   return results;
 }
 

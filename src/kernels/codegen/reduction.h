@@ -29,6 +29,8 @@ struct Total {
   Reduction reduction;
   DType dtype;
   int64_t lanes;
+  // For a sum of bytes that int32 may not hold: its runs are added in int64, and that is its result.
+  bool is_wide = false;
 };
 
 // Gives the totals after `count` turns, in each of which `body` combines one term with each of them. Float sums are

@@ -5,11 +5,11 @@
 
 namespace hone {
 
-RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size length, int64_t longest)
-    : rows_(std::move(rows)), inputs_(static_cast<int>(inputs.size())), length_(std::move(length)), longest_(longest) {
+RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, const Size& length)
+    : rows_(std::move(rows)), inputs_(static_cast<int>(inputs.size())), length_(length) {
   HONE_CHECK(length_ != 1);
   const std::vector<TensorType> types = TypesOfValues(rows_, inputs).value();
-  for (const TensorType& type : types) values_.push_back({type.dtype, type.rank() > 0 && type.shape.back() > 1});
+  for (const TensorType& type : types) values_.push_back({type.dtype, type.rank() > 0 && type.shape.back() != 1});
   for (size_t number = 0; number < rows_.steps.size(); ++number) {
     const op::Rows::Step& step = rows_.steps[number];
     int pass = 0;
@@ -20,22 +20,23 @@ RowChain::RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size le
   AssignBuffers();
 }
 
-int64_t RowChain::BufferRowBytes(const Value& value) const {
-  return RoundUp(RoundUp(longest_, kLanes) * SizeOf(value.dtype), kAlignment);
+Size RowChain::BufferRowBytes(const Value& value) const {
+  return RoundedUp(RoundedUp(RoomForRow(length_), kLanes) * SizeOf(value.dtype), kAlignment);
 }
 
 // A pass loads a vector of everything before it stores any, so a value can take the place of one that it last reads.
 void RowChain::AssignBuffers() {
-  std::map<int64_t, const Value*> owners;
+  std::vector<std::pair<Size, const Value*>> owners;  // Of the buffer at each offset.
   for (Value& value : std::span(values_).subspan(inputs_)) {
     if (!value.along_row || value.last_pass <= value.pass) continue;
     const auto free = std::ranges::find_if(owners, [&](const auto& entry) {
       return entry.second->last_pass <= value.pass && SizeOf(entry.second->dtype) == SizeOf(value.dtype);
     });
-    const int64_t buffer = free == owners.end() ? scratch_bytes_ : free->first;
-    if (free == owners.end()) scratch_bytes_ += kMostRows * BufferRowBytes(value);
-    value.buffer = buffer;
-    owners[buffer] = &value;
+    const bool is_new = free == owners.end();
+    auto& [offset, owner] = is_new ? owners.emplace_back(scratch_bytes_, nullptr) : *free;
+    if (is_new) scratch_bytes_ += kMostRows * BufferRowBytes(value);
+    value.buffer = offset;
+    owner = &value;
   }
 }
 
@@ -90,7 +91,7 @@ class RowChain::Emitter {
   }
 
   Pointer InBuffer(const Value& value, int64_t row, Index start) const {
-    return scratch_ + (start * SizeOf(value.dtype) + (value.buffer.value() + row * chain_.BufferRowBytes(value)));
+    return scratch_ + (start * SizeOf(value.dtype) + v_.At(value.buffer.value() + row * chain_.BufferRowBytes(value)));
   }
 
   void StoreOutputs(const std::map<int, Vecs>& made, Index start, Index count) {
@@ -149,9 +150,9 @@ class RowChain::Emitter {
     for (const int value : reductions)
       carried.insert(carried.end(), rows_, {ReductionOf(value), values_[value].dtype, kLanes});
     const Index length = v_.At(chain_.length_);
-    Vecs totals = ForReducing(v_, length / kLanes, chain_.longest_ / kLanes, carried, [&](Index i, const Vecs& so_far) {
-      return EmitVector(pass, i * kLanes, kLanes, so_far);
-    });
+    Vecs totals =
+        ForReducing(v_, length / kLanes, chain_.length_.most() / kLanes, carried,
+                    [&](Index i, const Vecs& so_far) { return EmitVector(pass, i * kLanes, kLanes, so_far); });
     const Index rest = length % kLanes;
     totals = v_.ForCarrying(0, Min(rest, 1), totals,
                             [&](Index, const Vecs& so_far) { return EmitVector(pass, length - rest, rest, so_far); });

@@ -13,6 +13,13 @@
 
 namespace hone {
 
+// How many cells a buffer has for a row of this length. Rows that are a known distance apart take no registers to
+// address, so a short row gets room for its longest.
+inline Size RoomForRow(const Size& length) {
+  constexpr int64_t kShortRow = 2048;
+  return length.most() <= kShortRow ? length.most() : length;
+}
+
 class RowChain {
  public:
   static constexpr int64_t kMostRows = 4;
@@ -27,10 +34,10 @@ class RowChain {
     std::function<void(int output, int64_t row, Index start, Index count, Vec values)> store;
   };
 
-  // An input lies along the row if it has a last axis above 1. `longest` bounds the length.
-  RowChain(op::Rows rows, const std::vector<TensorType>& inputs, Size length, int64_t longest);
+  // An input lies along the row unless its last axis is 1.
+  RowChain(op::Rows rows, const std::vector<TensorType>& inputs, const Size& length);
 
-  int64_t scratch_bytes() const { return scratch_bytes_; }
+  Size scratch_bytes() const { return scratch_bytes_; }
   DType output_type(int output) const { return values_[rows_.outputs[output]].dtype; }
 
   void Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory) const;
@@ -43,18 +50,17 @@ class RowChain {
     bool along_row;
     int pass = 0;       // In which it is made, or before which it is known.
     int last_pass = 0;  // That reads it.
-    std::optional<int64_t> buffer;
+    std::optional<Size> buffer;
   };
 
-  int64_t BufferRowBytes(const Value& value) const;
+  Size BufferRowBytes(const Value& value) const;
   void AssignBuffers();
 
   op::Rows rows_;
   int inputs_;
   Size length_;
-  int64_t longest_;
   std::vector<Value> values_;
-  int64_t scratch_bytes_ = 0;
+  Size scratch_bytes_ = 0;
 };
 
 }  // namespace hone

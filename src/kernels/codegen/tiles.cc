@@ -30,12 +30,12 @@ void Tiles::Use(VectorBuilder& v, const Shapes& shapes, const std::function<void
   tiles.Call("tilerelease", {});
 }
 
-void Tiles::Load(int64_t tile, Pointer from, int64_t stride, bool streamed) {
-  Call(streamed ? "tileloaddt164" : "tileloadd64", {Register(tile), ToLlvm(from), v_.ir().getInt64(stride)});
+void Tiles::Load(int64_t tile, Pointer from, Index stride, bool streamed) {
+  Call(streamed ? "tileloaddt164" : "tileloadd64", {Register(tile), ToLlvm(from), ToLlvm(v_.ir(), stride)});
 }
 
-void Tiles::Store(int64_t tile, Pointer to, int64_t stride) {
-  Call("tilestored64", {Register(tile), ToLlvm(to), v_.ir().getInt64(stride)});
+void Tiles::Store(int64_t tile, Pointer to, Index stride) {
+  Call("tilestored64", {Register(tile), ToLlvm(to), ToLlvm(v_.ir(), stride)});
 }
 
 void Tiles::Multiply(int64_t sums, int64_t activations, int64_t weights) {

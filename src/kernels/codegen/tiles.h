@@ -21,8 +21,8 @@ class Tiles {
   explicit Tiles(VectorBuilder& v) : v_(v) { HONE_CHECK(v.isa().has_tiles()); }
 
   // Rows are `stride` bytes apart, and 0 repeats one. What is `streamed` does not displace other data from L1.
-  void Load(int64_t tile, Pointer from, int64_t stride, bool streamed = false);
-  void Store(int64_t tile, Pointer to, int64_t stride);
+  void Load(int64_t tile, Pointer from, Index stride, bool streamed = false);
+  void Store(int64_t tile, Pointer to, Index stride);
   // sums[row][lane] += dot(activations[row][4k...4k+3], weights[k][4 lane...4 lane+3]), for each row k of the weights.
   void Multiply(int64_t sums, int64_t activations, int64_t weights);
 

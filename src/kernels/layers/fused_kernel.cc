@@ -17,7 +17,7 @@ KernelCode MakeFusedKernel(const std::vector<KernelSpec>& members, const BandOpt
     HONE_CHECK(&member == &members.back() || !member.output().view.has_halo());
     plans.push_back(
         {member.task(), member.plan(), member.output().pixel_stride() * SizeOf(ToDType(member.task().output_type()))});
-    member_scratch = std::max(member_scratch, kernels.emplace_back(MakeKernel(member)).scratch_bytes);
+    member_scratch = std::max(member_scratch, kernels.emplace_back(MakeKernel(member)).scratch_bytes.known_value());
   }
   const BandPlan plan = PlanBands(plans, options);
   ScratchLayout layout;

@@ -41,9 +41,9 @@ absl::StatusOr<KernelSpec> MakeKernelSpec(const Task& task, const Isa& isa, cons
 
 KernelCode MakeKernel(const KernelSpec& spec) {
   const KernelWriter& writer = WriterOf(spec.plan());
-  const bool is_open = spec.fusion().sizes.is_open;
+  const bool is_open = spec.is_open();
   return {.operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
-          .units = is_open ? writer.open_units(spec) : UnitCount{spec.plan().units()},
+          .units = is_open ? writer.open_units(spec) : spec.plan().units(),
           .scratch_bytes = writer.scratch_bytes(spec),
           .emit = [spec, emit = writer.emit](VectorBuilder& v,
                                              const KernelArguments& arguments) { emit(v, spec, arguments); },
@@ -52,7 +52,7 @@ KernelCode MakeKernel(const KernelSpec& spec) {
 }
 
 std::string PackWeights(const Layer& layer, const KernelSpec& spec) {
-  HONE_CHECK(Key(WithImages(TaskOf(layer), ImagesOf(spec.task()))) == Key(WithOwnWeights(spec.task())));
+  HONE_CHECK(layer.products || layer.weights.shape()[0] == spec.task().output_channels());
   HONE_CHECK(Covers(spec.values(), ValuesOf(layer)));
   return WriterOf(spec.plan()).pack(layer, spec);
 }

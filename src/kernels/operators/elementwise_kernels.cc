@@ -8,7 +8,7 @@ namespace hone {
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   const TensorType& result = types.out[0];
   std::vector<SizeList> strides;
-  for (size_t i = 0; i < types.shapes.size(); ++i) strides.push_back(types.BroadcastStrides(i, result.rank()));
+  for (size_t i = 0; i < types.count(); ++i) strides.push_back(types.BroadcastStrides(i, result.rank()));
   LoopNest nest(types.result_shape(), strides);
   const LoopNest::Axis inner = nest.TakeRun();
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
@@ -44,7 +44,7 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
 KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types) {
   LoopNest nest(types.result_shape(), types.strides);
   const Size run = nest.TakeRun().size;
-  const int64_t longest_run = types.grid.MostOf(run);
+  const int64_t longest_run = std::min(run.most(), kMaxTensorBytes);
   // Short runs, as of a few channels, fill a vector together.
   const LoopNest::Axis pixels = longest_run < kAlignment ? nest.TakeInnermost() : LoopNest::Axis{1, {0, 0}};
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {

@@ -36,13 +36,13 @@ KernelCode MakeStridedCopy(DType dtype, const SizeList& shape, const Placement& 
   return {.units = nest.units(), .emit = emit};
 }
 
-// `index` may go on after the axes.
 Size OffsetOf(const SizeList& index, const SizeList& strides) {
   Size offset = 0;
   for (size_t axis = 0; axis < strides.size(); ++axis) offset = offset + index[axis] * strides[axis];
   return offset;
 }
 
+// A run has checked its indices by now. One that is only being timed goes on with bad ones, and so they are clamped.
 Index LoadSafeIndex(VectorBuilder& v, Pointer indices, DType dtype, Index position, Index size) {
   const Index index = v.LoadIndex(indices + position * SizeOf(dtype), dtype);
   const Index bounded = Min(Max(index, size * -1), size - 1);
@@ -51,15 +51,15 @@ Index LoadSafeIndex(VectorBuilder& v, Pointer indices, DType dtype, Index positi
 
 // The rows of the indices (input 1), each of which addresses a run of the data (input 0).
 Size IndexRows(const OpTypes& types, int64_t first_axis = 0) {
-  return ProductOf(types.shapes[1], first_axis, types.in[1].rank() - 1);
+  return Product(types.shape(1), first_axis, types.in[1].rank() - 1);
 }
 
 // The run that one of them picks.
 Index LoadAddressedRun(VectorBuilder& v, const OpTypes& types, int64_t batch_axes, Pointer table, Index row) {
-  const int64_t depth = types.shapes[1].back().known_value();
+  const int64_t depth = types.shape(1).back().known_value();
   Index position = batch_axes == 0 ? 0 : row / v.At(IndexRows(types, batch_axes));
   for (int64_t i = 0; i < depth; ++i) {
-    const Index size = v.At(types.shapes[0][batch_axes + i]);
+    const Index size = v.At(types.shape(0)[batch_axes + i]);
     position = position * size + LoadSafeIndex(v, table, types.in[1].dtype, row * depth + i, size);
   }
   return position;
@@ -70,12 +70,12 @@ Index LoadAddressedRun(VectorBuilder& v, const OpTypes& types, int64_t batch_axe
 KernelCode MakeRunGather(const OpTypes& types, const Size& runs, int64_t first_axis,
                          const std::function<Index(VectorBuilder&, Pointer indices, Index unit)>& source) {
   const DType dtype = types.out[0].dtype;
-  const SizeList& data = types.shapes[0];
-  const Size run = ProductOf(data, first_axis);
+  const SizeList& data = types.shape(0);
+  const Size run = Product(data, first_axis);
   const Size channels = types.out[0].rank() == 0 ? 1 : types.result_shape().back();
   // Gaps between the output's pixels cut a run into stretches.
   const bool has_gaps = types.PixelStride(2) != channels;
-  const Size stretches = has_gaps ? ProductOf(data, first_axis, std::ssize(data) - 1) : 1;
+  const Size stretches = has_gaps ? Product(data, first_axis, std::ssize(data) - 1) : 1;
   const Size stretch = has_gaps ? channels : run;
   const Size stride = has_gaps ? types.PixelStride(2) : run;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
@@ -96,40 +96,40 @@ KernelCode MakeCopyKernel(const OpTypes& types) {
   return MakeStridedCopy(types.out[0].dtype, types.result_shape(), {0, types.strides[0]}, {1, types.strides[1]});
 }
 
-KernelCode MakeOpKernel(const op::Unfolded&, const OpTypes& types) {
+KernelCode MakeOpKernel(const op::Sizes& sizes, const OpTypes& types) {
   const DType dtype = types.out[0].dtype;
   return {.emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
-    for (int64_t i = 0; i < std::ssize(types.settings); ++i)
-      v.Store(arguments.operands[1] + i * SizeOf(dtype), v.SplatIndex(v.At(types.settings[i]), dtype, 1));
+    for (int64_t i = 0; i < std::ssize(sizes.values); ++i)
+      v.Store(arguments.operands[0] + i * SizeOf(dtype), v.SplatIndex(v.At(sizes.values[i]), dtype, 1));
   }};
 }
 
 KernelCode MakeOpKernel(const op::Transpose& transpose, const OpTypes& types) {
   return MakeStridedCopy(types.out[0].dtype, types.result_shape(),
-                         {0, PermutedSizes(types.strides[0], transpose.permutation)}, {1, types.strides[1]});
+                         {0, Permuted(types.strides[0], transpose.permutation)}, {1, types.strides[1]});
 }
 
 KernelCode MakeOpKernel(const op::Slice& slice, const OpTypes& types) {
-  Placement from = {0, types.strides[0], OffsetOf(types.settings, types.strides[0])};
+  Placement from = {0, types.strides[0], OffsetOf(slice.starts, types.strides[0])};
   for (size_t axis = 0; axis < slice.steps.size(); ++axis) from.strides[axis] = from.strides[axis] * slice.steps[axis];
   return MakeStridedCopy(types.out[0].dtype, types.result_shape(), from, {1, types.strides[1]});
 }
 
-KernelCode MakeOpKernel(const op::Pad&, const OpTypes& types) {
+KernelCode MakeOpKernel(const op::Pad& pad, const OpTypes& types) {
   const DType dtype = types.out[0].dtype;
-  const KernelCode copy = MakeStridedCopy(dtype, types.shapes[0], {0, types.strides[0]},
-                                          {2, types.strides[2], OffsetOf(types.settings, types.strides[2])});
+  const KernelCode copy = MakeStridedCopy(dtype, types.shape(0), {0, types.strides[0]},
+                                          {2, types.strides[2], OffsetOf(pad.before, types.strides[2])});
   return {.emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     EmitFill(v, arguments.operands[1], SizeOf(dtype), arguments.operands[2],
-             v.At(ProductOf(types.result_shape()) * SizeOf(dtype)));
-    if (types.in[0].elements() > 0) copy.emit(v, {arguments.operands, arguments.scratch, 0, v.At(copy.units.count)});
+             v.At(Product(types.result_shape()) * SizeOf(dtype)));
+    if (!types.in[0].is_empty()) copy.emit(v, {arguments.operands, arguments.scratch, 0, v.At(copy.units)});
   }};
 }
 
 KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types) {
-  const Size size = types.shapes[0][gather.axis];
-  const Size picks = ProductOf(types.shapes[1]);
-  const Size lists = ProductOf(types.shapes[0], 0, gather.axis);
+  const Size size = types.shape(0)[gather.axis];
+  const Size picks = Product(types.shape(1));
+  const Size lists = Product(types.shape(0), 0, gather.axis);
   return MakeRunGather(types, lists * picks, gather.axis + 1, [=](VectorBuilder& v, Pointer table, Index unit) {
     if (lists == 1) return LoadSafeIndex(v, table, types.in[1].dtype, unit, v.At(size));
     return unit / v.At(picks) * v.At(size) + LoadSafeIndex(v, table, types.in[1].dtype, unit % v.At(picks), v.At(size));
@@ -137,7 +137,7 @@ KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types) {
 }
 
 KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types) {
-  return MakeRunGather(types, IndexRows(types), gather.batch_axes + types.in[1].shape.back(),
+  return MakeRunGather(types, IndexRows(types), gather.batch_axes + types.in[1].shape.back().known_value(),
                        [=](VectorBuilder& v, Pointer table, Index unit) {
                          return LoadAddressedRun(v, types, gather.batch_axes, table, unit);
                        });
@@ -147,9 +147,9 @@ KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types) {
 KernelCode MakeOpKernel(const op::ScatterNd& scatter, const OpTypes& types) {
   const DType dtype = types.out[0].dtype;
   return {.emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
-    const Index run = v.At(ProductOf(types.shapes[0], types.in[1].shape.back()));
+    const Index run = v.At(Product(types.shape(0), types.in[1].shape.back().known_value()));
     const Pointer result = arguments.operands[3];
-    EmitCopy(v, arguments.operands[0], dtype, v.At(ProductOf(types.shapes[0])), result, dtype);
+    EmitCopy(v, arguments.operands[0], dtype, v.At(Product(types.shape(0))), result, dtype);
     v.For(v.At(IndexRows(types)), [&](Index row) {
       const Index first = LoadAddressedRun(v, types, /*batch_axes=*/0, arguments.operands[1], row) * run;
       v.ForTiles(run, v.lanes(), [&](Index start, int64_t lanes) {

@@ -10,32 +10,25 @@ namespace hone {
 
 // Operands are numbered as a kernel takes them.
 struct OpTypes {
-  // Under open axes, these are of one sample. They still tell which axes have size 1.
   std::vector<TensorType> in;
   std::vector<TensorType> out;
-  std::vector<SizeList> shapes;
   // In elements. Only those that compiler/placement/strided_tensors.h names may have gaps between pixels.
   std::vector<SizeList> strides;
-  SizeList settings;  // As SizedGraph::SettingsOf gives them; for op::Unfolded, its values.
-  SampleGrid grid;
 
-  bool is_open() const;
-  const SizeList& result_shape() const { return shapes[in.size()]; }
+  size_t count() const { return in.size() + out.size(); }
+  const SizeList& shape(size_t operand) const {
+    return (operand < in.size() ? in[operand] : out[operand - in.size()]).shape;
+  }
+  const SizeList& result_shape() const { return out[0].shape; }
   // For reading the operand as if it were broadcast to so many axes.
   SizeList BroadcastStrides(size_t operand, size_t rank) const {
-    return BroadcastStridesOf(shapes[operand], strides[operand], rank);
+    return hone::BroadcastStrides(shape(operand), strides[operand], rank);
   }
   // Between the starts of two runs of an operand's last axis.
   Size PixelStride(size_t operand) const;
+
+  auto operator<=>(const OpTypes&) const = default;
 };
-
-// Tells apart any two that give other code.
-std::string ToString(const OpTypes& types);
-
-// The kernels of the other operators take only fixed sizes.
-inline bool TakesOpenSizes(const Op& op) {
-  return !IsOneOf<op::Conv, op::Pool, op::Resize, op::TopK, op::NonMaxSuppression, op::SelectDetections>(op);
-}
 
 // elementwise_kernels.cc
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types);
@@ -58,9 +51,12 @@ KernelCode MakeOpKernel(const op::Pad& pad, const OpTypes& types);
 KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types);
 KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types);
 KernelCode MakeOpKernel(const op::ScatterNd& scatter, const OpTypes& types);
-KernelCode MakeOpKernel(const op::Unfolded& unfolded, const OpTypes& types);
+KernelCode MakeOpKernel(const op::Sizes& sizes, const OpTypes& types);
 KernelCode MakeCopyKernel(const OpTypes& types);
 // selection_kernels.cc, which call into src/runtime/.
+// Operands: indices into axes of these sizes in turn, and the runtime::Report, which gets the first that is out of
+// range.
+KernelCode MakeIndexCheck(const TensorType& indices, const SizeList& axes);
 KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types);
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types);
 KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types);

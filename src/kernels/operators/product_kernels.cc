@@ -8,14 +8,15 @@ namespace hone {
 KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
   const DType sum_type = IsFloat(dtype) ? DType::kFloat64 : dtype;
-  const Shape image = ImageShape(conv, types.in[0].shape);
-  const Shape filter = types.in[1].shape;
-  const WindowAxis rows = conv.window[0];
-  const WindowAxis columns = conv.window[1];
-  const int64_t height = rows.Outputs(image[1]);
-  const int64_t width = columns.Outputs(image[2]);
+  const SizeList shape = ImageShape(conv, types.in[0].shape);
+  const Shape filter = types.in[1].shape.known_values();
+  const SizedWindowAxis rows = conv.window[0];
+  const SizedWindowAxis columns = conv.window[1];
   const int64_t per_group = filter[0] / conv.groups;
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    const std::array image = {v.At(shape[0]), v.At(shape[1]), v.At(shape[2]), v.At(shape[3])};
+    const Index height = v.At(rows.Outputs(shape[1]));
+    const Index width = v.At(columns.Outputs(shape[2]));
     const auto load = [&](int operand, Index element) {
       return v.Load(arguments.operands[operand] + element * 4, dtype, 1);
     };
@@ -24,9 +25,10 @@ KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
       Vecs sums;
       for (int64_t o = 0; o < count; ++o) sums.push_back(v.Convert(load(2, first + o), sum_type));
       sums = v.ForCarrying(0, rows.kernel * columns.kernel, sums, [&](Index tap, const Vecs& outer) {
-        const Index row = pixel / width % height * rows.stride + tap / columns.kernel * rows.dilation - rows.pad_before;
+        const Index row =
+            pixel / width % height * rows.stride + tap / columns.kernel * rows.dilation - v.At(rows.pad_before);
         const Index column =
-            pixel % width * columns.stride + tap % columns.kernel * columns.dilation - columns.pad_before;
+            pixel % width * columns.stride + tap % columns.kernel * columns.dilation - v.At(columns.pad_before);
         const Index input =
             ((pixel / (height * width) * image[1] + row) * image[2] + column) * image[3] + group * filter[3];
         const Index depth = Select(Both(Inside(row, image[1]), Inside(column, image[2])), filter[3], 0);
@@ -49,7 +51,7 @@ KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types) {
       });
     });
   };
-  return {.units = {image[0] * height * width}, .emit = emit};
+  return {.units = shape[0] * rows.Outputs(shape[1]) * columns.Outputs(shape[2]), .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
@@ -57,11 +59,11 @@ KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
   const SizeList& shape = types.result_shape();
   const LoopNest batches({shape.begin(), shape.end() - 2}, {types.BroadcastStrides(0, shape.size()),
                                                             types.BroadcastStrides(1, shape.size()), types.strides[2]});
-  const int64_t deepest = types.grid.MostOf(types.shapes[0].back());
+  const int64_t deepest = types.shape(0).back().most();
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index m = v.At(shape[shape.size() - 2]);
     const Index n = v.At(shape.back());
-    const Index depth = v.At(types.shapes[0].back());
+    const Index depth = v.At(types.shape(0).back());
     batches.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto at = [&](int operand, Index element) {
         const DType dtype = operand < 2 ? types.in[operand].dtype : result.dtype;

@@ -17,15 +17,16 @@ int64_t InnerTile(const VectorBuilder& v, Index inner, DType dtype) {
 
 // Combines `count` values, which are at most `most`, into one lane. `load` gives `some` of them from `start` on, in
 // kLanes lanes.
-Vec FoldRow(VectorBuilder& v, Reduction reduction, DType dtype, Index count, int64_t most,
+Vec FoldRow(VectorBuilder& v, const Total& of_lanes, Index count, int64_t most,
             const std::function<Vec(Index start, Index some)>& load) {
-  Vecs parts = ForReducing(v, count / kLanes, most / kLanes, {{reduction, dtype, kLanes}}, [&](Index i, Vecs total) {
+  const Reduction& reduction = of_lanes.reduction;
+  Vecs parts = ForReducing(v, count / kLanes, most / kLanes, {of_lanes}, [&](Index i, Vecs total) {
     return Vecs{reduction.Combine(v, load(i * kLanes, kLanes), total[0])};
   });
   const Index rest = count % kLanes;
   parts = v.ForCarrying(0, Min(rest, 1), parts, [&](Index, Vecs total) {
-    const Vec last = v.KeepFirst(load(count - rest, rest), rest, reduction.Identity(v, dtype, kLanes));
-    return Vecs{reduction.Combine(v, last, total[0])};
+    const Vec last = v.KeepFirst(load(count - rest, rest), rest, reduction.Identity(v, of_lanes.dtype, kLanes));
+    return Vecs{reduction.Combine(v, v.Convert(last, total[0].dtype), total[0])};
   });
   return reduction.Fold(v, parts[0]);
 }
@@ -54,13 +55,13 @@ Vec ArgOfRow(VectorBuilder& v, const op::ArgExtreme& arg, Pointer input, DType d
 
 KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types) {
   const DType stored = types.in[0].dtype;
-  const DType dtype = types.out[0].dtype;
-  const SizeList& shape = types.shapes[0];
+  const DType dtype = reduce.is_wide ? DType::kInt32 : types.out[0].dtype;  // Of the terms.
+  const SizeList& shape = types.shape(0);
   const Reduction reduction(reduce.kind);
-  const int64_t most = types.grid.MostOf(ProductOf(shape, reduce.first_axis, reduce.end_axis));
+  const int64_t most = Product(shape, reduce.first_axis, reduce.end_axis).most();
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
-    const Index count = v.At(ProductOf(shape, reduce.first_axis, reduce.end_axis));
-    const Index inner = v.At(ProductOf(shape, reduce.end_axis));
+    const Index count = v.At(Product(shape, reduce.first_axis, reduce.end_axis));
+    const Index inner = v.At(Product(shape, reduce.end_axis));
     v.For(arguments.begin, arguments.end, [&](Index outer) {
       const auto load = [&](Index element, Index some, int64_t lanes) {
         const Pointer from = arguments.operands[0] + (outer * (count * inner) + element) * SizeOf(stored);
@@ -69,15 +70,16 @@ KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types) {
       const auto store = [&](Index element, Vec total) {
         if (reduce.kind == op::Reduce::kMean)
           total = v.Apply(Opcode::kDiv, total, v.SplatCount(count, dtype, total.lanes));
-        v.Store(arguments.operands[1] + (outer * inner + element) * SizeOf(dtype), total);
+        v.Store(arguments.operands[1] + (outer * inner + element) * SizeOf(total.dtype), total);
       };
       const auto along_a_row = [&] {
-        store(0, FoldRow(v, reduction, dtype, count, most,
+        store(0, FoldRow(v, {reduction, dtype, kLanes, reduce.is_wide}, count, most,
                          [&](Index start, Index some) { return load(start, some, kLanes); }));
       };
       const auto across_rows = [&] {
         v.ForOverlappingTiles(inner, InnerTile(v, inner, dtype), [&](Index start, int64_t lanes) {
-          store(start, ForReducing(v, count, most, {{reduction, dtype, lanes}}, [&](Index i, Vecs total) {
+          store(start,
+                ForReducing(v, count, most, {{reduction, dtype, lanes, reduce.is_wide}}, [&](Index i, Vecs total) {
                   return Vecs{reduction.Combine(v, load(i * inner + start, lanes, lanes), total[0])};
                 })[0]);
         });
@@ -85,27 +87,28 @@ KernelCode MakeOpKernel(const op::Reduce& reduce, const OpTypes& types) {
       v.If(Equal(inner, 1), along_a_row, across_rows);
     });
   };
-  return {.units = {ProductOf(shape, 0, reduce.first_axis)}, .emit = emit};
+  return {.units = {Product(shape, 0, reduce.first_axis)}, .emit = emit};
 }
 
 // A unit is a few rows. After the last row, that one is done again.
 KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types) {
   // Each value's shape is a broadcast of the inputs', or has one cell for each of its rows.
   SizeList shape;
-  for (const SizeList& own : types.shapes) {
+  for (size_t operand = 0; operand < types.count(); ++operand) {
+    const SizeList& own = types.shape(operand);
     if (own.size() > shape.size()) shape.insert(shape.begin(), own.size() - shape.size(), 1);
     std::transform(own.rbegin(), own.rend(), shape.rbegin(), shape.rbegin(),
                    [](const Size& size, const Size& so_far) { return size == 1 ? so_far : size; });
   }
-  const Size count = ProductOf(shape, 0, std::ssize(shape) - 1);
+  const Size count = Product(shape, 0, std::ssize(shape) - 1);
   std::vector<TensorType> operands = types.in;
   operands.insert(operands.end(), types.out.begin(), types.out.end());
   std::vector<SizeList> strides;
   for (size_t i = 0; i < operands.size(); ++i) strides.push_back(types.BroadcastStrides(i, shape.size()));
   const LoopNest nest({shape.begin(), shape.end() - 1}, strides);
-  const RowChain chain(rows, types.in, shape.back(), types.grid.MostOf(shape.back()));
+  const RowChain chain(rows, types.in, shape.back());
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
-    const int64_t together = std::min(v.isa().rows_side_by_side(), PowerOfTwoUpTo(types.grid.MostOf(count)));
+    const int64_t together = std::min(v.isa().rows_side_by_side(), PowerOfTwoUpTo(count.most()));
     const int64_t turns_in_unit = RowChain::kMostRows / together;
     const Index all_rows = v.At(count);
     const Index end = Min(arguments.end * turns_in_unit, CeilDiv(all_rows, together));
@@ -113,7 +116,7 @@ KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types) {
       std::vector<std::vector<Index>> offsets;
       for (int64_t row = 0; row < together; ++row) {
         const Index number = turn * together + row;
-        offsets.push_back(nest.OffsetsAt(v, count.DividedBy(together) ? number : Min(number, all_rows - 1)));
+        offsets.push_back(nest.OffsetsAt(v, count.CommonFactor() % together == 0 ? number : Min(number, all_rows - 1)));
       }
       const auto at = [&](size_t operand, int64_t row, Index start) {
         return arguments.operands[operand] + (offsets[row][operand] + start) * SizeOf(operands[operand].dtype);
@@ -127,16 +130,16 @@ KernelCode MakeOpKernel(const op::Rows& rows, const OpTypes& types) {
       chain.Emit(v, arguments.scratch, together, {load, store});
     });
   };
-  return {.units = {count, RowChain::kMostRows}, .scratch_bytes = chain.scratch_bytes(), .emit = emit};
+  return {.units = CeilDivide(count, RowChain::kMostRows), .scratch_bytes = chain.scratch_bytes(), .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::CumulativeSum& sum, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
   const DType total_type = IsFloat(dtype) ? DType::kFloat64 : dtype;
-  const SizeList& shape = types.shapes[0];
+  const SizeList& shape = types.shape(0);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index count = v.At(shape[sum.axis]);
-    const Index inner = v.At(ProductOf(shape, sum.axis + 1));
+    const Index inner = v.At(Product(shape, sum.axis + 1));
     v.For(arguments.begin, arguments.end, [&](Index outer) {
       v.ForOverlappingTiles(inner, InnerTile(v, inner, dtype), [&](Index start, int64_t lanes) {
         v.ForCarrying(0, count, {v.Splat(total_type, 0, lanes)}, [&](Index i, Vecs total) {
@@ -148,21 +151,21 @@ KernelCode MakeOpKernel(const op::CumulativeSum& sum, const OpTypes& types) {
       });
     });
   };
-  return {.units = {ProductOf(shape, 0, sum.axis)}, .emit = emit};
+  return {.units = {Product(shape, 0, sum.axis)}, .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::ArgExtreme& arg, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
-  const SizeList& shape = types.shapes[0];
+  const SizeList& shape = types.shape(0);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Index count = v.At(shape[arg.axis]);
-    const Index inner = v.At(ProductOf(shape, arg.axis + 1));
+    const Index inner = v.At(Product(shape, arg.axis + 1));
     v.For(arguments.begin, arguments.end, [&](Index outer) {
       const Pointer values = arguments.operands[0] + outer * (count * inner * SizeOf(dtype));
       const auto store = [&](Index element, Vec positions) {
         v.Store(arguments.operands[1] + (outer * inner + element) * 8, v.Convert(positions, DType::kInt64));
       };
-      if (ProductOf(shape, arg.axis + 1) == 1 && IsByte(dtype) && count.known() && count.constant <= 1 << 23)
+      if (Product(shape, arg.axis + 1) == 1 && IsByte(dtype) && count.known() && count.constant <= 1 << 23)
         return store(0, ArgOfRow(v, arg, values, dtype, count.constant));
       v.ForOverlappingTiles(inner, InnerTile(v, inner, DType::kInt64), [&](Index start, int64_t lanes) {
         const auto candidate = [&](Index step) {
@@ -179,7 +182,7 @@ KernelCode MakeOpKernel(const op::ArgExtreme& arg, const OpTypes& types) {
       });
     });
   };
-  return {.units = {ProductOf(shape, 0, arg.axis)}, .emit = emit};
+  return {.units = {Product(shape, 0, arg.axis)}, .emit = emit};
 }
 
 }  // namespace hone

@@ -7,10 +7,8 @@
 namespace hone {
 namespace {
 
-runtime::DetectionSettings MakeDetectionSettings(const op::SelectDetections& select, const Shape& scores) {
-  return {.boxes = static_cast<int32_t>(scores[1]),
-          .classes = static_cast<int32_t>(scores[2]),
-          .max_detections = static_cast<int32_t>(select.max_detections),
+runtime::DetectionSettings MakeDetectionSettings(const op::SelectDetections& select) {
+  return {.max_detections = static_cast<int32_t>(select.max_detections),
           .classes_per_detection = static_cast<int32_t>(select.classes_per_detection),
           .detections_per_class = static_cast<int32_t>(select.detections_per_class),
           .per_class = select.per_class,
@@ -31,52 +29,68 @@ Formula SortKey(DType dtype, bool largest) {
 
 }  // namespace
 
+KernelCode MakeIndexCheck(const TensorType& indices, const SizeList& axes) {
+  const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    for (int64_t i = 0; i < std::ssize(axes); ++i)
+      v.Store(arguments.scratch + i * 8, v.SplatIndex(v.At(axes[i]), DType::kInt64, 1));
+    v.CallRuntime("hone_check_indices", {arguments.operands[0], SizeOf(indices.dtype), v.At(indices.elements()),
+                                         arguments.scratch, std::ssize(axes), arguments.operands[1]});
+  };
+  return {.scratch_bytes = RoundUp(8 * std::ssize(axes), kAlignment), .emit = emit};
+}
+
 KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
-  const int64_t count = types.in[0].shape.back();
+  const SizeList& shape = types.shape(0);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    const Index count = v.At(shape.back());
+    const Index k = v.At(top.k);
     v.For(arguments.begin, arguments.end, [&](Index row) {
       const Pointer values = arguments.operands[0] + row * (count * SizeOf(dtype));
-      const Pointer positions = arguments.operands[2] + row * (top.k * 8);
+      const Pointer positions = arguments.operands[2] + row * (k * 8);
       v.ForTiles(count, v.lanes(), [&](Index start, int64_t lanes) {
         v.Store(arguments.scratch + start * 8,
                 v.Evaluate(SortKey(dtype, top.largest), {v.Load(values + start * SizeOf(dtype), dtype, lanes)}));
       });
-      v.CallRuntime("hone_top_k", {arguments.scratch, count, top.k, positions});
-      v.For(top.k, [&](Index i) {
+      v.CallRuntime("hone_top_k", {arguments.scratch, count, k, positions});
+      v.For(k, [&](Index i) {
         EmitCopy(v, values + v.LoadIndex(positions + i * 8, DType::kInt64) * SizeOf(dtype), dtype, 1,
-                 arguments.operands[1] + (row * top.k + i) * SizeOf(dtype), dtype);
+                 arguments.operands[1] + (row * k + i) * SizeOf(dtype), dtype);
       });
     });
   };
-  return {.units = {types.in[0].elements() / count}, .scratch_bytes = RoundUp(8 * count, kAlignment), .emit = emit};
+  return {.units = Product(shape, 0, std::ssize(shape) - 1),
+          .scratch_bytes = RoundedUp(8 * shape.back(), kAlignment),
+          .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types) {
-  const Shape scores = types.in[1].shape;
+  const SizeList& scores = types.shape(1);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const std::vector<Pointer>& p = arguments.operands;
-    v.CallRuntime("hone_non_max_suppression",
-                  {p[0], p[1], p[2], p[3], scores[0], scores[1], scores[2], nms.max_per_class,
-                   int64_t{nms.centered_boxes}, p[4], arguments.scratch});
+    const Index most = v.At(nms.most_per_class);
+    v.CallRuntime("hone_non_max_suppression", {p[0], p[1], p[2], p[3], v.At(scores[0]), v.At(scores[1]),
+                                               v.At(scores[2]), most, Min(v.LoadIndex(p[4], DType::kInt64), most),
+                                               int64_t{nms.centered_boxes}, p[5], p[6], arguments.scratch});
   };
-  return {.scratch_bytes = RoundUp(scores[2] * 2 * 4, kAlignment), .emit = emit};
+  return {.scratch_bytes = RoundedUp(scores[2] * 2 * 4, kAlignment), .emit = emit};
 }
 
 KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types) {
-  const runtime::DetectionSettings settings = MakeDetectionSettings(select, types.in[1].shape);
+  const runtime::DetectionSettings settings = MakeDetectionSettings(select);
+  const SizeList& scores = types.shape(1);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     const Pointer data = v.Data({reinterpret_cast<const char*>(&settings), sizeof settings});
     v.For(arguments.begin, arguments.end, [&](Index image) {
       const auto of_image = [&](size_t i) {
-        return arguments.operands[i] + image * (4 * Product((i < 2 ? types.in[i] : types.out[i - 2]).shape, 1));
+        return arguments.operands[i] + image * v.At(4 * Product(types.shape(i), 1));
       };
-      v.CallRuntime("hone_select_detections", {data, of_image(0), of_image(1), of_image(2), of_image(3), of_image(4),
-                                               of_image(5), arguments.scratch});
+      v.CallRuntime("hone_select_detections", {data, v.At(scores[1]), v.At(scores[2]), of_image(0), of_image(1),
+                                               of_image(2), of_image(3), of_image(4), of_image(5), arguments.scratch});
     });
   };
-  return {.units = {types.in[0].shape[0]},
-          .scratch_bytes = RoundUp(4 * settings.ScratchIntegers(), kAlignment),
+  return {.units = scores[0],
+          .scratch_bytes = RoundedUp(4 * (3 * scores[1] + 2 * select.max_detections), kAlignment),
           .emit = emit};
 }
 

@@ -37,30 +37,33 @@ Index Epilogue::BlockStart() const {
   return block_start_.value_or(0);
 }
 
+int64_t Epilogue::TileInMemory::OffsetOf(const Share& share) const {
+  if (starts.size() == 1) return share.pixel * stride + share.channel;
+  return share.pixel / run_pixels * run_stride() + share.pixel % run_pixels * stride + share.channel;
+}
+
 Pointer Epilogue::TileInMemory::At(int64_t offset) const {
   return starts.size() == 1 ? starts[0] + offset * element_bytes
-                            : starts[offset / stride] + offset % stride * element_bytes;
+                            : starts[offset / run_stride()] + offset % run_stride() * element_bytes;
 }
 
 void Epilogue::StartTile(Index pixel, Index channel) {
   HONE_CHECK(!spec_.output().view.has_halo() && !spec_.residual().view.has_halo());
-  StartTileOfSeparatePixels({pixel}, channel);
+  StartTileOfRuns({pixel}, /*run_pixels=*/1, channel);
 }
 
-void Epilogue::StartTileOfSeparatePixels(const std::vector<Index>& pixels, Index channel) {
+void Epilogue::StartTileOfRuns(const std::vector<Index>& first_pixels, int64_t run_pixels, Index channel) {
   HONE_CHECK(!in_tile_);
   in_tile_ = true;
-  // One more than any channel, so that no two separate pixels seem adjacent.
-  const auto stride_in = [&](const ViewedImages& images) {
-    return images.pixel_stride() + (pixels.size() > 1 ? 1 : 0);
-  };
-  pixels_ = pixels;
+  pixels_ = first_pixels;
   channel_ = channel;
   const std::optional<op::Tail>& tail = spec_.fusion().tail;
-  output_ = {.stride = stride_in(spec_.output()), .element_bytes = SizeOf(tail ? tail->formula.back().dtype : dtype_)};
-  residual_ = {.stride = stride_in(spec_.residual())};
+  output_ = {.stride = spec_.output().pixel_stride(),
+             .element_bytes = SizeOf(tail ? tail->formula.back().dtype : dtype_),
+             .run_pixels = run_pixels};
+  residual_ = {.stride = spec_.residual().pixel_stride(), .run_pixels = run_pixels};
   const bool buffered = task_.output_layout() == Task::NCHW;
-  for (const Index& pixel : pixels) {
+  for (const Index& pixel : first_pixels) {
     const Index element = spec_.output().Offset(buffered ? pixel - BlockStart() : pixel) + channel;
     output_.starts.push_back((buffered ? buffer_ : arguments_.operands[kConvOutput]) + element * output_.element_bytes);
     if (task_.residual_type() == Task::NONE) continue;
@@ -102,8 +105,10 @@ Vec Epilogue::LoadForEachPixel(Pointer values, const op::Tail::Input& input, con
   for (const Share& share : piece.shares) {
     // An empty share's pixel may lie after the last.
     const int64_t in_tile = share.count == 0 ? 0 : share.pixel;
-    const Index pixel = pixels_.size() == 1 ? pixels_[0] + in_tile : pixels_[in_tile];
-    parts.push_back(v_.LoadRepeated(values + pixel / input.pixels * SizeOf(input.dtype), input.dtype, 1, share_lanes));
+    const Index pixel = pixels_.size() == 1 ? pixels_[0] + in_tile
+                                            : pixels_[in_tile / output_.run_pixels] + in_tile % output_.run_pixels;
+    parts.push_back(
+        v_.LoadRepeated(values + pixel / v_.At(input.pixels) * SizeOf(input.dtype), input.dtype, 1, share_lanes));
   }
   return v_.Concat(parts);
 }
@@ -114,12 +119,12 @@ Vec Epilogue::LoadTailInput(const op::Tail& tail, size_t number, const Piece& pi
   const Pointer input = arguments_.operands[kConvResidual + number];
   if (extent == op::Tail::kPerPixels) return LoadForEachPixel(input, tail.inputs[number], piece);
   if (extent == op::Tail::kScalar) return v_.LoadRepeated(input, dtype, 1, piece.value.lanes);
-  TileInMemory tile = {.element_bytes = SizeOf(dtype)};
+  TileInMemory tile = {.element_bytes = SizeOf(dtype), .run_pixels = output_.run_pixels};
   if (extent == op::Tail::kPerChannel) {
     tile.starts = {input + channel_ * SizeOf(dtype)};
   } else {
     const int64_t channels = task_.output_channels();
-    tile.stride = channels + (pixels_.size() > 1 ? 1 : 0);
+    tile.stride = channels;
     for (const Index& pixel : pixels_) tile.starts.push_back(input + (pixel * channels + channel_) * SizeOf(dtype));
   }
   return LoadShares(tile, dtype, piece.shares, piece.value.lanes);

@@ -28,8 +28,10 @@ class Epilogue {
   // `pixel` counts over the whole output. The calls nest as they are listed, a block around its tiles.
   void StartBlock(Index pixel) { block_start_ = pixel; }
   void StartTile(Index pixel, Index channel);
-  // For a tile whose pixels need not be neighbours in memory, as where the output has a halo.
-  void StartTileOfSeparatePixels(const std::vector<Index>& pixels, Index channel);
+  // For a tile of runs of pixels that need not be neighbours in memory, as where the output has a halo or an open
+  // width. Its pixels are numbered through the runs. They are stored in that order, so of two at one place the later
+  // stays.
+  void StartTileOfRuns(const std::vector<Index>& first_pixels, int64_t run_pixels, Index channel);
   void Add(Vec sums, const Scale& scale, const std::vector<Share>& shares);
   // `sums` has a row for each pixel, and a column for each of `scales`. Each channel takes `lanes_per_channel` lanes.
   void AddGrid(const Vecs& sums, const std::vector<Scale>& scales, int64_t channels, int64_t lanes_per_channel);
@@ -43,13 +45,16 @@ class Epilogue {
     std::vector<Share> shares;
   };
 
-  // Where a tile lies in the output or the residual. Its elements are numbered `pixel * stride + channel`.
+  // Where a tile lies in the output or the residual. Its elements are numbered by their places within a run, with a gap
+  // of one between runs, so that no two runs seem adjacent.
   struct TileInMemory {
-    std::vector<Pointer> starts;  // Of the tile, or of each of its separate pixels.
+    std::vector<Pointer> starts;  // Of the tile, or of each of its runs.
     int64_t stride = 0;
     int64_t element_bytes = 1;
+    int64_t run_pixels = 1;
 
-    int64_t OffsetOf(const Share& share) const { return share.pixel * stride + share.channel; }
+    int64_t run_stride() const { return run_pixels * stride + 1; }
+    int64_t OffsetOf(const Share& share) const;
     Pointer At(int64_t offset) const;
   };
 
@@ -83,7 +88,7 @@ class Epilogue {
   bool in_tile_ = false;
   TileInMemory output_;
   TileInMemory residual_;
-  std::vector<Index> pixels_;
+  std::vector<Index> pixels_;  // The first of each run.
   Index channel_;
   std::optional<Addend> unpaired_;
   std::vector<Piece> pieces_;

@@ -18,6 +18,8 @@ KernelSpec KernelSpec::Make(const Task& task, const Isa& isa, const PlanPtr& pla
   if (!fusion)
     fusion = IsProducts(task) ? Fusion::Of({.products = UsualProducts(task)})
                               : Fusion{UsualTail(values.tail, ToDType(task.output_type()))};
+  HONE_CHECK(!fusion->images || (task.output_layout() == Task::NHWC && !views.input.has_halo() &&
+                                 !views.output.has_halo() && !views.residual.has_halo()));
   return KernelSpec({{task}, {plan->schedule}, values, views, *std::move(fusion)}, isa, plan);
 }
 

@@ -1,7 +1,7 @@
 // What a task's kernel is emitted from.
 #pragma once
 
-#include "src/kernels/parts/products_sizes.h"
+#include "src/kernels/parts/image_sizes.h"
 #include "src/kernels/schedule/plan.h"
 #include "src/kernels/task/value_class.h"
 
@@ -22,10 +22,14 @@ struct Compared {
 struct Fusion {
   std::optional<op::Tail> tail;
   std::optional<op::Products> products;
-  ProductsSizes sizes;  // Of the products. They override those of the operator and of the task.
+  // If they are open. They override those of the task, whose plan then says only how large a block may be.
+  std::optional<ImageSizes> images;
 
   static Fusion Of(const Layer& layer) {
-    return {layer.conv.tail, layer.products, layer.products ? ProductsSizes::Of(*layer.products) : ProductsSizes()};
+    Fusion fusion = {layer.conv.tail, layer.products};
+    if (!layer.products && HasOpenImages(layer.conv, layer.input_types[0].shape))
+      fusion.images = ImageSizes::Of(layer.conv, layer.input_types[0].shape);
+    return fusion;
   }
   auto operator<=>(const Fusion&) const = default;
 };
@@ -52,6 +56,11 @@ class KernelSpec {
   const Task& task() const { return identity_.task.message; }
   const ValueClass& values() const { return identity_.values; }
   const Fusion& fusion() const { return identity_.fusion; }
+  bool has_open_images() const { return fusion().images.has_value(); }
+  ImageSizes images() const { return fusion().images.value_or(ImageSizes::Of(task())); }
+  // Whether the kernel takes sizes when it runs.
+  bool is_open() const { return has_open_images() || (fusion().products && !HasKnownSettings(*fusion().products)); }
+  // With open images, only the pixel strides of these hold.
   ViewedImages input() const { return InputIn(task(), identity_.views.input); }
   ViewedImages output() const { return OutputIn(task(), identity_.views.output); }
   ViewedImages residual() const { return OutputIn(task(), identity_.views.residual); }

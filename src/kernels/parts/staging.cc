@@ -4,12 +4,11 @@ namespace hone {
 namespace {
 
 // `from` is the first of `count` pixels that are a pixel stride apart.
-void CopyPixels(VectorBuilder& v, const KernelSpec& spec, Pointer from, int64_t count, const Matrix& to,
-                int64_t repeat) {
+void CopyPixels(VectorBuilder& v, const KernelSpec& spec, Pointer from, Index count, const Matrix& to, int64_t repeat) {
   const DType stored = ToDType(spec.task().input_type());
   const int64_t channels = spec.task().input_channels();
   const int64_t stride = spec.input().pixel_stride();
-  const auto copy = [&](Index first, int64_t pixels) {
+  const auto copy = [&](Index first, Index pixels) {
     EmitTranspose(v, {from + first * (stride * SizeOf(stored)), stored, 0}, repeat, pixels * channels,
                   {to.start + first * (to.stride * SizeOf(to.dtype)), to.dtype, repeat});
   };
@@ -19,17 +18,32 @@ void CopyPixels(VectorBuilder& v, const KernelSpec& spec, Pointer from, int64_t 
 
 }  // namespace
 
-void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row, int64_t columns,
-                   const Matrix& to, int64_t repeat) {
+Index InputOffset(const ControlFlow& v, const KernelSpec& spec, Index image, Index row, Index column) {
+  if (!spec.has_open_images()) return spec.input().Offset(image, row, column);
+  const ImageSizes images = spec.images();
+  return ((image * v.At(images.height.inputs) + row) * v.At(images.width.inputs) + column) *
+         spec.input().pixel_stride();
+}
+
+void FillWithPadding(VectorBuilder& v, Pointer padding, DType dtype, Pointer to, Index bytes) {
+  // Bytes that are not known are filled in whole periods.
+  EmitFill(v, padding, bytes.known() ? 4 : SizeOf(dtype), to, bytes);
+}
+
+void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row, Index first_column,
+                   Index columns, const Matrix& to, int64_t repeat) {
   const Task& task = spec.task();
   const DType stored = ToDType(task.input_type());
   const int64_t channels = task.input_channels();
   HONE_CHECK(repeat == 1 || to.stride.known_value() == channels * repeat);
   if (task.input_layout() == Task::NHWC)
-    return CopyPixels(v, spec, input + spec.input().Offset(image, row, Index(0)) * SizeOf(stored), columns, to, repeat);
+    return CopyPixels(v, spec, input + InputOffset(v, spec, image, row, first_column) * SizeOf(stored), columns, to,
+                      repeat);
 
-  const int64_t plane = task.height().size() * task.width().size();
-  const Pointer from = input + (image * (plane * channels) + row * task.width().size()) * SizeOf(stored);
+  const ImageSizes images = spec.images();
+  const Index plane = v.At(images.height.inputs * images.width.inputs);
+  const Pointer from =
+      input + (image * (plane * channels) + row * v.At(images.width.inputs) + first_column) * SizeOf(stored);
   if (repeat == 1) return EmitTranspose(v, {from, stored, plane}, channels, columns, to);
   v.For(channels, [&](Index c) {
     EmitTranspose(v, {from + c * (plane * SizeOf(stored)), stored, 0}, repeat, columns,
@@ -37,11 +51,11 @@ void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Inde
   });
 }
 
-void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index first, int64_t count,
+void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index first, Index count,
                       const Matrix& to) {
   HONE_CHECK(spec.task().input_layout() == Task::NHWC);
   const ViewedImages images = spec.input();
-  const auto copy = [&](Index start, int64_t pixels) {
+  const auto copy = [&](Index start, Index pixels) {
     CopyPixels(v, spec, input + images.Offset(first + start) * SizeOf(ToDType(spec.task().input_type())), pixels,
                {to.start + start * (to.stride * SizeOf(to.dtype)), to.dtype, to.stride}, /*repeat=*/1);
   };
@@ -54,17 +68,19 @@ namespace {
 // Row `row` of the input goes to `to.start`, or only padding unless `is_inside`.
 void StagePaddedRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row,
                     Condition is_inside, const PaddedRows& to) {
-  const Task::Axis& width = spec.task().width();
+  const ImageSizes::Axis width = spec.images().width;
   const int64_t stride = std::max(to.pixel_stride, spec.task().input_channels());
   const int64_t pixel_bytes = stride * SizeOf(to.dtype);
-  const int64_t left = std::min(width.pad_before(), to.columns);
-  const int64_t inside = std::min(width.size(), to.columns - left);
-  const auto pad = [&](int64_t first, int64_t end) {
-    EmitFill(v, to.padding, 4, to.start + first * pixel_bytes, (end - first) * pixel_bytes);
+  const Index first_column = to.first_output_column * spec.task().width().stride() - v.At(width.pad_before);
+  const Index first_inside = Max(first_column, 0);
+  const Index left = Min(first_inside - first_column, to.columns);
+  const Index inside = Max(Min(v.At(width.inputs) - first_inside, to.columns - left), 0);
+  const auto pad = [&](Index first, Index end) {
+    FillWithPadding(v, to.padding, to.dtype, to.start + first * pixel_bytes, (end - first) * pixel_bytes);
   };
   const auto copy_row = [&] {
     pad(0, left);
-    StageInputRow(v, spec, input, image, row, inside, {to.start + left * pixel_bytes, to.dtype, stride});
+    StageInputRow(v, spec, input, image, row, first_inside, inside, {to.start + left * pixel_bytes, to.dtype, stride});
     pad(left + inside, to.columns);
   };
   v.If(is_inside, copy_row, [&] { pad(0, to.columns); });
@@ -75,12 +91,14 @@ void StagePaddedRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Ind
 void StagePaddedRows(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index output_row,
                      const PaddedRows& to) {
   const Task::Axis& height = spec.task().height();
-  const int64_t row_bytes = to.columns * std::max(to.pixel_stride, spec.task().input_channels()) * SizeOf(to.dtype);
+  const ImageSizes::Axis sizes = spec.images().height;
+  const bool may_be_outside = IsPadded(height) || spec.has_open_images();
+  const Index row_bytes = to.columns * std::max(to.pixel_stride, spec.task().input_channels()) * SizeOf(to.dtype);
   v.For(to.rows, [&](Index i) {
-    const Index row = output_row * height.stride() - height.pad_before() + i;
+    const Index row = output_row * height.stride() - v.At(sizes.pad_before) + i;
     PaddedRows one = to;
     one.start = to.start + i * row_bytes;
-    StagePaddedRow(v, spec, input, image, row, IsPadded(height) ? Inside(row, height.size()) : Condition(), one);
+    StagePaddedRow(v, spec, input, image, row, may_be_outside ? Inside(row, v.At(sizes.inputs)) : Condition(), one);
   });
 }
 

@@ -6,13 +6,19 @@
 
 namespace hone {
 
-// Copies the first `columns` pixels of a row of the input to the rows of `to`, each channel `repeat` times. Only a
-// dense `to` can have repeats.
-void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row, int64_t columns,
-                   const Matrix& to, int64_t repeat = 1);
+// In elements, from the start of an NHWC input.
+Index InputOffset(const ControlFlow& v, const KernelSpec& spec, Index image, Index row, Index column = 0);
+
+// `padding` is a value of this type, repeated to fill 4 bytes.
+void FillWithPadding(VectorBuilder& v, Pointer padding, DType dtype, Pointer to, Index bytes);
+
+// Copies `columns` pixels of a row of the input, from `first_column` on, to the rows of `to`, each channel `repeat`
+// times. Only a dense `to` can have repeats.
+void StageInputRow(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index image, Index row, Index first_column,
+                   Index columns, const Matrix& to, int64_t repeat = 1);
 
 // The same for `count` pixels from `first` on, counted over all images. REQUIRES: the input is NHWC.
-void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index first, int64_t count,
+void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, Index first, Index count,
                       const Matrix& to);
 
 // Rows of the input with their padding (p), in which every window of a block of output rows lies whole:
@@ -23,10 +29,11 @@ void StageInputPixels(VectorBuilder& v, const KernelSpec& spec, Pointer input, I
 struct PaddedRows {
   Pointer start;
   DType dtype;
-  int64_t rows;
-  int64_t columns;
-  Pointer padding;           // To the padding's value as `dtype`, repeated to fill 4 bytes.
-  int64_t pixel_stride = 0;  // 0 is the channels.
+  Index rows;
+  Index columns;
+  Pointer padding;                // To the padding's value as `dtype`, repeated to fill 4 bytes.
+  int64_t pixel_stride = 0;       // 0 is the channels.
+  Index first_output_column = 0;  // Of the block.
 };
 
 // `output_row` is the first of the block.

@@ -10,23 +10,25 @@ namespace hone {
 // Each is called only with plans of its own family.
 struct KernelWriter {
   // For each thread.
-  int64_t (*scratch_bytes)(const KernelSpec& spec);
+  Size (*scratch_bytes)(const KernelSpec& spec);
   // Does the units from `arguments.begin` to `arguments.end`.
   void (*emit)(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments);
   // The layer's weights, biases, multipliers and zero points, in the order in which the kernel reads them.
   std::string (*pack)(const Layer& layer, const KernelSpec& spec);
-  // For a family whose kernels take sizes when they run: it replaces the plan's count.
-  UnitCount (*open_units)(const KernelSpec& spec) = nullptr;
+  // For a kernel that takes its sizes when it runs: it replaces the plan's count.
+  Size (*open_units)(const KernelSpec& spec);
 };
 
 // Hands out aligned parts of a kernel's scratch memory.
 class ScratchLayout {
  public:
-  int64_t Reserve(int64_t bytes) { return std::exchange(size_, size_ + RoundUp(bytes, kAlignment)); }
-  int64_t size() const { return size_; }
+  // REQUIRES: all parts before it have known sizes. A part whose size is open goes last, so that offsets stay numbers.
+  int64_t Reserve(const Size& bytes) { return ReserveAnywhere(bytes).known_value(); }
+  Size ReserveAnywhere(const Size& bytes) { return std::exchange(size_, size_ + RoundedUp(bytes, kAlignment)); }
+  const Size& size() const { return size_; }
 
  private:
-  int64_t size_ = 0;
+  Size size_ = 0;
 };
 
 }  // namespace hone

@@ -2,15 +2,14 @@
 
 #include <map>
 
-#include "src/kernels/task/pieces.h"
+#include "src/kernels/task/layer_work.h"
 
 namespace hone {
 namespace {
 
 class TaskCollector {
  public:
-  void AddRegion(const SizedGraph& sized, const RegionWork& work) {
-    const Graph& graph = sized.graph();
+  void AddRegion(const Graph& graph, const RegionWork& work) {
     const std::vector<int64_t> turns = CountTurns(graph);
     for (size_t number = 0; number < graph.nodes.size(); ++number) {
       const Node& node = graph.nodes[number];
@@ -19,21 +18,20 @@ class TaskCollector {
         ++position_;
         continue;
       }
-      const ValueClass values = ValuesOf(*layer);
-      for (const Piece& piece : work.at(&node).pieces) {
-        if (piece.is_tuned) AddUses(piece.task, values, graph.origins[node.origin].name, turns[number]);
-      }
+      AddUses(work.at(&node), ValuesOf(*layer), graph.origins[node.origin].name, turns[number]);
     }
   }
 
   std::vector<TaskUses> Take() { return std::move(tasks_); }
 
  private:
-  void AddUses(const Task& task, const ValueClass& values, const std::string& layer, int64_t turns) {
+  void AddUses(const LayerWork& work, const ValueClass& values, const std::string& layer, int64_t turns) {
+    const Task& task = work.task;
     const auto [entry, added] = index_of_.emplace(Key(task), tasks_.size());
     if (added) tasks_.push_back({task, entry->first});
     const size_t index = entry->second;
     TaskUses& uses = tasks_[index];
+    uses.is_open = uses.is_open || work.is_open();
     for (int64_t turn = 0; turn < turns; ++turn) {
       uses.layers.push_back(layer);
       uses.positions.push_back(position_++);
@@ -61,8 +59,8 @@ std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
   return Layer{*conv, graph.types(node.inputs), *weights, *bias};
 }
 
-absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<RegionWork> work, CutIntoPieces(optimized));
+std::vector<TaskUses> ExtractTasks(const SizedModel& optimized) {
+  const std::vector<RegionWork> work = WorkOfLayers(optimized);
   TaskCollector collector;
   for (size_t region = 0; region < work.size(); ++region) collector.AddRegion(optimized.regions[region], work[region]);
   return collector.Take();

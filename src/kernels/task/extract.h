@@ -18,11 +18,12 @@ struct TaskUses {
   std::vector<std::string> layers;  // The user's name for each use. Each turn of a loop is one.
   std::vector<int> positions;       // Of each use among the graph's nodes.
   ValueClass values;                // That most uses have. Trials run with it.
+  bool is_open = false;             // A use has open sizes, so that a task of other sizes may serve it.
 
   int64_t count() const { return std::ssize(layers); }
 };
 
-// The distinct tasks that are tuned, in order of first use. Under open axes, each such piece of a layer is a use.
-absl::StatusOr<std::vector<TaskUses>> ExtractTasks(const SizedModel& optimized);
+// The distinct tasks in order of first use. Under open axes, they are those of the usual sizes.
+std::vector<TaskUses> ExtractTasks(const SizedModel& optimized);
 
 }  // namespace hone

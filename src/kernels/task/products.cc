@@ -51,8 +51,9 @@ op::Rows UsualSoftmax(const Task& task) {
 
 Task TaskOf(const op::Products& products) {
   const op::Products::Product& first = products.products.front();
-  return MakeTask(Product(products.batch), products.rows, first.depth, products.is_attention() ? first.columns : 0,
-                  products.products.back().columns, ToTaskType(products.left.dtype));
+  return MakeTask(Product(products.batch).known_value(), products.rows.known_value(), first.depth.known_value(),
+                  products.is_attention() ? first.columns.known_value() : 0,
+                  products.products.back().columns.known_value(), ToTaskType(products.left.dtype));
 }
 
 absl::Status ValidateProducts(const Task& task) {

@@ -16,11 +16,12 @@ Task::Op OpOf(bool dense, int64_t groups, int64_t input_channels) {
 // A layer's operator and types, without the arrays that would take memory.
 Layer Outline(const Task& task) {
   const auto layout = [](Task::Layout value) { return value == Task::NCHW ? Layout::kNchw : Layout::kNhwc; };
-  Layer layer = {.conv = {.window = {ToWindow(task.height()), ToWindow(task.width())},
-                          .groups = task.groups(),
-                          .dense = task.op() == Task::DENSE,
-                          .input_layout = layout(task.input_layout()),
-                          .output_layout = layout(task.output_layout())}};
+  Layer layer = {
+      .conv = {.window = {SizedWindowAxis::Of(ToWindow(task.height())), SizedWindowAxis::Of(ToWindow(task.width()))},
+               .groups = task.groups(),
+               .dense = task.op() == Task::DENSE,
+               .input_layout = layout(task.input_layout()),
+               .output_layout = layout(task.output_layout())}};
   const Shape image = {task.batch(), task.height().size(), task.width().size(), task.input_channels()};
   const DType integers = task.weight_zero_point() && !IsBlocked(task) ? DType::kUInt8 : DType::kInt8;
   const DType weights = HasFloatWeights(task) ? DType::kFloat32 : integers;
@@ -137,14 +138,14 @@ Task TaskOf(const Layer& layer) {
   if (layer.products) return TaskOf(*layer.products);
   const op::Conv& conv = layer.conv;
   const std::vector<TensorType>& in = layer.input_types;
-  const Shape image = ImageShape(conv, in[0].shape);
+  const Shape image = ImageShape(conv, in[0].shape).known_values();
   Task task;
   task.set_op(OpOf(conv.dense, conv.groups, image[3]));
   task.set_batch(image[0]);
-  *task.mutable_height() = ToAxis(image[1], conv.window[0]);
-  *task.mutable_width() = ToAxis(image[2], conv.window[1]);
+  *task.mutable_height() = ToAxis(image[1], conv.window[0].fixed());
+  *task.mutable_width() = ToAxis(image[2], conv.window[1].fixed());
   task.set_input_channels(image[3]);
-  task.set_output_channels(in[1].shape[0]);
+  task.set_output_channels(in[1].shape[0].known_value());
   task.set_groups(conv.groups);
   task.set_input_layout(conv.input_layout == Layout::kNchw ? Task::NCHW : Task::NHWC);
   task.set_output_layout(conv.output_layout == Layout::kNchw ? Task::NCHW : Task::NHWC);

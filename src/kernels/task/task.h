@@ -67,6 +67,7 @@ struct Layer {
   std::optional<op::Products> products;  // If it is that instead. In a trial, `weights` is the first right side.
 };
 
+// REQUIRES: the sizes of its input and of its padding are known.
 Task TaskOf(const Layer& layer);
 
 // A layer of this task, with zeros for all values.

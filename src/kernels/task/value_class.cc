@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
+#include "src/kernels/task/layer_work.h"
 #include "src/model/graph/functions.h"
 
 namespace hone {
@@ -98,7 +99,7 @@ ValueClass ValuesOf(const Layer& layer) {
                        .table = integer.table.has_value(),
                        .tail = ClassifyTail(layer.conv.tail)};
   // Facts that no kernel of the task uses are left out, so that more layers share their code.
-  const Task task = TaskOf(layer);
+  const Task task = TaskAtAnySize(layer);
   if (HasShortDepthwiseKernel(task)) {
     values.weight_terms = TermsNeeded(layer);
   } else {

@@ -79,12 +79,13 @@ absl::StatusOr<NpyContents> ParseNpy(absl::string_view bytes) {
   if (!dtype) return contents;
   const TensorType type = {*dtype, header.shape};
   HONE_RETURN_IF_ERROR(CheckLimits(type));
-  if (std::ssize(bytes) < type.bytes())
-    return Invalid("this .npy file is truncated: ", ToString(type), " needs ", type.bytes(), " bytes, and it has ",
+  const int64_t needed = type.bytes().known_value();
+  if (std::ssize(bytes) < needed)
+    return Invalid("this .npy file is truncated: ", ToString(type), " needs ", needed, " bytes, and it has ",
                    bytes.size());
   Shape order = Iota(type.rank());
   if (header.fortran_order) std::ranges::reverse(order);
-  Array array = Array::FromBytes({type.dtype, Permuted(type.shape, order)}, bytes.substr(0, type.bytes()));
+  Array array = Array::FromBytes({type.dtype, Permuted(type.shape, order)}, bytes.substr(0, needed));
   if (header.big_endian) SwapByteOrder(array);
   contents.array = header.fortran_order ? Evaluate(op::Transpose{order}, {array})->front() : array;
   return contents;

@@ -9,7 +9,7 @@ namespace hone {
 namespace {
 
 // The axis of `to` that is `axis` of `from`, if the reshape leaves it whole.
-std::optional<int64_t> SameAxis(const Shape& from, int64_t axis, const Shape& to) {
+std::optional<int64_t> SameAxis(const SizeList& from, int64_t axis, const SizeList& to) {
   for (int64_t candidate = 0; candidate < std::ssize(to); ++candidate) {
     if (to[candidate] == from[axis] && Product(to, candidate) == Product(from, axis)) return candidate;
   }
@@ -18,10 +18,10 @@ std::optional<int64_t> SameAxis(const Shape& from, int64_t axis, const Shape& to
 
 }  // namespace
 
-TensorId RepeatOverBlocks(GraphBuilder& b, TensorId parameters, int64_t axis, int64_t block, int64_t size) {
-  Shape shape = b.shape(parameters);
-  const Shape one_each = {Product(shape, 0, axis), shape[axis], 1, Product(shape, axis + 1)};
-  const Shape repeated = {one_each[0], one_each[1], std::min(block, size), one_each[3]};
+TensorId RepeatOverBlocks(GraphBuilder& b, TensorId parameters, int64_t axis, int64_t block, const Size& size) {
+  SizeList shape = b.shape(parameters);
+  const SizeList one_each = {Product(shape, 0, axis), shape[axis], 1, Product(shape, axis + 1)};
+  const SizeList repeated = {one_each[0], one_each[1], Lesser(block, size), one_each[3]};
   const TensorId whole_blocks = b.Add(op::Slice{Shape(4), {1, 1, 0, 1}, repeated}, {b.Reshape(parameters, one_each)});
   shape[axis] *= repeated[2];
   const TensorId too_long = b.Reshape(whole_blocks, shape);
@@ -44,7 +44,7 @@ TensorId DequantizeBlocks(GraphBuilder& b, const op::DequantizeBlocks& blocks, T
   });
 }
 
-std::optional<TensorId> MoveBlocks(GraphBuilder& b, const Op& op, const TensorIds& inputs, const Shape& result) {
+std::optional<TensorId> MoveBlocks(GraphBuilder& b, const Op& op, const TensorIds& inputs, const SizeList& result) {
   const auto source = b.MadeBy<op::DequantizeBlocks>(inputs[0]);
   if (!source) return std::nullopt;
   op::DequantizeBlocks blocks = source->op;
@@ -66,7 +66,7 @@ std::optional<TensorId> MoveBlocks(GraphBuilder& b, const Op& op, const TensorId
       axis && std::holds_alternative<op::Reshape>(op)) {
     blocks.axis = *axis;
     return moved([&](TensorId part) {
-      Shape shape = result;
+      SizeList shape = result;
       shape[blocks.axis] = b.shape(part)[source->op.axis];
       return b.Reshape(part, shape);
     });

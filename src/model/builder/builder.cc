@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/model/builder/fold_memory.h"
 #include "src/model/builder/simplify.h"
+#include "src/model/builder/size_arithmetic.h"
 #include "src/model/graph/functions.h"
 #include "src/model/reference/reference.h"
 
@@ -43,11 +43,6 @@ Graph GraphBuilder::Finish() {
   return std::move(graph_);
 }
 
-void GraphBuilder::SampleWith(OpenValues& open) {
-  open_ = &open;
-  graph_.is_sample = true;
-}
-
 TensorId GraphBuilder::Fail(const absl::Status& status) {
   status_.Update(status);
   return kNoTensor;
@@ -65,23 +60,52 @@ std::optional<Array> GraphBuilder::Value(TensorId id) const {
   if (node == nullptr) return *graph_.constant(id);
   std::vector<Array> stored;
   for (const TensorId input : node->inputs) stored.push_back(*graph_.constant(input));
-  return FoldMemory::Fold(node->op, stored).front();
+  return Evaluate(node->op, stored)->front();
 }
 
-std::optional<Array> GraphBuilder::Setting(TensorId id) {
-  const OpenValues::Value* open = open_ == nullptr ? nullptr : open_->Find(id);
-  if (open == nullptr) return Value(id);
-  open_->Trace(origin_, open->array.Ints());
-  return open->array;
+int64_t GraphBuilder::Fixed(const Size& size) {
+  if (size.known()) return size.known_value();
+  Fail(size.depends_on_data() ? Unsupported("it needs a size that depends on data to be known when the model is built")
+                              : SizesError("its size ", ToString(size), " cannot be open. ", kFixTheSizes));
+  return 1;
 }
 
-TensorId GraphBuilder::Sizes(Array sizes) {
-  const TensorId constant = Constant(sizes);
-  if (!graph_.is_sample || (open_ != nullptr && open_->IsSteady(origin_, sizes.type(), sizes))) return constant;
-  const TensorId unfolded = Add(op::Unfolded{}, {constant});
-  if (open_ != nullptr) open_->Remember(unfolded, {std::move(sizes), /*is_only_moved=*/true});
-  return unfolded;
+Shape GraphBuilder::Fixed(const SizeList& sizes) {
+  Shape values(sizes.size());
+  std::ranges::transform(sizes, values.begin(), [&](const Size& size) { return Fixed(size); });
+  return values;
 }
+
+void GraphBuilder::Keep(Needs& needs) {
+  for (Requirement& requirement : needs.Take()) {
+    requirement.origin = origin_;
+    if (ok()) graph_.sizes.Require(std::move(requirement));
+  }
+}
+
+Size GraphBuilder::DefineSize(TensorId scalar, SizeRange range) {
+  const TensorId value = Map(Reshape(scalar, {}), [&](Expr x) {
+    return Clamped(Cast(x, DType::kInt64), static_cast<double>(range.least), static_cast<double>(range.most));
+  });
+  if (const std::optional<Array> known = Value(value)) return known->IntAt(0);
+  const int number = kMaxOpenAxes + static_cast<int>(graph_.sizes.defined.size());
+  if (number == kMaxSymbols)
+    Fail(Unsupported("more than ", kMaxSymbols - kMaxOpenAxes, " sizes of the model depend on data"));
+  if (!ok() || range.is_single()) return range.least;
+  Add(op::DefineSize{number}, {value});
+  return graph_.sizes.defined.emplace_back(
+      Size::Symbol(number, range, absl::StrCat("computed", number - kMaxOpenAxes + 1)));
+}
+
+Size GraphBuilder::SizeInElement(TensorId tensor, int64_t index) {
+  if (!sizes_in_elements_.contains({tensor, index})) {
+    const TensorId element = Add(op::Slice{{index}, {1}, {1}}, {Reshape(tensor, {type(tensor).elements()})});
+    sizes_in_elements_[{tensor, index}] = DefineSize(element, {-kLargestSize, kLargestSize});
+  }
+  return Current(sizes_in_elements_.at({tensor, index}));
+}
+
+void GraphBuilder::DrawConclusions() { Fail(conclusions_.Draw(graph_)); }
 
 std::vector<DType> GraphBuilder::dtypes(const TensorIds& ids) const {
   std::vector<DType> all(ids.size());
@@ -102,25 +126,30 @@ TensorId GraphBuilder::Constant(Array value) {
 
 std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& inputs,
                                             const std::vector<TensorType>& types) {
-  if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState, op::Unfolded>(op))
+  if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState, op::DefineSize>(op))
     return std::nullopt;
+  if (!std::ranges::all_of(types, [](const TensorType& type) { return type.shape.known(); })) return std::nullopt;
+  const int64_t elements = types[0].elements().known_value();
   std::vector<Array> results;
-  if (types[0].elements() == 0) {
+  if (elements == 0) {
     for (const TensorType& type : types) results.emplace_back(type);
   } else {
     if (!std::ranges::all_of(inputs, [&](TensorId id) { return graph_.constant(id) != nullptr; })) return std::nullopt;
-    if (Dequantizes(op) && !fold_dequantize_) return std::nullopt;
+    if ((Dequantizes(op) && !fold_dequantize_) || !HasKnownSettings(op)) return std::nullopt;
     if (!inputs.empty() && DoesNothing(op, type(inputs[0]), types[0])) return TensorIds{inputs[0]};
     std::vector<Array> values;
-    int64_t growth = types[0].elements();
+    int64_t growth = elements;
     for (const TensorId id : inputs) growth -= values.emplace_back(*graph_.constant(id)).size();
     if (growth > AllowedGrowth(op, values)) return std::nullopt;
     if (graph_.folding_growth + growth > kMaxTotalGrowth ||
-        static_cast<double>(StepsFor(op, values)) * static_cast<double>(types[0].elements()) > kMaxFoldingSteps)
+        static_cast<double>(StepsFor(op, values)) * static_cast<double>(elements) > kMaxFoldingSteps)
       return std::nullopt;
     graph_.folding_growth += std::max<int64_t>(growth, 0);
-    results = std::holds_alternative<op::Reshape>(op) ? std::vector{values[0].Reshaped(types[0].shape)}
-                                                      : FoldMemory::Fold(op, values);
+    if (std::holds_alternative<op::Reshape>(op))
+      return TensorIds{Constant(values[0].Reshaped(types[0].shape.known_values()))};
+    absl::StatusOr<std::vector<Array>> evaluated = Evaluate(op, values);
+    if (!evaluated.ok()) return TensorIds(types.size(), Fail(evaluated.status()));
+    results = *std::move(evaluated);
   }
   TensorIds ids;
   for (Array& result : results) ids.push_back(Constant(std::move(result)));
@@ -130,13 +159,10 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
 TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, size_t output_count) {
   if (std::ranges::count(inputs, kNoTensor) > 0) Fail(Invalid("an input that it needs is missing"));
   if (!ok()) return TensorIds(output_count, kNoTensor);
-  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs));
-  if (!types.ok()) return TensorIds(output_count, Fail(types.status()));
-  // The passes never see the largest sizes of a range, so nothing could check them later.
-  for (const TensorType& type : *types) {
-    if (const absl::Status limits = graph_.is_sample ? CheckLimits(type) : absl::OkStatus(); !limits.ok())
-      return TensorIds(output_count, Fail(limits));
-  }
+  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs), needs_);
+  Fail(types.status());
+  Keep(needs_);
+  if (!ok()) return TensorIds(output_count, kNoTensor);
   const auto* transpose = std::get_if<op::Transpose>(&op);
   if (transpose == nullptr) return AddChecked(op, inputs, *types);
   const std::pair key(inputs[0], transpose->permutation);
@@ -144,39 +170,9 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
   return {transposes_.at(key)};
 }
 
-// Nothing if the node is to be folded or added as any other.
-std::optional<TensorId> GraphBuilder::AddOnOpenValues(const Op& op, TensorIds inputs, const TensorType& type) {
-  const bool moves = IsOneOf<op::Slice, op::Pad, op::Gather, op::Concat, op::Reshape, op::Transpose>(op);
-  if (type.elements() == 0 || !(moves || IsOneOf<op::Map, op::Reduce, op::CumulativeSum>(op))) return std::nullopt;
-  std::vector<Array> values;
-  bool are_constants = true;
-  bool is_only_moved = moves;
-  for (const TensorId input : inputs) {
-    const OpenValues::Value* open = open_->Find(input);
-    if (open == nullptr && graph_.constant(input) == nullptr) return std::nullopt;
-    values.push_back(open == nullptr ? *graph_.constant(input) : open->array);
-    are_constants = are_constants && open == nullptr;
-    is_only_moved = is_only_moved && (open == nullptr || open->is_only_moved);
-  }
-  const bool are_few = type.elements() <= OpenValues::kMostValues;
-  const std::optional<Array> result = are_few ? std::optional(Evaluate(op, values)->front()) : std::nullopt;
-  const bool is_steady = is_only_moved && open_->IsSteady(origin_, type, result);
-  // Of all operators on constants, only these two have sizes of their own.
-  if (are_constants && (is_steady || !IsOneOf<op::Slice, op::Pad>(op))) return std::nullopt;
-  if (is_steady && result) return Constant(*result);
-  if (!are_constants && DoesNothing(op, values[0].type(), type)) return inputs[0];
-
-  if (are_constants) inputs[0] = Add(op::Unfolded{}, {inputs[0]});
-  const TensorId made = AddNode(op, inputs, {type}).front();
-  if (result) open_->Remember(made, {*result, is_only_moved});
-  return made;
-}
-
 TensorIds GraphBuilder::AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types) {
-  if (open_ != nullptr && types.size() == 1) {
-    if (const std::optional<TensorId> made = AddOnOpenValues(op, inputs, types[0])) return {*made};
-  }
   if (std::optional<TensorIds> folded = Fold(op, inputs, types)) return *folded;
+  if (std::optional<TensorId> sizes = FoldArithmeticOnSizes(*this, op, inputs, types)) return {*sizes};
   if (std::optional<TensorId> simpler = Simplify(*this, op, inputs, types)) return {*simpler};
   return AddNode(op, inputs, types);
 }

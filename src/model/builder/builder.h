@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "src/model/builder/open_values.h"
+#include "src/model/builder/conclusions.h"
 #include "src/model/graph/graph.h"
 
 namespace hone {
@@ -14,14 +14,17 @@ namespace hone {
 // status().
 inline constexpr TensorId kNoTensor = -1;
 
+// Integers beyond this are ends such as INT64_MAX, which can be moved and compared, but not calculated with.
+inline constexpr int64_t kLargestSize = int64_t{1} << 40;
+
 class GraphBuilder {
  public:
   // Dequantized constants stay nodes unless `fold_dequantize` is set, so that quantized weights can still be
   // recognised.
   explicit GraphBuilder(bool fold_dequantize = false) : fold_dequantize_(fold_dequantize) {}
 
-  // For an import with open axes. The argument must outlive the builder.
-  void SampleWith(OpenValues& open);
+  // For a pass: the nodes that it adds need no more of their sizes than the graph's requirements say.
+  void TakeRequirementsAsMet() { needs_ = Needs::Implied(); }
 
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
@@ -40,7 +43,7 @@ class GraphBuilder {
 
   // By value, because adding a node moves the tensors.
   TensorType type(TensorId id) const { return id < 0 ? TensorType{} : graph_.type(id); }
-  Shape shape(TensorId id) const { return type(id).shape; }
+  SizeList shape(TensorId id) const { return type(id).shape; }
   DType dtype(TensorId id) const { return type(id).dtype; }
   std::vector<DType> dtypes(const TensorIds& ids) const;
   int64_t rank(TensorId id) const { return type(id).rank(); }
@@ -61,11 +64,33 @@ class GraphBuilder {
   // Whether the tensor is a constant, or a dequantized one; and if so, its value.
   bool IsKnown(TensorId id) const;
   std::optional<Array> Value(TensorId id) const;
-  // The same for what decides shapes, which may also follow from the sizes of open axes.
-  std::optional<Array> Setting(TensorId id);
 
-  // A constant that holds sizes of tensors, and so may depend on open axes.
-  TensorId Sizes(Array sizes);
+  // For sizes that cannot be open, such as those of weights. They fail, and give 1, for one that is.
+  int64_t Fixed(const Size& size);
+  Shape Fixed(const SizeList& sizes);
+
+  // Fails if the claim is false for all sizes, and has runs check it unless it is true for all. Gives ok().
+  template <typename... Parts>
+  bool Require(const Claim& claim, const Parts&... cause) {
+    Needs needs;
+    Fail(needs.Add(claim, cause...));
+    Keep(needs);
+    return ok();
+  }
+  // A new symbol, which has the value of this integer scalar, kept within the range.
+  Size DefineSize(TensorId scalar, SizeRange range);
+  // The one symbol for an element of a tensor, which may have any value. REQUIRES: the tensor's shape is known.
+  Size SizeInElement(TensorId tensor, int64_t index);
+  // Lets the graph take its new requirements for granted; see conclusions.h. Sizes that the caller holds are stale
+  // afterwards, until Current renews them.
+  void DrawConclusions();
+  Size Current(const Size& size) const { return conclusions_.Current(size); }
+
+  // Sizes as values. The result is a constant if they are known.
+  TensorId Sizes(const SizeList& values) { return Add(op::Sizes{DType::kInt64, {std::ssize(values)}, values}, {}); }
+  TensorId SizeAs(DType dtype, const Size& value) {
+    return Convert(Add(op::Sizes{DType::kInt64, {}, {value}}, {}), dtype);
+  }
   TensorId Input(const TensorType& type);
   TensorId Constant(Array value);
   TensorId Scalar(DType dtype, double value) { return Constant(Array::Scalar(dtype, value)); }
@@ -80,7 +105,7 @@ class GraphBuilder {
   TensorId Binary(Opcode op, TensorId a, TensorId b);
   TensorId Convert(TensorId x, DType dtype);
   TensorId Clamp(TensorId x, op::Clamp clamp);
-  TensorId Reshape(TensorId x, Shape shape) { return Add(op::Reshape{std::move(shape)}, {x}); }
+  TensorId Reshape(TensorId x, SizeList shape) { return Add(op::Reshape{std::move(shape)}, {x}); }
   TensorId Transpose(TensorId x, Shape permutation) { return Add(op::Transpose{std::move(permutation)}, {x}); }
   TensorId Quantize(TensorId x, const Quantization& quantization, DType dtype);
   TensorId Dequantize(TensorId x, const Quantization& quantization) { return Add(op::Dequantize{quantization}, {x}); }
@@ -88,14 +113,16 @@ class GraphBuilder {
  private:
   TensorIds AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
   TensorIds AddNode(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
-  std::optional<TensorId> AddOnOpenValues(const Op& op, TensorIds inputs, const TensorType& type);
+  void Keep(Needs& needs);
   std::optional<TensorIds> Fold(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
 
   Graph graph_;
   absl::Status status_;
   int origin_ = 0;
   bool fold_dequantize_;
-  OpenValues* open_ = nullptr;
+  Needs needs_;
+  Conclusions conclusions_;
+  std::map<std::pair<TensorId, int64_t>, Size> sizes_in_elements_;
   // Equal transposes of a tensor are made once.
   std::map<std::pair<TensorId, Shape>, TensorId> transposes_;
 };

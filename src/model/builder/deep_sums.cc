@@ -9,9 +9,9 @@ namespace {
 
 // The same stretch of each group's channels.
 TensorId Channels(GraphBuilder& b, TensorId x, int64_t groups, int64_t first, int64_t count) {
-  Shape shape = b.shape(x);
-  const int64_t rows = Product(shape) / shape.back() * groups;
-  const TensorId by_group = b.Reshape(x, {rows, shape.back() / groups});
+  SizeList shape = b.shape(x);
+  const Size rows = Product(shape, 0, std::ssize(shape) - 1) * groups;
+  const TensorId by_group = b.Reshape(x, {rows, FloorDivide(shape.back(), groups)});
   shape.back() = groups * count;
   return b.Reshape(b.Add(op::Slice{{0, first}, {1, 1}, {rows, count}}, {by_group}), shape);
 }
@@ -19,7 +19,7 @@ TensorId Channels(GraphBuilder& b, TensorId x, int64_t groups, int64_t first, in
 }  // namespace
 
 bool CanOutgrowAccumulator(const Graph& graph, TensorId x, TensorId weights, const op::IntegerConv& integer) {
-  const int64_t depth = Product(graph.type(weights).shape, 1);
+  const int64_t depth = Product(graph.type(weights).shape, 1).known_value();
   if (depth <= kSafeDepth / 2) return false;
   const Array* values = graph.constant(weights);
   if (values == nullptr) return true;
@@ -34,7 +34,7 @@ bool CanOutgrowAccumulator(const Graph& graph, TensorId x, TensorId weights, con
 
 TensorId SumInParts(GraphBuilder& b, TensorId x, TensorId weights, int64_t groups,
                     const std::function<TensorId(TensorId, TensorId)>& sum) {
-  const Shape filter = b.shape(weights);
+  const Shape filter = b.Fixed(b.shape(weights));
   const int64_t window = filter[1] * filter[2];
   HONE_CHECK(window <= kSafeDepth);
   const int64_t channels = filter[3];

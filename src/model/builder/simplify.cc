@@ -34,23 +34,29 @@ int64_t PeriodOf(const Quantization& q) {
 }
 
 // The quantization of the operator's output, if its channels still lie along one axis.
-std::optional<Quantization> Follow(const Op& op, const Quantization& q, const Shape& from, const Shape& to) {
+std::optional<Quantization> Follow(const Op& op, const Quantization& q, const SizeList& from, const SizeList& to) {
   if (q.per_tensor()) return q;
   if (const auto* transpose = std::get_if<op::Transpose>(&op)) {
     return Quantization{q.scales, q.zero_points, InversePermutation(transpose->permutation)[q.axis]};
   }
   if (const auto* slice = std::get_if<op::Slice>(&op)) {
-    return Remapped(q, q.axis, to[q.axis], [&](int64_t i) { return slice->starts[q.axis] + i * slice->steps[q.axis]; });
+    const Size& start = slice->starts[q.axis];
+    if (!start.known() || !to[q.axis].known() || to[q.axis] == 0) return std::nullopt;
+    return Remapped(q, q.axis, to[q.axis].known_value(),
+                    [&](int64_t i) { return start.known_value() + i * slice->steps[q.axis]; });
   }
   if (std::holds_alternative<op::Pad>(op) && from[q.axis] == to[q.axis]) return q;
   if (!std::holds_alternative<op::Reshape>(op)) return std::nullopt;
-  const int64_t inner = Product(from, q.axis + 1);
+  const Size inner = Product(from, q.axis + 1);
   const int64_t period = PeriodOf(q);
   for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
-    const int64_t new_inner = Product(to, axis + 1);
-    if (inner % new_inner != 0 || Product(to, axis) % (period * inner) != 0) continue;
-    if (to[axis] > std::max<int64_t>(std::ssize(q.scales), kMaxNewScales)) continue;
-    return Remapped(q, axis, to[axis], [&](int64_t i) { return i * new_inner / inner % period; });
+    // So many neighbours along the new axis belong to one channel.
+    const Size repeats = ExactQuotient(inner, Product(to, axis + 1)).value_or(0);
+    if (!repeats.known() || repeats == 0 || !to[axis].known() || to[axis] == 0) continue;
+    const int64_t size = to[axis].known_value();
+    if (size % (period * repeats.known_value()) != 0 || size > std::max<int64_t>(std::ssize(q.scales), kMaxNewScales))
+      continue;
+    return Remapped(q, axis, size, [&](int64_t i) { return i / repeats.known_value() % period; });
   }
   return std::nullopt;
 }
@@ -72,7 +78,7 @@ TensorId GatherThenDequantize(GraphBuilder& b, const op::Gather& gather, TensorI
       [](const std::vector<Expr>& in) { return Cast(Cast(in[0], DType::kInt32) - in[1], DType::kFloat32) * in[2]; });
 }
 
-std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds inputs, const Shape& shape) {
+std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds inputs, const SizeList& shape) {
   if (!OnlyPicksValues(op) && !std::holds_alternative<op::ArgExtreme>(op)) return std::nullopt;
   const auto source = b.MadeBy<op::Dequantize>(inputs[0]);
   if (!source) return std::nullopt;
@@ -107,12 +113,12 @@ std::optional<TensorId> SinkDequantize(GraphBuilder& b, const Op& op, TensorIds 
 bool DoesNothing(const Op& op, const TensorType& in, const TensorType& out) {
   if (in != out) return false;
   if (const auto* transpose = std::get_if<op::Transpose>(&op)) return std::ranges::is_sorted(transpose->permutation);
-  if (const auto* slice = std::get_if<op::Slice>(&op)) return slice->steps == Shape(in.rank(), 1);
+  if (const auto* slice = std::get_if<op::Slice>(&op))
+    return slice->steps == Shape(in.rank(), 1) && slice->starts == SizeList(in.rank(), 0);
   if (const auto* map = std::get_if<op::Map>(&op))
     return map->formula == Formula{{.op = Opcode::kInput, .dtype = in.dtype}};
   if (const auto* clamp = std::get_if<op::Clamp>(&op)) return *clamp == op::Clamp{};
-  return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Pad>(op) ||
-         std::holds_alternative<op::Concat>(op) || std::holds_alternative<op::Reduce>(op);
+  return IsOneOf<op::Reshape, op::Pad, op::Concat, op::Reduce>(op);
 }
 
 bool OnlyPicksValues(const Op& op) {

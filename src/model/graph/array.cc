@@ -18,8 +18,9 @@ using Float16 = _Float16;
 // At least one byte, so that data() is never null.
 Array::Array(TensorType type)
     : type_(std::move(type)),
-      size_(type_.elements()),
-      bytes_(std::make_shared<std::vector<char>>(std::max<int64_t>(type_.bytes(), 1))) {}
+      shape_(type_.shape.known_values()),
+      size_(Product(shape_)),
+      bytes_(std::make_shared<std::vector<char>>(std::max<int64_t>(size_ * SizeOf(dtype()), 1))) {}
 
 Array Array::FromBytes(TensorType type, absl::string_view bytes) {
   HONE_CHECK(std::ssize(bytes) == type.bytes());
@@ -31,16 +32,16 @@ Array Array::FromBytes(TensorType type, absl::string_view bytes) {
   return array;
 }
 
-Array Array::FromInts(DType dtype, Shape shape, const std::vector<int64_t>& values) {
+Array Array::FromInts(DType dtype, const Shape& shape, const std::vector<int64_t>& values) {
   HONE_CHECK(std::ssize(values) == Product(shape));
-  Array array({dtype, std::move(shape)});
+  Array array({dtype, shape});
   for (int64_t i = 0; i < array.size(); ++i) array.SetInt(i, values[i]);
   return array;
 }
 
-Array Array::FromFloats(Shape shape, const std::vector<float>& values) {
+Array Array::FromFloats(const Shape& shape, const std::vector<float>& values) {
   HONE_CHECK(std::ssize(values) == Product(shape));
-  Array array({DType::kFloat32, std::move(shape)});
+  Array array({DType::kFloat32, shape});
   std::copy(values.begin(), values.end(), array.As<float>().begin());
   return array;
 }
@@ -124,7 +125,8 @@ void Array::SetInt(int64_t index, int64_t value) {
 
 Array Array::Reshaped(Shape shape) const {
   Array array = *this;
-  array.type_.shape = std::move(shape);
+  array.type_.shape = shape;
+  array.shape_ = std::move(shape);
   return array;
 }
 

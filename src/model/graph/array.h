@@ -13,23 +13,23 @@ namespace hone {
 class Array {
  public:
   Array() : Array(TensorType{}) {}
-  // Filled with zeros.
+  // Filled with zeros. REQUIRES: the sizes are known.
   explicit Array(TensorType type);
 
   // REQUIRES: as many values, or bytes, as the shape has.
   static Array FromBytes(TensorType type, absl::string_view bytes);
-  static Array FromInts(DType dtype, Shape shape, const std::vector<int64_t>& values);
-  static Array FromFloats(Shape shape, const std::vector<float>& values);
+  static Array FromInts(DType dtype, const Shape& shape, const std::vector<int64_t>& values);
+  static Array FromFloats(const Shape& shape, const std::vector<float>& values);
   static Array Scalar(DType dtype, double value);
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
-  const Shape& shape() const { return type_.shape; }
+  const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
 
   char* data() { return bytes_->data(); }
   const char* data() const { return bytes_->data(); }
-  absl::string_view bytes() const { return {data(), static_cast<size_t>(type_.bytes())}; }
+  absl::string_view bytes() const { return {data(), static_cast<size_t>(size_ * SizeOf(dtype()))}; }
   template <typename T>
   std::span<T> As() {
     return {reinterpret_cast<T*>(data()), static_cast<size_t>(size_)};
@@ -60,6 +60,7 @@ class Array {
 
  private:
   TensorType type_;
+  Shape shape_;  // The same as numbers.
   int64_t size_;
   std::shared_ptr<std::vector<char>> bytes_;
 };

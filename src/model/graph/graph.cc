@@ -36,7 +36,7 @@ void RemoveDeadNodes(Graph& graph) {
   }
   std::vector<Node> nodes;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const bool stays = IsOneOf<op::Opaque, op::WriteState>(node->op);
+    const bool stays = IsOneOf<op::Opaque, op::WriteState, op::DefineSize>(node->op);
     if (!stays && std::ranges::none_of(node->outputs, [&](TensorId id) { return live[id]; })) continue;
     for (const TensorId id : node->inputs) live[id] = true;
     for (const TensorId id : node->outputs) live[id] = true;
@@ -73,7 +73,8 @@ int64_t StateBytes(const Graph& graph) {
     const auto* read = node.As<op::ReadState>();
     const auto* write = node.As<op::WriteState>();
     if (read == nullptr && write == nullptr) continue;
-    bytes = std::max(bytes, (read != nullptr ? read->offset : write->offset) + graph.type(node.inputs[0]).bytes());
+    bytes = std::max(
+        bytes, (read != nullptr ? read->offset : write->offset) + graph.type(node.inputs[0]).bytes().known_value());
   }
   return bytes;
 }
@@ -81,10 +82,11 @@ int64_t StateBytes(const Graph& graph) {
 std::vector<int64_t> CountTurns(const Graph& graph) {
   std::vector<int64_t> turns;
   int64_t current = 1;
+  Substitution usually = SubstitutingValues(graph.sizes.usual);
   for (const Node& node : graph.nodes) {
     if (node.As<op::LoopEnd>()) current = 1;
     turns.push_back(current);
-    if (const auto* loop = node.As<op::LoopStart>()) current = loop->turns;
+    if (const auto* loop = node.As<op::LoopStart>()) current = std::max<int64_t>(usually(loop->turns).known_value(), 1);
   }
   return turns;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "src/model/graph/open_sizes.h"
 #include "src/model/graph/ops.h"
 
 namespace hone {
@@ -47,6 +48,8 @@ struct Port {
   std::string name;
   TensorId tensor = -1;  // -1 for an output whose shape an unsupported node hides.
   std::optional<Quantization> quantization;
+  // For each axis of an input, the number of the open axis that it is, or -1. Empty is -1 for all.
+  IntList open_axes;
 };
 
 struct Graph {
@@ -56,7 +59,7 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   int64_t folding_growth = 0;  // Elements that folding constants has added, in all passes so far.
-  bool is_sample = false;      // It stands for a range of sizes; see sized_graph.h.
+  OpenSizes sizes;
 
   const TensorType& type(TensorId id) const { return tensors[id].type; }
   // Null unless the tensor is a constant.
@@ -68,13 +71,25 @@ struct Graph {
 // For each tensor, how many node inputs and model outputs read it.
 std::vector<int> CountUses(const Graph& graph);
 
-// Drops nodes and tensors that no output depends on. Opaque nodes, and writes of the state, stay.
+// Drops nodes and tensors that no output depends on. Opaque nodes, writes of the state and definitions of sizes stay.
 void RemoveDeadNodes(Graph& graph);
+
+// These rewrite every size in them. A graph's requirements stay as they are.
+SizeList Substituted(SizeList list, Substitution& substitute);
+Op Substituted(Op op, Substitution& substitute);
+void SubstituteSizes(Graph& graph, Substitution& substitute);
+
+// Fails with the node, the cause and the values, unless the requirements of this stage hold. `values` go by the numbers
+// of the symbols.
+absl::Status CheckRequirements(const Graph& graph, const IntList& values, int stage = 0);
+// What a failed requirement is reported with. `value_of` gives the text for a symbol's value, by its number.
+std::string DescribeUnmet(const Graph& graph, const Requirement& requirement,
+                          const std::function<std::string(int)>& value_of);
 
 // Of what the model keeps between runs.
 int64_t StateBytes(const Graph& graph);
 
-// For each node, how often one run of the model runs it.
+// For each node, how often one run of the model at the usual sizes runs it.
 std::vector<int64_t> CountTurns(const Graph& graph);
 
 // The nodes of one type that share a reason, such as &Origin::unsupported.

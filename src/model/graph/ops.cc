@@ -4,43 +4,6 @@
 
 namespace hone {
 
-const char* Name(const Op& op) {
-  static constexpr std::array<const char*, std::variant_size_v<Op>> kNames = {"map",
-                                                                              "lookup",
-                                                                              "clamp",
-                                                                              "quantize",
-                                                                              "dequantize",
-                                                                              "add",
-                                                                              "conv",
-                                                                              "matmul",
-                                                                              "pool",
-                                                                              "reduce",
-                                                                              "arg-extreme",
-                                                                              "resize",
-                                                                              "reshape",
-                                                                              "transpose",
-                                                                              "slice",
-                                                                              "pad",
-                                                                              "concat",
-                                                                              "gather",
-                                                                              "gather-nd",
-                                                                              "top-k",
-                                                                              "nms",
-                                                                              "detections",
-                                                                              "opaque",
-                                                                              "dequantize-blocks",
-                                                                              "cumulative-sum",
-                                                                              "scatter-nd",
-                                                                              "loop-start",
-                                                                              "loop-end",
-                                                                              "read-state",
-                                                                              "write-state",
-                                                                              "rows",
-                                                                              "products",
-                                                                              "unfolded"};
-  return kNames[op.index()];
-}
-
 Op OpOf(const op::Rows::Step& step, const TensorType& first_input) {
   if (step.reduce) return op::Reduce{*step.reduce, first_input.rank() - 1, first_input.rank()};
   return op::Map{step.formula};
@@ -58,8 +21,47 @@ FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point) 
   return sums;
 }
 
-Shape ImageShape(const op::Conv& conv, const Shape& input) {
-  if (conv.dense) return {1, 1, Product(input) / input.back(), input.back()};
+Expr op::Resize::Source(int axis, Expr index, Expr from, Expr to) const {
+  const Expr zero = index.Constant(0);
+  if (mode == kAlignCorners)
+    return Select(1 < to, multiplies ? index * ((from - 1) / (to - 1)) : index * (from - 1) / (to - 1), zero);
+  const auto scaled = [&](Expr x) {
+    if (multiplies) return x * (from / to);
+    return axes[axis].scale == 0 ? x / (to / from) : x / axes[axis].scale;
+  };
+  if (mode == kAsymmetric) return scaled(index);
+  const Expr centered = scaled(index + 0.5) - 0.5;
+  return mode == kHalfPixel ? centered : Select(1 < to, centered, zero);
+}
+
+Formula op::Resize::SourceInside(int axis) const {
+  return MakeFormula(std::vector(3, DType::kFloat32), [&](const std::vector<Expr>& in) {
+    return Min(Max(Source(axis, in[0], in[1], in[2]), 0), in[1] - 1);
+  });
+}
+
+SizeList IndexedAxes(const Op& op, const SizeList& data, const SizeList& indices) {
+  if (const auto* gather = std::get_if<op::Gather>(&op)) return {data[gather->axis]};
+  if (!IsOneOf<op::GatherNd, op::ScatterNd>(op)) return {};
+  const auto* gather = std::get_if<op::GatherNd>(&op);
+  const int64_t first = gather == nullptr ? 0 : gather->batch_axes;
+  return data.Part(first, first + indices.back().known_value());
+}
+
+std::string DescribeBadIndex(const std::string& index, const std::string& size) {
+  return absl::StrCat("index ", index, " is out of range for an axis of size ", size,
+                      ". Check the inputs; token ids must come from the model's own vocabulary");
+}
+
+bool HasOpenImages(const op::Conv& conv, const SizeList& input) {
+  const SizeList image = ImageShape(conv, input);
+  // An image without cells has no task of its own size.
+  return !image.Part(1, 3).known() || image[1] == 0 || image[2] == 0 ||
+         !std::ranges::all_of(conv.window, &SizedWindowAxis::has_known_padding);
+}
+
+SizeList ImageShape(const op::Conv& conv, const SizeList& input) {
+  if (conv.dense) return {1, 1, Product(input, 0, std::ssize(input) - 1), input.back()};
   return conv.input_layout == Layout::kNchw ? Permuted(input, {0, 2, 3, 1}) : input;
 }
 

@@ -12,32 +12,11 @@
 
 #include "src/model/graph/array.h"
 #include "src/model/graph/quantization.h"
+#include "src/model/graph/window.h"
 
 namespace hone {
 
 enum class Layout : uint8_t { kNhwc, kNchw };
-
-// A sliding window along one axis.
-struct WindowAxis {
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t pad_before = 0;
-  int64_t pad_after = 0;
-
-  int64_t extent() const { return (kernel - 1) * dilation + 1; }
-  int64_t Outputs(int64_t size) const { return (size + pad_before + pad_after - extent()) / stride + 1; }
-  int64_t InputAt(int64_t output, int64_t tap) const { return output * stride + tap * dilation - pad_before; }
-  // How many of an output's taps lie before the input cell `limit`.
-  int64_t TapsBelow(int64_t output, int64_t limit) const {
-    return std::min((std::max<int64_t>(limit - InputAt(output, 0), 0) + dilation - 1) / dilation, kernel);
-  }
-  bool operator==(const WindowAxis&) const = default;
-};
-using Window = std::array<WindowAxis, 2>;  // Height, width.
-
-// Once this passes, arithmetic on the window's numbers does not overflow.
-absl::Status CheckWindow(const WindowAxis& w);
 
 namespace op {
 
@@ -100,7 +79,7 @@ struct Tail {
   struct Input {
     DType dtype = DType::kFloat32;
     Extent extent = kScalar;
-    int64_t pixels = 1;  // That share a value of kPerPixels: one row of a dense layer, or a whole image.
+    Size pixels = 1;  // That share a value of kPerPixels: one row of a dense layer, or a whole image.
     auto operator<=>(const Input&) const = default;
   };
 
@@ -148,8 +127,6 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   bool dense = false;
-  // An axis of the image, 1 or 2, along which the batch lies end to end, without padding. See passes/open_images.cc.
-  int64_t unrolled_axis = 0;
   std::optional<IntegerConv> integer;
   std::optional<BlockedWeights> blocked;  // Fused. The weights are int8.
   Clamp clamp;                            // Fused, on float32.
@@ -183,18 +160,24 @@ struct Rescale {
 inline constexpr int64_t kTermsInFloat32 = 64;
 
 // Over the cells of each window that lie in the image. A maximum is NaN if any cell is. An average multiplies the sum
-// by ratio / (rows * columns).
+// by ratio / (rows * columns), which count the taps in the image and in the `counted` padding, and are at least 1.
 struct Pool {
   enum Kind : uint8_t { kMax, kAverage } kind = kMax;
   Window window;
-  std::array<Shape, 2> divisors;   // Of an average: for each output row, and for each output column.
+  struct Margin {
+    Size before = 0;
+    Size after = 0;
+    bool operator==(const Margin&) const = default;
+  };
+  std::array<Margin, 2> counted;
   std::optional<Rescale> rescale;  // Fused.
 
   bool sums_in_float64() const { return kind == kAverage && window[0].kernel * window[1].kernel > kTermsInFloat32; }
   bool operator==(const Pool&) const = default;
 };
 
-// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32.
+// Over axes [first_axis, end_axis), which stay with size 1. A sum of 8-bit values is int32, which holds kBytesInInt32
+// of them.
 //
 // A float sum is taken *in runs*: kTermsInFloat32 terms at a time are added in order, these totals are added in
 // float64, and that is rounded to float32. When no axis follows, there are kSumLanes such sums side by side:
@@ -205,11 +188,14 @@ struct Pool {
 //   lane 15   x15  x31  x47 ... in runs                          lower, until one is left
 struct Reduce {
   static constexpr int64_t kSumLanes = 16;
+  static constexpr int64_t kBytesInInt32 = INT32_MAX / UINT8_MAX;
   // kMax and kMin pass over NaN, which takes fewer instructions. They are for steps that either meet it again, as a
   // softmax does, or must not let it spoil other values, as the range of a dynamic quantization.
   enum Kind : uint8_t { kSum, kMean, kMax, kMin, kProduct, kMaxOrNan, kMinOrNan } kind = kSum;
   int64_t first_axis = 0;
   int64_t end_axis = 0;
+
+  bool is_wide = false;  // Fused: it sums bytes to int64.
 
   bool picks_a_value() const { return kind == kMax || kind == kMin || kind == kMaxOrNan || kind == kMinOrNan; }
   bool operator==(const Reduce&) const = default;
@@ -239,20 +225,20 @@ struct Products {
   // Where an input's elements lie, which saves the transposes and slices before it.
   struct Operand {
     DType dtype = DType::kFloat32;
-    int64_t offset = 0;
-    Shape strides;  // For each axis of `batch`, then for the rows and the columns of its matrix.
+    Size offset = 0;
+    SizeList strides;  // For each axis of `batch`, then for the rows and the columns of its matrix.
     auto operator<=>(const Operand&) const = default;
   };
   struct Product {
-    int64_t depth = 1;
-    int64_t columns = 1;
+    Size depth = 1;
+    Size columns = 1;
     std::array<int64_t, 2> zero_points = {};  // Of the left and the right side, if they are bytes.
     Operand right;
     auto operator<=>(const Product&) const = default;
   };
 
-  Shape batch;
-  int64_t rows = 1;
+  SizeList batch;
+  Size rows = 1;
   Operand left;
   std::vector<Product> products;
   Rows between;
@@ -262,8 +248,8 @@ struct Products {
 
   bool is_attention() const { return products.size() == 2; }
   // Of a matrix of this size for each index of `batch`.
-  Shape ShapeWith(int64_t height, int64_t width) const {
-    Shape shape = batch;
+  SizeList ShapeWith(const Size& height, const Size& width) const {
+    SizeList shape = batch;
     shape.insert(shape.end(), {height, width});
     return shape;
   }
@@ -286,19 +272,28 @@ struct ArgExtreme {
 
 // Bilinear, in float32: first between rows, then between columns, each as low + (high - low) * weight.
 struct Resize {
-  struct Tap {
-    int32_t low = 0;
-    int32_t high = 0;
-    float weight = 0;
-    bool operator==(const Tap&) const = default;
+  // ONNX's coordinate modes of these names.
+  enum Mode : uint8_t { kHalfPixel, kAsymmetric, kPytorchHalfPixel, kAlignCorners };
+  struct Axis {
+    Size size = 1;    // Of the output.
+    float scale = 0;  // If it is 0, it is the ratio of the two sizes.
+    bool operator==(const Axis&) const = default;
   };
-  std::array<std::vector<Tap>, 2> taps;  // For each output row, and for each output column.
-  std::optional<Rescale> rescale;        // Fused.
+
+  Mode mode = kHalfPixel;
+  bool multiplies = false;  // As TFLite does: by the input's size over the output's, where ONNX divides by the scale.
+  std::array<Axis, 2> axes;
+  std::optional<Rescale> rescale;  // Fused.
+
+  // Where an output cell lies in the input. The arguments are float32: its index, and the sizes of input and output.
+  Expr Source(int axis, Expr index, Expr from, Expr to) const;
+  // The same of those three inputs, kept between the first cell and the last.
+  Formula SourceInside(int axis) const;
   bool operator==(const Resize&) const = default;
 };
 
 struct Reshape {
-  Shape shape;
+  SizeList shape;
   bool operator==(const Reshape&) const = default;
 };
 
@@ -310,16 +305,16 @@ struct Transpose {
 
 // output[i] = input[starts + i * steps]. A step of 0 repeats, and a negative one reverses.
 struct Slice {
-  Shape starts;
+  SizeList starts;
   Shape steps;
-  Shape shape;
+  SizeList shape;
   bool operator==(const Slice&) const = default;
 };
 
 // The second input is the scalar to pad with.
 struct Pad {
-  Shape before;
-  Shape after;
+  SizeList before;
+  SizeList after;
   bool operator==(const Pad&) const = default;
 };
 
@@ -328,7 +323,7 @@ struct Concat {
   bool operator==(const Concat&) const = default;
 };
 
-// Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range is clamped.
+// Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range fails the run.
 struct Gather {
   int64_t axis = 0;
   bool operator==(const Gather&) const = default;
@@ -348,15 +343,15 @@ struct ScatterNd {
 
 // Along the last axis. Outputs: values in order, and their int64 positions; the earlier of equal values comes first.
 struct TopK {
-  int64_t k = 1;
+  Size k = 1;
   bool largest = true;
   bool operator==(const TopK&) const = default;
 };
 
-// ONNX's. Inputs: boxes [B,N,4], scores [B,C,N], and the scalar IoU and score thresholds.
-// Output: int64 [B*C*max_per_class, 3] of (batch, class, box); rows after the last selected one hold -1.
+// Inputs: boxes [B,N,4], scores [B,C,N], the scalar IoU and score thresholds, and an int64 limit for each class.
+// Outputs, both int64: [B*C*most_per_class, 3] of (batch, class, box), and how many rows are used. The others hold 0.
 struct NonMaxSuppression {
-  int64_t max_per_class = 0;
+  Size most_per_class = 0;
   bool centered_boxes = false;
   bool operator==(const NonMaxSuppression&) const = default;
 };
@@ -381,12 +376,12 @@ struct SelectDetections {
 //   LoopEnd         any output of LoopStart, one result of this    the results [turns,...], the last carried values
 //                   turn, the next carried values
 struct LoopStart {
-  int64_t turns = 1;
+  Size turns = 1;
   int64_t sequences = 1;
   bool operator==(const LoopStart&) const = default;
 };
 struct LoopEnd {
-  int64_t turns = 1;
+  Size turns = 1;
   bool operator==(const LoopEnd&) const = default;
 };
 
@@ -401,10 +396,19 @@ struct WriteState {
   bool operator==(const WriteState&) const = default;
 };
 
-// Its input, which is a constant, and which no pass may fold: it holds sizes of open axes, or what is made of it
-// depends on them.
-struct Unfolded {
-  bool operator==(const Unfolded&) const = default;
+// A small tensor of integers that follow from the sizes of other tensors. It has no inputs.
+struct Sizes {
+  DType dtype = DType::kInt64;
+  Shape shape;
+  SizeList values;
+  bool operator==(const Sizes&) const = default;
+};
+
+// From here on, the symbol has the value of the input, an int64 scalar. The output is that too.
+// REQUIRES: the value is in the symbol's range.
+struct DefineSize {
+  int symbol = kMaxOpenAxes;
+  bool operator==(const DefineSize&) const = default;
 };
 
 // Stands for a node that hone cannot run, so that the tasks around it can still be tuned.
@@ -420,7 +424,7 @@ using Op =
                  op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose, op::Slice, op::Pad,
                  op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression, op::SelectDetections,
                  op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::LoopStart, op::LoopEnd,
-                 op::ReadState, op::WriteState, op::Rows, op::Products, op::Unfolded>;
+                 op::ReadState, op::WriteState, op::Rows, op::Products, op::Sizes, op::DefineSize>;
 
 const char* Name(const Op& op);
 
@@ -429,8 +433,19 @@ bool IsOneOf(const Op& op) {
   return (std::holds_alternative<Kinds>(op) || ...);
 }
 
-// The types of the outputs. Fails if the inputs do not suit the operator; once it passes, no index goes out of range.
+// The verifier: gives the types of the outputs, and fails if the operator's settings or its inputs do not suit it. Once
+// it passes, and what it adds to `needs` holds, no index goes out of range.
+absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vector<TensorType>& inputs, Needs& needs);
+// For known sizes, or for an operator whose needs a graph has already.
 absl::StatusOr<std::vector<TensorType>> InferTypes(const Op& op, const std::vector<TensorType>& inputs);
+
+// The sizes of the axes that the indices of a gather or a scatter address, in turn. Empty for any other operator.
+SizeList IndexedAxes(const Op& op, const SizeList& data, const SizeList& indices);
+std::string DescribeBadIndex(const std::string& index, const std::string& size);
+
+// Each size among the operator's settings.
+std::vector<Size*> SizesIn(Op& op);
+bool HasKnownSettings(Op op);
 
 // The Map or the Reduce that a step stands for.
 Op OpOf(const op::Rows::Step& step, const TensorType& first_input);
@@ -448,6 +463,8 @@ struct FilterSums {
 FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point);
 
 // The input of a convolution as [N,H,W,C], whatever its layout or rank.
-Shape ImageShape(const op::Conv& conv, const Shape& input);
+SizeList ImageShape(const op::Conv& conv, const SizeList& input);
+// Whether more than its batch is open, so that a kernel must take its sizes when it runs.
+bool HasOpenImages(const op::Conv& conv, const SizeList& input);
 
 }  // namespace hone

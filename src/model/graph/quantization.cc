@@ -33,7 +33,7 @@ absl::StatusOr<Quantization> MakeQuantization(std::vector<float> scales, std::ve
   }
   if (scales.size() == 1) return Quantization{std::move(scales), std::move(zero_points)};
   if (axis < 0) axis += stored.rank();
-  if (axis < 0 || axis >= stored.rank() || stored.shape[axis] != std::ssize(scales)) {
+  if (axis < 0 || axis >= stored.rank() || !stored.shape[axis].range().Holds(std::ssize(scales))) {
     return Invalid("it has ", scales.size(), " scales for axis ", axis, " of shape ", ToString(stored.shape));
   }
   return Quantization{std::move(scales), std::move(zero_points), axis};

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
-
-#include "absl/strings/str_join.h"
 
 namespace hone {
 namespace {
@@ -39,75 +36,24 @@ const char* Name(DType dtype) { return FactsOf(dtype).name; }
 int64_t Lowest(DType dtype) { return FactsOf(dtype).lowest; }
 int64_t Highest(DType dtype) { return FactsOf(dtype).highest; }
 
-int64_t Product(const Shape& shape, int64_t first, int64_t last) {
-  int64_t product = 1;
-  for (int64_t axis = first; axis < std::min(last, std::ssize(shape)); ++axis) product *= shape[axis];
-  return product;
-}
-
-Shape Strides(const Shape& shape) {
-  Shape strides(shape.size());
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) strides[axis] = Product(shape, axis + 1);
-  return strides;
-}
-
-Shape BroadcastStrides(const Shape& shape, size_t rank) {
-  Shape strides = Strides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) strides[axis] = 0;
-  }
-  strides.insert(strides.begin(), rank - shape.size(), 0);
-  return strides;
-}
-
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  for (size_t i = 0; i < shorter.size(); ++i) {
-    int64_t& size = result[result.size() - shorter.size() + i];
-    if (size == 1) size = shorter[i];
-    if (shorter[i] != 1 && shorter[i] != size) {
-      return Invalid("shapes ", ToString(a), " and ", ToString(b), " do not broadcast");
-    }
-  }
-  return result;
-}
-
-Shape Permuted(const Shape& values, const Shape& permutation) {
-  Shape result;
-  for (const int64_t axis : permutation) result.push_back(values[axis]);
-  return result;
-}
-
-Shape InversePermutation(const Shape& permutation) {
-  Shape inverse(permutation.size());
-  for (int64_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
-  return inverse;
-}
-
-Shape Iota(int64_t count) {
-  Shape values(count);
-  std::iota(values.begin(), values.end(), 0);
-  return values;
-}
-
-std::string ToString(const Shape& shape) {
-  if (shape.empty()) return "scalar";
-  return absl::StrJoin(shape, "x", [](std::string* out, int64_t size) { *out += size < 0 ? "?" : absl::StrCat(size); });
-}
-
 std::string ToString(const TensorType& type) { return absl::StrCat(Name(type.dtype), " ", ToString(type.shape)); }
 
 absl::Status CheckLimits(const TensorType& type) {
   if (type.rank() > kMaxRank)
     return Invalid("a rank of ", type.rank(), " is too large; the limit is ", kMaxRank,
                    ". Merge some axes with a reshape");
+  // Multiplying out the sizes takes about the product of their complexities.
+  constexpr int64_t kMostComplexity = 1 << 12;
+  constexpr int64_t kMostTerms = 1 << 10;
   int64_t bytes = SizeOf(type.dtype);
-  for (const int64_t size : type.shape) {
-    if (size < 0) return Invalid("shape ", ToString(type.shape), " has a negative size");
-    if (size > kMaxTensorBytes || (bytes *= std::max<int64_t>(size, 1)) > kMaxTensorBytes) {
-      return Invalid("a tensor of ", ToString(type), " is too large; the limit is 2 GiB. Use a smaller batch or input");
-    }
+  int64_t terms = 1;
+  for (const Size& size : type.shape) {
+    if (size.complexity() > kMostComplexity ||
+        (terms *= std::ssize(size.terms()) + (size.constant() != 0 || size.known())) > kMostTerms)
+      return SizesError("the size of a tensor depends on the open ones in too complex a way. ", kFixTheSizes);
+    if (size.most() < 0) return Invalid("shape ", ToString(type.shape), " has a negative size");
+    if (size.least() > kMaxTensorBytes || (bytes *= std::max<int64_t>(size.least(), 1)) > kMaxTensorBytes)
+      return Invalid("a tensor of ", ToString(type), kTooLarge);
   }
   return absl::OkStatus();
 }

@@ -1,11 +1,13 @@
 // Element types and shapes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "src/base/status.h"
+#include "src/model/graph/size_list.h"
 
 namespace hone {
 
@@ -26,43 +28,34 @@ int64_t Lowest(DType dtype);
 int64_t Highest(DType dtype);
 inline bool IsSigned(DType dtype) { return Lowest(dtype) < 0; }
 
-using Shape = std::vector<int64_t>;
-// Integers that are no sizes of axes: offsets, shuffle masks, rows.
-using IntList = std::vector<int64_t>;
-
-inline constexpr int kMaxRank = 12;
 inline constexpr int64_t kMaxTensorBytes = INT32_MAX;
+inline constexpr const char* kTooLarge = " is too large; the limit is 2 GiB. Use a smaller batch or input";
 
-// The product of shape[first..last), or of the whole shape.
-int64_t Product(const Shape& shape, int64_t first = 0, int64_t last = kMaxRank);
-// Row-major, in elements.
-Shape Strides(const Shape& shape);
-// The strides that read `shape` as if it were broadcast to `rank` axes: 0 along an axis of size 1.
-Shape BroadcastStrides(const Shape& shape, size_t rank);
-// numpy's broadcasting rule.
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
-// result[i] = values[permutation[i]].
-Shape Permuted(const Shape& values, const Shape& permutation);
-Shape InversePermutation(const Shape& permutation);
-// 0, 1, ..., count - 1.
-Shape Iota(int64_t count);
-// "1x224x224x3", with "?" for a negative size and "scalar" for no axes.
-std::string ToString(const Shape& shape);
+// The model needs sizes that were not given, or cannot leave open those that were. A caller that chose them can tell
+// this from other failures, and choose again.
+template <typename... Parts>
+absl::Status SizesError(const Parts&... parts) {
+  return absl::OutOfRangeError(absl::StrCat(parts...));
+}
+inline bool IsAboutSizes(const absl::Status& status) { return absl::IsOutOfRange(status); }
+inline constexpr const char* kFixTheSizes = "Fix the open axes or list their sizes, as in --dim NAME=128,256";
 
 struct TensorType {
   DType dtype = DType::kFloat32;
-  Shape shape;
+  SizeList shape;
 
   int64_t rank() const { return std::ssize(shape); }
-  int64_t elements() const { return Product(shape); }
-  int64_t bytes() const { return elements() * SizeOf(dtype); }
-  bool operator==(const TensorType&) const = default;
+  Size elements() const { return Product(shape); }
+  Size bytes() const { return elements() * SizeOf(dtype); }
+  // For every size of the open axes.
+  bool is_empty() const { return std::ranges::count(shape, Size(0)) > 0; }
+  auto operator<=>(const TensorType&) const = default;
 };
 
 // "uint8 1x224x224x3".
 std::string ToString(const TensorType& type);
 
-// Once this passes, no product of the type's sizes overflows.
+// Once this passes, no product of the type's known sizes overflows. WithinLimit is for those that are open.
 absl::Status CheckLimits(const TensorType& type);
 
 }  // namespace hone

@@ -3,9 +3,77 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/model/import/other_formats.h"
-#include "src/model/import/sampling.h"
+#include "src/model/import/session.h"
 
 namespace hone {
+
+namespace {
+
+absl::StatusOr<ImportedModel> ImportRegion(const Importer& importer, InputSizes& sizes) {
+  ImportSession session(sizes);
+  HONE_RETURN_IF_ERROR(importer.add_to(session));
+  return session.Finish();
+}
+
+// Each combination of the axes' listed sizes, as the place of each in its list. The first is all zeros.
+absl::StatusOr<std::vector<IntList>> ListRegions(const std::vector<OpenAxis>& axes) {
+  std::vector<IntList> regions = {{}};
+  for (const OpenAxis& axis : axes) {
+    if (regions.size() * axis.sizes.size() > kMaxRegions)
+      return SizesError("the lists of sizes have more than ", kMaxRegions,
+                        " combinations; use a range, or shorter lists");
+    for (const IntList& places : std::exchange(regions, {})) {
+      for (int64_t place = 0; place < std::ssize(axis.sizes); ++place) regions.emplace_back(places).push_back(place);
+    }
+  }
+  return regions;
+}
+
+absl::Status CheckHasOneInterface(const Graph& first, const Graph& other) {
+  for (size_t i = 0; i < other.outputs.size(); ++i) {
+    if (other.type(other.outputs[i].tensor).rank() == first.type(first.outputs[i].tensor).rank()) continue;
+    return SizesError("output '", other.outputs[i].name,
+                      "' has more axes at some of the sizes than at others. Build a library for each");
+  }
+  if (StateBytes(other) == StateBytes(first)) return absl::OkStatus();
+  return SizesError("the model's state grows with an open axis. Build a library for each size");
+}
+
+// The first import has found the axes. Only lists of sizes need more.
+absl::Status AddOtherRegions(const Importer& importer, const ImportOptions& options, SizedModel& model) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<IntList> regions, ListRegions(model.axes));
+  for (const IntList& places : std::span(regions).subspan(1)) {
+    InputSizes sizes(options, places);
+    const absl::StatusOr<ImportedModel> region = ImportRegion(importer, sizes);
+    HONE_RETURN_IF_ERROR(WithContext(region.ok() ? CheckAllSupported(region->graph()) : region.status(),
+                                     "with " + sizes.DescribeRegion()));
+    HONE_RETURN_IF_ERROR(CheckHasOneInterface(model.graph(), region->graph()));
+    model.regions.push_back(region->graph());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TakeTypicalSizes(const GivenSizes& given, ImportedModel& model) {
+  std::vector<ArrayName> names;
+  for (const auto& [name, shape] : given.typical) names.push_back({name, /*from_archive=*/true});
+  std::vector<std::string> inputs;
+  std::vector<Shape> shapes;
+  for (const Port& input : model.graph().inputs) {
+    inputs.push_back(Printable(input.name));
+    const std::optional<size_t> array = FindArray(names, inputs);
+    if (!array) return Invalid("it has no array for input '", inputs.back(), "'");
+    shapes.push_back(given.typical[*array].second);
+  }
+  HONE_ASSIGN_OR_RETURN(const IntList sizes, model.sized.SizesOfInputs(shapes));
+  model.sized.ChooseUsualSizes(sizes);
+  model.has_typical_sizes = !sizes.empty();
+  if (model.has_typical_sizes)
+    model.notices.push_back(
+        absl::StrCat("tuning for ", DescribeSizes(model.sized.axes, sizes), ", the median of the samples"));
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
                                           const ImportOptions& options) {
@@ -13,22 +81,22 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
   if (!tflite) HONE_RETURN_IF_ERROR(CheckForOtherFormats(bytes));
   const absl::StatusOr<Importer> importer = tflite ? OpenTflite(bytes) : OpenOnnx(bytes, path);
   InputSizes sizes(options);
-  ImportSession session(sizes);
-  const absl::Status read = importer.ok() ? importer->add_to(session) : importer.status();
-  if (!read.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));
-  HONE_RETURN_IF_ERROR(read);
-  HONE_ASSIGN_OR_RETURN(ImportedModel model, session.Finish());
-  if (!sizes.axes().empty() && CheckAllSupported(model.graph()).ok()) {
-    const auto import_at = [&](const IntList& point, OpenValues* open) -> absl::StatusOr<Graph> {
-      InputSizes at_point(options, point);
-      ImportSession sample(at_point, open);
-      HONE_RETURN_IF_ERROR(importer->add_to(sample));
-      HONE_ASSIGN_OR_RETURN(const ImportedModel imported, sample.Finish());
-      return imported.graph();
-    };
-    HONE_ASSIGN_OR_RETURN(model.sized, SampleModel(sizes.axes(), import_at));
-    model.sized.input_axes = sizes.input_axes();
+  absl::StatusOr<ImportedModel> first = importer.ok() ? ImportRegion(*importer, sizes) : importer.status();
+  if (!first.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));
+  HONE_RETURN_IF_ERROR(sizes.has_lists() ? WithContext(first.status(), "with " + sizes.DescribeRegion())
+                                         : first.status());
+  ImportedModel model = *std::move(first);
+
+  model.sized.axes = sizes.axes();
+  if (CheckAllSupported(model.graph()).ok()) {
+    HONE_RETURN_IF_ERROR(AddOtherRegions(*importer, options, model.sized));
+  } else {
+    for (OpenAxis& axis : model.sized.axes) axis.sizes.resize(1);
   }
+  model.sized.ChooseUsualSizes(model.sized.PreferredSizes());
+  if (!options.sizes.typical.empty())
+    HONE_RETURN_IF_ERROR(WithContext(TakeTypicalSizes(options.sizes, model), "the median sample of --input"));
+  HONE_RETURN_IF_ERROR(model.sized.AddRoomIfNeeded());
   model.format = tflite ? "TFLite" : "ONNX";
   model.sha256 = Sha256(bytes);
   model.external_files = importer->external_files;

@@ -21,13 +21,14 @@ struct ImportOptions {
 };
 
 struct ImportedModel {
-  // With a node that hone cannot run, it has no open axes: each has its usual size.
+  // With a node that hone cannot run, an axis with a list of sizes has only the first.
   SizedModel sized;
   std::string format;  // "TFLite" or "ONNX".
   std::string sha256;
   int64_t file_bytes = 0;                   // With the weights that it keeps in other files.
   std::vector<std::string> external_files;  // Those files, as the model names them.
   std::string onnx_notes;                   // See onnx/notes.h. Empty for TFLite.
+  bool has_typical_sizes = false;           // Its usual sizes come from the user's sample.
   std::vector<std::string> notices;         // Choices made for the user, such as a batch of 1.
 
   const Graph& graph() const { return sized.graph(); }

@@ -1,5 +1,6 @@
 #include "src/model/import/input_sizes.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "src/base/text.h"
 
@@ -19,6 +20,12 @@ std::string Describe(const DeclaredInput& input) { return absl::StrCat("input '"
 bool HoldsImages(const DeclaredInput& input) {
   constexpr size_t kRankOfImages = 4;
   return input.shape.size() >= kRankOfImages;
+}
+
+// Exporters write these where they know nothing.
+bool IsPlaceholder(const std::string& name) {
+  return std::ranges::none_of(name, absl::ascii_isalpha) || name == "None" || name == "unk" || name == "unknown" ||
+         name == "dynamic";
 }
 
 AxisSizes Only(int64_t size) { return {{size, size}}; }
@@ -44,26 +51,54 @@ std::optional<AxisSizes> InputSizes::SizesOf(const DeclaredInput& input, size_t 
   if (is_named) return by_name->second;
   if (!IsUnknown(input, axis)) return Only(input.shape[axis]);
 
-  // A library is built for certain image sizes, so a picture that was not resized must not pick its own.
-  if (axis > 0 && HoldsImages(input)) return std::nullopt;
+  const std::optional<int64_t>& most_batch = options_.sizes.most_batch;
+  if (options_.sizes.any_size && (axis > 0 || !most_batch)) return AxisSizes{kAnySize};
   // If the array has too few axes, its reader says so.
   if (const Shape* array = ArrayShape()) return Only(axis < array->size() ? (*array)[axis] : 1);
   if (axis > 0) return std::nullopt;
-  if (options_.sizes.most_batch == 1) {
+  if (most_batch.value_or(1) == 1 && !options_.sizes.any_size) {
     notices_.push_back(absl::StrCat(Describe(input), " has an unknown batch size, so 1 is used; --dim ",
                                     ShellWord(Printable(name) + "=1..32"), " or --shape sets others"));
   }
-  return AxisSizes{{1, options_.sizes.most_batch}};
+  return AxisSizes{{1, most_batch.value_or(1)}};
 }
 
-// Inputs share an axis that has one name and equal sizes. Where the file has no name, its place stands for one.
-int64_t InputSizes::OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes) {
-  std::string name = NameOf(input, axis).empty() ? absl::StrCat("axis", axis) : Printable(NameOf(input, axis));
-  const auto namesake = std::ranges::find(axes_, name, &OpenAxis::name);
-  if (namesake != axes_.end() && namesake->sizes == sizes) return namesake - axes_.begin();
-  if (namesake != axes_.end()) name = absl::StrCat(Printable(input.name), ".", name);
-  axes_.push_back({.name = name, .sizes = sizes, .is_batch = axis == 0});
-  return std::ssize(axes_) - 1;
+// Axes that have one name and equal sizes are one. Where the file has no name, the axis's place stands for one. Of axes
+// that nobody gave sizes, only those of different inputs with a real name are one: the graph will say if others must
+// be.
+int64_t InputSizes::OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes,
+                                const IntList& own_axes) {
+  // A decoder has an input for each layer's cache, so beyond this many, unnamed axes go by their place again.
+  constexpr size_t kMostSeparateAxes = 20;
+  const std::string given_name = axis < input.axis_names.size() ? input.axis_names[axis] : "";
+  const bool is_named = !IsPlaceholder(given_name);
+  std::string name = is_named ? Printable(given_name) : axis == 0 ? "batch" : absl::StrCat("axis", axis);
+  if (const auto namesake = std::ranges::find(axes_, name, &OpenAxis::name); namesake != axes_.end()) {
+    const int64_t number = namesake - axes_.begin();
+    const bool may_differ = is_named ? std::ranges::count(own_axes, number) > 0 : axes_.size() < kMostSeparateAxes;
+    if (namesake->sizes == sizes && (sizes != AxisSizes{kAnySize} || !may_differ)) return number;
+    name = absl::StrCat(Printable(input.name), ".", name);
+    if (std::ranges::count(axes_, name, &OpenAxis::name) > 0) absl::StrAppend(&name, ".", axis);
+  }
+  const auto number = static_cast<int>(axes_.size());
+  // The caches of a decoder have four axes too, but their last is known and not a few channels.
+  constexpr int64_t kMostChannels = 4;
+  const bool is_side = HoldsImages(input) && input.shape.back() <= kMostChannels;
+  axes_.push_back({name, sizes, axis == 0 ? OpenAxis::kBatch : is_side ? OpenAxis::kSide : OpenAxis::kLength});
+  const SizeRange range = sizes[number < std::ssize(region_) ? region_[number] : 0];
+  symbols_.push_back(number < kMaxOpenAxes ? Size::Symbol(number, range, name) : 1);
+  return number;
+}
+
+bool InputSizes::has_lists() const {
+  return std::ranges::any_of(axes_, [](const OpenAxis& axis) { return axis.sizes.size() > 1; });
+}
+
+std::string InputSizes::DescribeRegion() const {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < axes_.size(); ++i)
+    parts.push_back(absl::StrCat(axes_[i].name, "=", SizesText({symbols_[i].range()})));
+  return absl::StrJoin(parts, ", ");
 }
 
 void InputSizes::NoteMissing(const DeclaredInput& input, const std::vector<size_t>& axes) {
@@ -86,13 +121,12 @@ void InputSizes::NoteMissing(const DeclaredInput& input, const std::vector<size_
   }
 }
 
-absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
+absl::StatusOr<InputSizes::Settled> InputSizes::Settle(const DeclaredInput& input) {
   const auto& shapes = options_.sizes.shapes;
   auto found = shapes.find(input.name);
   if (found == shapes.end() && input_names_.empty()) found = shapes.find("");
   const std::vector<AxisSizes>* given = found == shapes.end() ? nullptr : &found->second;
   input_names_.push_back(Printable(input.name));
-  input_axes_.emplace_back();
 
   size_t rank = given != nullptr ? given->size() : input.shape.size();
   if (input.rank == DeclaredInput::kKnown && rank != input.shape.size())
@@ -107,18 +141,18 @@ absl::StatusOr<Shape> InputSizes::Settle(const DeclaredInput& input) {
     }
   }
 
-  Shape shape;
+  Settled settled;
   std::vector<size_t> missing;
   for (size_t axis = 0; axis < rank; ++axis) {
     const std::optional<AxisSizes> found_sizes = SizesOf(input, axis, given);
     if (!found_sizes) missing.push_back(axis);
     const AxisSizes sizes = found_sizes.value_or(Only(1));
-    const int64_t open = IsFixed(sizes) ? -1 : OpenAxisFor(input, axis, sizes);
-    input_axes_.back().push_back(open);
-    shape.push_back(open < 0 ? sizes[0].least : point_ ? (*point_)[open] : axes_[open].UsualSize());
+    const int64_t open = IsFixed(sizes) ? -1 : OpenAxisFor(input, axis, sizes, settled.open_axes);
+    settled.open_axes.push_back(open);
+    settled.shape.push_back(open < 0 ? sizes[0].least : symbols_[open]);
   }
   if (!missing.empty()) NoteMissing(input, missing);
-  return shape;
+  return settled;
 }
 
 absl::Status InputSizes::Finish() const {
@@ -140,7 +174,8 @@ absl::Status InputSizes::Finish() const {
     return SizesError(
         "the model needs sizes:\n  ", absl::StrJoin(unsettled_, "\n  "), "\nGive them, as in:\n  ",
         absl::StrJoin(missing_flags_, " "),
-        "\nIn --dim and in --shape, a size may also be a range such as 1..512, or a list such as 224,320");
+        "\nIn --dim and in --shape, a size may also be a range such as 1..512, or a list such as 224,320. "
+        "--open all leaves them all open");
   }
   if (std::ssize(axes_) > kMaxOpenAxes)
     return SizesError("at most ", kMaxOpenAxes, " axes can be open; fix the others");

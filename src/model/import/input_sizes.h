@@ -18,32 +18,41 @@ struct DeclaredInput {
 
 class InputSizes {
  public:
-  // `point` has a size for each open axis. Without it, each gets its usual size.
-  explicit InputSizes(const ImportOptions& options, std::optional<IntList> point = {})
-      : options_(options), point_(std::move(point)) {}
+  // `region` says for each open axis which entry of its list of sizes it has. Without it, each has the first.
+  explicit InputSizes(const ImportOptions& options, IntList region = {})
+      : options_(options), region_(std::move(region)) {}
+
+  struct Settled {
+    SizeList shape;
+    IntList open_axes;  // As in a Port.
+  };
 
   // For each input in turn. A size that is missing is 1 until Finish refuses it.
-  absl::StatusOr<Shape> Settle(const DeclaredInput& input);
+  absl::StatusOr<Settled> Settle(const DeclaredInput& input);
   // Fails if sizes are missing, with all of them in one message, or if the options name what the model lacks.
   absl::Status Finish() const;
 
   const std::vector<OpenAxis>& axes() const { return axes_; }
-  const std::vector<IntList>& input_axes() const { return input_axes_; }
+  // Each axis in this region.
+  const SizeList& symbols() const { return symbols_; }
+  bool has_lists() const;
+  // "height=224, length=2..256".
+  std::string DescribeRegion() const;
   const std::vector<std::string>& notices() const { return notices_; }
 
  private:
   // For the input that is being settled. Null if there is no array.
   const Shape* ArrayShape() const;
   std::optional<AxisSizes> SizesOf(const DeclaredInput& input, size_t axis, const std::vector<AxisSizes>* given);
-  int64_t OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes);
+  int64_t OpenAxisFor(const DeclaredInput& input, size_t axis, const AxisSizes& sizes, const IntList& own_axes);
   void NoteMissing(const DeclaredInput& input, const std::vector<size_t>& axes);
 
   const ImportOptions& options_;
-  std::optional<IntList> point_;
+  IntList region_;
   std::vector<std::string> input_names_;
   std::set<std::string> axis_names_;  // That --dim can take.
   std::vector<OpenAxis> axes_;
-  std::vector<IntList> input_axes_;
+  SizeList symbols_;
   std::vector<std::string> notices_;
   std::vector<std::string> unsettled_;  // A line for each such input.
   std::vector<std::string> missing_flags_;

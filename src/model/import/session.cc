@@ -56,20 +56,16 @@ absl::Status CheckNesting(int depth) {
                  ". Export it with them inlined");
 }
 
-ImportSession::ImportSession(InputSizes& sizes, OpenValues* open) : sizes_(sizes), open_(open) {
-  if (open != nullptr) builder_.SampleWith(*open);
-}
-
-absl::StatusOr<Shape> ImportSession::AddInput(int value, ElementType element, const DeclaredInput& input) {
+absl::StatusOr<SizeList> ImportSession::AddInput(int value, ElementType element, const DeclaredInput& input) {
   const std::string what = absl::StrCat("input '", Printable(input.name), "'");
   const absl::StatusOr<DType> dtype = PortType(element);
   HONE_RETURN_IF_ERROR(WithContext(dtype.status(), what));
-  TensorType type = {*dtype, {}};
-  HONE_ASSIGN_OR_RETURN(type.shape, sizes_.Settle(input));
+  HONE_ASSIGN_OR_RETURN(const InputSizes::Settled settled, sizes_.Settle(input));
+  const TensorType type = {*dtype, settled.shape};
   HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), what));
   const TensorId tensor = builder_.Input(type);
   if (!tensors_.emplace(value, tensor).second) return Invalid(what, " is listed twice");
-  builder_.graph().inputs.push_back({Printable(input.name), tensor});
+  builder_.graph().inputs.push_back({.name = Printable(input.name), .tensor = tensor, .open_axes = settled.open_axes});
   return type.shape;
 }
 
@@ -124,6 +120,7 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
     builder_.Fail(Unsupported("hone has no such operator"));
   }
   const TensorIds outputs = builder_.ok() && !hidden ? reader.convert(index, inputs) : TensorIds();
+  if (builder_.ok()) builder_.DrawConclusions();
   const absl::Status status = builder_.TakeStatus();
   if (!status.ok() && !absl::IsUnimplemented(status)) return WithContext(status, node.origin.Describe());
   if (!status.ok() || hidden) {
@@ -133,7 +130,6 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] < 0) continue;
-    if (i < outputs.size() && open_ != nullptr) open_->Trace(index, builder_.shape(outputs[i]));
     if (i < outputs.size()) tensors_[node.outputs[i]] = outputs[i];
     if (i >= outputs.size()) missing_outputs_[node.outputs[i]] = {index, i + 1};
   }
@@ -142,6 +138,7 @@ absl::Status ImportSession::AddNode(int index, const FileNode& node, const FileR
 
 absl::Status ImportSession::AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader) {
   HONE_RETURN_IF_ERROR(sizes_.Finish());
+  builder_.graph().sizes.axes = sizes_.symbols();
   for (const FileNode& node : nodes) builder_.graph().origins.push_back(node.origin);
   HONE_ASSIGN_OR_RETURN(const std::vector<int> order, SortNodes(nodes, reader));
   for (const int index : order) HONE_RETURN_IF_ERROR(AddNode(index, nodes[index], reader));

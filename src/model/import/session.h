@@ -42,8 +42,8 @@ struct FileReader {
 
 class ImportSession {
  public:
-  // With `open`, it imports one sample of a range. The arguments must outlive it.
-  explicit ImportSession(InputSizes& sizes, OpenValues* open = nullptr);
+  // `sizes` must outlive it.
+  explicit ImportSession(InputSizes& sizes) : sizes_(sizes) {}
 
   GraphBuilder& builder() { return builder_; }
   void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
@@ -51,11 +51,11 @@ class ImportSession {
   void CountExternalBytes(int64_t bytes) { external_bytes_ += bytes; }
 
   // Gives the shape that is used.
-  absl::StatusOr<Shape> AddInput(int value, ElementType element, const DeclaredInput& input);
+  absl::StatusOr<SizeList> AddInput(int value, ElementType element, const DeclaredInput& input);
   // Converts the nodes in an order that their data allows.
   absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader);
   absl::Status AddOutput(int value, const FileReader& reader);
-  // The result has no open axes, and its `file_bytes` are only the external ones.
+  // The result has one region, and its `file_bytes` are only the external ones.
   absl::StatusOr<ImportedModel> Finish();
 
  private:
@@ -64,7 +64,6 @@ class ImportSession {
   absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
 
   InputSizes& sizes_;
-  OpenValues* open_;
   GraphBuilder builder_;
   int64_t external_bytes_ = 0;
   std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.

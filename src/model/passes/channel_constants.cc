@@ -7,9 +7,9 @@ namespace hone::passes {
 namespace {
 
 // `constant` as one value for each channel of `output`, if it varies along no other axis.
-std::optional<TensorId> AsChannelVector(GraphBuilder& b, TensorId constant, const Shape& output) {
+std::optional<TensorId> AsChannelVector(GraphBuilder& b, TensorId constant, const SizeList& output) {
   const TensorType type = b.type(constant);
-  const int64_t count = type.elements();
+  const Size count = type.elements();
   if (!b.IsKnown(constant) || type.rank() > std::ssize(output)) return std::nullopt;
   if (count != 1 && (count != output.back() || type.shape.back() != count)) return std::nullopt;
   return b.Add(op::Slice{{0}, {count == output.back()}, {output.back()}}, {b.Reshape(constant, {count})});

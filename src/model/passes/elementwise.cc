@@ -51,8 +51,9 @@ std::optional<Elementwise> AsFormula(GraphBuilder& b, const Node& node, TensorId
 // Whether it only moves values, or repeats them as resizing to the nearest cell does.
 bool KeepsOrRepeats(const Graph& graph, const Node& node) {
   if (!node.As<op::Gather>()) return IsOneOf<op::Reshape, op::Transpose>(node.op);
-  return graph.constant(node.inputs[1]) != nullptr &&
-         graph.type(node.outputs[0]).elements() >= graph.type(node.inputs[0]).elements();
+  const SizeList& indices = graph.type(node.inputs[1]).shape;
+  if (graph.constant(node.inputs[1]) == nullptr && (indices.size() != 1 || indices.known())) return false;
+  return IsAtMost(graph.type(node.inputs[0]).shape[node.As<op::Gather>()->axis], Product(indices));
 }
 
 // Collects a joined formula. Each tensor is read once, and a scalar constant becomes part of the formula.
@@ -70,7 +71,7 @@ class Joiner {
     return values_.emplace_back(Expr::Input(formula_, static_cast<int>(known), b_.dtype(tensor)));
   }
 
-  Expr ReadOrInline(TensorId tensor, bool only_reader, int64_t elements) {
+  Expr ReadOrInline(TensorId tensor, bool only_reader, const Size& elements) {
     const auto source = b_.MadeBy<op::Map>(tensor);
     if (!source || b_.type(tensor).elements() != elements) return Read(tensor);
     const Formula& formula = source->op.formula;

@@ -7,7 +7,7 @@ namespace {
 using ConvSource = GraphBuilder::Source<op::Conv>;
 
 // Whether the transpose only moves axes of size 1.
-bool IsReshape(const Shape& from, const Shape& permutation) {
+bool IsReshape(const SizeList& from, const Shape& permutation) {
   Shape moved;
   std::ranges::copy_if(permutation, std::back_inserter(moved), [&](int64_t axis) { return from[axis] != 1; });
   return std::ranges::is_sorted(moved);
@@ -21,16 +21,16 @@ bool IsTask(const GraphBuilder& b, const op::Conv& conv, const TensorIds& inputs
 bool FoldPad(const GraphBuilder& b, op::Conv& conv, TensorId& x) {
   const auto pad = b.MadeBy<op::Pad>(x);
   const std::optional<Array> filling = pad ? b.Value(pad->inputs[1]) : std::nullopt;
-  if (!pad || !filling || b.type(pad->inputs[0]).elements() == 0) return false;
+  if (!pad || !filling || b.type(pad->inputs[0]).is_empty()) return false;
   if (filling->FloatAt(0) != static_cast<float>(conv.integer ? conv.integer->input_zero_point : 0)) return false;
-  const Shape before = ImageShape(conv, pad->op.before);
-  const Shape after = ImageShape(conv, pad->op.after);
+  const SizeList before = ImageShape(conv, pad->op.before);
+  const SizeList after = ImageShape(conv, pad->op.after);
   if (before[0] + after[0] + before[3] + after[3] != 0) return false;
   Window window = conv.window;
   for (int axis = 0; axis < 2; ++axis) {
     window[axis].pad_before += before[axis + 1];
     window[axis].pad_after += after[axis + 1];
-    if (!CheckWindow(window[axis]).ok()) return false;
+    if (std::max(window[axis].pad_before.most(), window[axis].pad_after.most()) > kMaxWindow) return false;
   }
   conv.window = window;
   x = pad->inputs[0];
@@ -53,7 +53,8 @@ std::optional<ConvSource> FoldOutputSide(const GraphBuilder& b, const Node& node
                                          ConvSource conv) {
   if (conv.op.output_layout != Layout::kNhwc) return std::nullopt;
   if (const auto* transpose = node.As<op::Transpose>()) {
-    if (conv.op.dense || conv.op.unrolled_axis != 0 || transpose->permutation != Shape{0, 3, 1, 2}) return std::nullopt;
+    if (conv.op.dense || transpose->permutation != Shape{0, 3, 1, 2}) return std::nullopt;
+    if (HasOpenImages(conv.op, b.shape(conv.inputs[0]))) return std::nullopt;  // Their kernels write only NHWC.
     conv.op.output_layout = Layout::kNchw;
     return conv;
   }
@@ -79,7 +80,7 @@ absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph) {
   GraphBuilder& b = rewriter.builder();
   return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
     if (const auto* conv = node.As<op::Conv>()) {
-      if (conv->dense || conv->unrolled_axis != 0 || !IsTask(b, *conv, inputs)) return std::nullopt;
+      if (conv->dense || !IsTask(b, *conv, inputs)) return std::nullopt;
       return FoldInputSide(b, *conv, inputs, rewriter.HasOneUse(node.inputs[0]));
     }
     if (const auto* transpose = node.As<op::Transpose>();

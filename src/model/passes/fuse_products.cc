@@ -41,7 +41,7 @@ class ProductFuser {
   }
 
  private:
-  const Shape& ShapeOf(TensorId tensor) const { return graph_.type(tensor).shape; }
+  const SizeList& ShapeOf(TensorId tensor) const { return graph_.type(tensor).shape; }
   const Node* OnlyMadeBy(TensorId tensor) const {
     return rewriter_.HasOneUse(tensor) ? graph_.producer(tensor) : nullptr;
   }
@@ -49,18 +49,19 @@ class ProductFuser {
   bool IsPackable(const Node* node) const {
     if (node == nullptr || !node->As<op::MatMul>()) return false;
     const TensorType& right = graph_.type(node->inputs[1]);
-    return right.dtype != DType::kInt32 && graph_.type(node->outputs[0]).elements() > 0 &&
-           Product(right.shape, right.rank() - 2) <= kMostElements && right.shape.back() <= kMostElements / 64;
+    return right.dtype != DType::kInt32 && !graph_.type(node->outputs[0]).is_empty() && !right.is_empty() &&
+           Product(right.shape, right.rank() - 2).least() <= kMostElements &&
+           right.shape.back().least() <= kMostElements / 64;
   }
 
   bool IsWorthATask(const Node& matmul) const {
-    const Shape& shape = ShapeOf(matmul.outputs[0]);
-    return shape[shape.size() - 2] >= kFewestRows && shape.back() >= kFewestColumns;
+    const SizeList& shape = ShapeOf(matmul.outputs[0]);
+    return shape[shape.size() - 2].most() >= kFewestRows && shape.back().most() >= kFewestColumns;
   }
 
   // Adds an input, with `rank` axes. Kernels read vectors along its last axis, or along either if `may_be_transposed`.
   Products::Operand Read(Draft& draft, TensorId tensor, size_t rank, bool may_be_transposed) const {
-    const auto is_readable = [&](const Shape& strides) {
+    const auto is_readable = [&](const SizeList& strides) {
       return strides.empty() || strides.back() == 1 || (may_be_transposed && strides[strides.size() - 2] == 1);
     };
     Strided strided = BehindMoves(graph_, tensor);
@@ -81,7 +82,7 @@ class ProductFuser {
   }
 
   Draft AsProduct(const Node& matmul) const {
-    const Shape& shape = ShapeOf(matmul.outputs[0]);
+    const SizeList& shape = ShapeOf(matmul.outputs[0]);
     Draft draft = {{.batch = {shape.begin(), shape.end() - 2},
                     .rows = shape[shape.size() - 2],
                     .permutation = Iota(std::ssize(shape))}};

@@ -39,16 +39,17 @@ class Fuser {
     if (const auto* pool = node_.As<op::Pool>();
         pool != nullptr && SumFits(pool->window[0].kernel * pool->window[1].kernel)) {
       if (pool->kind == op::Pool::kAverage)
-        return b_.Add(op::Pool{pool->kind, pool->window, pool->divisors, rescale}, {x->tensor});
+        return b_.Add(op::Pool{pool->kind, pool->window, pool->counted, rescale}, {x->tensor});
     }
-    if (const auto* resize = node_.As<op::Resize>()) return b_.Add(op::Resize{resize->taps, rescale}, {x->tensor});
+    if (const auto* resize = node_.As<op::Resize>())
+      return b_.Add(op::Resize{resize->mode, resize->multiplies, resize->axes, rescale}, {x->tensor});
     if (const auto* reduce = node_.As<op::Reduce>()) return FuseSum(*reduce, *x);
     const std::optional<Stored> y = inputs_.size() == 2 ? Behind(inputs_[1]) : std::nullopt;
     return y ? FusePair(*x, *y) : std::nullopt;
   }
 
  private:
-  static bool SumFits(int64_t count) { return count <= INT32_MAX / UINT8_MAX; }
+  static bool SumFits(int64_t count) { return count <= op::Reduce::kBytesInInt32; }
   float output_scale() const { return output_->quantization.scale(); }
 
   std::optional<Stored> Behind(TensorId x, bool per_filter = false) const {
@@ -74,8 +75,8 @@ class Fuser {
   }
 
   // The rest of FuseSum, by the same steps in float32, for a count that may be known only when the model runs.
-  TensorId WithCountAsInput(const op::Reduce& reduce, const Stored& x, TensorId stored_sums, int64_t count) {
-    return b_.Map(stored_sums, b_.Sizes(Array::FromInts(DType::kInt32, {}, {count})), [&](Expr sum, Expr terms) {
+  TensorId WithCountAsInput(const op::Reduce& reduce, const Stored& x, TensorId stored_sums, const Size& count) {
+    return b_.Map(stored_sums, b_.SizeAs(b_.dtype(stored_sums), count), [&](Expr sum, Expr terms) {
       const Expr centered = Cast(sum - terms * static_cast<double>(x.zero_point()), DType::kFloat32);
       const Expr divisor = reduce.kind == op::Reduce::kMean ? Cast(terms, DType::kFloat32) : centered.Constant(1);
       return RoundInto(centered * (x.scale() / (divisor * output_scale())), output_->range());
@@ -83,10 +84,12 @@ class Fuser {
   }
 
   std::optional<TensorId> FuseSum(const op::Reduce& reduce, const Stored& x) {
-    const int64_t count = Product(b_.shape(x.tensor), reduce.first_axis, reduce.end_axis);
-    if ((reduce.kind != op::Reduce::kSum && reduce.kind != op::Reduce::kMean) || !SumFits(count)) return std::nullopt;
-    const TensorId stored_sums = b_.Add(op::Reduce{op::Reduce::kSum, reduce.first_axis, reduce.end_axis}, {x.tensor});
-    if (b_.graph().is_sample) return WithCountAsInput(reduce, x, stored_sums, count);
+    if (reduce.kind != op::Reduce::kSum && reduce.kind != op::Reduce::kMean) return std::nullopt;
+    const Size terms = Product(b_.shape(x.tensor), reduce.first_axis, reduce.end_axis);
+    const TensorId stored_sums =
+        b_.Add(op::Reduce{op::Reduce::kSum, reduce.first_axis, reduce.end_axis, !SumFits(terms.most())}, {x.tensor});
+    if (!terms.known()) return WithCountAsInput(reduce, x, stored_sums, terms);
+    const int64_t count = terms.known_value();
     const TensorId sums =
         b_.Map(stored_sums, [&](Expr sum) { return sum - static_cast<double>(count * x.zero_point()); });
     return Requantized(
@@ -96,7 +99,11 @@ class Fuser {
   std::optional<TensorId> FuseMatMul(const Stored& x) {
     const std::optional<Stored> y = Behind(inputs_[1]);
     if (!y) return std::nullopt;
-    if (b_.shape(x.tensor).back() > kSafeDepth) return StayFloat("its sums could exceed int32");
+    const Size depth = b_.shape(x.tensor).back();
+    if (depth.least() > kSafeDepth) return StayFloat("its sums could exceed int32");
+    b_.Require(AtMost(depth, kSafeDepth), "a sum of ", depth,
+               " products of bytes could exceed int32; the limit for an open size is ", kSafeDepth,
+               ". A build for one size takes more");
     const TensorId sums = b_.Add(op::MatMul{{{x.zero_point(), y->zero_point()}}}, {x.tensor, y->tensor});
     const float unit = x.scale() * y->scale();
     if (output_ != nullptr) return Requantized(sums, {unit / output_scale()});
@@ -177,7 +184,7 @@ class Fuser {
     if (!w) return StayFloat("its weights are not 8-bit with one scale, or one for each output channel");
     if (!x) return StayFloat("its input is not quantized to 8 or 16 bits with one scale");
 
-    const int64_t outputs = b_.shape(w->tensor)[0];
+    const int64_t outputs = b_.Fixed(b_.shape(w->tensor)[0]);
     op::IntegerConv integer = {.input_zero_point = x->zero_point()};
     std::vector<float> units;
     std::vector<float> multipliers;

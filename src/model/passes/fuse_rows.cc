@@ -17,23 +17,23 @@ constexpr size_t kMostOperands = 12;
 constexpr int kNoGroup = -1;
 
 struct Group {
-  Shape shape;  // Of the values that have a whole row.
+  SizeList shape;  // Of the values that have a whole row.
   std::vector<const Node*> members;
   bool is_open = true;
 };
 
-Shape OnePerRow(Shape shape) {
+SizeList OnePerRow(SizeList shape) {
   shape.back() = 1;
   return shape;
 }
 
 bool ReducesRows(const Graph& graph, const Node& node) {
   const auto* reduce = node.As<op::Reduce>();
-  return reduce != nullptr && reduce->first_axis == graph.type(node.inputs[0]).rank() - 1;
+  return reduce != nullptr && !reduce->is_wide && reduce->first_axis == graph.type(node.inputs[0]).rank() - 1;
 }
 
 // What a Map writes, or what a Reduce reads.
-const Shape& ShapeOfWork(const Graph& graph, const Node& node) {
+const SizeList& ShapeOfWork(const Graph& graph, const Node& node) {
   return graph.type(node.As<op::Map>() ? node.outputs[0] : node.inputs[0]).shape;
 }
 
@@ -44,7 +44,7 @@ class Grouper {
 
   std::vector<Group> Run() {
     for (const Node& node : graph_.nodes) {
-      if (IsOneOf<op::LoopStart, op::LoopEnd>(node.op)) {
+      if (IsOneOf<op::LoopStart, op::LoopEnd, op::DefineSize>(node.op)) {
         for (; first_open_ < groups_.size(); ++first_open_) groups_[first_open_].is_open = false;
       }
       const int own = node.As<op::Map>() || ReducesRows(graph_, node) ? GroupFor(node) : kNoGroup;
@@ -62,7 +62,7 @@ class Grouper {
  private:
   bool Takes(int number, const Node& node) const {
     if (number == kNoGroup || !groups_[number].is_open || groups_[number].members.size() == kMostSteps) return false;
-    const Shape& shape = ShapeOfWork(graph_, node);
+    const SizeList& shape = ShapeOfWork(graph_, node);
     return shape == groups_[number].shape || (node.As<op::Map>() && shape == OnePerRow(groups_[number].shape));
   }
 
@@ -71,8 +71,9 @@ class Grouper {
       if (Takes(maker_[input], node)) return maker_[input];
     }
     if (Takes(reducer_[node.inputs[0]], node) && node.As<op::Reduce>()) return reducer_[node.inputs[0]];
-    const Shape& shape = ShapeOfWork(graph_, node);
-    if (shape.empty() || shape.back() < kShortestRow || shape.back() > kLongestRow || Product(shape) == 0)
+    const SizeList& shape = ShapeOfWork(graph_, node);
+    if (shape.empty() || shape.back().most() < kShortestRow || shape.back().least() > kLongestRow ||
+        Product(shape) == 0)
       return kNoGroup;
     groups_.push_back({shape});
     return static_cast<int>(groups_.size() - 1);

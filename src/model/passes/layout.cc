@@ -69,7 +69,7 @@ absl::StatusOr<Graph> PropagateLayout(const Graph& graph) {
     const std::optional<Op> moved = order ? BeforeTranspose(node.op, *order, graph.types(node.inputs)) : std::nullopt;
     if (!order || !moved) return std::nullopt;
     for (size_t i = 0; i < laid_out; ++i) {
-      Shape shape = b.shape(inputs[i]);
+      SizeList shape = b.shape(inputs[i]);
       shape.insert(shape.begin(), rank - std::ssize(shape), 1);
       inputs[i] = b.Transpose(b.Reshape(inputs[i], shape), InversePermutation(*order));
     }

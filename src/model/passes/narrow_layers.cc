@@ -18,8 +18,8 @@ std::optional<GraphBuilder::Source<op::Dequantize>> ByteFilters(const GraphBuild
 }
 
 bool IsPointwise(const op::Conv& conv) {
-  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& w) {
-           return w.kernel == 1 && w.stride == 1 && w.pad_before + w.pad_after == 0;
+  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const SizedWindowAxis& w) {
+           return w.kernel == 1 && w.stride == 1 && !w.may_pad();
          });
 }
 
@@ -114,8 +114,8 @@ std::optional<TensorId> FuseWideInput(GraphBuilder& b, op::Conv conv, const Tens
   const int64_t zero_point = q.zero_point() - Lowest(b.dtype(x));
   const Array weights = *b.graph().constant(filters->inputs[0]);
   const int64_t outputs = weights.shape()[0];
-  Shape result = InferTypes(conv, b.graph().types(inputs))->front().shape;
-  const Shape halves = {2, Product(result) / outputs, outputs};
+  const SizeList result = InferTypes(conv, b.graph().types(inputs))->front().shape;
+  const SizeList halves = {2, Product(result, 0, std::ssize(result) - 1), outputs};
   if (!CheckLimits({DType::kInt32, halves}).ok()) return std::nullopt;
 
   op::IntegerConv& integer = conv.integer.emplace();

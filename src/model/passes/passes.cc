@@ -1,17 +1,22 @@
 #include "src/model/passes/passes.h"
 
-#include "src/model/builder/fold_memory.h"
+#include <set>
 
 namespace hone {
 namespace {
 
 // Until now a float tensor may be larger than the limit, in case it is only a step of a quantized layer.
-absl::Status CheckTensorsThatAreLeft(const Graph& graph) {
+absl::Status CheckTensorsThatAreLeft(Graph& graph) {
+  std::set<std::pair<DType, SizeList>> seen;
   for (const Node& node : graph.nodes) {
     for (const TensorIds* side : {&node.inputs, &node.outputs}) {
       for (const TensorId tensor : *side) {
-        if (const absl::Status limits = CheckLimits(graph.type(tensor)); !limits.ok())
-          return WithContext(limits, graph.origins[node.origin].Describe());
+        const TensorType& type = graph.type(tensor);
+        HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), graph.origins[node.origin].Describe()));
+        if (type.shape.known() || !seen.emplace(type.dtype, type.shape).second) continue;
+        Needs needs;
+        HONE_RETURN_IF_ERROR(needs.Add(WithinLimit(type), "a tensor of ", type, kTooLarge));
+        for (const Requirement& limit : needs.Take()) graph.sizes.Require({limit.comparison, limit.cause, node.origin});
       }
     }
   }
@@ -50,14 +55,7 @@ absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {
 }
 
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations) {
-  std::optional<FoldMemory> memory;
-  if (!imported.axes.empty()) memory.emplace();
-  return imported.Transformed([&](const SizedGraph& region) -> absl::StatusOr<SizedGraph> {
-    HONE_ASSIGN_OR_RETURN(SizedGraph canonical,
-                          region.Transformed([&](const Graph& sample) { return Canonicalize(sample, activations); }));
-    HONE_ASSIGN_OR_RETURN(canonical, passes::UnrollOpenImages(std::move(canonical)));
-    return canonical.Transformed(FuseKernels);
-  });
+  return imported.Transformed([&](const Graph& region) { return Optimize(region, activations); });
 }
 
 }  // namespace hone

@@ -34,9 +34,6 @@ absl::StatusOr<Graph> FuseQuantized(const Graph& graph);
 // Sets the reasons in Origin for nodes that still pass float32 values to each other, and for products that are no task.
 void MarkSlowNodes(Graph& graph);
 
-// Rewrites the convolutions whose images have an open height or width.
-absl::StatusOr<SizedGraph> UnrollOpenImages(SizedGraph sized);
-
 // Folds pads, transposes at the edges, float clamps and residual adds into convolutions.
 absl::StatusOr<Graph> FoldIntoConvs(const Graph& graph);
 // Writes all elementwise nodes as formulas, and joins chains of them.

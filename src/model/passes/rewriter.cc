@@ -6,7 +6,8 @@ Rewriter::Rewriter(const Graph& old, bool fold_dequantize)
     : old_(old), uses_(CountUses(old)), translated_(old.tensors.size(), kNoTensor), builder_(fold_dequantize) {
   builder_.graph().origins = old.origins;
   builder_.graph().folding_growth = old.folding_growth;
-  builder_.graph().is_sample = old.is_sample;
+  builder_.graph().sizes = old.sizes;
+  builder_.TakeRequirementsAsMet();
   for (Port port : old.inputs) {
     port.tensor = translated_[port.tensor] = builder_.Input(old.type(port.tensor));
     builder_.graph().inputs.push_back(port);

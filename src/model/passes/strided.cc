@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kMostMoves = 8;
 
 struct Digit {
-  int64_t size;
-  int64_t stride;
+  Size size;
+  Size stride;
 };
 using Digits = std::vector<Digit>;
 
@@ -31,25 +31,28 @@ Digits Simplified(const std::vector<Digits>& axes) {
 }
 
 // Deals the digits to the axes of `shape`, splitting them where needed.
-std::optional<std::vector<Digits>> Reshaped(const std::vector<Digits>& from, const Shape& shape) {
+std::optional<std::vector<Digits>> Reshaped(const std::vector<Digits>& from, const SizeList& shape) {
   Digits digits = Simplified(from);
   std::vector<Digits> axes(shape.size());
   auto next = digits.begin();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    for (int64_t missing = shape[axis]; missing > 1;) {
-      const int64_t taken = std::min(missing, next->size);
-      if (missing % taken != 0 || next->size % taken != 0) return std::nullopt;
-      missing /= taken;
-      next->size /= taken;
+    for (Size missing = shape[axis]; missing != 1;) {
+      if (next == digits.end()) return std::nullopt;
+      // Either the axis takes the whole digit, or the digit has the rest of the axis.
+      const Size taken = ExactQuotient(missing, next->size) ? next->size : missing;
+      const std::optional<Size> left_of_digit = ExactQuotient(next->size, taken);
+      if (!left_of_digit) return std::nullopt;
+      missing = ExactQuotient(missing, taken).value_or(1);
+      next->size = *left_of_digit;
       axes[axis].push_back({taken, next->stride * next->size});
       if (next->size == 1) ++next;
     }
   }
-  return axes;
+  return next == digits.end() ? std::optional(axes) : std::nullopt;
 }
 
-std::optional<Shape> SingleStrides(const std::vector<Digits>& axes) {
-  Shape strides;
+std::optional<SizeList> SingleStrides(const std::vector<Digits>& axes) {
+  SizeList strides;
   for (const Digits& axis : axes) {
     const Digits digits = Simplified({axis});
     if (digits.size() > 1) return std::nullopt;
@@ -68,7 +71,7 @@ std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> m
     if (const auto* transpose = move->As<op::Transpose>()) {
       for (size_t axis = 0; axis < before.size(); ++axis) (*axes)[axis] = before[transpose->permutation[axis]];
     } else if (const auto* slice = move->As<op::Slice>()) {
-      const std::optional<Shape> strides = SingleStrides(before);
+      const std::optional<SizeList> strides = SingleStrides(before);
       if (!strides) return std::nullopt;
       for (size_t axis = 0; axis < before.size(); ++axis) {
         strided.offset += slice->starts[axis] * (*strides)[axis];
@@ -79,7 +82,7 @@ std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> m
       axes = Reshaped(before, graph.type(move->outputs[0]).shape);
     }
   }
-  const std::optional<Shape> strides = axes ? SingleStrides(*axes) : std::nullopt;
+  const std::optional<SizeList> strides = axes ? SingleStrides(*axes) : std::nullopt;
   if (!strides) return std::nullopt;
   strided.strides = *strides;
   return strided;
@@ -88,12 +91,12 @@ std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> m
 }  // namespace
 
 Strided InPlace(const Graph& graph, TensorId tensor) {
-  const Shape& shape = graph.type(tensor).shape;
-  return {tensor, 0, BroadcastStrides(shape, shape.size())};
+  const SizeList& shape = graph.type(tensor).shape;
+  return {tensor, 0, BroadcastStrides(shape, Strides(shape), shape.size())};
 }
 
 Strided BehindMoves(const Graph& graph, TensorId tensor) {
-  HONE_CHECK(graph.type(tensor).elements() > 0);
+  HONE_CHECK(!graph.type(tensor).is_empty());
   std::vector<const Node*> moves;
   for (const Node* node = graph.producer(tensor);
        node != nullptr && IsOneOf<op::Reshape, op::Transpose, op::Slice>(node->op) && moves.size() < kMostMoves;

@@ -8,8 +8,8 @@ namespace hone::passes {
 // Element [i, j, ...] is at offset + i * strides[0] + j * strides[1] + ... of `source`.
 struct Strided {
   TensorId source;
-  int64_t offset = 0;
-  Shape strides;  // 0 along an axis of size 1.
+  Size offset = 0;
+  SizeList strides;  // 0 along an axis of size 1.
 };
 
 // The tensor as its own source.

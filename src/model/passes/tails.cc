@@ -19,24 +19,26 @@ bool CanTakeATail(const Graph& graph, const Node* node) {
 std::optional<op::Tail::Input> AsTailInput(const TensorType& input, const TensorType& result) {
   if (input.elements() == 1) return op::Tail::Input{input.dtype, op::Tail::kScalar};
   if (input.elements() == result.elements()) return op::Tail::Input{input.dtype, op::Tail::kWhole};
-  const int64_t channels = result.shape.back();
+  const Size& channels = result.shape.back();
   if (input.elements() == channels && input.shape.back() == channels)
     return op::Tail::Input{input.dtype, op::Tail::kPerChannel};
-  Shape shape = input.shape;
+  SizeList shape = input.shape;
   shape.insert(shape.begin(), result.rank() - input.rank(), 1);
   while (shape.back() == 1) shape.pop_back();
-  if (!std::equal(shape.begin(), shape.end(), result.shape.begin())) return std::nullopt;
-  return op::Tail::Input{input.dtype, op::Tail::kPerPixels, result.elements() / channels / input.elements()};
+  if (shape.size() == result.shape.size() || !std::equal(shape.begin(), shape.end(), result.shape.begin()))
+    return std::nullopt;
+  return op::Tail::Input{input.dtype, op::Tail::kPerPixels,
+                         Product(result.shape, std::ssize(shape), result.rank() - 1)};
 }
 
 // The shape in which such an input broadcasts against the layer's own result, if there is one.
-std::optional<Shape> ShapeBeside(const op::Tail::Input& input, Shape sums) {
-  if (input.extent == op::Tail::kScalar) return Shape();
-  if (input.extent == op::Tail::kPerChannel) return Shape{sums.back()};
+std::optional<SizeList> ShapeBeside(const op::Tail::Input& input, SizeList sums) {
+  if (input.extent == op::Tail::kScalar) return SizeList();
+  if (input.extent == op::Tail::kPerChannel) return SizeList{sums.back()};
   if (input.extent == op::Tail::kWhole) return sums;
   sums.back() = 1;
-  int64_t pixels = 1;
-  for (auto size = sums.rbegin(); size != sums.rend() && pixels < input.pixels; ++size)
+  Size pixels = 1;
+  for (auto size = sums.rbegin(); size != sums.rend() && pixels != input.pixels; ++size)
     pixels *= std::exchange(*size, 1);
   return pixels == input.pixels ? std::optional(sums) : std::nullopt;
 }
@@ -69,11 +71,8 @@ std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const Te
   for (const TensorId input : layer.inputs) operands.push_back(rewriter.Translate(input));
   for (const TensorId input : std::span(inputs).subspan(1)) {
     const std::optional<op::Tail::Input> read = AsTailInput(b.type(input), result);
-    const std::optional<Shape> shape = read ? ShapeBeside(*read, sums.shape) : std::nullopt;
+    const std::optional<SizeList> shape = read ? ShapeBeside(*read, sums.shape) : std::nullopt;
     if (!read || !shape) return std::nullopt;
-    // Under open axes, such a layer runs in pieces that may end anywhere among the pixels which share a value.
-    const bool is_cut_by_images = !conv.dense && conv.unrolled_axis == 0;
-    if (b.graph().is_sample && read->pixels > 1 && !is_cut_by_images) return std::nullopt;
     tail.inputs.push_back(*read);
     operands.push_back(b.Reshape(input, *shape));
   }
@@ -86,8 +85,12 @@ std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const Te
 
 absl::StatusOr<Graph> FoldTails(const Graph& graph) {
   Rewriter rewriter(graph);
-  const std::vector<int64_t> turns = CountTurns(graph);
-  const auto turns_of = [&](const Node* node) { return turns[node - graph.nodes.data()]; };
+  // A layer cannot move into a loop or out of one. Each stretch between two ends of loops has its own number.
+  IntList stretches;
+  for (const Node& node : graph.nodes)
+    stretches.push_back((stretches.empty() ? 0 : stretches.back()) +
+                        (IsOneOf<op::LoopStart, op::LoopEnd>(node.op) ? 1 : 0));
+  const auto stretch_of = [&](const Node* node) { return stretches[node - graph.nodes.data()]; };
   return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
     const auto* map = node.As<op::Map>();
     if (map == nullptr || map->formula.size() > kMostOperations) return std::nullopt;
@@ -96,7 +99,7 @@ absl::StatusOr<Graph> FoldTails(const Graph& graph) {
     // Of several, the last: the others' sums are there by then.
     for (int64_t i = std::ssize(inputs) - 1; i >= 0; --i) {
       const Node* layer = LayerBehind(graph, rewriter, node.inputs[i], result);
-      if (layer == nullptr || turns_of(layer) != turns_of(&node)) continue;
+      if (layer == nullptr || stretch_of(layer) != stretch_of(&node)) continue;
       TensorIds ordered = inputs;
       std::swap(ordered[0], ordered[i]);
       const std::optional<TensorId> fused = WithTail(rewriter, *layer, graph.type(layer->outputs[0]),

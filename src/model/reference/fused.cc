@@ -10,10 +10,10 @@ namespace {
 // The fused operator's types were checked, so those of its parts fit.
 Array EvaluatePart(const Op& op, const Arrays& inputs) { return Evaluate(op, inputs).value().front(); }
 
-Array Dense(const Array& stored, const op::Products::Operand& operand, const Shape& shape) {
+Array Dense(const Array& stored, const op::Products::Operand& operand, const SizeList& shape) {
   Array dense({stored.dtype(), shape});
   const int64_t bytes = SizeOf(stored.dtype());
-  Walk walk(shape, operand.strides, operand.offset);
+  Walk walk(dense.shape(), operand.strides.known_values(), operand.offset.known_value());
   for (int64_t i = 0; i < dense.size(); ++i)
     std::memcpy(dense.data() + i * bytes, stored.data() + walk.Next() * bytes, bytes);
   return dense;
@@ -42,7 +42,7 @@ void Run(const op::Products& products, const Arrays& in, Arrays& out) {
   if (products.is_attention()) {
     Arrays inputs = {sums};
     for (const op::Products::Operand& extra : products.extras) {
-      const Shape shape = products.ShapeWith(products.rows, extra.strides.back() == 0 ? 1 : first.columns);
+      const SizeList shape = products.ShapeWith(products.rows, extra.strides.back() == 0 ? 1 : first.columns);
       inputs.push_back(Dense(in[2 + inputs.size()], extra, shape));
     }
     sums = times_right(EvaluatePart(products.between, inputs), 1);

@@ -19,9 +19,7 @@ void CopyAlong(Walk walk, const Array& from, Array& to) {
   for (int64_t i = 0; i < to.size(); ++i) CopyElements(from, walk.Next(), to, i, 1);
 }
 
-int64_t SafeIndex(int64_t index, int64_t size) {
-  return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
-}
+int64_t FromTheStart(int64_t index, int64_t size) { return index < 0 ? index + size : index; }
 
 }  // namespace
 
@@ -31,7 +29,11 @@ Array Transposed(const Array& array, const Shape& permutation) {
   return out[0];
 }
 
-void Run(const op::Reshape& reshape, const Arrays& in, Arrays& out) { out[0] = in[0].Reshaped(reshape.shape); }
+void Run(const op::Sizes& sizes, const Arrays&, Arrays& out) {
+  out[0] = Array::FromInts(sizes.dtype, sizes.shape, sizes.values.known_values());
+}
+
+void Run(const op::Reshape&, const Arrays& in, Arrays& out) { out[0] = in[0].Reshaped(out[0].shape()); }
 
 void Run(const op::Transpose& transpose, const Arrays& in, Arrays& out) {
   CopyAlong({out[0].shape(), Permuted(Strides(in[0].shape()), transpose.permutation)}, in[0], out[0]);
@@ -41,17 +43,17 @@ void Run(const op::Slice& slice, const Arrays& in, Arrays& out) {
   Shape strides = Strides(in[0].shape());
   int64_t start = 0;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    start += slice.starts[axis] * strides[axis];
+    start += slice.starts[axis].known_value() * strides[axis];
     strides[axis] *= slice.steps[axis];
   }
-  CopyAlong({slice.shape, strides, start}, in[0], out[0]);
+  CopyAlong({out[0].shape(), strides, start}, in[0], out[0]);
 }
 
 void Run(const op::Pad& pad, const Arrays& in, Arrays& out) {
   for (int64_t i = 0; i < out[0].size(); ++i) CopyElements(in[1], 0, out[0], i, 1);
   const Shape strides = Strides(out[0].shape());
   int64_t start = 0;
-  for (size_t axis = 0; axis < strides.size(); ++axis) start += pad.before[axis] * strides[axis];
+  for (size_t axis = 0; axis < strides.size(); ++axis) start += pad.before[axis].known_value() * strides[axis];
   Walk walk(in[0].shape(), strides, start);
   for (int64_t i = 0; i < in[0].size(); ++i) CopyElements(in[0], i, out[0], walk.Next(), 1);
 }
@@ -71,7 +73,7 @@ void Run(const op::Gather& gather, const Arrays& in, Arrays& out) {
   const int64_t size = in[0].shape()[gather.axis];
   const int64_t inner = Product(in[0].shape(), gather.axis + 1);
   for (int64_t run = 0; run < out[0].size() / inner; ++run) {
-    const int64_t index = SafeIndex(in[1].IntAt(run % in[1].size()), size);
+    const int64_t index = FromTheStart(in[1].IntAt(run % in[1].size()), size);
     CopyElements(in[0], (run / in[1].size() * size + index) * inner, out[0], run * inner, inner);
   }
 }
@@ -81,7 +83,7 @@ int64_t AddressedRun(const Shape& data, int64_t batch_axes, const Array& indices
   int64_t position = row / (indices.size() / depth / Product(data, 0, batch_axes));
   for (int64_t i = 0; i < depth; ++i) {
     const int64_t size = data[batch_axes + i];
-    position = position * size + SafeIndex(indices.IntAt(row * depth + i), size);
+    position = position * size + FromTheStart(indices.IntAt(row * depth + i), size);
   }
   return position;
 }

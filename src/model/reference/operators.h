@@ -31,6 +31,7 @@ void Run(const op::CumulativeSum& sum, const Arrays& in, Arrays& out);
 void Run(const op::ArgExtreme& arg, const Arrays& in, Arrays& out);
 void Run(const op::Resize& resize, const Arrays& in, Arrays& out);
 // movement.cc
+void Run(const op::Sizes& sizes, const Arrays& in, Arrays& out);
 void Run(const op::Reshape& reshape, const Arrays& in, Arrays& out);
 void Run(const op::Transpose& transpose, const Arrays& in, Arrays& out);
 void Run(const op::Slice& slice, const Arrays& in, Arrays& out);
@@ -43,6 +44,7 @@ void Run(const op::TopK& top, const Arrays& in, Arrays& out);
 void Run(const op::NonMaxSuppression& nms, const Arrays& in, Arrays& out);
 void Run(const op::SelectDetections& select, const Arrays& in, Arrays& out);
 
+inline void Run(const op::DefineSize&, const Arrays& in, Arrays& out) { out = in; }
 // The interpreter starts from the first state, and runs once.
 inline void Run(const op::ReadState&, const Arrays& in, Arrays& out) { out = in; }
 inline void Run(const op::WriteState&, const Arrays& in, Arrays& out) { out = in; }

@@ -10,7 +10,8 @@ namespace {
 template <typename Sum, typename Element, typename Finish>
 void Convolve(const op::Conv& conv, const Shape& image, const Shape& filter, std::span<const Element> x,
               std::span<const Element> w, std::span<const Sum> bias, Finish finish) {
-  const auto& [rows, columns] = conv.window;
+  const WindowAxis rows = conv.window[0].fixed();
+  const WindowAxis columns = conv.window[1].fixed();
   const int64_t depth = filter[3];
   const int64_t outputs_per_group = filter[0] / conv.groups;
   const int64_t height = rows.Outputs(image[1]);
@@ -134,7 +135,7 @@ void Run(const op::Conv& conv, const Arrays& in, Arrays& out) {
   const Shape to_nhwc = {0, 2, 3, 1};
   const bool nchw_output = conv.output_layout == Layout::kNchw;
   const Array x = conv.input_layout == Layout::kNchw ? Transposed(in[0], to_nhwc) : in[0];
-  const Shape image = ImageShape(conv, in[0].shape());
+  const Shape image = ImageShape(conv, in[0].shape()).known_values();
   const Shape& filter = in[1].shape();
   Array y = nchw_output ? Array({out[0].dtype(), Permuted(out[0].shape(), to_nhwc)}) : out[0];
 

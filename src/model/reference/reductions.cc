@@ -50,7 +50,7 @@ float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, in
   const int64_t in_each_lane = count / lanes;
   std::array<float, op::Reduce::kSumLanes> parts{};
   for (int64_t lane = 0; lane < lanes; ++lane) {
-    parts[lane] = ReduceInOrder(kind, values + std::min(lane, count - 1), in_each_lane, lanes * stride);
+    parts[lane] = ReduceInOrder(kind, values + (lane < count ? lane : 0), in_each_lane, lanes * stride);
     if (lane < count % lanes) parts[lane] = Combine(kind, parts[lane], values[in_each_lane * lanes + lane]);
   }
   for (int64_t half = lanes / 2; half > 0; half /= 2) {
@@ -62,12 +62,43 @@ float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, in
 // The offsets of the first channel of each cell that a window covers.
 Shape CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y, int64_t x) {
   Shape cells;
-  const auto& [rows, columns] = window;
+  const WindowAxis rows = window[0].fixed();
+  const WindowAxis columns = window[1].fixed();
   for (int64_t ky = rows.TapsBelow(y, 0); ky < rows.TapsBelow(y, image[1]); ++ky) {
     for (int64_t kx = columns.TapsBelow(x, 0); kx < columns.TapsBelow(x, image[2]); ++kx)
       cells.push_back(((n * image[1] + rows.InputAt(y, ky)) * image[2] + columns.InputAt(x, kx)) * image[3]);
   }
   return cells;
+}
+
+int64_t CountedTaps(const op::Pool& pool, int axis, int64_t output, int64_t size) {
+  const WindowAxis w = pool.window[axis].fixed();
+  const op::Pool::Margin& margin = pool.counted[axis];
+  return std::max<int64_t>(
+      w.TapsBelow(output, size + margin.after.known_value()) - w.TapsBelow(output, -margin.before.known_value()), 1);
+}
+
+struct Tap {
+  int64_t low;
+  int64_t high;
+  float weight;
+};
+
+std::vector<Tap> TapsAlong(const op::Resize& resize, int axis, int64_t from, int64_t to) {
+  const auto number = [](int64_t value) { return Array::Scalar(DType::kFloat32, static_cast<double>(value)); };
+  Arrays sources = {Array({DType::kFloat32, {to}})};
+  Run(op::Map{resize.SourceInside(axis)}, {Array::FromInts(DType::kFloat32, {to}, Iota(to)), number(from), number(to)},
+      sources);
+  std::vector<Tap> taps;
+  for (const float source : sources[0].Floats())
+    taps.push_back({std::llrint(std::floor(source)), std::llrint(std::ceil(source)), source - std::floor(source)});
+  return taps;
+}
+
+int64_t IntegerIdentity(op::Reduce::Kind kind, DType dtype) {
+  if (kind == op::Reduce::kMax || kind == op::Reduce::kMaxOrNan) return Lowest(dtype);
+  if (kind == op::Reduce::kMin || kind == op::Reduce::kMinOrNan) return Highest(dtype);
+  return kind == op::Reduce::kProduct ? 1 : 0;
 }
 
 void PoolOne(const op::Pool& pool, const Array& in, const Shape& cells, int64_t channel, float divisor, Array& out,
@@ -103,8 +134,8 @@ void Run(const op::Pool& pool, const Arrays& in, Arrays& out) {
     const int64_t y = pixel / shape[2] % shape[1];
     const int64_t x = pixel % shape[2];
     const Shape cells = CellsUnder(pool.window, in[0].shape(), pixel / (shape[1] * shape[2]), y, x);
-    const float divisor =
-        pool.kind == op::Pool::kAverage ? static_cast<float>(pool.divisors[0][y] * pool.divisors[1][x]) : 1;
+    const auto divisor =
+        static_cast<float>(CountedTaps(pool, 0, y, in[0].shape()[1]) * CountedTaps(pool, 1, x, in[0].shape()[2]));
     for (int64_t c = 0; c < shape[3]; ++c) PoolOne(pool, in[0], cells, c, divisor, out[0], pixel * shape[3] + c);
   }
 }
@@ -115,11 +146,12 @@ void Run(const op::Reduce& reduce, const Arrays& in, Arrays& out) {
   for (int64_t index = 0; index < out[0].size(); ++index) {
     const int64_t first = index / inner * count * inner + index % inner;
     if (IsFloat(in[0].dtype())) {
-      out[0].As<float>()[index] = ReduceFloats(reduce.kind, &in[0].As<float>()[first], count, inner);
+      out[0].As<float>()[index] =
+          ReduceFloats(reduce.kind, in[0].As<float>().data() + (count == 0 ? 0 : first), count, inner);
       continue;
     }
-    int64_t total = in[0].IntAt(first);
-    for (int64_t i = 1; i < count; ++i) total = Combine(reduce.kind, total, in[0].IntAt(first + i * inner));
+    int64_t total = IntegerIdentity(reduce.kind, in[0].dtype());
+    for (int64_t i = 0; i < count; ++i) total = Combine(reduce.kind, total, in[0].IntAt(first + i * inner));
     out[0].SetInt(index, total);
   }
 }
@@ -163,10 +195,12 @@ void Run(const op::Resize& resize, const Arrays& in, Arrays& out) {
   const Shape& image = in[0].shape();
   const auto zero_point = static_cast<float>(resize.rescale ? resize.rescale->input_zero_point : 0);
   const auto blend = [](float low, float high, float weight) { return low + (high - low) * weight; };
+  const std::vector<Tap> rows = TapsAlong(resize, 0, image[1], out[0].shape()[1]);
+  const std::vector<Tap> columns = TapsAlong(resize, 1, image[2], out[0].shape()[2]);
   int64_t index = 0;
   for (int64_t n = 0; n < image[0]; ++n) {
-    for (const op::Resize::Tap& y : resize.taps[0]) {
-      for (const op::Resize::Tap& x : resize.taps[1]) {
+    for (const Tap& y : rows) {
+      for (const Tap& x : columns) {
         for (int64_t c = 0; c < image[3]; ++c, ++index) {
           const auto at = [&](int64_t row, int64_t column) {
             return in[0].FloatAt(((n * image[1] + row) * image[2] + column) * image[3] + c) - zero_point;

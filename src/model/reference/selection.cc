@@ -108,6 +108,7 @@ class DetectionSelector {
 void Run(const op::TopK& top, const Arrays& in, Arrays& out) {
   const Array& x = in[0];
   const int64_t count = x.shape().back();
+  const int64_t k = top.k.known_value();
   const int64_t size = SizeOf(x.dtype());
   // Floats go by sign and magnitude, which also gives NaN a place.
   const auto key = [&](int64_t index) -> int64_t {
@@ -120,9 +121,9 @@ void Run(const op::TopK& top, const Arrays& in, Arrays& out) {
     std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
       return top.largest ? key(row * count + a) > key(row * count + b) : key(row * count + a) < key(row * count + b);
     });
-    for (int64_t i = 0; i < top.k; ++i) {
-      std::memcpy(out[0].data() + (row * top.k + i) * size, x.data() + (row * count + order[i]) * size, size);
-      out[1].SetInt(row * top.k + i, order[i]);
+    for (int64_t i = 0; i < k; ++i) {
+      std::memcpy(out[0].data() + (row * k + i) * size, x.data() + (row * count + order[i]) * size, size);
+      out[1].SetInt(row * k + i, order[i]);
     }
   }
 }
@@ -130,7 +131,7 @@ void Run(const op::TopK& top, const Arrays& in, Arrays& out) {
 void Run(const op::NonMaxSuppression& nms, const Arrays& in, Arrays& out) {
   const int64_t classes = in[1].shape()[1];
   const int64_t boxes = in[1].shape()[2];
-  std::ranges::fill(out[0].As<int64_t>(), -1);
+  const int64_t limit = std::min(in[4].IntAt(0), nms.most_per_class.known_value());
   int64_t written = 0;
   for (int64_t image = 0; image < in[1].shape()[0]; ++image) {
     for (int64_t label = 0; label < classes; ++label) {
@@ -140,11 +141,12 @@ void Run(const op::NonMaxSuppression& nms, const Arrays& in, Arrays& out) {
         if (score > in[3].FloatAt(0))
           candidates.push_back({box, label, score, RectangleAt(in[0], image * boxes + box, nms.centered_boxes)});
       }
-      for (const Detection& kept : Suppress(std::move(candidates), in[2].FloatAt(0), nms.max_per_class)) {
+      for (const Detection& kept : Suppress(std::move(candidates), in[2].FloatAt(0), limit)) {
         for (const int64_t index : {image, label, kept.box}) out[0].SetInt(written++, index);
       }
     }
   }
+  out[1].SetInt(0, written / 3);
 }
 
 void Run(const op::SelectDetections& select, const Arrays& in, Arrays& out) {

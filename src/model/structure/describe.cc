@@ -10,25 +10,11 @@ namespace {
 
 using Structure = v1::ModelStructure;
 
-// A longer list of integers holds no sizes.
-constexpr int64_t kMostSizes = 64;
+v1::Operator::ElementType WriteElement(DType dtype) { return static_cast<v1::Operator::ElementType>(dtype); }
 
-void WriteType(const TensorType& type, Structure::Type& written) {
-  written.set_element(static_cast<int32_t>(type.dtype));
-  written.mutable_shape()->Add(type.shape.begin(), type.shape.end());
-}
-
-void WriteRanges(const std::vector<SizeRange>& ranges, Structure::Numbers& written) {
-  for (const SizeRange& range : ranges) {
-    written.add_values(range.least);
-    written.add_values(range.most);
-  }
-}
-
-// Whether the values say where or how many, and so were not learnt.
+// Whether the values say where, and so were not learnt.
 bool IsSetting(const Node& reader, size_t input, const Array& values) {
   if (values.dtype() != DType::kInt32 && values.dtype() != DType::kInt64) return false;
-  if (reader.As<op::Unfolded>()) return values.size() <= kMostSizes;
   return input == 1 && IsOneOf<op::Gather, op::GatherNd, op::ScatterNd>(reader.op);
 }
 
@@ -36,30 +22,33 @@ class Describer {
  public:
   explicit Describer(Structure& structure) : structure_(structure) {}
 
-  absl::Status AddRegion(const SizedGraph& region) {
-    Structure::Region& written = *structure_.add_regions();
-    WriteRanges(region.grid().bounds(), *written.mutable_bounds());
-    for (const IntList& sizes : region.grid().sizes_of_ranges())
-      written.add_sampled()->mutable_values()->Add(sizes.begin(), sizes.end());
-    for (const Graph& sample : region.samples()) HONE_RETURN_IF_ERROR(AddGraph(sample, *written.add_samples()));
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status AddGraph(const Graph& graph, Structure::Graph& written) {
+  absl::Status AddGraph(const Graph& graph) {
+    Structure::Graph& written = *structure_.add_graphs();
+    for (int axis = 0; axis < structure_.open_axes_size(); ++axis)
+      *written.add_axes() = structure::WriteRange(graph.sizes.axes[axis].range());
+    for (const Size& symbol : graph.sizes.defined) *written.add_defined() = structure::WriteRange(symbol.range());
+    structure::SizeWriter sizes(written);
     std::map<TensorId, int32_t> numbers;
     for (const Port& input : graph.inputs) {
       numbers.emplace(input.tensor, numbers.size());
-      WriteType(graph.type(input.tensor), *written.add_inputs());
+      Structure::Input& entry = *written.add_inputs();
+      entry.set_element(WriteElement(graph.type(input.tensor).dtype));
+      for (const Size& size : graph.type(input.tensor).shape) {
+        entry.add_open_axes(input.open_axes.empty() ? -1 : static_cast<int32_t>(input.open_axes[entry.shape_size()]));
+        *entry.add_shape() = sizes.Write(size);
+      }
     }
+    std::map<std::string, int32_t> operators;
     const auto number_of = [&](TensorId tensor, const std::function<bool(const Array&)>& is_setting) {
       const Array* values = graph.constant(tensor);
       return values == nullptr ? numbers.at(tensor) : ~PlaceOf(*values, values->size() == 1 || is_setting(*values));
     };
     for (const Node& node : graph.nodes) {
       Structure::Node& entry = *written.add_nodes();
-      HONE_ASSIGN_OR_RETURN(const int32_t op, PlaceOf(node.op));
-      entry.set_op(op);
+      HONE_ASSIGN_OR_RETURN(const v1::Operator op, structure::WriteOperator(node.op, sizes));
+      const auto [place, is_new] = operators.emplace(op.SerializeAsString(), written.operators_size());
+      if (is_new) *written.add_operators() = op;
+      entry.set_op(place->second);
       entry.set_origin(node.origin);
       for (size_t i = 0; i < node.inputs.size(); ++i)
         entry.add_inputs(number_of(node.inputs[i], [&](const Array& values) { return IsSetting(node, i, values); }));
@@ -70,20 +59,15 @@ class Describer {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<int32_t> PlaceOf(const Op& op) {
-    HONE_ASSIGN_OR_RETURN(const Structure::Operator written, structure::WriteOperator(op));
-    const auto [entry, is_new] = operators_.emplace(written.SerializeAsString(), structure_.operators_size());
-    if (is_new) *structure_.add_operators() = written;
-    return entry->second;
-  }
-
-  // Samples share the bytes of their weights, and so get the same made-up ones.
+ private:
+  // Uses that share the bytes of their weights get the same made-up ones.
   int32_t PlaceOf(const Array& values, bool exact) {
     const auto [entry, is_new] =
         constants_.emplace(std::tuple(values.data(), ToString(values.type()), exact), structure_.constants_size());
     if (!is_new) return entry->second;
     Structure::Constant& written = *structure_.add_constants();
-    WriteType(values.type(), *written.mutable_type());
+    written.mutable_type()->set_element(WriteElement(values.dtype()));
+    written.mutable_type()->mutable_shape()->Add(values.shape().begin(), values.shape().end());
     if (exact) {
       written.set_exact(std::string(values.bytes()));
     } else {
@@ -93,7 +77,6 @@ class Describer {
   }
 
   Structure& structure_;
-  std::map<std::string, int32_t> operators_;
   std::map<std::tuple<const void*, std::string, bool>, int32_t> constants_;
 };
 
@@ -105,14 +88,13 @@ absl::StatusOr<v1::ModelStructure> DescribeStructure(const SizedModel& imported,
   structure.set_origin_count(static_cast<int32_t>(imported.graph().origins.size()));
   structure.set_file_bytes(file_bytes);
   for (const OpenAxis& axis : imported.axes) {
-    Structure::Axis& written = *structure.add_axes();
-    WriteRanges(axis.sizes, *written.mutable_ranges());
-    written.set_is_batch(axis.is_batch);
+    if (axis.kind == OpenAxis::kRoom) continue;  // It follows from the graphs.
+    Structure::Axis& written = *structure.add_open_axes();
+    for (const SizeRange& range : axis.sizes) *written.add_sizes() = structure::WriteRange(range);
+    written.set_usual(imported.usual_sizes[structure.open_axes_size() - 1]);
   }
-  for (const IntList& axes : imported.input_axes)
-    structure.add_input_axes()->mutable_values()->Add(axes.begin(), axes.end());
   Describer describer(structure);
-  for (const SizedGraph& region : imported.regions) HONE_RETURN_IF_ERROR(describer.AddRegion(region));
+  for (const Graph& region : imported.regions) HONE_RETURN_IF_ERROR(describer.AddGraph(region));
   if (std::cmp_greater(structure.ByteSizeLong(), kMaxStructureBytes))
     return Invalid("its structure takes more than ", kMaxStructureBytes >> 20, " MiB; `hone bench` can time it");
   return structure;

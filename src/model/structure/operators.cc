@@ -1,192 +1,245 @@
 #include "src/model/structure/operators.h"
 
-#include <bit>
-#include <span>
 #include <utility>
+
+#include "absl/strings/str_replace.h"
 
 namespace hone::structure {
 namespace {
 
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::Reflection;
+
 // As a layer has at most.
 constexpr int64_t kMaxChannels = 1 << 24;
 
-template <typename Kind, typename... Kinds>
-constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
-
-// One list of each kind's fields serves a Writer and a Reader. Fields that only passes fill in are in none.
+// One list of each kind's fields, by their names in operators.proto, serves a Writer and a Reader. Fields that only
+// passes fill in are in none.
 template <typename Archive, typename Kind>
 bool Fields([[maybe_unused]] Archive& a, [[maybe_unused]] Kind& x) {
-  if constexpr (kIsOneOf<Kind, Operation>) return a(x.op, x.dtype, x.args, x.immediate);
-  if constexpr (kIsOneOf<Kind, WindowAxis>) return a(x.kernel, x.stride, x.dilation, x.pad_before, x.pad_after);
-  if constexpr (kIsOneOf<Kind, op::Resize::Tap>) return a(x.low, x.high, x.weight);
-  if constexpr (kIsOneOf<Kind, op::IntegerConv>) return a(x.input_zero_point) && a.Channels(x.weight_zero_points);
-  if constexpr (kIsOneOf<Kind, Quantization>) return a.Channels(x.scales) && a.Channels(x.zero_points) && a(x.axis);
-  if constexpr (kIsOneOf<Kind, op::Map>) return a(x.formula);
-  if constexpr (kIsOneOf<Kind, op::Clamp>) return a(x.min, x.max);
-  if constexpr (kIsOneOf<Kind, op::Quantize>) return a(x.quantization, x.dtype, x.min, x.max);
-  if constexpr (kIsOneOf<Kind, op::Dequantize>) return a(x.quantization);
-  if constexpr (kIsOneOf<Kind, op::DequantizeBlocks>) return a(x.axis, x.block, x.bits, x.may_round_input);
-  if constexpr (kIsOneOf<Kind, op::Conv>) return a(x.window, x.groups, x.dense, x.integer);
-  if constexpr (kIsOneOf<Kind, op::Pool>) return a(x.kind, x.window, x.divisors);
-  if constexpr (kIsOneOf<Kind, op::Reduce>) return a(x.kind, x.first_axis, x.end_axis);
-  if constexpr (kIsOneOf<Kind, op::ArgExtreme>) return a(x.axis, x.minimum, x.last);
-  if constexpr (kIsOneOf<Kind, op::Resize>) return a(x.taps);
-  if constexpr (kIsOneOf<Kind, op::Reshape>) return a(x.shape);
-  if constexpr (kIsOneOf<Kind, op::Transpose>) return a(x.permutation);
-  if constexpr (kIsOneOf<Kind, op::Slice>) return a(x.starts, x.steps, x.shape);
-  if constexpr (kIsOneOf<Kind, op::Pad>) return a(x.before, x.after);
-  if constexpr (kIsOneOf<Kind, op::Concat, op::Gather, op::CumulativeSum>) return a(x.axis);
-  if constexpr (kIsOneOf<Kind, op::GatherNd>) return a(x.batch_axes);
-  if constexpr (kIsOneOf<Kind, op::ScatterNd>) return a(x.combine);
-  if constexpr (kIsOneOf<Kind, op::TopK>) return a(x.k, x.largest);
-  if constexpr (kIsOneOf<Kind, op::NonMaxSuppression>) return a(x.max_per_class, x.centered_boxes);
-  if constexpr (kIsOneOf<Kind, op::SelectDetections>) {
-    return a(x.max_detections, x.classes_per_detection, x.detections_per_class, x.per_class, x.score_threshold,
-             x.iou_threshold);
-  }
-  if constexpr (kIsOneOf<Kind, op::LoopStart>) return a(x.turns, x.sequences);
-  if constexpr (kIsOneOf<Kind, op::LoopEnd>) return a(x.turns);
-  if constexpr (kIsOneOf<Kind, op::ReadState, op::WriteState>) return a(x.offset);
-  return kIsOneOf<Kind, op::MatMul, op::Unfolded>;
+  if constexpr (std::is_same_v<Kind, Operation>)
+    return a("op", x.op) && a("dtype", x.dtype) && a("args", x.args) && a("immediate", x.immediate);
+  if constexpr (std::is_same_v<Kind, Quantization>)
+    return a.Channels("scales", x.scales) && a.Channels("zero_points", x.zero_points) && a("axis", x.axis);
+  if constexpr (std::is_same_v<Kind, SizedWindowAxis>)
+    return a("kernel", x.kernel) && a("stride", x.stride) && a("dilation", x.dilation) &&
+           a("pad_before", x.pad_before) && a("pad_after", x.pad_after);
+  if constexpr (std::is_same_v<Kind, op::IntegerConv>)
+    return a("input_zero_point", x.input_zero_point) && a.Channels("weight_zero_points", x.weight_zero_points);
+  if constexpr (std::is_same_v<Kind, op::Pool::Margin>) return a("before", x.before) && a("after", x.after);
+  if constexpr (std::is_same_v<Kind, op::Resize::Axis>) return a("size", x.size) && a("scale", x.scale);
+  if constexpr (std::is_same_v<Kind, op::Map>) return a("formula", x.formula);
+  if constexpr (std::is_same_v<Kind, op::Clamp>) return a("min", x.min) && a("max", x.max);
+  if constexpr (std::is_same_v<Kind, op::Quantize>)
+    return a("quantization", x.quantization) && a("dtype", x.dtype) && a("min", x.min) && a("max", x.max);
+  if constexpr (std::is_same_v<Kind, op::Dequantize>) return a("quantization", x.quantization);
+  if constexpr (std::is_same_v<Kind, op::DequantizeBlocks>)
+    return a("axis", x.axis) && a("block", x.block) && a("bits", x.bits) && a("may_round_input", x.may_round_input);
+  if constexpr (std::is_same_v<Kind, op::Conv>)
+    return a("window", x.window) && a("groups", x.groups) && a("dense", x.dense) && a("integer", x.integer);
+  if constexpr (std::is_same_v<Kind, op::Pool>)
+    return a("kind", x.kind) && a("window", x.window) && a("counted", x.counted);
+  if constexpr (std::is_same_v<Kind, op::Reduce>)
+    return a("kind", x.kind) && a("first_axis", x.first_axis) && a("end_axis", x.end_axis);
+  if constexpr (std::is_same_v<Kind, op::CumulativeSum>) return a("axis", x.axis);
+  if constexpr (std::is_same_v<Kind, op::ArgExtreme>)
+    return a("axis", x.axis) && a("minimum", x.minimum) && a("last", x.last);
+  if constexpr (std::is_same_v<Kind, op::Resize>)
+    return a("mode", x.mode) && a("multiplies", x.multiplies) && a("axes", x.axes);
+  if constexpr (std::is_same_v<Kind, op::Reshape>) return a("shape", x.shape);
+  if constexpr (std::is_same_v<Kind, op::Transpose>) return a("permutation", x.permutation);
+  if constexpr (std::is_same_v<Kind, op::Slice>)
+    return a("starts", x.starts) && a("steps", x.steps) && a("shape", x.shape);
+  if constexpr (std::is_same_v<Kind, op::Pad>) return a("before", x.before) && a("after", x.after);
+  if constexpr (std::is_same_v<Kind, op::Concat>) return a("axis", x.axis);
+  if constexpr (std::is_same_v<Kind, op::Gather>) return a("axis", x.axis);
+  if constexpr (std::is_same_v<Kind, op::GatherNd>) return a("batch_axes", x.batch_axes);
+  if constexpr (std::is_same_v<Kind, op::ScatterNd>) return a("combine", x.combine);
+  if constexpr (std::is_same_v<Kind, op::TopK>) return a("k", x.k) && a("largest", x.largest);
+  if constexpr (std::is_same_v<Kind, op::NonMaxSuppression>)
+    return a("most_per_class", x.most_per_class) && a("centered_boxes", x.centered_boxes);
+  if constexpr (std::is_same_v<Kind, op::SelectDetections>)
+    return a("max_detections", x.max_detections) && a("classes_per_detection", x.classes_per_detection) &&
+           a("detections_per_class", x.detections_per_class) && a("per_class", x.per_class) &&
+           a("score_threshold", x.score_threshold) && a("iou_threshold", x.iou_threshold);
+  if constexpr (std::is_same_v<Kind, op::LoopStart>) return a("turns", x.turns) && a("sequences", x.sequences);
+  if constexpr (std::is_same_v<Kind, op::LoopEnd>) return a("turns", x.turns);
+  if constexpr (std::is_same_v<Kind, op::ReadState>) return a("offset", x.offset);
+  if constexpr (std::is_same_v<Kind, op::WriteState>) return a("offset", x.offset);
+  if constexpr (std::is_same_v<Kind, op::Sizes>)
+    return a("dtype", x.dtype) && a("shape", x.shape) && a("values", x.values);
+  if constexpr (std::is_same_v<Kind, op::DefineSize>) return a("symbol", x.symbol);
+  return std::is_same_v<Kind, op::MatMul>;
 }
 
-template <typename Enum>
-constexpr Enum LastOf() {
-  if constexpr (std::is_same_v<Enum, DType>) return static_cast<DType>(kDTypes - 1);
-  if constexpr (std::is_same_v<Enum, Opcode>) return Opcode::kSelect;
-  if constexpr (std::is_same_v<Enum, op::Pool::Kind>) return op::Pool::kAverage;
-  if constexpr (std::is_same_v<Enum, op::Reduce::Kind>) return op::Reduce::kMinOrNan;
+const FieldDescriptor* FieldNamed(const Message& message, const char* name) {
+  const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(name);
+  HONE_CHECK(field != nullptr);
+  return field;
+}
+
+// The member of Operator's `kind`. Null if there is none.
+const FieldDescriptor* FieldFor(const Op& op) {
+  return v1::Operator::descriptor()->FindFieldByName(absl::StrReplaceAll(Name(op), {{"-", "_"}}));
 }
 
 class Writer {
  public:
-  explicit Writer(v1::ModelStructure::Operator& written) : written_(written) {}
+  Writer(Message& message, SizeWriter& sizes) : message_(message), fields_(*message.GetReflection()), sizes_(sizes) {}
 
-  bool operator()(auto&... fields) { return (Write(fields) && ...); }
-
-  // A value for each channel: how many, the lowest and the highest.
   template <typename Value>
-  bool Channels(std::vector<Value>& values) {
+  bool operator()(const char* name, Value& value) {
+    const FieldDescriptor* field = FieldNamed(message_, name);
+    if constexpr (std::ranges::range<Value>) {
+      return std::ranges::all_of(value, [&](auto& each) { return Put(field, each); });
+    } else if constexpr (requires { value.has_value(); }) {
+      return !value || Put(field, *value);
+    } else {
+      return Put(field, value);
+    }
+  }
+
+  template <typename Value>
+  bool Channels(const char* name, std::vector<Value>& values) {
     if (values.empty()) return false;
     int64_t count = std::ssize(values);
     auto [lowest, highest] = std::ranges::minmax(values);
     // With one scale for all, that of a bias stays the product of its layer's input's and weights'.
     if constexpr (std::is_same_v<Value, float>) lowest = highest;
-    return (*this)(count, lowest, highest);
+    Writer ends(*fields_.MutableMessage(&message_, FieldNamed(message_, name)), sizes_);
+    return ends("count", count) && ends("lowest", lowest) && ends("highest", highest);
   }
 
  private:
+  // Sets the field, or adds to it if it is repeated.
   template <typename Value>
-  bool Write(std::vector<Value>& list) {
-    written_.add_settings(std::ssize(list));
-    return std::ranges::all_of(list, [&](Value& value) { return Write(value); });
-  }
-  template <typename Value, size_t kCount>
-  bool Write(std::array<Value, kCount>& list) {
-    return std::ranges::all_of(list, [&](Value& value) { return Write(value); });
-  }
-  template <typename Value>
-  bool Write(std::optional<Value>& value) {
-    written_.add_settings(value ? 1 : 0);
-    return !value || Write(*value);
-  }
-  template <typename Value>
-  bool Write(Value& value) {
+  bool Put(const FieldDescriptor* field, Value& value) {
     if constexpr (std::is_class_v<Value>) {
-      return Fields(*this, value);
+      Message& inner =
+          field->is_repeated() ? *fields_.AddMessage(&message_, field) : *fields_.MutableMessage(&message_, field);
+      if constexpr (std::is_same_v<Value, Size>) {
+        inner.CopyFrom(sizes_.Write(value));
+      } else {
+        Writer writer(inner, sizes_);
+        return Fields(writer, value);
+      }
+    } else if constexpr (std::is_enum_v<Value>) {
+      fields_.SetEnumValue(&message_, field, static_cast<int>(value));
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      fields_.SetBool(&message_, field, value);
     } else if constexpr (std::is_same_v<Value, float>) {
-      written_.add_settings(std::bit_cast<int32_t>(value));
+      fields_.SetFloat(&message_, field, value);
     } else {
-      written_.add_settings(static_cast<int64_t>(value));
+      field->is_repeated() ? fields_.AddInt64(&message_, field, value) : fields_.SetInt64(&message_, field, value);
     }
     return true;
   }
 
-  v1::ModelStructure::Operator& written_;
+  Message& message_;
+  const Reflection& fields_;
+  SizeWriter& sizes_;
 };
 
 class Reader {
  public:
-  explicit Reader(const v1::ModelStructure::Operator& written)
-      : rest_(written.settings().data(), written.settings_size()) {}
-
-  bool operator()(auto&... fields) { return (Read(fields) && ...); }
-  bool is_done() const { return rest_.empty(); }
+  Reader(const Message& message, const SizeReader& sizes)
+      : message_(message), fields_(*message.GetReflection()), sizes_(sizes) {}
 
   template <typename Value>
-  bool Channels(std::vector<Value>& values) {
+  bool operator()(const char* name, Value& value) {
+    const FieldDescriptor* field = FieldNamed(message_, name);
+    if constexpr (std::ranges::range<Value>) {
+      const int count = fields_.FieldSize(message_, field);
+      if constexpr (requires { value.resize(0); }) value.resize(count);
+      int index = 0;
+      return std::ssize(value) == count &&
+             std::ranges::all_of(value, [&](auto& each) { return Get(field, index++, each); });
+    } else if constexpr (requires { value.has_value(); }) {
+      return !fields_.HasField(message_, field) || Get(field, 0, value.emplace());
+    } else {
+      return Get(field, 0, value);
+    }
+  }
+
+  template <typename Value>
+  bool Channels(const char* name, std::vector<Value>& values) {
     int64_t count = 0;
     Value lowest = 0;
     Value highest = 0;
-    if (!(*this)(count, lowest, highest) || count < 1 || count > kMaxChannels) return false;
+    Reader ends(fields_.GetMessage(message_, FieldNamed(message_, name)), sizes_);
+    if (!ends("count", count) || !ends("lowest", lowest) || !ends("highest", highest) || count < 1 ||
+        count > kMaxChannels)
+      return false;
     values.assign(count, highest);
     values.front() = lowest;
     return true;
   }
 
  private:
+  // `index` counts only if the field is repeated.
   template <typename Value>
-  bool Read(std::vector<Value>& list) {
-    int64_t count = 0;
-    if (!Read(count) || count < 0 || count > std::ssize(rest_)) return false;
-    list.resize(count);
-    return std::ranges::all_of(list, [&](Value& value) { return Read(value); });
-  }
-  template <typename Value, size_t kCount>
-  bool Read(std::array<Value, kCount>& list) {
-    return std::ranges::all_of(list, [&](Value& value) { return Read(value); });
-  }
-  template <typename Value>
-  bool Read(std::optional<Value>& value) {
-    bool is_there = false;
-    return Read(is_there) && (!is_there || Read(value.emplace()));
-  }
-  template <typename Value>
-  bool Read(Value& value) {
+  bool Get(const FieldDescriptor* field, int index, Value& value) {
     if constexpr (std::is_class_v<Value>) {
-      return Fields(*this, value);
-    } else {
-      if (rest_.empty()) return false;
-      const int64_t number = rest_.front();
-      rest_ = rest_.subspan(1);
-      if constexpr (std::is_same_v<Value, float>) {
-        value = std::bit_cast<float>(static_cast<int32_t>(number));
+      const Message& inner = field->is_repeated() ? fields_.GetRepeatedMessage(message_, field, index)
+                                                  : fields_.GetMessage(message_, field);
+      if constexpr (std::is_same_v<Value, Size>) {
+        const std::optional<Size> size = sizes_.Read(dynamic_cast<const v1::Size&>(inner));
+        value = size.value_or(0);
+        return size.has_value();
       } else {
-        if constexpr (std::is_enum_v<Value>) {
-          if (number < 0 || number > static_cast<int64_t>(LastOf<Value>())) return false;
-        }
-        value = static_cast<Value>(number);
+        Reader reader(inner, sizes_);
+        return Fields(reader, value);
       }
-      return true;
+    } else if constexpr (std::is_enum_v<Value>) {
+      const int number = fields_.GetEnumValue(message_, field);
+      if (field->enum_type()->FindValueByNumber(number) == nullptr) return false;
+      value = static_cast<Value>(number);
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      value = fields_.GetBool(message_, field);
+    } else if constexpr (std::is_same_v<Value, float>) {
+      value = fields_.GetFloat(message_, field);
+    } else {
+      value = static_cast<Value>(field->is_repeated() ? fields_.GetRepeatedInt64(message_, field, index)
+                                                      : fields_.GetInt64(message_, field));
     }
+    return true;
   }
 
-  std::span<const int64_t> rest_;
+  const Message& message_;
+  const Reflection& fields_;
+  const SizeReader& sizes_;
 };
 
-template <size_t kIndex = 0>
-std::optional<Op> OpOfKind(int64_t kind) {
-  if constexpr (kIndex < std::variant_size_v<Op>) {
-    return std::cmp_equal(kind, kIndex) ? Op(std::in_place_index<kIndex>) : OpOfKind<kIndex + 1>(kind);
+template <size_t... kIndices>
+std::map<int, Op> OpsByFieldNumber(std::index_sequence<kIndices...>) {
+  std::map<int, Op> ops;
+  for (const Op& op : {Op(std::in_place_index<kIndices>)...}) {
+    if (const FieldDescriptor* field = FieldFor(op)) ops.emplace(field->number(), op);
   }
-  return std::nullopt;
+  return ops;
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ModelStructure::Operator> WriteOperator(Op op) {
-  v1::ModelStructure::Operator written;
-  written.set_kind(static_cast<int32_t>(op.index()));
-  Writer writer(written);
-  if (std::visit(writer, op)) return written;
+absl::StatusOr<v1::Operator> WriteOperator(Op op, SizeWriter& sizes) {
+  v1::Operator written;
+  if (const FieldDescriptor* field = FieldFor(op)) {
+    Writer writer(*v1::Operator::GetReflection()->MutableMessage(&written, field), sizes);
+    if (std::visit([&](auto& kind) { return Fields(writer, kind); }, op)) return written;
+  }
   return Unsupported("a structure cannot hold the operator ", Name(op));
 }
 
-absl::StatusOr<Op> ReadOperator(const v1::ModelStructure::Operator& written) {
-  std::optional<Op> op = OpOfKind(written.kind());
-  Reader reader(written);
-  if (!op || !std::visit(reader, *op) || !reader.is_done()) return Invalid("an operator is malformed");
-  return *std::move(op);
+absl::StatusOr<Op> ReadOperator(const v1::Operator& written, const SizeReader& sizes) {
+  static const auto& blanks =
+      *new std::map<int, Op>(OpsByFieldNumber(std::make_index_sequence<std::variant_size_v<Op>>()));
+  if (const auto blank = blanks.find(written.kind_case()); blank != blanks.end()) {
+    Op op = blank->second;
+    Reader reader(v1::Operator::GetReflection()->GetMessage(written, FieldFor(op)), sizes);
+    if (std::visit([&](auto& kind) { return Fields(reader, kind); }, op)) return op;
+  }
+  return Invalid("an operator is malformed");
 }
 
 }  // namespace hone::structure

@@ -1,16 +1,16 @@
-// The operators that importers write, as lists of numbers.
+// The operators that importers write, as messages.
 #pragma once
 
-#include "hone/v1/structure.pb.h"
 #include "src/model/graph/ops.h"
+#include "src/model/structure/sizes.h"
 
 namespace hone::structure {
 
 // Scales and zero points that differ between channels are replaced, since they follow from the weights. Fails for what
 // only passes write.
-absl::StatusOr<v1::ModelStructure::Operator> WriteOperator(Op op);
+absl::StatusOr<v1::Operator> WriteOperator(Op op, SizeWriter& sizes);
 
-// Enumerators are in range. CheckOperator does the rest.
-absl::StatusOr<Op> ReadOperator(const v1::ModelStructure::Operator& written);
+// Enumerators are in range. InferTypes checks the rest.
+absl::StatusOr<Op> ReadOperator(const v1::Operator& written, const SizeReader& sizes);
 
 }  // namespace hone::structure

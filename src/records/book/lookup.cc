@@ -3,6 +3,7 @@
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
+#include "src/kernels/task/layer_work.h"
 #include "src/records/implied_algorithm.h"
 
 namespace hone {
@@ -46,6 +47,22 @@ ScheduleBook::ScheduleBook(const std::vector<BestRecord>& records) {
     const auto [entry, added] = records_.emplace(record.slot, record);
     if (!added && Standing(record) > Standing(entry->second)) entry->second = record;
   }
+  for (const auto& [slot, record] : records_) {
+    // A newer hone may have written tasks that this one cannot read.
+    if (const absl::StatusOr<Task> task = ParseKey(slot.task); task.ok())
+      by_sizeless_key_.emplace(Slot{SizelessKey(*task), slot.target, slot.threads}, *task);
+  }
+}
+
+std::vector<std::pair<Task, const BestRecord*>> ScheduleBook::RecordsOfAnySize(const std::string& sizeless_key,
+                                                                               const std::string& target,
+                                                                               int64_t threads) const {
+  std::vector<std::pair<Task, const BestRecord*>> found;
+  for (auto [entry, end] = by_sizeless_key_.equal_range({sizeless_key, target, threads}); entry != end; ++entry) {
+    const auto record = records_.find({Key(entry->second), target, threads});
+    if (record != records_.end()) found.emplace_back(entry->second, &record->second);
+  }
+  return found;
 }
 
 absl::StatusOr<Choice> ScheduleBook::Choose(const Task& task, const Target& target, int threads) const {

@@ -35,6 +35,9 @@ class ScheduleBook {
   explicit ScheduleBook(const std::vector<BestRecord>& records = {});
 
   absl::StatusOr<Choice> Choose(const Task& task, const Target& target, int threads) const;
+  // Those whose tasks have this SizelessKey.
+  std::vector<std::pair<Task, const BestRecord*>> RecordsOfAnySize(const std::string& sizeless_key,
+                                                                   const std::string& target, int64_t threads) const;
   // Changes whenever a build of these tasks would get other schedules, or other code for them.
   std::string Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const;
   void Apply(const Demotion& demotion) { demotion.ApplyTo(records_.at(demotion.slot)); }
@@ -42,6 +45,7 @@ class ScheduleBook {
 
  private:
   std::map<Slot, BestRecord> records_;
+  std::multimap<Slot, Task> by_sizeless_key_;
 };
 
 }  // namespace hone

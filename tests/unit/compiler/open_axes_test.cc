@@ -1,13 +1,12 @@
-// Random graphs with an open batch and length. One library must give, at each size, the reference's bytes for the graph
+// Random graphs with open axes. One library must give, at each size, the reference's bytes for the graph
 // that a fixed import of that size gives.
+#include "src/kernels/families/families.h"
 #include "src/kernels/families/space.h"
-#include "src/kernels/layers/task_kernel.h"
 #include "src/kernels/task/extract.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
 #include "src/model/import/lowering/loops.h"
 #include "src/model/import/lowering/shaping.h"
-#include "src/model/import/sampling.h"
 #include "src/model/passes/passes.h"
 #include "src/model/reference/reference.h"
 #include "src/model/structure/structure.h"
@@ -22,8 +21,8 @@ constexpr DType kReal = DType::kFloat32;
 // What it draws does not depend on the sizes.
 class Maker {
  public:
-  Maker(uint64_t seed, const IntList& sizes, OpenValues* open) : random_(seed), batch_(sizes[0]), length_(sizes[1]) {
-    if (open != nullptr) b_.SampleWith(*open);
+  Maker(uint64_t seed, const SizeList& sizes) : random_(seed), batch_(sizes[0]), length_(sizes[1]) {
+    if (!sizes.known()) b_.graph().sizes.axes = sizes;
     NextNode();
   }
 
@@ -38,9 +37,10 @@ class Maker {
     return Finish({tokens.back(), Ending(tokens[random_.Int(0, 4)]), Ending(tokens.back())});
   }
 
-  // Only the batch is open, so the length serves as nothing.
+  // The length is the images' height, their width, both or neither.
   Graph OfImages() {
-    TensorId x = Rounded(b_.Transpose(Input({kReal, {batch_, 3, random_.Int(4, 9), random_.Int(4, 9)}}), {0, 2, 3, 1}));
+    const auto side = [&] { return random_.OneIn(2) ? length_ : Size(random_.Int(4, 9)); };
+    TensorId x = Rounded(b_.Transpose(Input({kReal, {batch_, 3, side(), side()}}), {0, 2, 3, 1}));
     for (int layer = 0; layer < 5; ++layer) {
       NextNode();
       x = Rounded(OnImages(x));
@@ -58,9 +58,13 @@ class Maker {
     b_.set_origin(static_cast<int>(b_.graph().origins.size()));
     b_.graph().origins.push_back({absl::StrCat(b_.origin())});
   }
-  TensorId Input(const TensorType& type) { return b_.graph().inputs.emplace_back(Port{"", b_.Input(type)}).tensor; }
+  TensorId Input(const TensorType& type) {
+    Port port = {.tensor = b_.Input(type)};
+    for (const Size& size : type.shape) port.open_axes.push_back(size.last_symbol());
+    return b_.graph().inputs.emplace_back(port).tensor;
+  }
   TensorId Constant(const TensorType& type) { return b_.Constant(random_.Values(type)); }
-  int64_t Channels(TensorId x) const { return b_.shape(x).back(); }
+  int64_t Channels(TensorId x) const { return b_.shape(x).back().known_value(); }
 
   TensorId Rounded(TensorId x, float scale = 0.04F) {
     const Quantization q = {{scale}, {random_.Pick<int64_t>({0, 120, 128})}};
@@ -90,7 +94,7 @@ class Maker {
   TensorId AlongTheLength(TensorId x) {
     const int64_t axis = random_.Int(1, 2);
     op::Conv conv = {.groups = random_.OneIn(3) ? Channels(x) : 1};
-    WindowAxis& window = conv.window[axis - 1] = {.kernel = random_.Int(1, 4), .dilation = random_.Int(1, 2)};
+    SizedWindowAxis& window = conv.window[axis - 1] = {.kernel = random_.Int(1, 4), .dilation = random_.Int(1, 2)};
     window.pad_before = random_.Int(0, window.extent() - 1);
     window.pad_after = window.extent() - 1 - window.pad_before;
     const Shape filter = {conv.groups == 1 ? 24 : conv.groups, conv.window[0].kernel, conv.window[1].kernel,
@@ -131,13 +135,13 @@ class Maker {
                          1, 0, -1);
       case 9: return Concat(b_, {Rounded(dense(x, 16)), Reverse(b_, x, 1)}, 2);
       case 10: return SwapLastAxes(b_, Softmax(b_, SwapLastAxes(b_, x), {-1}));
-      default: return Gather(b_, x, b_.Map(Positions(b_, length_), [](Expr i) { return 1 - i; }), 1);
+      default: return Gather(b_, x, b_.Map(Positions(b_, length_), [](Expr i) { return 0 - i; }), 1);
     }
   }
 
   TensorId Ending(TensorId x) {
     const int64_t axis = random_.Int(0, 2);
-    const TensorId length = b_.Convert(b_.Sizes(Array::FromInts(DType::kInt64, {}, {length_})), kReal);
+    const TensorId length = b_.SizeAs(kReal, length_);
     switch (random_.Int(0, 9)) {
       case 0: return Rounded(Reduce(b_, op::Reduce::kMean, x, {axis}));
       case 1: return Reduce(b_, op::Reduce::kSum, b_.Map(x, Abs), {axis, 2});
@@ -152,22 +156,36 @@ class Maker {
     }
   }
 
+  // Its padding follows the image's size.
+  Window Halving(TensorId x) const {
+    const SizedWindowAxis strided = {.kernel = 3, .stride = 2};
+    return {strided.PaddedSame(b_.shape(x)[1]), strided.PaddedSame(b_.shape(x)[2])};
+  }
+
   TensorId OnImages(TensorId x) {
     const int64_t channels = Channels(x);
-    const WindowAxis same = {.kernel = 3, .pad_before = 1, .pad_after = 1};
-    const auto conv = [&](TensorId from, const WindowAxis& axis, int64_t outputs, int64_t groups = 1) {
+    const SizedWindowAxis same = {.kernel = 3, .pad_before = 1, .pad_after = 1};
+    const auto conv = [&](TensorId from, const SizedWindowAxis& axis, int64_t outputs, int64_t groups = 1) {
       const TensorId weights = Weights({outputs, axis.kernel, axis.kernel, Channels(from) / groups});
       return Rounded(Conv(b_, {.window = {axis, axis}, .groups = groups}, from, weights, std::nullopt));
     };
-    switch (random_.Int(0, 7)) {
+    switch (random_.Int(0, 9)) {
       case 0: return conv(x, same, random_.Pick<int64_t>({16, 24, 64}));
       case 1: return conv(x, same, channels, channels);
       case 2: return b_.Binary(Opcode::kAdd, x, conv(conv(x, same, 32), same, channels));
       case 3: return Pool(b_, random_.Pick({op::Pool::kMax, op::Pool::kAverage}), {same, same}, x);
       case 4: return Concat(b_, {conv(x, {}, 16), conv(x, same, 8)}, 3);
       case 5: return b_.Binary(Opcode::kMul, x, conv(Rounded(Reduce(b_, op::Reduce::kMean, x, {1, 2})), {}, channels));
-      case 6: return ResizeBilinear(b_, x, {0, 0.5, 1.25, 2, 3}, {0.25, 1, 2.5, 3});
-      // Its weights are large enough for pieces of several images.
+      case 6:
+        return b_.Add(op::Resize{.mode = random_.Pick({op::Resize::kHalfPixel, op::Resize::kAlignCorners}),
+                                 .axes = {{{b_.shape(x)[1] + 1}, {CeilDivide(b_.shape(x)[2], 2)}}}},
+                      {x});
+      case 7: {
+        const int64_t groups = random_.Pick<int64_t>({1, channels});
+        return Conv(b_, {.window = Halving(x), .groups = groups}, x, Weights({channels, 3, 3, channels / groups}),
+                    std::nullopt);
+      }
+      case 8: return Pool(b_, random_.Pick({op::Pool::kMax, op::Pool::kAverage}), Halving(x), x);
       default: return conv(conv(conv(x, {}, 600), {}, 448), {}, 8);
     }
   }
@@ -179,30 +197,65 @@ class Maker {
   }
 
   Random random_;
-  int64_t batch_;
-  int64_t length_;
+  Size batch_;
+  Size length_;
   GraphBuilder b_;
 };
+
+// A graph of that one layer, whose batch, height and width are open. Its usual sizes are the layer's own.
+SizedModel WithOpenImages(const SampleLayer& sample) {
+  const Layer& layer = sample.layer;
+  const op::Conv& conv = layer.conv;
+  const SizeList own = ImageShape(conv, layer.input_types[0].shape);
+  const auto symbol = [](int number, const Size& least) {
+    return Size::Symbol(number, {std::max<int64_t>(least.least(), 1), 1 << 9}, absl::StrCat("s", number));
+  };
+  const auto fewest = [&](int axis) {
+    return conv.window[axis].extent() - conv.window[axis].pad_before - conv.window[axis].pad_after;
+  };
+  GraphBuilder b;
+  b.graph().origins.resize(1);
+  const SizeList axes = b.graph().sizes.axes =
+      conv.dense ? SizeList{symbol(0, 1)} : SizeList{symbol(0, 1), symbol(1, fewest(0)), symbol(2, fewest(1))};
+  const auto input = [&](DType dtype, Layout layout, SizeList shape) {
+    if (layout == Layout::kNchw) shape = Permuted(shape, {0, 3, 1, 2});
+    Port port = {.tensor = b.Input({dtype, shape})};
+    for (const Size& size : shape) port.open_axes.push_back(size.last_symbol());
+    return b.graph().inputs.emplace_back(port).tensor;
+  };
+  SizeList shape = axes;
+  shape.push_back(own.back());
+  TensorIds operands = {input(layer.input_types[0].dtype, conv.input_layout, shape), b.Constant(layer.weights),
+                        b.Constant(layer.bias)};
+  op::Conv plain = conv;
+  plain.output_layout = Layout::kNhwc;  // No pass gives open images another.
+  if (plain.integer) plain.integer->residual.reset();
+  b.graph().outputs.push_back({"", b.Add(plain, operands)});
+  SizedModel model = b.Finish();
+  model.ChooseUsualSizes(conv.dense ? IntList{own[2].known_value()} : own.Part(0, 3).known_values());
+  return model;
+}
 
 class OpenAxesTest : public EachCpuTest {
  protected:
   using Make = Graph (Maker::*)();
 
-  static SizedModel Sample(Make make, uint64_t seed, const std::vector<OpenAxis>& axes) {
-    SizedModel model = Must(SampleModel(axes, [&](const IntList& sizes, OpenValues* open) -> absl::StatusOr<Graph> {
-      return (Maker(seed, sizes, open).*make)();
-    }));
-    const SizedGraph& last = model.regions.back();
-    for (const Port& input : last.graph().inputs) {
-      IntList& own = model.input_axes.emplace_back();
-      for (const Size& size : last.ShapeOf(input.tensor)) own.push_back(size.known() ? -1 : size.DependsOn(1));
-    }
+  static SizedModel OpenModel(Make make, uint64_t seed, const AxisSizes& batches, const SizeRange& lengths) {
+    SizedModel model;
+    model.axes = {{"batch", batches, OpenAxis::kBatch}, {"length", {lengths}}};
+    for (const SizeRange& batch : batches)
+      model.regions.push_back(
+          (Maker(seed, {Size::Symbol(0, batch, "batch"), Size::Symbol(1, lengths, "length")}).*make)());
+    // A batch that has one size in a region is still that axis.
+    for (size_t i = 0; i < model.graph().inputs.size(); ++i)
+      model.regions.front().inputs[i].open_axes = model.regions.back().inputs[i].open_axes;
+    model.ChooseUsualSizes(model.PreferredSizes());
     return model;
   }
 
   ScheduleBook RandomSchedules(const SizedModel& model, int threads, Random& random) const {
     std::vector<BestRecord> records;
-    for (const TaskUses& uses : Must(ExtractTasks(Must(OptimizeModel(model, target_.activations()))))) {
+    for (const TaskUses& uses : ExtractTasks(Must(OptimizeModel(model, target_.activations())))) {
       EXPECT_EQ(Key(Must(ParseKey(uses.key))), uses.key);
       const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine());
       if (schedule && random.OneIn(2)) records.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
@@ -212,7 +265,7 @@ class OpenAxesTest : public EachCpuTest {
 
   std::vector<std::string> KeysOf(const SizedModel& model) const {
     std::vector<std::string> keys;
-    for (const TaskUses& uses : Must(ExtractTasks(Must(OptimizeModel(model, target_.activations())))))
+    for (const TaskUses& uses : ExtractTasks(Must(OptimizeModel(model, target_.activations()))))
       keys.push_back(uses.key);
     return keys;
   }
@@ -224,9 +277,9 @@ class OpenAxesTest : public EachCpuTest {
       const int threads = 1 + round % 2;
       Random random(seed);
       const int64_t most_batch = random.Pick({3, 9});
-      const SizeRange lengths = {random.Pick({1, 1, 6}), random.Pick({20, 70, 140})};
+      const SizeRange lengths = {random.Pick({1, 1, 6}), make == &Maker::OfImages ? 24 : random.Pick({20, 70, 140})};
       const AxisSizes batches = random.OneIn(4) ? AxisSizes{{1, 1}, {2, most_batch}} : AxisSizes{{1, most_batch}};
-      const SizedModel model = Sample(make, seed, {{"batch", batches, true}, {"length", {lengths}}});
+      const SizedModel model = OpenModel(make, seed, batches, lengths);
       SCOPED_TRACE(
           absl::StrCat("seed ", seed, "\n", ToString(Must(OptimizeModel(model, target_.activations())).graph())));
 
@@ -241,7 +294,7 @@ class OpenAxesTest : public EachCpuTest {
       std::vector<Arrays> inputs;
       std::vector<Arrays> expected;
       for (const IntList& sizes : points) {
-        const Graph fixed = (Maker(seed, sizes, /*open=*/nullptr).*make)();
+        const Graph fixed = (Maker(seed, sizes).*make)();
         Arrays& own = inputs.emplace_back();
         for (const Port& input : fixed.inputs) own.push_back(random.Values(fixed.type(input.tensor)));
         expected.push_back(Must(Interpret(Must(Canonicalize(fixed, target_.activations())), own)));
@@ -266,33 +319,51 @@ INSTANTIATE_TEST_SUITE_P(Cpus, OpenAxesTest, kCpuOfEachIsa, CpuTestName);
 
 TEST_P(OpenAxesTest, TokensGetTheBytesOfAFixedBuild) { Check(&Maker::OfTokens, HostRuns(target_) ? 8 : 4); }
 
-TEST_P(OpenAxesTest, ImagesGetTheBytesOfAFixedBuild) { Check(&Maker::OfImages, HostRuns(target_) ? 4 : 3); }
+TEST_P(OpenAxesTest, ImagesGetTheBytesOfAFixedBuild) { Check(&Maker::OfImages, HostRuns(target_) ? 6 : 3); }
 
 TEST_P(OpenAxesTest, FloatAttentionStaysWithinItsTolerance) { Check(&Maker::OfFloatAttention, 2, 1e-4F); }
 
-// A build packs a layer's weights once for all plans that name one layout.
-TEST_P(OpenAxesTest, PlansOfOneLayoutPackEqualBytes) {
-  Random random(SeedFor(0));
-  int compared = 0;
-  for (int round = 0; round < Rounds(40); ++round) {
-    const auto drawn = RandomTaskOf(AllFamilies()[round % AllFamilies().size()].number, *target_.isa, random);
+// Whatever the task's own sizes are, its schedule must serve the same layer at any others.
+TEST_P(OpenAxesTest, EveryFamilyTakesItsExtentsWhenItRuns) {
+  const int64_t families = std::ssize(AllFamilies());
+  for (int round = 0; round < Rounds(static_cast<int>(families) * (HostRuns(target_) ? 4 : 1)); ++round) {
+    Random random(SeedFor(round));
+    const auto drawn = RandomTaskOf(AllFamilies()[round % families].number, *target_.isa, random);
     if (!drawn || IsProducts(drawn->first)) continue;
-    const Task& task = drawn->first;
-    const Layer layer = MakeSampleLayer(task, round).layer;
-    Shape images = ImagesOf(task);
-    images[task.op() == Task::DENSE || random.OneIn(2) ? 2 : 0] += random.Int(1, 9);
-    const Task other = WithImages(task, images);
-    const KernelSpec first = Must(MakeKernelSpec(task, *target_.isa, drawn->second, ValuesOf(layer)));
-    for (const Schedule& schedule : Space(task, *target_.isa).Neighbours(first.plan().schedule)) {
-      const absl::StatusOr<KernelSpec> second = MakeKernelSpec(other, *target_.isa, schedule, ValuesOf(layer));
-      if (!second.ok() || !first.plan().WeightLayout() ||
-          second->plan().WeightLayout() != first.plan().WeightLayout() || !random.OneIn(4))
-        continue;
-      ASSERT_TRUE(PackWeights(layer, first) == PackWeights(layer, *second)) << Key(task) << " " << ToString(schedule);
-      ++compared;
+    const auto& [task, schedule] = *drawn;
+    SCOPED_TRACE(absl::StrCat("round ", round, ": ", Key(task), " ", ToString(schedule)));
+    SampleLayer sample = MakeSampleLayer(task, round);
+    VaryValues(sample.layer, random);
+    const SizedModel model = WithOpenImages(sample);
+    const int threads = 1 + round % 2;
+    // The record is for the task that the model asks for, which has more rows than a very small dense layer.
+    const Task wanted = ExtractTasks(model).at(0).task;
+    if (!MakePlan(wanted, *target_.isa, schedule).ok()) continue;
+    const ScheduleBook book({{{Key(wanted), target_.name, threads}, target_.name, schedule}});
+    const BuildOptions options = {{target_}, {.name = "model", .threads = threads}};
+    ASSERT_EQ(Must(PlanBuild(model, book, options)).programs.at(0).tasks.at(0).choice.source, Choice::kTuned);
+
+    std::vector<Arrays> inputs;
+    std::vector<Arrays> expected;
+    for (int point = 0; point < 5; ++point) {
+      IntList sizes;
+      for (const Size& axis : model.graph().sizes.axes)
+        sizes.push_back(axis.least() +
+                        (point == 0 ? 0 : random.Int(0, sizes.empty() && !sample.layer.conv.dense ? 2 : 9 * point)));
+      Arrays& own = inputs.emplace_back();
+      for (const TensorType& type : model.TypesAt(&Graph::inputs, sizes)) own.push_back(random.Values(type));
+      expected.push_back(Must(Interpret(model.graph(), own, sizes)));
+    }
+    const std::vector<Arrays> got = Must(BuildAndRunEach(model, inputs, book, threads));
+    for (size_t point = 0; point < got.size(); ++point) {
+      SCOPED_TRACE(ToString(inputs[point][0].type()));
+      if (IsFloat(got[point][0].dtype())) {
+        ASSERT_THAT(got[point][0].Floats(), testing::Pointwise(testing::FloatNear(2e-2F), expected[point][0].Floats()));
+      } else {
+        ASSERT_TRUE(got[point][0] == expected[point][0]);
+      }
     }
   }
-  EXPECT_GT(compared, 20);
 }
 
 }  // namespace

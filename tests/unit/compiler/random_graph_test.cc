@@ -31,7 +31,8 @@ class GraphMaker {
     images_ = {IsFloat(b_.dtype(input)) ? Requantized(input) : Dequantized(input)};
     for (int layer = 0; layer < 9; ++layer) {
       const TensorId y = AnyLayer(random_.OneIn(4) ? Earlier() : images_.back());
-      if (b_.TakeStatus().ok() && b_.type(y).elements() > 0 && b_.type(y).elements() < 40'000)
+      if (b_.TakeStatus().ok() && b_.type(y).elements().known_value() > 0 &&
+          b_.type(y).elements().known_value() < 40'000)
         images_.push_back(random_.OneIn(6) ? y : Requantized(y));
     }
     for (const TensorId x : {images_.back(), Earlier(), AnyEnding(Earlier()), AnyEnding(images_.back())}) {
@@ -66,7 +67,7 @@ class GraphMaker {
     const Window same_size = {{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
     for (int layer = 0; layer < 7; ++layer) {
       const TensorId x = random_.OneIn(3) ? Earlier() : images_.back();
-      const int64_t channels = b_.shape(x)[3];
+      const int64_t channels = b_.shape(x)[3].known_value();
       const auto next = [&](TensorId from, const Window& window, int64_t outputs, int64_t groups) {
         return Requantized(ConvolutionOfQuantized(from, window, outputs, groups, /*may_arrive_late=*/false));
       };
@@ -109,7 +110,7 @@ class GraphMaker {
 
   Window AnyWindow() {
     Window window;
-    for (WindowAxis& axis : window) {
+    for (SizedWindowAxis& axis : window) {
       axis = {random_.Int(1, 3), random_.Pick<int64_t>({1, 1, 2}), random_.OneIn(6) ? 2 : 1};
       axis.pad_before = random_.Int(0, axis.kernel - 1);
       axis.pad_after = axis.kernel - 1 - axis.pad_before;
@@ -120,7 +121,7 @@ class GraphMaker {
   // Any image, however small.
   Window AnyWindowThatFits() {
     Window window = AnyWindow();
-    for (WindowAxis& axis : window) axis.pad_after += (axis.kernel - 1) * (axis.dilation - 1);
+    for (SizedWindowAxis& axis : window) axis.pad_after += (axis.kernel - 1) * (axis.dilation - 1);
     return window;
   }
 
@@ -138,7 +139,7 @@ class GraphMaker {
   TensorId ConvolutionOfQuantized(TensorId x, const Window& window, int64_t outputs, int64_t groups,
                                   bool may_arrive_late) {
     const TensorId weights =
-        Weights({outputs, window[0].kernel, window[1].kernel, b_.shape(x)[3] / groups}, may_arrive_late);
+        Weights({outputs, window[0].kernel, window[1].kernel, b_.shape(x)[3].known_value() / groups}, may_arrive_late);
     const TensorId y =
         Conv(b_, {window, groups}, x, weights, b_.Constant(random_.Values({DType::kFloat32, {outputs}})));
     return random_.OneIn(2) ? b_.Add(op::Clamp{0, 3}, {y}) : y;
@@ -151,17 +152,13 @@ class GraphMaker {
   TensorId Residual(TensorId x) {
     const TensorId inner = random_.OneIn(3) ? x : Convolution(x, {}, 12, 1);
     const Opcode opcode = random_.Pick({Opcode::kAdd, Opcode::kSub});
-    return b_.Binary(opcode, x, Requantized(Convolution(inner, {}, b_.shape(x)[3], 1)));
+    return b_.Binary(opcode, x, Requantized(Convolution(inner, {}, b_.shape(x)[3].known_value(), 1)));
   }
 
-  Coordinates AnyCoordinates() {
-    Coordinates coordinates(random_.Int(1, 14));
-    for (double& coordinate : coordinates) coordinate = random_.Float(-1, 12);
-    return coordinates;
-  }
+  op::Resize::Axis AnyResizedAxis() { return {random_.Int(1, 14), random_.OneIn(2) ? 0 : random_.Float(0.3F, 3)}; }
 
   TensorId AnyLayer(TensorId x) {
-    const Shape shape = b_.shape(x);
+    const Shape shape = b_.shape(x).known_values();
     const int64_t channels = shape[3];
     const Window window = AnyWindow();
     const int64_t axis = random_.Int(0, 3);
@@ -179,13 +176,14 @@ class GraphMaker {
                          Requantized(b_.Map(Requantized(Reduce(b_, op::Reduce::kMean, x, {1, 2})), Logistic)));
       case 8: return b_.Map(x, random_.Pick({HardSwish, Erf, Abs, Floor, Softplus}));
       case 9: {
-        const Coordinates rows = AnyCoordinates();
-        return ResizeBilinear(b_, x, rows, AnyCoordinates());
+        const auto mode = static_cast<op::Resize::Mode>(random_.Int(0, op::Resize::kAlignCorners));
+        return b_.Add(op::Resize{mode, /*multiplies=*/random_.OneIn(3), {AnyResizedAxis(), AnyResizedAxis()}}, {x});
       }
       case 10: {
-        auto whole = AnyCoordinates();
-        for (auto& coordinate : whole) coordinate = std::floor(coordinate);
-        return ResizeNearest(b_, x, random_.Int(1, 3), whole);
+        const double slope = random_.Float(0.3F, 3);
+        const int64_t size = random_.Int(1, 14);
+        return ResizeNearest(b_, x, random_.Int(1, 3), size,
+                             [=](Expr index, Expr, Expr) { return Floor(index * slope) - 1; });
       }
       case 11: return b_.Transpose(x, random_.Pick<Shape>({{0, 3, 1, 2}, {0, 2, 3, 1}, {0, 2, 1, 3}, {0, 1, 3, 2}}));
       case 12: {
@@ -209,9 +207,10 @@ class GraphMaker {
 
   // Over the rows of the image, with a task in the loop.
   TensorId Recurrence(TensorId x) {
-    const TensorId rows = b_.Reshape(x, {b_.shape(x)[0] * b_.shape(x)[1], b_.shape(x)[2], b_.shape(x)[3]});
+    const TensorId rows =
+        b_.Reshape(x, {b_.shape(x)[0] * b_.shape(x)[1], b_.shape(x)[2], b_.shape(x)[3].known_value()});
     const TensorId first = Squeeze(b_, SliceAxis(b_, rows, 0, 0, 1), {0});
-    const TensorId weights = Weights({b_.shape(x)[3], b_.shape(x)[3]});
+    const TensorId weights = Weights({b_.shape(x)[3].known_value(), b_.shape(x)[3].known_value()});
     const Turn last = Loop(b_, {rows}, {first}, random_.OneIn(2), [&](const TensorIds& slices, const TensorIds& state) {
       const TensorId sum = b_.Binary(Opcode::kAdd, slices[0], Dense(b_, Requantized(state[0]), weights, std::nullopt));
       return Turn{b_.Binary(Opcode::kSub, sum, first), {b_.Map(sum, Tanh)}};
@@ -232,7 +231,10 @@ class GraphMaker {
     const auto scores = [&](const Shape& shape) { return b_.Map(Input({DType::kFloat32, shape}), Floor); };
     if (random_.OneIn(2)) {
       const op::NonMaxSuppression nms = {random_.Int(1, 30), random_.OneIn(2)};
-      return b_.Add(nms, {boxes, scores({2, 3, 30}), b_.Scalar(DType::kFloat32, 0.1), b_.Scalar(DType::kFloat32, -1)});
+      const TensorId limit = b_.SizeAs(DType::kInt64, random_.Int(0, 30));
+      const TensorIds found = b_.AddWithOutputs(
+          nms, {boxes, scores({2, 3, 30}), b_.Scalar(DType::kFloat32, 0.1), b_.Scalar(DType::kFloat32, -1), limit}, 2);
+      return b_.Binary(Opcode::kAdd, found[0], found[1]);
     }
     const op::SelectDetections select = {.max_detections = random_.Int(1, 20),
                                          .classes_per_detection = random_.Int(1, 4),
@@ -256,7 +258,8 @@ class GraphMaker {
       case 10: return b_.Convert(b_.Map(x, random_.Pick({Sin, Cos})), DType::kFloat16);
       case 11: return b_.Map(x, [](Expr v) { return Pow(Abs(v), FloorMod(v, v.Constant(0.3))); });
       case 12: {
-        const TensorId places = Input({DType::kInt32, {5, axis}});
+        const TensorId sizes = b_.Convert(b_.Sizes(b_.shape(x).Part(0, axis)), DType::kInt32);
+        const TensorId places = b_.Map(Input({DType::kInt32, {5, axis}}), sizes, TruncatedMod);
         const Formula sum =
             MakeFormula({DType::kFloat32, DType::kFloat32}, [](const auto& in) { return in[0] + in[1]; });
         return b_.Add(op::ScatterNd{sum}, {x, places, b_.Add(op::GatherNd{}, {x, places})});
@@ -269,11 +272,17 @@ class GraphMaker {
                                     op::Reduce::kMinOrNan}),
                       x, {axis, 3});
       case 3: return Standardize(b_, x, {3}, 1e-5F).value;
-      case 4: return b_.AddWithOutputs(op::TopK{(b_.shape(x)[3] + 1) / 2, flag}, {x}, 2)[random_.Int(0, 1)];
-      case 5: return Gather(b_, x, Input({DType::kInt32, {2, 3}}), axis);
-      case 6: return b_.Map(b_.Convert(x, DType::kInt32), Input({DType::kInt32, {b_.shape(x)[3]}}), FloorDiv);
+      case 4:
+        return b_.AddWithOutputs(op::TopK{(b_.shape(x)[3].known_value() + 1) / 2, flag}, {x}, 2)[random_.Int(0, 1)];
+      case 5: {
+        const auto size = static_cast<double>(b_.shape(x)[axis].known_value());
+        const auto in_range = [=](Expr index) { return TruncatedMod(index, index.Constant(size)); };
+        return Gather(b_, x, b_.Map(Input({DType::kInt32, {2, 3}}), in_range), axis);
+      }
+      case 6:
+        return b_.Map(b_.Convert(x, DType::kInt32), Input({DType::kInt32, {b_.shape(x)[3].known_value()}}), FloorDiv);
       default: {
-        const TensorId weights = Weights({7, b_.shape(x)[3]});
+        const TensorId weights = Weights({7, b_.shape(x)[3].known_value()});
         return Dense(b_, Requantized(x), weights, std::nullopt);
       }
     }
@@ -313,7 +322,7 @@ TEST_P(RandomGraphTest, FusionByRowsChangesNoByte) {
     const Graph optimized = Must(Optimize(graph, target_.activations()));
     Random random(seed);
     std::vector<BestRecord> schedules;
-    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
+    for (const TaskUses& uses : ExtractTasks(optimized)) {
       const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine());
       if (schedule && Must(MakePlan(uses.task, *target_.isa, *schedule))->unit_rows())
         schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
@@ -338,7 +347,7 @@ TEST_P(RandomGraphTest, ChoicesBetweenLayersChangeNoByte) {
     const Graph optimized = Must(Optimize(graph, target_.activations()));
     Random random(seed);
     std::vector<BestRecord> records;
-    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
+    for (const TaskUses& uses : ExtractTasks(optimized)) {
       const Schedule usual = Must(DefaultSchedule(uses.task, *target_.isa, threads));
       const Schedule schedule = Space(uses.task, *target_.isa).Random(random.engine()).value_or(usual);
       BestRecord& record = records.emplace_back(BestRecord{{uses.key, target_.name, threads}, target_.name, schedule});
@@ -373,7 +382,7 @@ TEST_P(ViewsTest, BetweenLayersChangeNoByte) {
     // Mostly on tiles and in place, among a few layers of any family.
     Random random(seed);
     std::vector<BestRecord> schedules;
-    for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
+    for (const TaskUses& uses : ExtractTasks(optimized)) {
       std::optional<Schedule> schedule = RandomScheduleOf(/*family=*/5, uses.task, *target_.isa, random);
       if (!schedule || random.OneIn(6)) schedule = Space(uses.task, *target_.isa).Random(random.engine());
       if (!schedule) continue;
@@ -417,7 +426,7 @@ std::set<IntList> SumsIn(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const auto* reduce = node.As<op::Reduce>();
     if (reduce == nullptr || reduce->picks_a_value()) continue;
-    IntList sum = graph.type(node.inputs[0]).shape;
+    IntList sum = graph.type(node.inputs[0]).shape.known_values();
     sum.insert(sum.end(), {reduce->first_axis, reduce->end_axis});
     sums.insert(sum);
   }

@@ -88,13 +88,13 @@ class TransformerMaker {
     const Shape image = {random_.Int(1, 3), random_.Int(3, 9), random_.Int(3, 9), random_.Pick<int64_t>({3, 16, 40})};
     const bool depthwise = random_.OneIn(2);
     const int64_t outputs = depthwise ? image[3] : random_.Pick<int64_t>({2, 16, 35});
-    const WindowAxis axis = {.kernel = 3, .stride = random_.Int(1, 2), .pad_before = 1, .pad_after = 1};
+    const SizedWindowAxis axis = {.kernel = 3, .stride = random_.Int(1, 2), .pad_before = 1, .pad_after = 1};
     const op::Conv conv = {.window = {axis, axis},
                            .groups = depthwise ? outputs : 1,
                            .integer = op::IntegerConv{.weight_zero_points = Shape(outputs)}};
     const Array weights = random_.Values({DType::kInt8, {outputs, 3, 3, image[3] / conv.groups}});
     const TensorId sums = Conv(b_, conv, Input({DType::kUInt8, image}), b_.Constant(weights), std::nullopt);
-    const Shape shape = b_.shape(sums);
+    const Shape shape = b_.shape(sums).known_values();
     const Shape pixels = random_.Pick<Shape>({{shape[0], 1, 1, 1}, {shape[0], shape[1], shape[2], 1}});
     const TensorIds operands = {sums, Input({DType::kFloat32, pixels}), Input({DType::kFloat32, {outputs}}),
                                 Input({DType::kFloat32, shape})};
@@ -110,19 +110,18 @@ class TransformerMaker {
     const Quantization q = {{0.05F}, {100}};
     const auto rounded = [&](TensorId x) { return b_.Dequantize(b_.Quantize(x, q, DType::kUInt8), q); };
     const auto layer = [&](TensorId x, int64_t outputs) {
-      const TensorId weights = b_.Constant(random_.Values({DType::kInt8, {outputs, 1, 1, b_.shape(x)[3]}}));
+      const TensorId weights =
+          b_.Constant(random_.Values({DType::kInt8, {outputs, 1, 1, b_.shape(x)[3].known_value()}}));
       return rounded(Conv(b_, {}, x, b_.Dequantize(weights, {{0.002F}, {0}}), std::nullopt));
     };
     const TensorIds halves = Split(b_, layer(rounded(Input({DType::kFloat32, shape})), 2 * half), 3, {half, half});
     const TensorId first = rounded(halves[0]);
     const TensorId second = rounded(halves[1]);
     const TensorId gated = rounded(b_.Binary(Opcode::kMul, second, rounded(b_.Map(first, Logistic))));
-    const WindowAxis axis = {.kernel = 3, .pad_before = 1, .pad_after = 1};
+    const SizedWindowAxis axis = {.kernel = 3, .pad_before = 1, .pad_after = 1};
     const TensorId pooled = rounded(Pool(b_, op::Pool::kMax, {axis, axis}, layer(second, half)));
-    Coordinates rows;
-    for (int64_t row = 0; row < shape[1] / 2; ++row) rows.insert(rows.end(), 2, static_cast<double>(row));
-    const TensorId enlarged =
-        ResizeNearest(b_, rounded(Input({DType::kFloat32, {shape[0], shape[1] / 2, 4, half}})), 1, rows);
+    const TensorId enlarged = ResizeNearest(b_, rounded(Input({DType::kFloat32, {shape[0], shape[1] / 2, 4, half}})), 1,
+                                            shape[1], [](Expr index, Expr, Expr) { return Floor(index / 2); });
     const TensorId joined = Concat(b_, {first, gated, pooled, rounded(b_.Map(second, Tanh)), rounded(enlarged)}, 3);
     return Finish({layer(rounded(joined), 8)});
   }
@@ -166,7 +165,7 @@ class TransformerTest : public EachCpuTest {
 
       Random random(seed);
       std::vector<BestRecord> schedules;
-      for (const TaskUses& uses : Must(ExtractTasks(optimized))) {
+      for (const TaskUses& uses : ExtractTasks(optimized)) {
         if (const std::optional<Schedule> schedule = Space(uses.task, *target_.isa).Random(random.engine()))
           schedules.push_back({{uses.key, target_.name, threads}, target_.name, *schedule});
       }

@@ -12,11 +12,39 @@
 namespace hone {
 namespace {
 
+// Goes down through fields that are picked by chance, until one holds a number.
+void ChangeAnyNumber(google::protobuf::Message& message, int32_t number, Random& random) {
+  using Field = google::protobuf::FieldDescriptor;
+  const google::protobuf::Descriptor& kind = *message.GetDescriptor();
+  const google::protobuf::Reflection& fields = *message.GetReflection();
+  if (kind.field_count() == 0) return;
+  const Field* field = kind.oneof_decl_count() > 0 && !random.OneIn(4)
+                           ? fields.GetOneofFieldDescriptor(message, kind.oneof_decl(0))
+                           : kind.field(static_cast<int>(random.Int(0, kind.field_count() - 1)));
+  const int count = field->is_repeated() ? fields.FieldSize(message, field) : 0;
+  const auto index = static_cast<int>(random.Int(0, std::max(count - 1, 0)));
+  if (field->is_repeated() && count == 0) return;
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_MESSAGE:
+      return ChangeAnyNumber(
+          count > 0 ? *fields.MutableRepeatedMessage(&message, field, index) : *fields.MutableMessage(&message, field),
+          number, random);
+    case Field::CPPTYPE_INT32:
+      return count > 0 ? fields.SetRepeatedInt32(&message, field, index, number)
+                       : fields.SetInt32(&message, field, number);
+    case Field::CPPTYPE_INT64:
+      return count > 0 ? fields.SetRepeatedInt64(&message, field, index, number)
+                       : fields.SetInt64(&message, field, number);
+    case Field::CPPTYPE_ENUM: return fields.SetEnumValue(&message, field, number);
+    default: return;
+  }
+}
+
 class StructureTest : public testing::Test {
  protected:
   static std::vector<std::string> TasksAndValues(const SizedModel& model) {
     std::vector<std::string> tasks;
-    for (const TaskUses& uses : Must(ExtractTasks(Must(OptimizeModel(model, DType::kUInt8)))))
+    for (const TaskUses& uses : ExtractTasks(Must(OptimizeModel(model, DType::kUInt8))))
       tasks.push_back(absl::StrCat(uses.key, " ", uses.count(), " ", ToString(uses.values)));
     return tasks;
   }
@@ -26,7 +54,10 @@ class StructureTest : public testing::Test {
     return Must(LoadedModel::Load(Must(PlanBuild(model, ScheduleBook(), options)), options.object));
   }
 
-  SizedModel model_ = Must(ImportModelFile(HONE_EXAMPLE_MODEL, {})).sized;
+  SizedModel model_ =
+      Must(ImportModelFile(HONE_EXAMPLE_MODEL,
+                           {.sizes = {.shapes = {{"", {{{1, 4}}, {{3, 3}}, {{32, 200}}, {{32, 200}}}}}}}))
+          .sized;
   v1::ModelStructure structure_ = Must(DescribeStructure(model_, /*file_bytes=*/0));
 };
 
@@ -59,14 +90,16 @@ TEST_F(StructureTest, ADamagedOneIsRefusedOrPlanned) {
       return list->at(static_cast<int>(random.Int(0, list->size() - 1)));
     };
     const auto number = random.Pick<int32_t>({-2, -1, 0, 1, 2, 3, 9, 300, INT32_MAX, INT32_MIN});
-    v1::ModelStructure::Operator& op = any_of(damaged.mutable_operators());
-    v1::ModelStructure::Node& node = any_of(damaged.mutable_regions(0)->mutable_samples(0)->mutable_nodes());
+    v1::ModelStructure::Graph& graph = *damaged.mutable_graphs(0);
+    v1::ModelStructure::Node& node = any_of(graph.mutable_nodes());
     switch (random.Int(0, 4)) {
-      case 0: op.set_kind(number); break;
+      case 0: ChangeAnyNumber(any_of(graph.mutable_atoms()), number, random); break;
       case 1: node.set_op(number); break;
-      case 2: any_of(node.mutable_inputs()) = number; break;
-      case 3: any_of(damaged.mutable_constants()).mutable_type()->set_element(number); break;
-      default: op.settings().empty() ? op.add_settings(number) : void(any_of(op.mutable_settings()) = number);
+      case 2: node.inputs().empty() ? node.add_inputs(number) : void(any_of(node.mutable_inputs()) = number); break;
+      case 3:
+        any_of(damaged.mutable_constants()).mutable_type()->set_element(static_cast<v1::Operator::ElementType>(number));
+        break;
+      default: ChangeAnyNumber(any_of(graph.mutable_operators()), number, random);
     }
     const absl::StatusOr<SizedModel> made = MakeUpModel(damaged);
     if (!made.ok() || !PlanBuild(*made, ScheduleBook(), {{NativeTarget()}}).ok()) ++refused;

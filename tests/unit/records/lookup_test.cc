@@ -139,8 +139,8 @@ TEST(LockFileTest, RefusesAScheduleThatCouldNotBeWrittenBack) {
 }
 
 WorkspacePlan PlanFixedWorkspace(const std::vector<Lifetime>& buffers) {
-  NumberTable numbers(std::vector<SizeRange>{});
-  return PlanWorkspace(buffers, SampleGrid(), numbers);
+  NumberTable numbers;
+  return PlanWorkspace(buffers, OpenSizes(), /*first_offset=*/0, numbers);
 }
 
 TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
@@ -153,7 +153,7 @@ TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
   const WorkspacePlan plan = PlanFixedWorkspace(buffers);
   for (size_t i = 0; i < buffers.size(); ++i) {
     ASSERT_EQ(plan.offsets[i] % 64, 0);
-    ASSERT_LE(plan.offsets[i] + buffers[i].bytes.known_value(), plan.bytes);
+    ASSERT_LE(plan.offsets[i] + buffers[i].bytes.known_value(), plan.most_bytes);
     for (size_t j = 0; j < i; ++j) {
       ASSERT_TRUE(buffers[i].last < buffers[j].first || buffers[j].last < buffers[i].first ||
                   plan.offsets[i] + buffers[i].bytes.known_value() <= plan.offsets[j] ||
@@ -165,7 +165,7 @@ TEST(WorkspaceTest, LiveBuffersNeverOverlap) {
 TEST(WorkspaceTest, AChainNeedsTwoBuffers) {
   std::vector<Lifetime> chain(1000);
   for (int i = 0; i < 1000; ++i) chain[i] = {640, i, i + 1};
-  EXPECT_EQ(PlanFixedWorkspace(chain).bytes, 2 * 640);
+  EXPECT_EQ(PlanFixedWorkspace(chain).most_bytes, 2 * 640);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 class ComparisonTest : public testing::Test {
  protected:
   ComparisonTest() {
-    const std::vector<TaskUses> tasks = Must(ExtractTasks(Must(Optimize(graph_, target_.activations()))));
+    const std::vector<TaskUses> tasks = ExtractTasks(Must(Optimize(graph_, target_.activations())));
     const Task task = std::ranges::max(tasks, {}, [](const TaskUses& uses) {
                         return uses.task.op() == Task::CONV2D ? Macs(uses.task) : 0;
                       }).task;
@@ -28,14 +28,15 @@ class ComparisonTest : public testing::Test {
 };
 
 TEST_F(ComparisonTest, DemotesAScheduleThatLosesInTheModel) {
-  const Comparison comparison = Must(CompareWithDefault(graph_, ScheduleBook({record_}), {target_, 1, "here"}));
+  const ModelComparison comparison = Must(CompareWithDefault(graph_, ScheduleBook({record_}), {target_, 1, "here"}));
   ASSERT_EQ(comparison.demotions.size(), 1);
   EXPECT_EQ(comparison.demotions[0].slot, record_.slot);
   EXPECT_GT(comparison.demotions[0].relative, 1);
 }
 
 TEST_F(ComparisonTest, LeavesTheSchedulesOfAnotherCpu) {
-  const Comparison comparison = Must(CompareWithDefault(graph_, ScheduleBook({record_}), {target_, 1, "elsewhere"}));
+  const ModelComparison comparison =
+      Must(CompareWithDefault(graph_, ScheduleBook({record_}), {target_, 1, "elsewhere"}));
   EXPECT_TRUE(comparison.demotions.empty());
   EXPECT_GT(comparison.tuned_us, 0);
 }

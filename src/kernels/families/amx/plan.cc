@@ -104,7 +104,7 @@ absl::StatusOr<std::unique_ptr<AmxPlan>> MakeAmxPlan(const Task& task, const Isa
   return plan;
 }
 
-Source AmxPlan::SourceFor(const Task& task, const View& view) const {
+Source AmxPlan::SourceFor(const Task& task, const View& view, bool must_stage) const {
   const int64_t down = task.height().stride();
   const int64_t across = task.width().stride();
   if (gathers()) return {false, pixel_bytes, block_columns, {block_rows, block_columns, block_columns}, pixel_bytes};
@@ -120,7 +120,7 @@ Source AmxPlan::SourceFor(const Task& task, const View& view) const {
   const bool readable = task.input_layout() == Task::NHWC && task.input_type() == Task::U8 &&
                         input.pixel_stride() == pixel_bytes && segment_room >= step_bytes;
   const bool has_padding = one_row ? !view.has_halo() : Covers(view.halo, PaddingOf(task));
-  if (schedule.stage_input() == 0 && readable && has_padding && forms_lattice(input.row_places()))
+  if (!must_stage && schedule.stage_input() == 0 && readable && has_padding && forms_lattice(input.row_places()))
     return with_rows_of(input.row_places(), /*in_place=*/true);
 
   const int64_t needed = InputsFor(task.width(), block_columns);

@@ -49,7 +49,7 @@ struct AmxPlan : MatrixPlan {
   bool IsNew(int64_t step, int64_t byte) const { return byte >= step * step_bytes && byte < segment_length; }
 
   // An input in a view that does not suit is staged, and the packed weights stay the same.
-  Source SourceFor(const Task& task, const View& view) const;
+  Source SourceFor(const Task& task, const View& view, bool must_stage = false) const;
 
   std::string algorithm() const override { return "amx"; }
   bool WritesOnce() const override { return true; }

@@ -13,14 +13,14 @@ namespace {
 // Rewrites one spatial axis of a transposed convolution's weights as [stride, taps], the taps in the order in which a
 // plain convolution meets them. Output q * stride + r of the full result is the sum over t of x[q - t] * w[r + t *
 // stride].
-TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const WindowAxis& window) {
+TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const SizedWindowAxis& window) {
   const auto padded_after = [&](TensorId x, int64_t along, int64_t cells) {
     Shape after(b.rank(x));
     if (b.ok()) after[along] = cells;
     return Pad(b, x, Shape(after.size()), after);
   };
   if (!b.ok()) return kNoTensor;
-  Shape shape = b.shape(weights);
+  Shape shape = b.Fixed(b.shape(weights));
   shape[axis] = window.kernel * window.dilation;
   weights = b.Reshape(padded_after(Unsqueeze(b, weights, {axis + 1}), axis + 1, window.dilation - 1), shape);
   const int64_t taps = CeilDiv(window.extent(), window.stride);
@@ -30,11 +30,22 @@ TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const 
   return MoveAxis(b, Reverse(b, b.Reshape(weights, shape), axis), axis, axis + 1);
 }
 
+// Weights settle how many channels an input has that leaves them open.
+TensorId WithChannels(GraphBuilder& b, TensorId x, const Size& channels) {
+  SizeList shape = b.shape(x);
+  if (shape.empty() || shape.back().known()) return x;
+  b.Require(Same(shape.back(), channels), "its input has ", shape.back(), " channels, and its weights are for ",
+            channels);
+  shape.back() = channels;
+  return b.Reshape(x, shape);
+}
+
 // x times constant weights, with this result. One matrix is a dense layer, and a batch of them a grouped convolution.
-TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const Shape& result) {
+TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const SizeList& result) {
   if (!b.ok()) return kNoTensor;
-  Shape batch = b.shape(weights);
-  const int64_t depth = b.shape(x).back();
+  Shape batch = b.Fixed(b.shape(weights));
+  const int64_t depth = batch[batch.size() - 2];
+  x = WithChannels(b, x, depth);
   batch.resize(batch.size() - 2);
   while (!batch.empty() && batch.front() == 1) batch.erase(batch.begin());
   const TensorId filters = ReshapeInferring(b, SwapLastAxes(b, weights), {-1, depth});
@@ -42,8 +53,8 @@ TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const Shape
   if (!std::equal(batch.rbegin(), batch.rend(), result.rbegin() + 2)) return b.Add(op::MatMul{}, {x, weights});
 
   const int64_t groups = Product(batch);
-  const int64_t rows = result[result.size() - 2];
-  Shape every_input = result;
+  const Size rows = result[result.size() - 2];
+  SizeList every_input = result;
   every_input.back() = depth;
   const TensorId by_group = ReshapeInferring(b, BroadcastTo(b, x, every_input), {-1, groups, rows, depth});
   const TensorId image = ReshapeInferring(b, b.Transpose(by_group, {0, 2, 1, 3}), {1, -1, rows, groups * depth});
@@ -51,41 +62,28 @@ TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const Shape
   return b.Reshape(b.Transpose(ReshapeInferring(b, y, {-1, rows, groups, result.back()}), {0, 2, 1, 3}), result);
 }
 
-int64_t FloorDivide(int64_t a, int64_t b) { return a >= 0 ? a / b : -CeilDiv(-a, b); }
-
-// False for a NaN or an infinity, which a file's scales can give, and which LinearTaps takes to an edge.
-bool HasFraction(double coordinate) { return coordinate > std::floor(coordinate); }
-
-std::vector<op::Resize::Tap> LinearTaps(const Coordinates& coordinates, int64_t size) {
-  std::vector<op::Resize::Tap> taps;
-  for (const double coordinate : coordinates) {
-    const double inside = coordinate > 0 ? std::min(coordinate, static_cast<double>(size - 1)) : 0;
-    const auto low = static_cast<int32_t>(inside);
-    taps.push_back({low, static_cast<int32_t>(std::ceil(inside)), static_cast<float>(inside - low)});
-  }
-  return taps;
+// For each output cell, as float32 between the input's first cell and its last.
+TensorId SourcesAlong(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
+  if (!b.ok()) return kNoTensor;
+  const TensorIds numbers = {b.Convert(Positions(b, size), DType::kFloat32),
+                             b.SizeAs(DType::kFloat32, b.shape(x)[axis]), b.SizeAs(DType::kFloat32, size)};
+  return b.MapAll(numbers,
+                  [&](const std::vector<Expr>& in) { return Min(Max(source(in[0], in[1], in[2]), 0), in[1] - 1); });
 }
 
 }  // namespace
 
 bool IsSane(GraphBuilder& b, const Window& window) {
-  for (const WindowAxis& axis : window) {
-    if (const absl::Status status = CheckWindow(axis); !status.ok()) b.Fail(status);
-  }
+  Needs implied = Needs::Implied();
+  for (const SizedWindowAxis& axis : window) b.Fail(CheckWindow(axis, implied));
   return b.ok();
-}
-
-void PadSame(WindowAxis& window, int64_t size, bool odd_cell_first) {
-  const int64_t total =
-      std::max<int64_t>((CeilDiv(size, window.stride) - 1) * window.stride + window.extent() - size, 0);
-  window.pad_before = odd_cell_first ? total - total / 2 : total / 2;
-  window.pad_after = total - window.pad_before;
 }
 
 TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weights, std::optional<TensorId> bias) {
   if (!HasRank(b, weights, 4)) return kNoTensor;
-  const TensorType bias_type = {conv.integer ? DType::kInt32 : b.dtype(x), {b.shape(weights)[0]}};
+  const TensorType bias_type = {conv.integer ? DType::kInt32 : b.dtype(x), {b.Fixed(b.shape(weights))[0]}};
   if (!IsListable(b, bias_type.elements())) return kNoTensor;
+  x = WithChannels(b, x, b.shape(weights)[3] * conv.groups);
   return b.Add(conv, {x, weights, bias ? ReshapeInferring(b, *bias, {-1}) : b.Constant(Array(bias_type))});
 }
 
@@ -100,10 +98,10 @@ TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right) {
   if (!b.ok()) return kNoTensor;
   const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op::MatMul{}, {b.type(left), b.type(right)});
   if (!types.ok()) return b.Fail(types.status());
-  const Shape& shape = types->front().shape;
-  if (IsFloat(b.dtype(left)) && Product(shape) > 0) {
+  const SizeList& shape = types->front().shape;
+  if (IsFloat(b.dtype(left)) && !types->front().is_empty()) {
     if (b.IsKnown(right)) return TimesWeights(b, left, right, shape);
-    Shape swapped = shape;
+    SizeList swapped = shape;
     std::swap(swapped.back(), swapped[swapped.size() - 2]);
     if (b.IsKnown(left))
       return SwapLastAxes(b, TimesWeights(b, SwapLastAxes(b, right), SwapLastAxes(b, left), swapped));
@@ -112,23 +110,24 @@ TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right) {
 }
 
 // A plain convolution makes all stride x stride phases of the output as channels, so nothing is multiplied by a gap.
-TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, std::array<int64_t, 2> size, TensorId x,
+TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias) {
   if (!HasRank(b, x, 4) || !HasRank(b, weights, 4)) return kNoTensor;
-  const Shape filter = b.shape(weights);
-  if (groups < 1 || std::min(size[0], size[1]) < 1 || std::max(size[0], size[1]) > kMaxTensorBytes) {
-    return b.Fail(Invalid("its groups or its output size are out of range"));
+  const Shape filter = b.Fixed(b.shape(weights));
+  if (!b.Require(Holds(groups >= 1) && Within(size[0], 1, kMaxTensorBytes) && Within(size[1], 1, kMaxTensorBytes),
+                 "its groups or its output size are out of range")) {
+    return kNoTensor;
   }
   const int64_t outputs = filter[0] / groups;
   op::Conv conv = {.groups = groups};
-  Shape crop(2);
+  SizeList crop(2);
   for (int axis = 0; axis < 2; ++axis) {
-    const WindowAxis& w = window[axis];
+    const SizedWindowAxis& w = window[axis];
     const int64_t taps = CeilDiv(w.extent(), w.stride);
-    const int64_t first = std::min(FloorDivide(w.pad_before, w.stride), taps - 1);
-    const int64_t end = -FloorDivide(-w.pad_before - size[axis], w.stride);
+    const int64_t first = std::min(std::max<int64_t>(w.pad_before.least(), 0) / w.stride, taps - 1);
+    const Size end = CeilDivide(w.pad_before + size[axis], w.stride);
     conv.window[axis] = {
-        .kernel = taps, .pad_before = taps - 1 - first, .pad_after = std::max<int64_t>(end - b.shape(x)[axis + 1], 0)};
+        .kernel = taps, .pad_before = taps - 1 - first, .pad_after = Greater(end - b.shape(x)[axis + 1], 0)};
     crop[axis] = w.pad_before - first * w.stride;
   }
   weights = b.Reshape(weights, {groups, outputs, filter[1], filter[2], filter[3]});
@@ -139,7 +138,7 @@ TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, s
 
   TensorId y = Conv(b, conv, x, weights, bias);
   if (!b.ok()) return kNoTensor;
-  const Shape phases = b.shape(y);
+  const SizeList phases = b.shape(y);
   y = b.Reshape(y, {phases[0], phases[1], phases[2], groups, window[0].stride, window[1].stride, outputs});
   y = b.Reshape(b.Transpose(y, {0, 1, 4, 2, 5, 3, 6}),
                 {phases[0], phases[1] * window[0].stride, phases[2] * window[1].stride, filter[0]});
@@ -147,20 +146,9 @@ TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, s
 }
 
 TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, TensorId x, const Window& counted) {
-  if (!b.ok()) return kNoTensor;
   op::Pool pool = {.kind = kind, .window = window};
-  const absl::StatusOr<std::vector<TensorType>> types = InferTypes(pool, {b.type(x)});
-  if (!types.ok()) return b.Fail(types.status());
-  if (kind != op::Pool::kAverage) return b.Add(pool, {x});
-  for (int axis = 0; axis < 2; ++axis) {
-    const WindowAxis& w = window[axis];
-    const int64_t end = b.shape(x)[axis + 1] + counted[axis].pad_after;
-    if (!IsListable(b, types->front().shape[axis + 1])) return kNoTensor;
-    for (int64_t output = 0; output < types->front().shape[axis + 1]; ++output) {
-      const int64_t cells = w.TapsBelow(output, end) - w.TapsBelow(output, -counted[axis].pad_before);
-      pool.divisors[axis].push_back(std::max<int64_t>(cells, 1));
-    }
-  }
+  for (int axis = 0; axis < 2 && kind == op::Pool::kAverage; ++axis)
+    pool.counted[axis] = {counted[axis].pad_before, counted[axis].pad_after};
   return b.Add(pool, {x});
 }
 
@@ -168,8 +156,8 @@ TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape&
   const Shape reduced = ResolveAxes(b, axes, b.rank(x));
   if (reduced.empty()) return x;
   const DType dtype = b.dtype(x);
-  Shape shape = b.shape(x);
-  int64_t count = 1;
+  SizeList shape = b.shape(x);
+  Size count = 1;
   for (const int64_t axis : reduced) count *= std::exchange(shape[axis], 1);
   const bool integer_mean = kind == op::Reduce::kMean && !IsFloat(dtype);
   if (integer_mean) kind = op::Reduce::kSum;
@@ -179,7 +167,7 @@ TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape&
   const int64_t end = reduced[0] + std::ssize(reduced);
   for (int64_t i = 1; i < std::ssize(reduced); ++i) x = MoveAxis(b, x, reduced[i], reduced[0] + i);
   TensorId y = b.Reshape(b.Add(op::Reduce{kind, reduced[0], end}, {x}), shape);
-  if (integer_mean) y = b.Map(y, [&](Expr sum) { return sum / static_cast<double>(count); });
+  if (integer_mean) y = b.Binary(Opcode::kDiv, y, b.SizeAs(b.dtype(y), count));
   y = b.Convert(y, dtype);
   return keep_axes ? y : Squeeze(b, y, reduced);
 }
@@ -191,7 +179,6 @@ TensorId CumulativeSum(GraphBuilder& b, TensorId x, int64_t axis, bool exclusive
   Shape before(b.rank(x));
   before[*along] = 1;
   TensorId terms = in_order(x);
-  // Padding comes first, so that nothing is empty where an open axis has one cell.
   if (exclusive) terms = SliceAxis(b, Pad(b, terms, before, Shape(before.size())), *along, 0, -1);
   return in_order(b.Add(op::CumulativeSum{*along}, {terms}));
 }
@@ -233,18 +220,23 @@ TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float ep
   return b.Binary(Opcode::kMul, x, b.Map(mean_square, [&](Expr v) { return 1 / Sqrt(v + epsilon); }));
 }
 
-TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Coordinates& coordinates) {
-  HONE_CHECK(std::ranges::none_of(coordinates, HasFraction));
-  if (!b.ok()) return kNoTensor;
-  const int64_t size = b.shape(x)[axis];
-  Shape sources;
-  for (const op::Resize::Tap& tap : LinearTaps(coordinates, size)) sources.push_back(tap.low);
-  return std::ssize(sources) == size && sources == Iota(size) ? x : Gather(b, x, b.Ints(sources), axis);
+TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
+  const TensorId cells = b.Convert(SourcesAlong(b, x, axis, size, source), DType::kInt64);
+  const std::optional<Array> known = b.Value(cells);
+  return known && b.shape(x)[axis] == size && known->Ints() == Iota(known->size()) ? x : Gather(b, x, cells, axis);
 }
 
-TensorId ResizeBilinear(GraphBuilder& b, TensorId x, const Coordinates& rows, const Coordinates& columns) {
-  if (!HasRank(b, x, 4)) return kNoTensor;
-  return b.Add(op::Resize{{LinearTaps(rows, b.shape(x)[1]), LinearTaps(columns, b.shape(x)[2])}}, {x});
+TensorId ResizeLinear(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
+  const TensorId sources = SourcesAlong(b, x, axis, size, source);
+  if (!b.ok()) return kNoTensor;
+  const auto cells = [&](Expr (*round)(Expr)) {
+    return Gather(b, x, b.Convert(b.Map(sources, round), DType::kInt64), axis);
+  };
+  SizeList along_axis(b.rank(x) - axis, 1);
+  along_axis[0] = size;
+  const TensorId weights = b.Reshape(b.Map(sources, [](Expr at) { return at - Floor(at); }), along_axis);
+  return b.MapAll({cells(Floor), cells(Ceil), weights},
+                  [](const std::vector<Expr>& in) { return in[0] + (in[1] - in[0]) * in[2]; });
 }
 
 }  // namespace hone

@@ -5,8 +5,6 @@
 
 namespace hone {
 
-// Sets the padding that gives ceil(size / stride) outputs. The odd cell goes after, unless `odd_cell_first`.
-void PadSame(WindowAxis& window, int64_t size, bool odd_cell_first = false);
 // Fails unless the window's numbers are in a range where arithmetic on them is safe.
 bool IsSane(GraphBuilder& b, const Window& window);
 
@@ -17,7 +15,7 @@ TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<Tens
 // numpy's matmul. Constant weights on either side make it a task.
 TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right);
 // `weights` are [O,KH,KW,C/groups]. The output starts `pad_before` cells into the full result, and has `size` cells.
-TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, std::array<int64_t, 2> size, TensorId x,
+TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias);
 
 // An average counts the cells in the image, and those in the `counted` padding around it.
@@ -40,11 +38,12 @@ Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float e
 // x over the root of its mean square along `axes`.
 TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon);
 
-// Where in the input each output cell of one axis lies.
-using Coordinates = std::vector<double>;
-// REQUIRES: the coordinates are whole numbers.
-TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Coordinates& coordinates);
-TensorId ResizeBilinear(GraphBuilder& b, TensorId x, const Coordinates& rows, const Coordinates& columns);
+// Where an output cell of one axis lies in the input. The arguments are float32: its index, and the sizes of both.
+using SourceOfCell = std::function<Expr(Expr index, Expr from, Expr to)>;
+// Both resize one axis, and take a source outside it to its edge. REQUIRES: for the first, sources are whole numbers.
+TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source);
+// This is for the modes that op::Resize lacks.
+TensorId ResizeLinear(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source);
 inline constexpr int64_t kMaxResize = 1 << 20;
 
 }  // namespace hone

@@ -8,7 +8,7 @@ Turn Loop(GraphBuilder& b, TensorIds sequences, const TensorIds& first, bool rev
           const std::function<Turn(const TensorIds& slices, const TensorIds& carried)>& body) {
   const Turn failed = {.carried = TensorIds(first.size(), kNoTensor)};
   if (!b.ok()) return failed;
-  const int64_t turns = b.shape(sequences[0]).at(0);
+  const Size turns = b.shape(sequences[0]).at(0);
   if (!IsListable(b, turns)) return failed;
   const int64_t slices = std::ssize(sequences);
   TensorIds inputs = std::move(sequences);
@@ -19,9 +19,8 @@ Turn Loop(GraphBuilder& b, TensorIds sequences, const TensorIds& first, bool rev
 
   const Turn turn = body({started.begin(), started.begin() + slices}, {started.begin() + slices, started.end()});
   for (size_t i = 0; i < first.size() && b.ok(); ++i) {
-    if (b.type(turn.carried[i]) != b.type(first[i]))
-      b.Fail(Invalid("its state is ", ToString(b.type(first[i])), ", and a step gives ",
-                     ToString(b.type(turn.carried[i]))));
+    b.Require(Holds(b.dtype(turn.carried[i]) == b.dtype(first[i])) && Same(b.shape(turn.carried[i]), b.shape(first[i])),
+              "its state is ", b.type(first[i]), ", and a step gives ", b.type(turn.carried[i]));
   }
   TensorIds made = {started[0], turn.result};
   made.insert(made.end(), turn.carried.begin(), turn.carried.end());
@@ -37,7 +36,7 @@ TensorId StackWeights(GraphBuilder& b, const TensorIds& matrices) {
     const auto source = b.MadeBy<op::Dequantize>(matrix);
     if (!HasRank(b, matrix, 2) || !source || source->op.quantization.axis != 0) return Concat(b, matrices, 0);
     stored.push_back(source->inputs[0]);
-    for (int64_t row = 0; row < b.shape(matrix)[0]; ++row) {
+    for (int64_t row = 0; row < b.Fixed(b.shape(matrix)[0]); ++row) {
       rows.scales.push_back(source->op.quantization.scale(row));
       rows.zero_points.push_back(source->op.quantization.zero_point(row));
     }

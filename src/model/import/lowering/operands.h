@@ -22,7 +22,10 @@ class Operands {
   TensorId in(size_t index) const;
   std::optional<TensorId> optional(size_t index) const { return has(index) ? std::optional(in(index)) : std::nullopt; }
   TensorIds all() const;
-  // For inputs that decide shapes.
+  // For inputs that give sizes, which may follow from other sizes or from data.
+  SizeList Sizes(size_t index) const;
+  Size OneSize(size_t index) const;
+  // For inputs that must be known when the model is built, such as axes.
   Array Known(size_t index) const;
   Shape Ints(size_t index) const { return Known(index).Ints(); }
   int64_t Int(size_t index) const;

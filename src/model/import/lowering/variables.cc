@@ -10,7 +10,8 @@ namespace {
 std::optional<Array> ValueOrFill(const GraphBuilder& b, TensorId value) {
   const auto fill = b.MadeBy<op::Slice>(value);
   const std::optional<Array> known = b.Value(fill ? fill->inputs[0] : value);
-  return fill && known ? Evaluate(fill->op, {*known})->front() : known;
+  if (!fill || !known) return known;
+  return HasKnownSettings(fill->op) ? std::optional(Evaluate(fill->op, {*known})->front()) : std::nullopt;
 }
 
 }  // namespace
@@ -26,7 +27,8 @@ TensorId Variables::Read(const std::string& name) {
   if (!variable.first) return b_.Fail(Unsupported("nothing gives variable ", name, " its first value"));
   const TensorId first = b_.Constant(*variable.first);
   if (!variable.is_written_in_runs || variable.first->size() == 0) return first;
-  variable.offset = std::exchange(state_bytes_, state_bytes_ + RoundUp(variable.first->type().bytes(), kAlignment));
+  variable.offset =
+      std::exchange(state_bytes_, state_bytes_ + RoundUp(std::ssize(variable.first->bytes()), kAlignment));
   if (state_bytes_ > kMaxTensorBytes) return b_.Fail(Invalid("the model's state is too large; the limit is 2 GiB"));
   variable.writer = b_.origin();
   return variable.current.emplace(b_.Add(op::ReadState{*variable.offset}, {first}));
@@ -34,6 +36,7 @@ TensorId Variables::Read(const std::string& name) {
 
 void Variables::Write(const std::string& name, TensorId value) {
   Variable& variable = variables_[name];
+  if (variable.offset) b_.Fixed(b_.shape(value));
   if (variable.first && variable.first->type() != b_.type(value) && (variable.offset || variable.first->size() == 0)) {
     b_.Fail(Unsupported("it turns a variable of ", ToString(variable.first->type()), " into ", ToString(b_.type(value)),
                         ", and a state cannot change its size"));

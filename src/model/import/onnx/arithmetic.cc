@@ -50,7 +50,7 @@ TensorId WithOldBroadcasting(Call n, const ElementwiseOperator& shared) {
   n.Ignore({"broadcast"});  // Without it, the shapes are equal.
   const bool by_channel = shared.onnx_name == std::string("PRelu") && n.b.rank(n.in(1)) == 1;
   if (!n.Has("axis") && !by_channel) return shared.convert(n);
-  Shape shape = n.b.shape(n.in(1));
+  SizeList shape = n.b.shape(n.in(1));
   shape.resize(std::max(n.b.rank(n.in(0)) - std::clamp<int64_t>(n.Int("axis", 1), 0, kMaxRank), std::ssize(shape)), 1);
   return shared.convert(n.WithInputs({n.in(0), n.b.Reshape(n.in(1), shape)}));
 }

@@ -15,15 +15,17 @@ using Call = const OnnxNode&;
 // [batch, length, heads * size] as [batch, heads, length, size]. With four axes it is that already.
 TensorId ByHead(GraphBuilder& b, TensorId x, int64_t heads) {
   if (b.rank(x) == 4 || !HasRank(b, x, 3)) return x;
-  const Shape shape = b.shape(x);
-  if (heads < 1 || shape[2] % heads != 0)
-    return b.Fail(Invalid(shape[2], " channels do not divide into ", heads, " heads"));
-  return b.Transpose(b.Reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
+  const SizeList shape = b.shape(x);
+  const Size size = FloorDivide(shape[2], heads);
+  if (!b.Require(Holds(heads >= 1) && Same(shape[2], size * heads), shape[2], " channels do not divide into ", heads,
+                 " heads"))
+    return kNoTensor;
+  return b.Transpose(b.Reshape(x, {shape[0], shape[1], heads, size}), {0, 2, 1, 3});
 }
 
 TensorId JoinHeads(GraphBuilder& b, TensorId x) {
   if (!HasRank(b, x, 4)) return kNoTensor;
-  const Shape shape = b.shape(x);
+  const SizeList shape = b.shape(x);
   return b.Reshape(b.Transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
@@ -32,7 +34,7 @@ struct Heads {
   TensorId query;
   TensorId key;
   TensorId value;
-  int64_t past = 0;  // Keys that came before the first query.
+  Size past = 0;  // Keys that came before the first query.
 
   void PutAfter(GraphBuilder& b, TensorId past_key, TensorId past_value) {
     if (!HasRank(b, past_key, 4)) return;
@@ -42,7 +44,8 @@ struct Heads {
   }
   bool Fit(GraphBuilder& b) const {
     if (!HasRank(b, query, 4) || !HasRank(b, key, 4) || !HasRank(b, value, 4)) return false;
-    if (b.shape(key)[1] == 0 || b.shape(query)[1] % b.shape(key)[1] != 0)
+    const int64_t key_heads = b.Fixed(b.shape(key)[1]);
+    if (key_heads == 0 || b.Fixed(b.shape(query)[1]) % key_heads != 0)
       b.Fail(Invalid("its heads of queries and of keys do not fit"));
     return b.ok();
   }
@@ -51,7 +54,7 @@ struct Heads {
 // [batch, heads, m, k] times [batch, fewer heads, k, n], each of which serves several heads in a row.
 TensorId TimesSharedHeads(GraphBuilder& b, TensorId left, TensorId right) {
   if (!b.ok()) return kNoTensor;
-  Shape shape = b.shape(left);
+  SizeList shape = b.shape(left);
   const TensorId product = MatMul(b, ReshapeInferring(b, left, {shape[0], b.shape(right)[1], -1, shape[3]}), right);
   shape[3] = b.shape(right)[3];
   return b.Reshape(product, shape);
@@ -59,7 +62,7 @@ TensorId TimesSharedHeads(GraphBuilder& b, TensorId left, TensorId right) {
 
 TensorId Scores(Call n, const Heads& heads) {
   const float given = n.Float("scale", 0);
-  const float scale = given != 0 ? given : 1 / std::sqrt(static_cast<float>(n.b.shape(heads.query)[3]));
+  const float scale = given != 0 ? given : 1 / std::sqrt(static_cast<float>(n.b.Fixed(n.b.shape(heads.query)[3])));
   return n.b.Map(TimesSharedHeads(n.b, heads.query, SwapLastAxes(n.b, heads.key)), [&](Expr x) { return x * scale; });
 }
 
@@ -120,17 +123,16 @@ Bias BiasOfAttention(Call n, const Heads& heads) {
   Bias bias(b);
   if (n.has(3) && ResolveAxis(b, -1, b.rank(n.in(3)))) {
     const bool is_bool = b.dtype(n.in(3)) == DType::kBool;
-    Shape after(b.rank(n.in(3)));
-    after.back() = std::max<int64_t>(b.shape(heads.key)[2] - b.shape(n.in(3)).back(), 0);
+    SizeList after(b.rank(n.in(3)));
+    after.back() = Greater(b.shape(heads.key)[2] - b.shape(n.in(3)).back(), 0);
     const TensorId refusal = b.Scalar(b.dtype(n.in(3)), is_bool ? 0 : -kInfinity);
     const TensorId mask = Pad(b, n.in(3), Shape(after.size()), after, Border::kConstant, refusal);
     is_bool ? bias.AddUnless(mask) : bias.Add(mask);
   }
-  TensorId first_position = b.Scalar(DType::kInt64, static_cast<double>(heads.past));
+  TensorId first_position = b.SizeAs(DType::kInt64, heads.past);
   if (n.has(6)) {
     bias.AddUnless(KeysBefore(b, heads, n.in(6)));
-    const auto queries = static_cast<double>(b.shape(heads.query)[2]);
-    first_position = b.Map(ForEachText(b, n.in(6)), [&](Expr keys) { return keys - queries; });
+    first_position = b.Binary(Opcode::kSub, ForEachText(b, n.in(6)), b.SizeAs(DType::kInt64, b.shape(heads.query)[2]));
   }
   const int64_t after = n.Int("right_window_size", -1);
   bias.KeepToWindow(heads, first_position, n.Int("left_window_size", -1), n.Flag("is_causal") ? 0 : after);
@@ -161,10 +163,12 @@ TensorIds Attention(Call n) {
 
 // onnxruntime's masks: the end of each text, those ends and then the starts, or 0 and 1 for each key or each score.
 TensorId AllowedByFusedMask(GraphBuilder& b, const Heads& heads, TensorId mask) {
-  const int64_t batch = b.shape(heads.query)[0];
-  const Shape shape = b.shape(mask);
-  if (shape == Shape{batch}) return KeysBefore(b, heads, mask);
-  if (shape == Shape{2 * batch}) {
+  const Size batch = b.shape(heads.query)[0];
+  const SizeList shape = b.shape(mask);
+  // An open size that is not plainly twice the batch is taken for the batch, which broadcasting then requires.
+  if (shape.size() == 1 && (shape[0] == batch || (shape[0] != 2 * batch && !(shape[0] - batch).known())))
+    return KeysBefore(b, heads, mask);
+  if (shape == SizeList{2 * batch}) {
     return b.Map(KeysBefore(b, heads, SliceAxis(b, mask, 0, 0, batch)),
                  KeysBefore(b, heads, SliceAxis(b, mask, 0, batch, 2 * batch)),
                  [](Expr before_end, Expr before_start) { return Min(before_end, Not(before_start)); });
@@ -175,11 +179,11 @@ TensorId AllowedByFusedMask(GraphBuilder& b, const Heads& heads, TensorId mask) 
 }
 
 // In onnxruntime a query sees no key that lies after it, but the last query sees them all. That matters where there are
-// more keys than queries and no past, as in a decoder's step. Under an open length only the run knows which is last.
+// more keys than queries and no past, as in a decoder's step.
 TensorId AllowedByCausality(GraphBuilder& b, const Heads& heads) {
   const TensorId queries = Positions(b, b.shape(heads.query)[2], 1);
-  const TensorId last_query = Reduce(b, op::Reduce::kMax, queries, {0});
-  const TensorId past = b.Scalar(DType::kInt64, static_cast<double>(heads.past));
+  const TensorId last_query = b.SizeAs(DType::kInt64, b.shape(heads.query)[2] - 1);
+  const TensorId past = b.SizeAs(DType::kInt64, heads.past);
   return b.MapAll({queries, last_query, past, Positions(b, b.shape(heads.key)[2])}, [](const std::vector<Expr>& in) {
     const Expr query = in[0] + in[2];
     return Max(Equal(in[0], in[1]), Not(query < in[3]));
@@ -207,7 +211,8 @@ TensorIds SelfAttention(Call n, TensorId projected, std::optional<TensorId> mask
   n.Ignore({"rotary_embedding_dim"});
   n.Expect("past_present_share_buffer", 0);
   if (!HasRank(b, projected, 3)) return {};
-  const TensorIds parts = Split(b, projected, -1, n.Ints("qkv_hidden_sizes", Shape(3, b.shape(projected)[2] / 3)));
+  const TensorIds parts =
+      Split(b, projected, -1, n.Ints("qkv_hidden_sizes", Shape(3, b.Fixed(b.shape(projected)[2]) / 3)));
   if (parts.size() != 3) return {b.Fail(Invalid("it needs three qkv_hidden_sizes"))};
   const int64_t count = n.Int("num_heads", 0);
   Heads heads = {ByHead(b, parts[0], count), ByHead(b, parts[1], count), ByHead(b, parts[2], count)};
@@ -244,7 +249,7 @@ TensorIds MultiHeadAttention(Call n) {
   for (int64_t i = 0, first = 0; i < 3; ++i) {
     TensorId part = n.in(i);
     if (n.has(3) && b.rank(part) == 3) {  // Keys and values that are cut into heads have had their bias.
-      const int64_t width = b.shape(part)[2];
+      const int64_t width = b.Fixed(b.shape(part)[2]);
       part = b.Binary(Opcode::kAdd, part, SliceAxis(b, n.in(3), 0, first, first + width));
       first += width;
     }
@@ -261,7 +266,8 @@ TensorId RotaryEmbedding(Call n) {
   const TensorId x = ByHead(b, n.in(0), n.Int("num_heads", 0));
   if (!HasRank(b, x, 4)) return kNoTensor;
   const int64_t stated = n.Int("rotary_embedding_dim", 0);
-  const int64_t turned = stated > 0 ? std::min(stated, b.shape(x)[3]) : b.shape(x)[3];
+  const int64_t size = b.Fixed(b.shape(x)[3]);
+  const int64_t turned = stated > 0 ? std::min(stated, size) : size;
   const bool interleaved = n.Flag("interleaved");
   const auto table = [&](size_t index) {
     return Unsqueeze(b, n.has(3) ? Gather(b, n.in(index), n.in(3), 0) : n.in(index), {1});
@@ -274,7 +280,7 @@ TensorId RotaryEmbedding(Call n) {
   TensorIds halves = {b.MapAll(operands, [](const std::vector<Expr>& in) { return in[2] * in[0] - in[3] * in[1]; }),
                       b.MapAll(operands, [](const std::vector<Expr>& in) { return in[3] * in[0] + in[2] * in[1]; })};
   for (TensorId& part : halves) part = Unsqueeze(b, part, {interleaved ? -1 : -2});
-  Shape shape = b.shape(x);
+  SizeList shape = b.shape(x);
   shape[3] = turned;
   const TensorId rotated = b.Reshape(Concat(b, halves, interleaved ? -1 : -2), shape);
   const TensorId result = Concat(b, {rotated, SliceAxis(b, x, -1, turned, INT64_MAX)}, -1);

@@ -86,9 +86,9 @@ TensorId GatherBlockQuantized(Call n) {
   if (!packed || !axis || !b.ok()) return kNoTensor;
 
   n.SetResultType(n.TypeOfInput(2));
-  const Shape by_block = b.shape(n.in(2));
+  const Shape by_block = b.Fixed(b.shape(n.in(2)));
   const bool is_packed = stored == ElementType{DType::kUInt8};
-  Shape shape = b.shape(n.in(0));
+  Shape shape = b.Fixed(b.shape(n.in(0)));
   shape.back() *= 8 / packed->bits();
   const TensorId table = is_packed ? Unpacked(n, 0, *packed, shape) : n.in(0);
   const TensorId zero_points = is_packed  ? ZeroPoints(n, 3, *packed, by_block)
@@ -97,11 +97,12 @@ TensorId GatherBlockQuantized(Call n) {
   const op::DequantizeBlocks blocks = {*axis, block, std::max<int64_t>((is_packed ? *packed : stored).bits(), 4)};
   const std::optional<int64_t> along = ResolveAxis(b, n.Int("gather_axis", 0), b.rank(table));
   if (!along || !b.ok()) return kNoTensor;
-  const TensorId rows = Gather(b, DequantizeBlocks(b, blocks, table, n.in(2), zero_points), n.in(1), *along);
 
   // Here an index out of range gives zeros.
-  const auto size = static_cast<double>(b.shape(table)[*along]);
-  Shape aligned = b.shape(n.in(1));
+  const auto size = static_cast<double>(b.Fixed(b.shape(table)[*along]));
+  const TensorId inside = b.Map(n.in(1), [&](Expr index) { return Clamped(index, -size, size - 1); });
+  const TensorId rows = Gather(b, DequantizeBlocks(b, blocks, table, n.in(2), zero_points), inside, *along);
+  SizeList aligned = b.shape(n.in(1));
   aligned.resize(aligned.size() + b.rank(table) - *along - 1, 1);
   return b.Map(b.Reshape(n.in(1), aligned), rows, [&](Expr index, Expr value) {
     return Select(Equal(index, Clamped(index, -size, size - 1)), value, value.Constant(0));

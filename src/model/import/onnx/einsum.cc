@@ -44,16 +44,15 @@ class Contraction {
   // Axes of size 1 are dropped, which is all that broadcasting needs. A repeated label takes the diagonal.
   Term Read(TensorId tensor, const Labels& labels) {
     Term term = {tensor, ""};
-    Shape shape;
+    SizeList shape;
     for (size_t axis = 0; axis < labels.size(); ++axis) {
-      const int64_t size = b_.shape(tensor)[axis];
-      int64_t& known = sizes_.try_emplace(labels[axis], size).first->second;
+      const Size size = b_.shape(tensor)[axis];
+      Size& known = sizes_.try_emplace(labels[axis], size).first->second;
       if (size == 1) continue;
-      if (known != 1 && known != size)
-        b_.Fail(Invalid("one label of its equation has the sizes ", known, " and ", size));
-      known = size;
+      if (known == 1) known = size;
+      b_.Require(Same(known, size), "one label of its equation has the sizes ", known, " and ", size);
       term.labels += labels[axis];
-      shape.push_back(size);
+      shape.push_back(known);
     }
     term.tensor = b_.Reshape(tensor, shape);
     for (const char label : Labels(term.labels)) {
@@ -81,8 +80,8 @@ class Contraction {
   }
 
  private:
-  Shape ShapeOf(const Labels& labels) {
-    Shape shape;
+  SizeList ShapeOf(const Labels& labels) {
+    SizeList shape;
     for (const char label : labels) shape.push_back(sizes_[label]);
     return shape;
   }
@@ -95,7 +94,7 @@ class Contraction {
 
   // With one axis for each group of labels.
   TensorId Grouped(const Term& term, const std::array<Labels, 3>& groups) {
-    Shape shape;
+    SizeList shape;
     for (const Labels& group : groups) shape.push_back(Product(ShapeOf(group)));
     if (groups[0].empty()) shape.erase(shape.begin());
     return b_.Reshape(Ordered(term, groups[0] + groups[1] + groups[2]), shape);
@@ -107,9 +106,10 @@ class Contraction {
       term.tensor = MoveAxis(b_, term.tensor, static_cast<int64_t>(axis), -1);
       term.labels.erase(axis, 1);
     }
-    Shape shape = ShapeOf(term.labels);
+    SizeList shape = ShapeOf(term.labels);
     shape.push_back(sizes_[label] * sizes_[label]);
-    term = {SliceAxis(b_, b_.Reshape(term.tensor, shape), -1, 0, INT64_MAX, sizes_[label] + 1), term.labels + label};
+    term = {SliceAxis(b_, b_.Reshape(term.tensor, shape), -1, 0, INT64_MAX, b_.Fixed(sizes_[label]) + 1),
+            term.labels + label};
   }
 
   Term SumAllBut(const Term& term, const Labels& needed) {
@@ -120,7 +120,7 @@ class Contraction {
   }
 
   GraphBuilder& b_;
-  std::map<char, int64_t> sizes_;
+  std::map<char, Size> sizes_;
 };
 
 // With kEllipsis replaced by so many labels. Nothing unless it is letters around at most one ellipsis.

@@ -39,7 +39,7 @@ struct Sampling {
   }
 
   // From -1 and 1 at the edges to cells.
-  Expr Position(Expr coordinate, double size) const {
+  Expr Position(Expr coordinate, Expr size) const {
     return align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
   }
 
@@ -48,29 +48,32 @@ struct Sampling {
     return taps() == 1 ? Round(position) : Floor(position) + (first + tap);
   }
 
-  Expr Index(Expr cell, double size) const {
+  Expr Index(Expr cell, Expr size) const {
     const Expr index = Cast(cell, DType::kInt32);
-    if (padding != "reflection" || size == 1) return Clamped(index, 0, size - 1);
-    const double period = align_corners ? 2 * (size - 1) : 2 * size;
-    const Expr wrapped = FloorMod(index, index.Constant(period));
+    const Expr cells = Cast(size, DType::kInt32);
+    if (padding != "reflection") return Min(Max(index, 0), cells - 1);
+    const Expr period = align_corners ? Max(2 * (cells - 1), 1) : 2 * cells;
+    const Expr wrapped = FloorMod(index, period);
     return Min(wrapped, (align_corners ? period : period - 1) - wrapped);
   }
 
-  Expr Weight(Expr position, Expr cell, double size) const {
+  Expr Weight(Expr position, Expr cell, Expr size) const {
     const Expr distance = Abs(position - cell);
     const Expr weight = taps() == 1 ? cell.Constant(1) : taps() == 2 ? 1 - distance : CubicWeight(distance);
-    return padding == "zeros" ? Select(Equal(cell, Clamped(cell, 0, size - 1)), weight, weight.Constant(0)) : weight;
+    return padding == "zeros" ? Select(Equal(cell, Min(Max(cell, 0), size - 1)), weight, weight.Constant(0)) : weight;
   }
 };
 
-std::vector<Tap> TapsAlong(GraphBuilder& b, const Sampling& sampling, TensorId coordinates, double size) {
-  const TensorId position =
-      b.Map(coordinates, [&](Expr x) { return sampling.Position(sampling.BroughtNear(x), size); });
+std::vector<Tap> TapsAlong(GraphBuilder& b, const Sampling& sampling, TensorId coordinates, const Size& cells) {
+  const TensorId size = b.SizeAs(b.dtype(coordinates), cells);
+  const TensorId position = b.Map(
+      coordinates, size, [&](Expr x, Expr of_axis) { return sampling.Position(sampling.BroughtNear(x), of_axis); });
   std::vector<Tap> taps;
   for (int tap = 0; tap < sampling.taps(); ++tap) {
     const TensorId cell = b.Map(position, [&](Expr x) { return sampling.Cell(x, tap); });
-    taps.push_back({b.Map(cell, [&](Expr x) { return sampling.Index(x, size); }),
-                    b.Map(position, cell, [&](Expr x, Expr at) { return sampling.Weight(x, at, size); })});
+    taps.push_back({b.Map(cell, size, [&](Expr x, Expr of_axis) { return sampling.Index(x, of_axis); }),
+                    b.MapAll({position, cell, size},
+                             [&](const std::vector<Expr>& in) { return sampling.Weight(in[0], in[1], in[2]); })});
   }
   return taps;
 }
@@ -96,17 +99,17 @@ TensorId GridSample(Call n) {
   GraphBuilder& b = n.b;
   const Sampling sampling = {n.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"}),
                              n.Choice("padding_mode", {"zeros", "border", "reflection"}), n.Flag("align_corners")};
-  const Shape shape = b.shape(n.in(0));
+  const SizeList shape = b.shape(n.in(0));
   const int64_t spatial_axes = std::ssize(shape) - 2;
   if (spatial_axes < 1 || spatial_axes > 3)
     return b.Fail(Unsupported("it has ", spatial_axes, " spatial axes, and hone handles 1 to 3"));
   if (!HasRank(b, n.in(1), std::ssize(shape))) return kNoTensor;
-  if (b.shape(n.in(1)).back() != spatial_axes)
-    return b.Fail(Invalid("its grid does not have a coordinate for each axis"));
+  if (!b.Require(Same(b.shape(n.in(1)).back(), spatial_axes), "its grid does not have a coordinate for each axis"))
+    return kNoTensor;
   std::vector<std::vector<Tap>> axes;
   for (int64_t axis = 0; axis < spatial_axes; ++axis) {
     const TensorId coordinates = SliceAxis(b, n.in(1), -1, spatial_axes - 1 - axis, spatial_axes - axis);
-    axes.push_back(TapsAlong(b, sampling, coordinates, static_cast<double>(shape[2 + axis])));
+    axes.push_back(TapsAlong(b, sampling, coordinates, shape[2 + axis]));
   }
   if (!IsReal(b.dtype(n.in(0)))) return b.Fail(Unsupported("it is not defined on ", Name(b.dtype(n.in(0)))));
   return MoveAxis(b, Blend(b, MoveAxis(b, n.in(0), 1, -1), axes, {}), -1, 1);

@@ -113,7 +113,7 @@ class OnnxImporter {
     }
     const Shape& declared = file.shape;
     const int value = Number(input.name());
-    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, *element, file));
+    HONE_ASSIGN_OR_RETURN(const SizeList shape, session_.AddInput(value, *element, file));
     narrowings_[value] = element->narrowing;
     for (int axis = 0; axis < std::ssize(declared); ++axis) {
       if (tensor.shape().dim(axis).has_dim_param()) symbols_[tensor.shape().dim(axis).dim_param()] = shape[axis];
@@ -154,7 +154,7 @@ class OnnxImporter {
     TensorType type = {element->held, {}};
     for (const auto& axis : declared->second->shape().dim()) {
       if (!axis.has_dim_value() && !symbols_.contains(axis.dim_param())) return std::nullopt;
-      type.shape.push_back(axis.has_dim_value() ? axis.dim_value() : symbols_.at(axis.dim_param()));
+      type.shape.push_back(axis.has_dim_value() ? axis.dim_value() : b_.Current(symbols_.at(axis.dim_param())));
     }
     return type;
   }
@@ -246,7 +246,7 @@ class OnnxImporter {
   std::unordered_set<int> read_;
   std::unordered_set<int> read_as_stored_;
   std::unordered_map<int, const onnx::TypeProto::Tensor*> declared_;
-  std::map<std::string, int64_t> symbols_;
+  std::map<std::string, Size> symbols_;
   std::vector<FileNode> nodes_;
   bool resized_ = false;  // The file's shapes for inner tensors do not hold.
 };

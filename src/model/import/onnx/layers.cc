@@ -5,6 +5,7 @@
 #include "src/model/graph/float_bits.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
+#include "src/model/import/lowering/selection.h"
 #include "src/model/import/lowering/shaping.h"
 #include "src/model/import/onnx/node.h"
 
@@ -60,13 +61,15 @@ std::optional<Window> WindowOver(Call n, TensorId image, int64_t spatial_axes, c
                                  int64_t most_unread) {
   std::optional<Window> window = ExplicitWindow(n, spatial_axes, kernel);
   for (int axis = 0; axis < 2 && window && PadsSame(n); ++axis) {
-    WindowAxis& w = (*window)[axis];
-    const int64_t size = n.b.shape(image)[axis + 1];
+    SizedWindowAxis& w = (*window)[axis];
+    const Size size = n.b.shape(image)[axis + 1];
     const bool lower = AutoPad(n) == "SAME_LOWER";
-    PadSame(w, size, lower);
-    const int64_t unread = size - (CeilDiv(size, w.stride) - 1) * w.stride - w.extent();
-    if (unread > most_unread + (lower ? 1 : 0))
-      n.b.Fail(Unsupported("runtimes differ on auto_pad with a stride this far above the kernel; give pads instead"));
+    w = w.PaddedSame(size, lower);
+    const Size excess = size - (CeilDivide(size, w.stride) - 1) * w.stride - w.extent() - most_unread - (lower ? 1 : 0);
+    constexpr const char* kCause =
+        "runtimes differ on auto_pad with a stride this far above the kernel; give pads instead";
+    if (excess.least() > 0) n.b.Fail(Unsupported(kCause));
+    n.b.Require(AtMost(excess, 0), kCause);
   }
   return window;
 }
@@ -79,7 +82,7 @@ TensorId ConvTranspose(Call n) {
   const int64_t groups = n.Int("group", 1);
   if (groups < 1) b.Fail(Invalid("it has ", groups, " groups"));
   if (!b.ok()) return kNoTensor;
-  const Shape f = b.shape(stored);
+  const Shape f = b.Fixed(b.shape(stored));
   const TensorId grouped = b.Transpose(b.Reshape(stored, {groups, f[0] / groups, f[1], f[2], f[3]}), {0, 4, 2, 3, 1});
   const TensorId weights = ReshapeInferring(b, grouped, {-1, f[1], f[2], f[0] / groups});
   std::optional<Window> window = ExplicitWindow(n, rank - 2, {f[1], f[2]});
@@ -89,18 +92,18 @@ TensorId ConvTranspose(Call n) {
     b.Fail(Invalid("its output size is out of range"));
   if (!window || !b.ok()) return kNoTensor;
 
-  std::array<int64_t, 2> size{};
+  SizeList size(2);
   for (int axis = 0; axis < 2; ++axis) {
-    WindowAxis& w = (*window)[axis];
-    const int64_t inputs = b.shape(x)[axis + 1];
-    const int64_t full = (inputs - 1) * w.stride + w.extent() + extra[axis];
+    SizedWindowAxis& w = (*window)[axis];
+    const Size inputs = b.shape(x)[axis + 1];
+    const Size full = (inputs - 1) * w.stride + w.extent() + extra[axis];
     // Where the kernel is shorter than the stride, onnxruntime adds no cells to reach the "same" size.
     size[axis] = n.Has("output_shape") ? wanted[axis]
-                 : PadsSame(n)         ? std::min(inputs * w.stride, full)
+                 : PadsSame(n)         ? Lesser(inputs * w.stride, full)
                                        : full - w.pad_before - w.pad_after;
     if (n.Has("output_shape") || PadsSame(n)) {
-      const int64_t total = std::max<int64_t>(full - size[axis], 0);
-      w.pad_before = AutoPad(n) == "SAME_UPPER" ? total / 2 : total - total / 2;
+      const Size total = Greater(full - size[axis], 0);
+      w.pad_before = AutoPad(n) == "SAME_UPPER" ? FloorDivide(total, 2) : CeilDivide(total, 2);
     }
   }
   return FromImage(b, TransposedConv(b, *window, groups, size, x, weights, n.optional(2)), rank);
@@ -115,14 +118,7 @@ TensorId Pooling(Call n, op::Pool::Kind kind) {
   n.Ignore({"storage_order"});  // It is of the indices, an output that is refused.
   const Window counted = n.Flag("count_include_pad") ? *window : Window();
   if (n.Int("ceil_mode", 0) != 0) {
-    for (int axis = 0; axis < 2; ++axis) {
-      WindowAxis& w = (*window)[axis];
-      const int64_t size = n.b.shape(image)[axis + 1];
-      const int64_t last_start =
-          RoundUp(std::max<int64_t>(size + w.pad_before + w.pad_after - w.extent(), 0), w.stride);
-      if (last_start < size + w.pad_before)
-        w.pad_after = std::max(w.pad_after, last_start + w.extent() - size - w.pad_before);
-    }
+    for (int axis = 0; axis < 2; ++axis) (*window)[axis] = (*window)[axis].RoundingUp(n.b.shape(image)[axis + 1]);
   }
   return FromImage(n.b, Pool(n.b, kind, *window, image, counted), rank);
 }
@@ -185,20 +181,27 @@ TensorId ArgOf(Call n, bool minimum) {
 TensorIds TopK(Call n) {
   const int64_t axis = n.Int("axis", -1);
   n.Ignore({"sorted"});  // Without it, any order will do.
-  const op::TopK top = {n.has(1) ? n.Int(1) : n.Int("k", 1), n.Int("largest", 1) != 0};
+  const op::TopK top = {n.has(1) ? n.OneSize(1) : n.Int("k", 1), n.Int("largest", 1) != 0};
   TensorIds results = n.b.AddWithOutputs(top, {MoveAxis(n.b, n.in(0), axis, -1)}, 2);
   for (TensorId& result : results) result = MoveAxis(n.b, result, -1, axis);
   return results;
 }
 
 TensorId NonMaxSuppression(Call n) {
-  if (!HasRank(n.b, n.in(0), 3)) return kNoTensor;
-  const op::NonMaxSuppression nms = {std::clamp<int64_t>(n.has(2) ? n.Int(2) : 0, 0, n.b.shape(n.in(0))[1]),
-                                     n.Int("center_point_box", 0) != 0};
-  const auto threshold = [&](size_t index, float absent) {
-    return n.has(index) ? n.in(index) : n.b.Scalar(DType::kFloat32, absent);
+  GraphBuilder& b = n.b;
+  if (!HasRank(b, n.in(0), 3)) return kNoTensor;
+  const auto optional = [&](size_t index, DType dtype, double absent) {
+    return n.has(index) ? n.in(index) : b.Scalar(dtype, absent);
   };
-  return n.b.Add(nms, {n.in(0), n.in(1), threshold(3, 0), threshold(4, op::Clamp().min)});
+  const TensorId limit = optional(2, DType::kInt64, 0);
+  const std::optional<Array> known_limit = b.Value(limit);
+  const int64_t most =
+      known_limit && known_limit->size() == 1 ? std::max<int64_t>(known_limit->IntAt(0), 0) : kUnbounded;
+  const op::NonMaxSuppression nms = {Lesser(b.shape(n.in(0))[1], most), n.Int("center_point_box", 0) != 0};
+  const TensorIds selected = b.AddWithOutputs(
+      nms, {n.in(0), n.in(1), optional(3, DType::kFloat32, 0), optional(4, DType::kFloat32, op::Clamp().min), limit},
+      2);
+  return FirstRows(b, selected[0], selected[1]);
 }
 
 void AddReductions(OnnxConverters& c) {
@@ -233,7 +236,7 @@ TensorId OnnxConv(Call n, TensorId x, TensorId weights, std::optional<TensorId> 
   const TensorId filter = ToImage(n.b, weights);
   if (!HasRank(n.b, weights, rank)) return kNoTensor;
   const std::optional<Window> window =
-      WindowOver(n, image, rank - 2, {n.b.shape(filter)[1], n.b.shape(filter)[2]}, /*most_unread=*/2);
+      WindowOver(n, image, rank - 2, n.b.Fixed(n.b.shape(filter).Part(1, 3)), /*most_unread=*/2);
   if (!window) return kNoTensor;
   op::Conv conv = {.window = *window, .groups = n.Int("group", 1)};
   if (integer) conv.integer = integer->conv;

@@ -49,6 +49,9 @@ class OnnxNode : public Operands {
   Shape IntsFromEither(const std::string& name, size_t input) const {
     return has(input) ? Ints(input) : Ints(name, {});
   }
+  SizeList SizesFromEither(const std::string& name, size_t input) const {
+    return has(input) ? Sizes(input) : SizeList(Ints(name, {}));
+  }
   std::vector<std::string> Texts(const std::string& name) const;
   // One of `known`, whose first is the default.
   std::string Choice(const std::string& name, const std::vector<std::string>& known) const;

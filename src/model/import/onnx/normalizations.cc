@@ -51,9 +51,9 @@ TensorId InstanceNormalization(Call n) {
 TensorId GroupNormalization(Call n) {
   GraphBuilder& b = n.b;
   n.Expect("stash_type", kFloat32Code);
-  const Shape shape = b.shape(n.in(0));
+  const SizeList shape = b.shape(n.in(0));
   const int64_t groups = n.Int("num_groups", 0);
-  if (shape.size() < 2 || groups < 1 || shape[1] % groups != 0)
+  if (shape.size() < 2 || groups < 1 || b.Fixed(shape[1]) % groups != 0)
     return b.Fail(Invalid("shape ", ToString(shape), " does not have its channels in ", groups, " groups"));
   const TensorId grouped = ReshapeInferring(b, n.in(0), {shape[0], groups, -1});
   const TensorId standard = Standardize(b, grouped, {2}, n.Float("epsilon", kUsualEpsilon)).value;
@@ -92,7 +92,7 @@ TensorIds EmbedLayerNormalization(Call n) {
   GraphBuilder& b = n.b;
   n.Ignore({"mask_index_type"});  // It only tells shape inference whether there is a second output.
   if (!HasRank(b, n.in(0), 2)) return {};
-  const Shape words = b.shape(n.in(0));
+  const SizeList words = b.shape(n.in(0));
   const TensorId positions = n.has(8) ? n.in(8) : Positions(b, words[1]);
   TensorId sum = b.Binary(Opcode::kAdd, Gather(b, n.in(2), n.in(0), 0), Gather(b, n.in(3), positions, 0));
   if (n.has(1)) sum = b.Binary(Opcode::kAdd, sum, Gather(b, n.in(4), n.in(1), 0));

@@ -12,7 +12,7 @@ namespace {
 using Call = const OnnxNode&;
 
 // Whether parameters of this shape vary along no other axis of the stored tensor than `axis`.
-bool VariesOnlyAlong(const Shape& parameters, const TensorType& stored, int64_t axis) {
+bool VariesOnlyAlong(const SizeList& parameters, const TensorType& stored, int64_t axis) {
   if (parameters.size() <= 1 || Product(parameters) == 1) return true;
   const int64_t own_axis = std::ssize(parameters) + (axis < 0 ? axis : axis - stored.rank());
   return own_axis >= 0 && own_axis < std::ssize(parameters) && parameters[own_axis] == Product(parameters);
@@ -93,11 +93,11 @@ std::optional<ElementType> TypeInAttribute(Call n, const std::string& name) {
 // The axis and the size of QuantizeLinear's or DequantizeLinear's blocks, if it has them and its scales fit them.
 std::optional<op::DequantizeBlocks> BlocksOf(Call n) {
   const int64_t block = n.Int("block_size", 0);
-  Shape shape = n.b.shape(n.in(0));
+  SizeList shape = n.b.shape(n.in(0));
   if (block == 0 || n.b.type(n.in(1)).elements() == 1) return std::nullopt;
   const std::optional<int64_t> axis = ResolveAxis(n.b, n.Int("axis", 1), std::ssize(shape));
   if (!axis) return std::nullopt;
-  if (block > 0 && block <= kMaxTensorBytes) shape[*axis] = CeilDiv(shape[*axis], block);
+  if (block > 0 && block <= kMaxTensorBytes) shape[*axis] = CeilDivide(shape[*axis], block);
   if (block > 0 && block <= kMaxTensorBytes && n.b.shape(n.in(1)) == shape &&
       (!n.has(2) || n.b.shape(n.in(2)) == shape))
     return op::DequantizeBlocks{*axis, block};
@@ -139,7 +139,7 @@ TensorId DequantizeLinear(Call n) {
   std::optional<op::DequantizeBlocks> blocks = BlocksOf(n);
   if (!blocks) return Dequantized(n, 0, n.Int("axis", 1));
   blocks->bits = n.TypeOfInput(0).is_narrow_integer() ? 4 : 8;
-  const TensorId zero_points = n.has(2) ? n.in(2) : b.Constant(Array({b.dtype(n.in(0)), b.shape(n.in(1))}));
+  const TensorId zero_points = n.has(2) ? n.in(2) : b.Constant(Array({b.dtype(n.in(0)), b.Fixed(b.shape(n.in(1)))}));
   return DequantizeBlocks(b, *blocks, n.in(0), n.in(1), zero_points);
 }
 
@@ -147,7 +147,7 @@ TensorIds DynamicQuantizeLinear(Call n) {
   GraphBuilder& b = n.b;
   // The range of each row can be found in the pass that makes the row.
   constexpr int64_t kShortestRow = 16;
-  const bool by_rows = b.rank(n.in(0)) > 1 && b.shape(n.in(0)).back() >= kShortestRow;
+  const bool by_rows = b.rank(n.in(0)) > 1 && b.shape(n.in(0)).back().most() >= kShortestRow;
   const Shape row_axes = by_rows ? Shape{-1} : Shape();
   const TensorId lows = Reduce(b, op::Reduce::kMin, n.in(0), row_axes);
   const TensorId highs = Reduce(b, op::Reduce::kMax, n.in(0), row_axes);
@@ -169,7 +169,7 @@ std::optional<TensorId> ProductBias(Call n, size_t index, float alpha = 1) {
   const TensorId input_scale = n.b.Map(n.in(1), [&](Expr scale) { return scale * alpha; });
   const TensorId units = ReshapeInferring(n.b, n.b.Binary(Opcode::kMul, input_scale, n.in(4)), {-1});
   const std::optional<Array> known = n.b.Value(units);
-  const Shape shape = n.b.shape(n.in(index));
+  const SizeList shape = n.b.shape(n.in(index));
   const bool has_each_column = known && (known->size() == 1 || (!shape.empty() && shape.back() == known->size()));
   if (!known || !has_each_column || known->size() == 0)
     return n.b.Binary(Opcode::kMul, n.b.Convert(n.in(index), DType::kFloat32), units);
@@ -192,7 +192,7 @@ TensorId IntegerProduct(
       MakeQuantization({1}, n.has(3) ? n.Ints(3) : Shape(), weight_axis, b.type(n.in(1)));
   if (!weights.ok()) return b.Fail(weights.status());
   IntegerOperands integer = {.conv = {.weight_zero_points = weights->zero_points}};
-  integer.conv.weight_zero_points.resize(b.shape(n.in(1))[filter_axis], weights->zero_point());
+  integer.conv.weight_zero_points.resize(b.Fixed(b.shape(n.in(1))[filter_axis]), weights->zero_point());
   if (n.has(2) && b.dtype(n.in(2)) != b.dtype(n.in(0)))
     return b.Fail(Invalid("its input and its zero point differ in type"));
   if (!n.has(2) || b.IsKnown(n.in(2))) {

@@ -134,7 +134,7 @@ Turn RunDirection(const Kind& kind, const Cell& cell, TensorId x, TensorId input
                   int64_t batch_axis) {
   Call n = cell.n;
   GraphBuilder& b = n.b;
-  const Shape shape = b.shape(x);
+  const SizeList shape = b.shape(x);
   TensorIds sequences = {Dense(b, x, cell.weights, input_bias)};
   if (n.has(kLengths)) {
     const TensorId lengths = b.Reshape(b.Convert(n.in(kLengths), DType::kInt64), {shape[1], 1});
@@ -167,10 +167,11 @@ TensorIds Recurrent(Call n, const Kind& kind) {
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
   const int64_t batch_axis = n.Flag("layout") ? 0 : 1;
   if (!HasRank(b, n.in(kX), 3) || !ResolveAxis(b, 1, b.rank(n.in(kR)))) return {};
-  const int64_t size = b.shape(n.in(kR)).back();
+  const int64_t size = b.Fixed(b.shape(n.in(kR)).back());
   const int64_t width = kind.gates * size;
   if (n.Int("hidden_size", size) != size) b.Fail(Invalid("its hidden_size does not match its weights"));
-  const TensorId weights = b.Reshape(n.in(kW), {directions * width, b.shape(n.in(kX)).back()});
+  const TensorId weights =
+      b.Reshape(n.in(kW), {directions * width, FloorDivide(b.type(n.in(kW)).elements(), directions * width)});
   const TensorId recurrent = b.Reshape(n.in(kR), {directions * width, size});
   std::vector<std::string> names = n.Texts("activations");
   for (int64_t i = names.empty() ? 0 : directions; i < directions; ++i)
@@ -206,7 +207,7 @@ TensorIds Lstm(Call n) { return Recurrent(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"},
 TensorId DequantizedWeights(Call n, size_t index, size_t scales_index) {
   GraphBuilder& b = n.b;
   if (!HasRank(b, n.in(index), 3)) return kNoTensor;
-  const Shape shape = b.shape(n.in(index));
+  const SizeList shape = b.shape(n.in(index));
   const auto each_gate = [&](size_t i) {
     return b.Value(BroadcastTo(b, ReshapeInferring(b, b.Constant(n.Known(i)), {shape[0], -1}), {shape[0], shape[2]}));
   };

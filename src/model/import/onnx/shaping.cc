@@ -2,6 +2,7 @@
 #include "src/model/import/lowering/shaping.h"
 #include "src/base/arithmetic.h"
 #include "src/model/graph/functions.h"
+#include "src/model/import/lowering/selection.h"
 #include "src/model/import/onnx/node.h"
 
 namespace hone {
@@ -21,26 +22,18 @@ TensorId Constant(Call n) {
 
 TensorId ConstantOfShape(Call n) {
   n.SetResultType(n.TypeOfTensor("value"));
-  return BroadcastTo(n.b, n.b.Reshape(n.b.Constant(n.Numbers("value").value_or(Array())), {}), n.Ints(0));
+  return BroadcastTo(n.b, n.b.Reshape(n.b.Constant(n.Numbers("value").value_or(Array())), {}), n.Sizes(0));
 }
 
 TensorId ShapeOf(Call n) {
-  const TensorId all = n.b.Sizes(Array::FromInts(DType::kInt64, {n.b.rank(n.in(0))}, n.b.shape(n.in(0))));
+  const TensorId all = n.b.Sizes(n.b.shape(n.in(0)));
   return SliceAxis(n.b, all, 0, n.Int("start", 0), n.Int("end", INT64_MAX));
 }
 
-TensorId Reshape(Call n) {
-  const Shape from = n.b.shape(n.in(0));
-  Shape shape = n.IntsFromEither("shape", 1);
-  const bool zero_copies = !n.Flag("allowzero");
-  for (size_t axis = 0; axis < std::min(shape.size(), from.size()) && zero_copies; ++axis) {
-    if (shape[axis] == 0) shape[axis] = from[axis];
-  }
-  return ReshapeInferring(n.b, n.in(0), shape);
-}
+TensorId Reshape(Call n) { return ReshapeInferring(n.b, n.in(0), n.SizesFromEither("shape", 1), !n.Flag("allowzero")); }
 
 TensorId Flatten(Call n) {
-  const Shape from = n.b.shape(n.in(0));
+  const SizeList from = n.b.shape(n.in(0));
   int64_t axis = n.Int("axis", 1);
   if (axis != std::ssize(from)) axis = ResolveAxis(n.b, axis, std::ssize(from)).value_or(0);
   return n.b.Reshape(n.in(0), {Product(from, 0, axis), Product(from, axis)});
@@ -53,8 +46,8 @@ TensorId Transpose(Call n) {
 }
 
 TensorId Slice(Call n) {
-  const Shape begins = n.IntsFromEither("starts", 1);
-  const Shape ends = n.IntsFromEither("ends", 2);
+  const SizeList begins = n.SizesFromEither("starts", 1);
+  const SizeList ends = n.SizesFromEither("ends", 2);
   Shape axes = n.IntsFromEither("axes", 3);
   if (axes.empty()) axes = Iota(std::ssize(begins));
   const Shape steps = n.has(4) ? n.Ints(4) : Shape(begins.size(), 1);
@@ -66,7 +59,8 @@ TensorId Slice(Call n) {
     const std::optional<int64_t> axis = ResolveAxis(n.b, axes[i], n.b.rank(x));
     if (!axis) return kNoTensor;
     // Unlike in Python, a start before the first cell is the first cell when stepping backwards too.
-    x = SliceAxis(n.b, x, *axis, std::max(begins[i], -n.b.shape(x)[*axis]), ends[i], steps[i]);
+    const Size begin = steps[i] < 0 ? Greater(begins[i], -n.b.shape(x)[*axis]) : begins[i];
+    x = SliceAxis(n.b, x, *axis, begin, ends[i], steps[i]);
   }
   return x;
 }
@@ -74,11 +68,11 @@ TensorId Slice(Call n) {
 TensorIds SplitParts(Call n) {
   const std::optional<int64_t> axis = ResolveAxis(n.b, n.Int("axis", 0), n.b.rank(n.in(0)));
   if (!axis) return {};
-  Shape sizes = n.IntsFromEither("split", 1);
+  SizeList sizes = n.SizesFromEither("split", 1);
   const auto parts = static_cast<int64_t>(n.output_count());
   if (n.Int("num_outputs", parts) != parts) n.b.Fail(Invalid("its num_outputs is not the number of its outputs"));
   if (sizes.empty() && parts > 0) {
-    sizes.assign(parts, CeilDiv(n.b.shape(n.in(0))[*axis], parts));
+    sizes.assign(parts, CeilDivide(n.b.shape(n.in(0))[*axis], parts));
     sizes.back() = -1;
   }
   return Split(n.b, n.in(0), *axis, sizes);
@@ -89,19 +83,19 @@ TensorId PadAxes(Call n) {
       {"constant", Border::kConstant}, {"edge", Border::kEdge}, {"reflect", Border::kReflect}, {"wrap", Border::kWrap}};
   const Border border = kBorders.at(n.Choice("mode", {"constant", "edge", "reflect", "wrap"}));
   const int64_t rank = n.b.rank(n.in(0));
-  const Shape cells = n.IntsFromEither(n.Has("paddings") ? "paddings" : "pads", 1);
+  const SizeList cells = n.SizesFromEither(n.Has("paddings") ? "paddings" : "pads", 1);
   const Shape axes = n.has(3) ? n.Ints(3) : Iota(rank);
   if (cells.size() != 2 * axes.size())
     return n.b.Fail(Invalid("it has ", cells.size(), " pads for ", axes.size(), " axes"));
-  Shape before(rank);
-  Shape after(rank);
+  SizeList before(rank);
+  SizeList after(rank);
   for (size_t i = 0; i < axes.size(); ++i) {
     const std::optional<int64_t> axis = ResolveAxis(n.b, axes[i], rank);
     if (!axis) return kNoTensor;
     before[*axis] = cells[i];
     after[*axis] = cells[i + axes.size()];
   }
-  const bool given = n.has(2) && n.b.type(n.in(2)).elements() > 0;
+  const bool given = n.has(2) && !n.b.type(n.in(2)).is_empty();
   return Pad(n.b, n.in(0), before, after, border,
              given ? n.in(2) : n.b.Scalar(n.b.dtype(n.in(0)), n.Float("value", 0)));
 }
@@ -109,7 +103,7 @@ TensorId PadAxes(Call n) {
 // The second input has one index of each element. Spells out all of them, as GatherNd and ScatterNd take them.
 TensorId FullIndices(Call n) {
   GraphBuilder& b = n.b;
-  const Shape shape = b.shape(n.in(1));
+  const SizeList shape = b.shape(n.in(1));
   const std::optional<int64_t> axis = ResolveAxis(b, n.Int("axis", 0), std::ssize(shape));
   if (!axis || !HasRank(b, n.in(0), std::ssize(shape))) return kNoTensor;
   TensorIds coordinates;
@@ -138,7 +132,7 @@ TensorId Scatter(Call n, TensorId indices) {
 // Keeps what lies on one side of diagonal k, and that diagonal.
 TensorId Triangle(Call n) {
   GraphBuilder& b = n.b;
-  const Shape shape = b.shape(n.in(0));
+  const SizeList shape = b.shape(n.in(0));
   if (shape.size() < 2) return b.Fail(Invalid("shape ", ToString(shape), " holds no matrix"));
   const bool upper = n.Flag("upper", true);
   const TensorId k = n.has(1) ? b.Reshape(n.in(1), {}) : b.Scalar(DType::kInt64, 0);
@@ -176,16 +170,17 @@ void AddOnnxShaping(OnnxConverters& c) {
     n.Expect("stash_type", 1);  // float32.
     return Range(n);
   });
+  c.Add("NonZero", [](Call n) { return NonZero(n.b, n.in(0)); });
   c.Add("Shape", ShapeOf);
-  c.Add("Size", [](Call n) { return n.b.Sizes(Array::FromInts(DType::kInt64, {}, {n.b.type(n.in(0)).elements()})); });
+  c.Add("Size", [](Call n) { return n.b.SizeAs(DType::kInt64, n.b.type(n.in(0)).elements()); });
   c.Add("Identity", [](Call n) { return n.in(0); });
   c["Dropout"] = Dropout;
   c.Add("Reshape", Reshape);
   c.Add("Flatten", Flatten);
   c.Add("Squeeze", [](Call n) { return Squeeze(n.b, n.in(0), n.IntsFromEither("axes", 1)); });
   c.Add("Unsqueeze", [](Call n) { return Unsqueeze(n.b, n.in(0), n.IntsFromEither("axes", 1)); });
-  c.Add("Expand", [](Call n) { return BroadcastTo(n.b, n.in(0), n.Ints(1)); });
-  c.Add("Tile", [](Call n) { return Tile(n.b, n.in(0), n.Ints(1)); });
+  c.Add("Expand", [](Call n) { return BroadcastTo(n.b, n.in(0), n.Sizes(1)); });
+  c.Add("Tile", [](Call n) { return Tile(n.b, n.in(0), n.Sizes(1)); });
   c.Add("Transpose", Transpose);
   c.Add("Concat", [](Call n) { return Concat(n.b, n.all(), n.Int("axis", 1)); });
   c["Split"] = SplitParts;

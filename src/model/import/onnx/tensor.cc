@@ -89,7 +89,7 @@ absl::StatusOr<OnnxTensor> ReadOnnxTensor(const Proto& tensor, const std::filesy
   if (tensor.has_segment()) return Unsupported("tensors in segments are not supported");
   const TensorType type = {element.held, Shape(tensor.dims().begin(), tensor.dims().end())};
   HONE_RETURN_IF_ERROR(CheckLimits(type));
-  const int64_t needed = StoredBytes(element, type.elements());
+  const int64_t needed = StoredBytes(element, type.elements().known_value());
 
   std::string gathered;
   if (tensor.data_location() == Proto::EXTERNAL) {
@@ -102,7 +102,7 @@ absl::StatusOr<OnnxTensor> ReadOnnxTensor(const Proto& tensor, const std::filesy
     return Invalid("it is truncated or damaged: ", element.name(), " ", ToString(type.shape), " needs ", needed,
                    " bytes, and it has ", bytes.size());
   }
-  return OnnxTensor{element, Decode(element, type.shape, bytes)};
+  return OnnxTensor{element, Decode(element, type.shape.known_values(), bytes)};
 }
 
 // An index is one number, which counts all cells, or one for each axis.
@@ -113,7 +113,8 @@ absl::StatusOr<OnnxTensor> ReadOnnxTensor(const onnx::SparseTensorProto& tensor,
   const int64_t count = stored.values.size();
   if (count == 0) return OnnxTensor{stored.type, Array(type)};
   HONE_ASSIGN_OR_RETURN(const OnnxTensor indices, ReadOnnxTensor(tensor.indices(), model));
-  const Shape sizes = indices.values.shape().size() == 2 ? type.shape : Shape{type.elements()};
+  const Shape sizes =
+      indices.values.shape().size() == 2 ? type.shape.known_values() : Shape{type.elements().known_value()};
   if (indices.values.size() != count * std::ssize(sizes))
     return Invalid("its indices do not fit its ", count, " values");
 

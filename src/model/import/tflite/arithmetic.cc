@@ -48,7 +48,7 @@ void AddTfliteArithmetic(TfliteConverters& c) {
     return TensorIds{n.b.Map(n.in(0), [&](Expr x) { return Gelu(x, n.options<tfl::Gelu>().Flag("approximate")); })};
   };
   c["SELECT"] = [where = c["SELECT_V2"]](Call n) {  // Here a condition with one axis chooses whole rows.
-    Shape shape = n.b.shape(n.in(0));
+    SizeList shape = n.b.shape(n.in(0));
     if (shape.size() == 1 && n.b.rank(n.in(1)) > 1) shape.resize(n.b.rank(n.in(1)), 1);
     return where({n.b, {n.b.Reshape(n.in(0), shape), n.in(1), n.in(2)}, n.details});
   };

@@ -24,7 +24,7 @@ TensorId ExtremeOfImages(GraphBuilder& b, op::Reduce::Kind kind, TensorId rows) 
 }
 
 Rounding FindRounding(GraphBuilder& b, const op::Conv& conv, TensorId x) {
-  const Shape shape = b.shape(x);
+  const SizeList shape = b.shape(x);
   const TensorId rows = conv.dense ? x : b.Reshape(x, {shape[0], shape[1], shape[2] * shape[3]});
   const auto extreme = [&](op::Reduce::Kind kind) {
     return conv.dense ? Reduce(b, kind, rows, {-1}) : ExtremeOfImages(b, kind, rows);
@@ -50,10 +50,10 @@ TensorId Rounded(GraphBuilder& b, TensorId x, const Rounding& rounding) {
 TensorId RoundedAndPadded(GraphBuilder& b, op::Conv& conv, TensorId x, const Rounding& rounding) {
   if (conv.dense) return Rounded(b, x, rounding);
   auto& [rows, columns] = conv.window;
-  const Shape before = {0, std::exchange(rows.pad_before, 0), std::exchange(columns.pad_before, 0), 0};
-  const Shape after = {0, std::exchange(rows.pad_after, 0), std::exchange(columns.pad_after, 0), 0};
+  const SizeList before = {0, std::exchange(rows.pad_before, 0), std::exchange(columns.pad_before, 0), 0};
+  const SizeList after = {0, std::exchange(rows.pad_after, 0), std::exchange(columns.pad_after, 0), 0};
   // Bytes are cheaper to pad, but a Pad has one filling for all images.
-  if (b.shape(x)[0] > 1) return Rounded(b, Pad(b, x, before, after), rounding);
+  if (b.shape(x)[0] != 1) return Rounded(b, Pad(b, x, before, after), rounding);
   return Pad(b, Rounded(b, x, rounding), before, after, Border::kConstant, b.Reshape(rounding.zero_point, {}));
 }
 

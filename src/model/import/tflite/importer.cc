@@ -85,7 +85,7 @@ class TfliteImporter {
     // Old files never say that a tensor has a rank.
     const auto rank =
         declared.empty() && !tensor.has_rank() ? DeclaredInput::kScalarUnlessGiven : DeclaredInput::kKnown;
-    HONE_ASSIGN_OR_RETURN(const Shape shape, session_.AddInput(value, *element, {name, declared, rank}));
+    HONE_ASSIGN_OR_RETURN(const SizeList shape, session_.AddInput(value, *element, {name, declared, rank}));
     if (rank == DeclaredInput::kScalarUnlessGiven && shape.empty())
       session_.AddNotice(absl::StrCat("input '", Printable(name),
                                       "' has no shape, so it is taken for a scalar; --shape sets another"));

@@ -19,14 +19,14 @@ constexpr const char* kBiasType = "bias_type";
 constexpr const char* kAsymmetricInputs = "asymmetric_inputs";
 
 // Pads as for an input of this shape.
-std::optional<Window> SlidingWindow(Call n, TfliteOptions& options, const Shape& image, const Shape& kernel,
+std::optional<Window> SlidingWindow(Call n, TfliteOptions& options, const SizeList& image, const Shape& kernel,
                                     bool dilated) {
   Window window = {{{kernel[0], options.Int("stride_h"), dilated ? options.Int("dilation_h", 1) : 1},
                     {kernel[1], options.Int("stride_w"), dilated ? options.Int("dilation_w", 1) : 1}}};
   const int64_t valid = options.Int("valid");
   if (valid != 0 && valid != 1) n.b.Fail(Unsupported("padding ", valid, " is not supported"));
   if (!IsSane(n.b, window)) return std::nullopt;
-  for (int axis = 0; axis < 2 && valid == 0; ++axis) PadSame(window[axis], image[axis + 1]);
+  for (int axis = 0; axis < 2 && valid == 0; ++axis) window[axis] = window[axis].PaddedSame(image[axis + 1]);
   return window;
 }
 
@@ -39,11 +39,13 @@ TensorId Layer(Call n, const op::Conv& conv, TensorId x, TensorId weights) {
 
 TensorIds Convolution(Call n, TfliteOptions& options, TensorId weights) {
   if (!HasRank(n.b, weights, 4) || !HasRank(n.b, n.in(0), 4)) return {};
-  const Shape filter = n.b.shape(weights);
-  const Shape image = n.b.shape(n.in(0));
+  const Shape filter = n.b.Fixed(n.b.shape(weights));
+  const SizeList image = n.b.shape(n.in(0));
   const std::optional<Window> window = SlidingWindow(n, options, image, {filter[1], filter[2]}, /*dilated=*/true);
   if (!window) return {};
-  const op::Conv conv = {.window = *window, .groups = image[3] / std::max<int64_t>(filter[3], 1)};
+  // The file does not state the groups, so open channels are taken for one group unless the layer may be depthwise.
+  const int64_t channels = image[3].known() || filter[3] == 1 ? n.b.Fixed(image[3]) : filter[3];
+  const op::Conv conv = {.window = *window, .groups = channels / std::max<int64_t>(filter[3], 1)};
   return {n.Activate(Layer(n, conv, n.in(0), weights), options)};
 }
 
@@ -69,11 +71,11 @@ TensorIds FullyConnected(Call n) {
 TensorIds TransposeConv(Call n) {
   TfliteOptions& options = n.options<tfl::TransposeConv>();
   options.Ignore({kBiasType});
-  const Shape output = n.Ints(0);
+  const SizeList output = n.Sizes(0);
   if (output.size() != 4 || !CheckLimits({DType::kInt8, output}).ok())
     n.b.Fail(Invalid("its output shape is ", ToString(output)));
   if (!HasRank(n.b, n.in(1), 4)) return {};
-  const Shape filter = n.b.shape(n.in(1));
+  const Shape filter = n.b.Fixed(n.b.shape(n.in(1)));
   const std::optional<Window> window = SlidingWindow(n, options, output, {filter[1], filter[2]}, /*dilated=*/false);
   if (!window) return {};
   const std::optional<TensorId> bias = n.Bias(3, n.in(2), n.in(1));
@@ -126,30 +128,70 @@ TensorIds L2Normalize(Call n) {
   return {n.Activate(n.b.Binary(Opcode::kDiv, n.in(0), norm), n.options<tfl::L2Norm>())};
 }
 
-// In float32, as the runtime computes them, because nearest cells differ at ties otherwise.
-template <typename Options>
-std::optional<std::array<Coordinates, 2>> ResizeCoordinates(Call n) {
-  constexpr bool kNearest = std::is_same_v<Options, tfl::Nearest>;
-  TfliteOptions& options = n.options<Options>();
-  if (!kNearest) options.Ignore({"height", "width"});  // The second input has taken their place.
+// The height and the width that the second input gives.
+std::optional<SizeList> ResizedImage(Call n) {
+  const SizeList size = n.Sizes(1);
+  n.b.Require(size.size() != 2 ? Holds(false) : Within(size[0], 1, kMaxResize) && Within(size[1], 1, kMaxResize),
+              "an output size of ", size, " is out of range or too large");
+  return HasRank(n.b, n.in(0), 4) ? std::optional(size) : std::nullopt;
+}
+
+TensorIds ResizeToNearest(Call n) {
+  TfliteOptions& options = n.options<tfl::Nearest>();
   const bool align_corners = options.Flag("align_corners");
-  const Shape size = n.Ints(1);
-  if (size.size() != 2 || std::min(size[0], size[1]) < 1 || std::max(size[0], size[1]) > kMaxResize) {
-    n.b.Fail(Invalid("an output size of ", ToString(size), " is out of range or too large"));
-  }
-  if (!HasRank(n.b, n.in(0), 4)) return std::nullopt;
-  std::array<Coordinates, 2> coordinates;
-  for (int axis = 0; axis < 2; ++axis) {
-    const int64_t corner = align_corners && size[axis] > 1 ? 1 : 0;
-    const float step =
-        static_cast<float>(n.b.shape(n.in(0))[axis + 1] - corner) / static_cast<float>(size[axis] - corner);
-    const float half = options.Flag("half_pixel") ? 0.5F : 0.0F;
-    for (int64_t i = 0; i < size[axis]; ++i) {
-      const float at = (static_cast<float>(i) + half) * step;
-      coordinates[axis].push_back(!kNearest ? at - half : align_corners ? std::round(at) : std::floor(at));
-    }
-  }
-  return coordinates;
+  const double half = options.Flag("half_pixel") ? 0.5 : 0;
+  // In float32, as the runtime computes it, because nearest cells differ at ties otherwise.
+  const auto source = [&](Expr index, Expr from, Expr to) {
+    if (!align_corners) return Floor((index + half) * (from / to));
+    const Expr at = (index + half) * Select(1 < to, (from - 1) / (to - 1), from);
+    return Select(at - Floor(at) < 0.5, Floor(at), Floor(at) + 1);
+  };
+  const std::optional<SizeList> size = ResizedImage(n);
+  if (!size) return {};
+  return {ResizeNearest(n.b, ResizeNearest(n.b, n.in(0), 2, (*size)[1], source), 1, (*size)[0], source)};
+}
+
+TensorIds ResizeBilinearly(Call n) {
+  TfliteOptions& options = n.options<tfl::Bilinear>();
+  options.Ignore({"height", "width"});  // The second input has taken their place.
+  const bool align_corners = options.Flag("align_corners");
+  const bool half_pixel = options.Flag("half_pixel");
+  if (align_corners && half_pixel) n.b.Fail(Invalid("it cannot both align corners and centre pixels"));
+  const std::optional<SizeList> size = ResizedImage(n);
+  if (!size) return {};
+  const op::Resize::Mode mode = align_corners ? op::Resize::kAlignCorners
+                                : half_pixel  ? op::Resize::kHalfPixel
+                                              : op::Resize::kAsymmetric;
+  return {n.b.Add(op::Resize{.mode = mode, .multiplies = true, .axes = {{{(*size)[0]}, {(*size)[1]}}}}, {n.in(0)})};
+}
+
+// Inputs: boxes [N,4], scores [N], the size of the output, the IoU and score thresholds, and in version 5 a sigma.
+// Outputs: the selected boxes' numbers, in version 5 their scores, both padded with 0, and how many there are.
+TensorIds SuppressBoxes(Call n, bool is_version_5) {
+  GraphBuilder& b = n.b;
+  if (!HasRank(b, n.in(0), 2) || !HasRank(b, n.in(1), 1)) return {};
+  if (is_version_5 && std::ranges::any_of(n.Known(5).Floats(), [](float sigma) { return sigma != 0; }))
+    b.Fail(Unsupported("soft suppression is not supported; convert the model with a sigma of 0"));
+  const Size slots = n.OneSize(2);
+  // Here a box is also dropped if its overlap equals the threshold, so that moves down to the next float32.
+  const TensorId iou_threshold = b.Map(n.in(3), [](Expr threshold) {
+    const Expr below = (threshold.Then(Opcode::kBitcast, DType::kInt32) - 1).Then(Opcode::kBitcast, DType::kFloat32);
+    return Select(0 < threshold, below, threshold.Constant(-1));
+  });
+  const Size rows = Lesser(slots, b.shape(n.in(0))[0]);
+  const TensorIds selected = b.AddWithOutputs(op::NonMaxSuppression{rows},
+                                              {Unsqueeze(b, n.in(0), {0}), Unsqueeze(b, n.in(1), {0, 1}), iou_threshold,
+                                               n.in(4), b.Convert(n.in(2), DType::kInt64)},
+                                              2);
+  const auto padded = [&](TensorId values) { return Pad(b, values, {0}, {slots - rows}); };
+  const TensorId boxes = b.Convert(Squeeze(b, SliceAxis(b, selected[0], 1, 2, 3), {1}), DType::kInt32);
+  TensorIds results = {padded(boxes), b.Convert(selected[1], DType::kInt32)};
+  if (!is_version_5) return results;
+  const TensorId scores =
+      b.MapAll({Positions(b, rows), selected[1], Gather(b, n.in(1), boxes, 0)},
+               [](const std::vector<Expr>& in) { return Select(in[0] < in[1], in[2], in[2].Constant(0)); });
+  results.insert(results.begin() + 1, padded(scores));
+  return results;
 }
 
 TensorIds DetectionPostProcess(Call n) {
@@ -210,20 +252,16 @@ void AddTfliteLayers(TfliteConverters& c) {
   c["ARG_MAX"] = ArgOf<tfl::ArgMax>;
   c["ARG_MIN"] = ArgOf<tfl::ArgMin>;
   c["CUMSUM"] = Cumsum;
-  c["TOPK_V2"] = [](Call n) { return n.b.AddWithOutputs(op::TopK{n.Int(1)}, {n.in(0)}, 2); };
+  c["TOPK_V2"] = [](Call n) { return n.b.AddWithOutputs(op::TopK{n.OneSize(1)}, {n.in(0)}, 2); };
   c["SOFTMAX"] = [](Call n) {
     return TensorIds{Softmax(n.b, n.in(0), {-1}, false, n.options<tfl::Softmax>().Float("beta"))};
   };
   c["LOG_SOFTMAX"] = [](Call n) { return TensorIds{Softmax(n.b, n.in(0), {-1}, true)}; };
   c["L2_NORMALIZATION"] = L2Normalize;
-  c["RESIZE_BILINEAR"] = [](Call n) {
-    const auto at = ResizeCoordinates<tfl::Bilinear>(n);
-    return TensorIds{at ? ResizeBilinear(n.b, n.in(0), (*at)[0], (*at)[1]) : kNoTensor};
-  };
-  c["RESIZE_NEAREST_NEIGHBOR"] = [](Call n) {
-    const auto at = ResizeCoordinates<tfl::Nearest>(n);
-    return TensorIds{at ? ResizeNearest(n.b, ResizeNearest(n.b, n.in(0), 2, (*at)[1]), 1, (*at)[0]) : kNoTensor};
-  };
+  c["RESIZE_BILINEAR"] = ResizeBilinearly;
+  c["RESIZE_NEAREST_NEIGHBOR"] = ResizeToNearest;
+  c["NON_MAX_SUPPRESSION_V4"] = [](Call n) { return SuppressBoxes(n, /*is_version_5=*/false); };
+  c["NON_MAX_SUPPRESSION_V5"] = [](Call n) { return SuppressBoxes(n, /*is_version_5=*/true); };
   c["TFLite_Detection_PostProcess"] = DetectionPostProcess;
 }
 

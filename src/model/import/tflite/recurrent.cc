@@ -75,8 +75,8 @@ class Lstm {
     }
     recurrent_ = StackWeights(b_, recurrent);
     if (!HasRank(b_, x, 3) || !HasRank(b_, recurrent_, 2)) return kNoTensor;
-    size_ = b_.shape(recurrent[0])[0];
-    const int64_t batch = b_.shape(x)[1];
+    size_ = b_.Fixed(b_.shape(recurrent[0])[0]);
+    const Size batch = b_.shape(x)[1];
     const TensorId from_input =
         Dense(b_, x, StackWeights(b_, weights), normalizes() ? std::nullopt : std::optional(Concat(b_, biases, 0)));
     const TensorIds first = {b_.Reshape(hidden_.tensor, {batch, b_.shape(recurrent_)[1]}),

@@ -1,6 +1,7 @@
 // TFLite's operators that move values or compute shapes.
 #include <cmath>
 
+#include "src/model/import/lowering/selection.h"
 #include "src/model/import/lowering/shaping.h"
 #include "src/model/import/tflite/node.h"
 
@@ -11,9 +12,9 @@ using Call = const TfliteNode&;
 
 TensorId Reshape(Call n) {
   const bool from_input = n.has(1) && n.b.rank(n.in(1)) == 1;
-  Shape shape = n.options<tfl::Reshape>().Ints("shape");
-  if (from_input) shape = n.Ints(1);
-  if (!from_input && shape == Shape{0}) shape.clear();  // How old converters write a scalar.
+  SizeList shape = n.options<tfl::Reshape>().Ints("shape");
+  if (from_input) shape = n.Sizes(1);
+  if (!from_input && shape == SizeList{0}) shape.clear();  // How old converters write a scalar.
   return ReshapeInferring(n.b, n.in(0), shape);
 }
 
@@ -24,26 +25,39 @@ TensorId Transpose(Call n) {
 }
 
 TensorId PadWith(Call n, Border border) {
-  const Shape cells = n.Ints(1);
-  std::array<Shape, 2> sides;
+  const SizeList cells = n.Sizes(1);
+  std::array<SizeList, 2> sides;
   for (size_t i = 0; i < cells.size() / 2 * 2; ++i) sides[i % 2].push_back(cells[i]);
   return Pad(n.b, n.in(0), sides[0], sides[1], border, n.optional(2));
 }
 
 TensorId Slice(Call n) {
-  const Shape begins = n.Ints(1);
-  const Shape sizes = n.Ints(2);
+  const SizeList begins = n.Sizes(1);
+  const SizeList sizes = n.Sizes(2);
   if (!HasRank(n.b, n.in(0), std::ssize(begins)) || !HasRank(n.b, n.in(0), std::ssize(sizes))) return kNoTensor;
   op::Slice slice = {begins, Shape(begins.size(), 1), sizes};
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] == -1 && begins[axis] >= 0) slice.shape[axis] = n.b.shape(n.in(0))[axis] - begins[axis];
+    // A size of -1 takes the rest of the axis.
+    const Size rest = n.b.shape(n.in(0))[axis] - begins[axis];
+    if (sizes[axis].range().Holds(-1) && begins[axis].most() >= 0)
+      slice.shape[axis] += (rest + 1) * OneIfBelow(sizes[axis], 0);
   }
   return n.b.Add(slice, {n.in(0)});
 }
 
-int64_t StepsIn(int64_t distance, int64_t step) {
-  return static_cast<int64_t>(
-      std::clamp(std::ceil(static_cast<double>(distance) / static_cast<double>(step)), 0.0, 0x1p62));
+Size InInt32(const Size& size) { return size.known() ? KeptBetween(size, INT32_MIN, INT32_MAX) : size; }
+
+// The runtime sizes its output by the offset alone, and leaves unwritten what the input does not have.
+TensorId SliceByOffset(GraphBuilder& b, TensorId x, int64_t axis, const Size& first, const Size& offset, int64_t step,
+                       bool to_the_end) {
+  const Size size = b.shape(x)[axis];
+  const int64_t beyond = step > 0 ? INT64_MAX : INT64_MIN;
+  // A first cell of -1 lies before the axis here, and not at its end.
+  x = SliceAxis(b, x, axis, first - (size + 1) * OneIfBelow(first, 0), to_the_end ? beyond : first + offset, step);
+  if (!b.ok()) return kNoTensor;
+  const Size steps = Greater(CeilDivide(step > 0 ? offset : -offset, std::abs(std::max(step, -kMaxTensorBytes))), 0);
+  b.Require(Same(b.shape(x)[axis], steps), "its offset of ", offset, " does not fit an axis of size ", size);
+  return x;
 }
 
 TensorId StridedSlice(Call n) {
@@ -54,8 +68,8 @@ TensorId StridedSlice(Call n) {
   const int64_t new_axis_mask = options.Int("new_axis_mask");
   const int64_t shrink_mask = options.Int("shrink_mask");
   const bool ends_are_offsets = options.Flag("offset");
-  const Shape begins = n.Ints(1);
-  const Shape ends = n.Ints(2);
+  const SizeList begins = n.Sizes(1);
+  const SizeList ends = n.Sizes(2);
   const Shape steps = n.Ints(3);
   const int64_t entries = std::ssize(begins);
   if (ends.size() != begins.size() || steps.size() != begins.size() || entries > kMaxRank) {
@@ -65,7 +79,7 @@ TensorId StridedSlice(Call n) {
   int64_t axis = 0;
   for (int64_t i = 0; i < entries && n.b.ok(); ++i) {
     const auto marked = [](int64_t mask, int64_t entry) { return (mask >> entry & 1) != 0; };
-    const int64_t begin = std::clamp<int64_t>(begins[i], INT32_MIN, INT32_MAX);
+    const Size begin = InInt32(begins[i]);
     if (marked(ellipsis_mask, i)) {
       int64_t later_axes = 0;
       for (int64_t later = i + 1; later < entries; ++later) later_axes += marked(new_axis_mask, later) ? 0 : 1;
@@ -74,21 +88,25 @@ TensorId StridedSlice(Call n) {
     } else if (marked(new_axis_mask, i)) {
       x = Unsqueeze(n.b, x, {axis++});
     } else if (marked(shrink_mask, i)) {
-      const int64_t index = marked(begin_mask, i) ? 0 : begin;
-      x = Squeeze(n.b, SliceAxis(n.b, x, axis, index, index == -1 ? INT64_MAX : index + 1), {axis});
+      if (!ResolveAxis(n.b, axis, n.b.rank(x))) break;
+      op::Slice cell = {Shape(n.b.rank(x)), Shape(n.b.rank(x), 1), n.b.shape(x)};
+      cell.starts[axis] = marked(begin_mask, i) ? 0 : begin + cell.shape[axis] * OneIfBelow(begin, 0);
+      cell.shape[axis] = 1;
+      x = Squeeze(n.b, n.b.Add(cell, {x}), {axis});
     } else {
       if (!ResolveAxis(n.b, axis, n.b.rank(x))) break;
-      const int64_t size = n.b.shape(x)[axis];
+      const Size size = n.b.shape(x)[axis];
       const int64_t backwards = steps[i] < 0 ? 1 : 0;
-      const int64_t first = marked(begin_mask, i)
-                                ? backwards * (size - 1)
-                                : std::clamp(begin < 0 ? begin + size : begin, -backwards, size - backwards);
-      const int64_t end = std::clamp<int64_t>(ends[i], INT32_MIN, INT32_MAX) + (ends_are_offsets ? first : 0);
+      if (ends_are_offsets) {
+        const Size first = marked(begin_mask, i)
+                               ? backwards * (size - 1)
+                               : KeptBetween(begin + size * OneIfBelow(begin, 0), -backwards, size - backwards);
+        x = SliceByOffset(n.b, x, axis++, first, InInt32(ends[i]), steps[i], marked(end_mask, i));
+        continue;
+      }
       const int64_t beyond = backwards == 0 ? INT64_MAX : INT64_MIN;
-      x = SliceAxis(n.b, x, axis++, first < 0 ? INT64_MIN : first, marked(end_mask, i) ? beyond : end, steps[i]);
-      // The runtime sizes its output by the offset alone, and leaves unwritten what the input does not have.
-      if (ends_are_offsets && n.b.ok() && n.b.shape(x)[axis - 1] != StepsIn(ends[i], steps[i]))
-        return n.b.Fail(Invalid("its offset of ", ends[i], " does not fit an axis of size ", size));
+      x = SliceAxis(n.b, x, axis++, marked(begin_mask, i) ? -backwards : begin,
+                    marked(end_mask, i) ? beyond : InInt32(ends[i]), steps[i]);
     }
   }
   return x;
@@ -103,7 +121,7 @@ void CheckCount(Call n, TfliteOptions& options, size_t count) {
 TensorIds SplitEvenly(Call n, TensorId x, int64_t axis) {
   const std::optional<int64_t> index = ResolveAxis(n.b, axis, n.b.rank(x));
   const int64_t parts = std::ssize(n.details.output_types);
-  return index ? Split(n.b, x, axis, Shape(parts, n.b.shape(x)[*index] / parts)) : TensorIds();
+  return index ? Split(n.b, x, axis, SizeList(parts, FloorDivide(n.b.shape(x)[*index], parts))) : TensorIds();
 }
 
 TensorIds Unpack(Call n) {
@@ -139,7 +157,7 @@ TensorId ScatterNd(Call n) {
   const auto add = [&](const std::vector<Expr>& in) {
     return dtype == DType::kBool ? Max(in[0], in[1]) : in[0] + in[1];
   };
-  const TensorId zeros = BroadcastTo(n.b, n.b.Scalar(dtype, 0), n.Ints(2));
+  const TensorId zeros = BroadcastTo(n.b, n.b.Scalar(dtype, 0), n.Sizes(2));
   return n.b.Add(op::ScatterNd{MakeFormula({dtype, dtype}, add)}, {zeros, n.in(0), n.in(1)});
 }
 
@@ -179,11 +197,11 @@ void AddTfliteShaping(TfliteConverters& c) {
   };
   c["SPLIT_V"] = [](Call n) {
     CheckCount(n, n.options<tfl::SplitV>(), n.details.output_types.size());
-    return Split(n.b, n.in(0), n.Int(2), n.Ints(1));
+    return Split(n.b, n.in(0), n.Int(2), n.Sizes(1));
   };
-  add("TILE", [](Call n) { return Tile(n.b, n.in(0), n.Ints(1)); });
-  add("BROADCAST_TO", [](Call n) { return BroadcastTo(n.b, n.in(0), n.Ints(1)); });
-  add("FILL", [](Call n) { return BroadcastTo(n.b, n.in(1), n.Ints(0)); });
+  add("TILE", [](Call n) { return Tile(n.b, n.in(0), n.Sizes(1)); });
+  add("BROADCAST_TO", [](Call n) { return BroadcastTo(n.b, n.in(0), n.Sizes(1)); });
+  add("FILL", [](Call n) { return BroadcastTo(n.b, n.in(1), n.Sizes(0)); });
   add("ZEROS_LIKE", [](Call n) { return BroadcastTo(n.b, n.b.Scalar(n.b.dtype(n.in(0)), 0), n.b.shape(n.in(0))); });
   add("GATHER", GatherInBatches);
   add("GATHER_ND", [](Call n) { return n.b.Add(op::GatherNd{}, {n.in(0), n.in(1)}); });
@@ -192,13 +210,14 @@ void AddTfliteShaping(TfliteConverters& c) {
       [](Call n) { return DepthToSpace(n.b, n.in(0), n.options<tfl::DepthToSpace>().Int("block"), false); });
   add("SPACE_TO_DEPTH",
       [](Call n) { return SpaceToDepth(n.b, n.in(0), n.options<tfl::SpaceToDepth>().Int("block"), false); });
-  add("SPACE_TO_BATCH_ND", [](Call n) { return SpaceToBatch(n.b, n.in(0), n.Ints(1), n.Ints(2)); });
-  add("BATCH_TO_SPACE_ND", [](Call n) { return BatchToSpace(n.b, n.in(0), n.Ints(1), n.Ints(2)); });
+  add("SPACE_TO_BATCH_ND", [](Call n) { return SpaceToBatch(n.b, n.in(0), n.Ints(1), n.Sizes(2)); });
+  add("BATCH_TO_SPACE_ND", [](Call n) { return BatchToSpace(n.b, n.in(0), n.Ints(1), n.Sizes(2)); });
   add("SHAPE", [](Call n) {
     n.options<tfl::ShapeOf>().Ignore({"output_type"});  // The output tensor has that type too.
-    return n.b.Sizes(Array::FromInts(DType::kInt64, {n.b.rank(n.in(0))}, n.b.shape(n.in(0))));
+    return n.b.Sizes(n.b.shape(n.in(0)));
   });
   add("RANK", [](Call n) { return n.b.Scalar(DType::kInt32, static_cast<double>(n.b.rank(n.in(0)))); });
+  add("WHERE", [](Call n) { return SwapLastAxes(n.b, NonZero(n.b, n.in(0))); });
   add("RANGE", [](Call n) { return Range(n); });
 }
 

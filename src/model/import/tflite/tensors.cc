@@ -66,7 +66,8 @@ absl::StatusOr<std::optional<Array>> TfliteTensors::Constant(const tfl::Tensor& 
   HONE_RETURN_IF_ERROR(CheckLimits(type));
   HONE_ASSIGN_OR_RETURN(const absl::string_view data, BufferOf(tensor));
   const bool is_sparse = tensor.sparsity() != nullptr;
-  const int64_t count = is_sparse ? std::min(std::ssize(data) * 8 / element.bits(), type.elements()) : type.elements();
+  const Shape shape = type.shape.known_values();
+  const int64_t count = is_sparse ? std::min(std::ssize(data) * 8 / element.bits(), Product(shape)) : Product(shape);
   if (data.empty() && count > 0) return std::optional<Array>();
   const int64_t needed = StoredBytes(element, count);
   if (std::ssize(data) < needed)
@@ -74,8 +75,8 @@ absl::StatusOr<std::optional<Array>> TfliteTensors::Constant(const tfl::Tensor& 
                    " bytes, and it has ", data.size());
   const auto [shared, is_new] = decoded_.try_emplace({tensor.buffer(), tensor.type(), count});
   if (is_new) shared->second = Decode(element, {count}, data.substr(0, needed));
-  if (!is_sparse) return std::optional(shared->second.Reshaped(type.shape));
-  HONE_ASSIGN_OR_RETURN(const Array dense, Densify(*tensor.sparsity(), shared->second, type.shape));
+  if (!is_sparse) return std::optional(shared->second.Reshaped(shape));
+  HONE_ASSIGN_OR_RETURN(const Array dense, Densify(*tensor.sparsity(), shared->second, shape));
   return std::optional(dense);
 }
 
@@ -115,7 +116,7 @@ TensorId TfliteTensors::BlockParameters(int value, int64_t index, const Shape& s
 // The runtime takes the blocks to lie along the last axis, whatever the file says.
 TensorId TfliteTensors::DequantizedBlocks(int value, TensorId stored) {
   const tfl::Blockwise& file = *At(value).quantization()->details_as_Blockwise();
-  Shape shape = b_.shape(stored);
+  Shape shape = b_.Fixed(b_.shape(stored));
   const Shape stated = ToShape(file.block_shape());
   const int64_t block = stated.empty() ? file.block() : stated.back();
   if (shape.empty() || block < 1)

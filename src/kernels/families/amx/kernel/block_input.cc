@@ -17,10 +17,10 @@ BlockInput::BlockInput(const KernelSpec& spec, ScratchLayout& scratch)
     : spec_(spec),
       task_(spec.task()),
       plan_(spec.plan_as<AmxPlan>()),
-      source_(plan_.SourceFor(task_, spec.input().view)) {
+      source_(plan_.SourceFor(task_, spec.input().view, /*must_stage=*/spec.has_open_images())) {
   // Short pieces are gathered with loads that run past their end, which only a copy has room for.
   const bool gathers_in_place = plan_.gathers() && task_.input_layout() == Task::NHWC && PaddingOf(task_) == Halo() &&
-                                task_.input_channels() >= kTileRowBytes;
+                                task_.input_channels() >= kTileRowBytes && !spec.has_open_images();
   if (!source_.in_place && !gathers_in_place) {
     staged_rows_ = plan_.one_row ? 1 : InputsFor(task_.height(), plan_.block_rows);
     staged_columns_ = plan_.gathers() ? InputsFor(task_.width(), plan_.block_columns) : source_.row_pixels;
@@ -53,13 +53,14 @@ Pointer BlockInput::FirstWindow(const KernelArguments& arguments, const UnitPosi
   return arguments.scratch + (plan_.gathers() ? gathered_ : staged_);
 }
 
-void BlockInput::Prepare(VectorBuilder& v, const KernelArguments& arguments, const UnitPosition& unit) const {
+void BlockInput::Prepare(VectorBuilder& v, const KernelArguments& arguments, const UnitPosition& unit,
+                         Index first_column) const {
   if (source_.in_place) return;
   const Pointer input = arguments.operands[kConvInput];
   const Pointer staged = arguments.scratch + staged_;
   const Pointer gathered = arguments.scratch + gathered_;
   if (plan_.one_row) {
-    return StageInputPixels(v, spec_, input, unit.pixel_start, plan_.block_columns,
+    return StageInputPixels(v, spec_, input, unit.pixel_start, unit.items,
                             {staged, DType::kUInt8, staged_pixel_bytes_});
   }
   if (staged_rows_ == 0) {
@@ -70,7 +71,7 @@ void BlockInput::Prepare(VectorBuilder& v, const KernelArguments& arguments, con
   }
   StagePaddedRows(v, spec_, input, unit.image, unit.pixel_start,
                   {staged, DType::kUInt8, staged_rows_, staged_columns_, HONE_HEADER_FIELD(arguments, operand_padding),
-                   staged_pixel_bytes_});
+                   staged_pixel_bytes_, first_column});
   if (plan_.gathers()) Gather(v, {staged, staged_pixel_bytes_, staged_columns_ * staged_pixel_bytes_}, gathered);
 }
 

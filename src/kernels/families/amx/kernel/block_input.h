@@ -17,7 +17,7 @@ class BlockInput {
   IntList StepOffsets() const;
 
   // Makes the copies that the unit needs, if any.
-  void Prepare(VectorBuilder& v, const KernelArguments& arguments, const UnitPosition& unit) const;
+  void Prepare(VectorBuilder& v, const KernelArguments& arguments, const UnitPosition& unit, Index first_column) const;
   Pointer FirstWindow(const KernelArguments& arguments, const UnitPosition& unit) const;
 
  private:

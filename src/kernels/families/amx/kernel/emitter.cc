@@ -42,6 +42,24 @@ struct AmxScratch {
   }
 };
 
+// Tiles lie on a lattice that is fixed when the kernel is built. So an open image is cut into strips of the task's
+// width, each block is staged as if it were whole, and only the pixels that exist are stored. Here each strip counts as
+// an image.
+Size StripsOf(const KernelSpec& spec) {
+  return CeilDivide(spec.images().width.outputs, spec.plan_as<AmxPlan>().block_columns);
+}
+
+OpenUnits OpenUnitsOf(const KernelSpec& spec) {
+  const auto& plan = spec.plan_as<AmxPlan>();
+  const ImageSizes images = spec.images();
+  const bool channels_outer = plan.schedule.channel_blocks_outer() != 0;
+  if (!plan.one_row)
+    return {
+        images.batch * StripsOf(spec), {images.height.outputs, plan.block_rows}, plan.channel_blocks, channels_outer};
+  return {1, OpenBlocking::Within(images.output_pixels(), plan.block_columns, plan.grid_rows() * plan.tile_pixels()),
+          plan.channel_blocks, channels_outer};
+}
+
 class AmxEmitter {
  public:
   AmxEmitter(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments)
@@ -84,14 +102,40 @@ class AmxEmitter {
     first_grid_ = repeated == 0 ? 0 : Select(is_last, tables_.GridOf(repeated), 0);
   }
 
+  void StartOpenUnit(Index number) {
+    const ImageSizes images = spec_.images();
+    number_ = number;
+    unit_ = OpenUnitsOf(spec_).Locate(v_, number);
+    block_start_ = unit_.pixel_start;
+    end_pixel_ = unit_.items;
+    if (in_strips()) {
+      const Index strips = v_.At(StripsOf(spec_));
+      first_column_ = unit_.image % strips * plan_.block_columns;
+      unit_.image = unit_.image / strips;
+      block_start_ = (unit_.image * v_.At(images.height.outputs) + unit_.pixel_start) * v_.At(images.width.outputs) +
+                     first_column_;
+      end_pixel_ = unit_.items * plan_.block_columns;
+    }
+    first_window_ = scratch_.input.FirstWindow(arguments_, unit_);
+  }
+
+  bool in_strips() const { return spec_.has_open_images() && !plan_.one_row; }
+
+  // All of the block's grids that have a pixel to store.
+  void ForGrids(const std::function<void(Index)>& body) {
+    v_.For(first_grid_, tables_.grids(), [&](Index grid) {
+      v_.If(spec_.has_open_images() ? Less(tables_.FirstPixelOf(grid), end_pixel_) : Condition(), [&] { body(grid); });
+    });
+  }
+
   void EmitUnit(Index number) {
-    StartUnit(number);
+    spec_.has_open_images() ? StartOpenUnit(number) : StartUnit(number);
     // The unit before, if it had the same pixels, has left their copy and their sums in scratch memory.
     const Condition new_pixels = plan_.schedule.channel_blocks_outer() != 0
                                      ? Condition()
                                      : Either(Equal(number, arguments_.begin), Equal(unit_.channel_block, 0));
     v_.If(new_pixels, [&] {
-      scratch_.input.Prepare(v_, arguments_, unit_);
+      scratch_.input.Prepare(v_, arguments_, unit_, first_column_);
       if (spec_.values().weight_zero_points != ValueClass::kNone)
         v_.For(task_.groups(), [&](Index group) { SumInputs(group); });
     });
@@ -123,7 +167,7 @@ class AmxEmitter {
     }
     const Pointer zeros = v_.Data(constants);
 
-    v_.For(first_grid_, tables_.grids(), [&](Index number) {
+    ForGrids([&](Index number) {
       tables_.WithGrid(number, FirstWindowOf(group), [&](Grid grid) {
         grid.vectors = 1;
         grid.biases = zeros;
@@ -144,12 +188,11 @@ class AmxEmitter {
   // All grids of the block, for a range of channel tiles that have `channels` each.
   void EmitPass(Index group, Index first_tile, Index end_tile, int64_t channels) {
     const auto for_tiles = [&](const std::function<void(Index)>& body) { v_.For(first_tile, end_tile, body); };
-    const auto for_grids = [&](const std::function<void(Index)>& body) { v_.For(first_grid_, tables_.grids(), body); };
     if (overlaps()) Remember({0, 0, 0});
     if (channels_outer()) {
-      for_tiles([&](Index tile) { for_grids([&](Index grid) { EmitGrid(group, grid, tile, channels); }); });
+      for_tiles([&](Index tile) { ForGrids([&](Index grid) { EmitGrid(group, grid, tile, channels); }); });
     } else {
-      for_grids([&](Index grid) { for_tiles([&](Index tile) { EmitGrid(group, grid, tile, channels); }); });
+      ForGrids([&](Index grid) { for_tiles([&](Index tile) { EmitGrid(group, grid, tile, channels); }); });
     }
     if (overlaps()) Finish(group, Recall(), channels);
   }
@@ -173,8 +216,9 @@ class AmxEmitter {
       };
       multiplier_.Multiply(grid);
     });
-    const Unfinished own = {Max(tables_.FirstPixelOf(number), first_new_pixel_), tables_.FirstPixelOf(number + 1),
-                            channel_tile};
+    Unfinished own = {Max(tables_.FirstPixelOf(number), first_new_pixel_), tables_.FirstPixelOf(number + 1),
+                      channel_tile};
+    if (spec_.has_open_images()) own.end_pixel = Min(own.end_pixel, end_pixel_);
     overlaps() ? Remember(own) : Finish(group, own, channels);
   }
 
@@ -246,6 +290,17 @@ class AmxEmitter {
       scales.reserve(vectors);
       for (int64_t vector = 0; vector < vectors; ++vector)
         scales.push_back(epilogue_.LoadScale(packed, vectors, vector));
+      if (in_strips()) {
+        const Index width = v_.At(spec_.images().width.outputs);
+        return v_.For(unfinished.first_pixel, unfinished.end_pixel, [&](Index pixel) {
+          const Index column = pixel % plan_.block_columns;
+          v_.If(Less(first_column_ + column, width), [&] {
+            epilogue_.StartTile(block_start_ + pixel / plan_.block_columns * width + column, channel);
+            epilogue_.AddGrid(LoadSums(group, pixel, packed, vectors), scales, channels, /*lanes_per_channel=*/1);
+            epilogue_.FinishTile();
+          });
+        });
+      }
       v_.For((unfinished.end_pixel - unfinished.first_pixel + (at_once - 1)) / at_once, [&](Index turn) {
         const Index first = unfinished.first_pixel + turn * at_once;
         std::vector<Index> pixels;
@@ -255,7 +310,7 @@ class AmxEmitter {
           pixels.push_back(block_start_ + pixel);
           std::ranges::copy(LoadSums(group, pixel, packed, vectors), std::back_inserter(sums));
         }
-        epilogue_.StartTileOfSeparatePixels(pixels, channel);
+        epilogue_.StartTileOfRuns(pixels, /*run_pixels=*/1, channel);
         epilogue_.AddGrid(sums, scales, channels, /*lanes_per_channel=*/1);
         epilogue_.FinishTile();
       });
@@ -280,9 +335,14 @@ class AmxEmitter {
   Pointer first_window_;
   Index first_new_pixel_;
   Index first_grid_;
+  // Only with open images.
+  Index end_pixel_;
+  Index first_column_;
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) { return AmxScratch(spec, spec.plan_as<AmxPlan>()).layout.size(); }
+Size UnitsOfOpenImages(const KernelSpec& spec) { return OpenUnitsOf(spec).count(); }
+
+Size ScratchBytes(const KernelSpec& spec) { return AmxScratch(spec, spec.plan_as<AmxPlan>()).layout.size(); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   AmxEmitter(v, spec, arguments).Emit();
@@ -290,6 +350,6 @@ void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& argum
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
 
 }  // namespace hone::amx

@@ -29,6 +29,12 @@ struct BlockedScratch {
         panels(layout.Reserve(plan.staged_blocks * plan.padded_block() * plan.tile_channels * 4)) {}
 };
 
+OpenUnits OpenUnitsOf(const KernelSpec& spec) {
+  const auto& plan = spec.plan_as<BlockedPlan>();
+  return {1, OpenBlocking::Within(spec.images().output_pixels(), plan.rows.size, plan.schedule.tile_pixels()),
+          plan.channel_blocks};
+}
+
 class BlockedEmitter {
  public:
   BlockedEmitter(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments)
@@ -44,16 +50,18 @@ class BlockedEmitter {
 
   void Emit() {
     v_.For(arguments_.begin, arguments_.end, [&](Index number) {
-      const UnitPosition unit = LocateUnit(number, 1, plan_.rows, plan_.channel_blocks, /*channels_outer=*/false);
+      const UnitPosition unit = spec_.has_open_images()
+                                    ? OpenUnitsOf(spec_).Locate(v_, number)
+                                    : LocateUnit(number, 1, plan_.rows, plan_.channel_blocks, /*channels_outer=*/false);
+      rows_ = unit.items;
       v_.If(Either(Equal(number, arguments_.begin), Equal(unit.channel_block, 0)), [&] {
         const Pointer input = arguments_.operands[kConvInput] + unit.pixel_start * (4 * task_.input_channels());
-        scratch_.rows.Emit(v_, arguments_.scratch, input);
+        scratch_.rows.Emit(v_, arguments_.scratch, input, rows_);
       });
       const Index first = unit.channel_block * plan_.tiles_per_block;
       v_.For(first, Min(first + plan_.tiles_per_block, plan_.tiles), [&](Index tile) {
         tile_ = arguments_.operands[kConvWeights] + layout_.TileStart(tile);
-        v_.For(plan_.rows.size,
-               [&](Index row) { EmitCopy(v_, tile_, kFloat, plan_.tile_channels, Totals(row), kFloat); });
+        v_.For(rows_, [&](Index row) { EmitCopy(v_, tile_, kFloat, plan_.tile_channels, Totals(row), kFloat); });
         plan_.staged_blocks == 0 ? SumInRegisters() : SumStaged();
         const int64_t last = task_.output_channels() - (plan_.tiles - 1) * plan_.tile_channels;
         const auto store = [&](int64_t channels) {
@@ -173,7 +181,7 @@ class BlockedEmitter {
   }
 
   void SumInRegisters() {
-    v_.ForTiles(plan_.rows.size, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
+    v_.ForRegisterTiles(rows_, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
       v_.For(plan_.blocks, [&](Index block) { AddBlock(first_row, rows, block); });
     });
   }
@@ -216,14 +224,14 @@ class BlockedEmitter {
       v_.For(blocks, [&](Index i) {
         StageWeights(first_block + i, Scratch(i * (plan_.padded_block() * layout_.row_bytes()) + scratch_.panels));
       });
-      v_.ForTiles(plan_.rows.size, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
+      v_.ForRegisterTiles(rows_, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
         AddStretch(first_row, rows, first_block, blocks * plan_.padded_block());
       });
     });
   }
 
   void StoreTotals(Index first_row, Index first_channel, int64_t channels) {
-    v_.For(plan_.rows.size, [&](Index row) {
+    v_.For(rows_, [&](Index row) {
       const Pointer from = Totals(row);
       const Pointer to =
           arguments_.operands[kConvOutput] + (spec_.output().Offset(first_row + row) + first_channel) * 4;
@@ -247,10 +255,13 @@ class BlockedEmitter {
   const KernelArguments& arguments_;
   const BlockedLayout layout_;
   const BlockedScratch scratch_;
+  Index rows_;    // Of the unit that is being emitted.
   Pointer tile_;  // The packed channel tile that is being emitted.
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) { return BlockedScratch(spec, spec.plan_as<BlockedPlan>()).layout.size(); }
+Size UnitsOfOpenImages(const KernelSpec& spec) { return OpenUnitsOf(spec).count(); }
+
+Size ScratchBytes(const KernelSpec& spec) { return BlockedScratch(spec, spec.plan_as<BlockedPlan>()).layout.size(); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   BlockedEmitter(v, spec, arguments).Emit();
@@ -258,6 +269,6 @@ void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& argum
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
 
 }  // namespace hone::blocked

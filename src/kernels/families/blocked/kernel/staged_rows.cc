@@ -66,9 +66,9 @@ void StagedRows::StageBlock(VectorBuilder& v, Pointer scratch, Pointer from, int
   v.Store(scratch + Start(row, block), v.Mul(v.Fold(Opcode::kAdd, sum), v.Splat(kInt, factor, 1)));
 }
 
-void StagedRows::Emit(VectorBuilder& v, Pointer scratch, Pointer input) const {
+void StagedRows::Emit(VectorBuilder& v, Pointer scratch, Pointer input, Index rows) const {
   const int64_t depth = task_.input_channels();
-  v.For(plan_.rows.size, [&](Index row) {
+  v.For(rows, [&](Index row) {
     v.ForTiles(depth, plan_.block, [&](Index first, int64_t count) {
       StageBlock(v, scratch, input + (row * depth + first) * 4, count, row, first / plan_.block);
     });

@@ -14,7 +14,7 @@ class StagedRows {
   StagedRows(const KernelSpec& spec, ScratchLayout& layout);
 
   // Copies the rows that start at `input`, and rounds them if the task does.
-  void Emit(VectorBuilder& v, Pointer scratch, Pointer input) const;
+  void Emit(VectorBuilder& v, Pointer scratch, Pointer input, Index rows) const;
 
   // These are offsets in scratch memory. Operands are in the type of the dot step.
   Index Operands(Index row, Index block) const;

@@ -6,9 +6,11 @@
 #include <map>
 
 #include "src/kernels/codegen/copies.h"
+#include "src/kernels/families/depthwise/kernel/open_rows.h"
 #include "src/kernels/families/depthwise/kernel/weights.h"
 #include "src/kernels/families/depthwise_registers/plan.h"
 #include "src/kernels/parts/epilogue.h"
+#include "src/kernels/parts/staging.h"
 #include "src/kernels/parts/units.h"
 #include "src/kernels/parts/writer.h"
 
@@ -17,7 +19,9 @@ namespace {
 
 using depthwise::TileWeights;
 
-int64_t PaddingRowBytes(const KernelSpec& spec) {
+Size PaddingRowBytes(const KernelSpec& spec) {
+  // With open images, any pixel of padding is read from its start.
+  if (spec.has_open_images()) return (spec.images().width.inputs + 1) * spec.input().pixel_stride();
   return IsPadded(spec.task().height()) ? spec.task().width().size() * spec.input().pixel_stride() : 0;
 }
 
@@ -43,13 +47,16 @@ class RegisterEmitter {
         held_(v, plan_.dot, layout_, Pointer(), kVectors) {}
 
   void Emit() {
-    EmitFill(v_, input_padding(), 4, arguments_.scratch, PaddingRowBytes(spec_));
-    const int64_t strips = plan_.strips().count;
+    FillWithPadding(v_, input_padding(), DType::kUInt8, arguments_.scratch, v_.At(PaddingRowBytes(spec_)));
     v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
       const UnitPosition band =
-          LocateUnit(unit, plan_.images, plan_.bands, /*channel_blocks=*/1, /*channels_outer=*/false);
+          is_open() ? depthwise::OpenBands(spec_, /*channel_blocks=*/1).Locate(v_, unit)
+                    : LocateUnit(unit, plan_.images, plan_.bands, /*channel_blocks=*/1, /*channels_outer=*/false);
+      const int64_t strip_rows = plan_.schedule.tile_rows();
+      const Index strips = CeilDiv(band.items, strip_rows);
       const auto emit = [&](Index strip, Index chunk) {
-        EmitStrip(band.image, band.pixel_start + StartOf(plan_.strips(), strip), chunk);
+        EmitStrip(band.image, band.pixel_start + (is_open() ? strip * strip_rows : StartOf(plan_.strips(), strip)),
+                  chunk);
       };
       if (plan_.schedule.channel_tiles_outer() != 0) {
         v_.For(plan_.chunks.count, [&](Index chunk) { v_.For(strips, [&](Index strip) { emit(strip, chunk); }); });
@@ -67,7 +74,23 @@ class RegisterEmitter {
     std::map<std::array<int64_t, 3>, Vec> loaded;
     std::map<std::array<int64_t, 3>, Vec> zipped;  // By column, bundle and vector.
     TileWeights weights;
+    bool tests_columns = false;  // With open images, at the ends of a row.
   };
+
+  bool is_open() const { return spec_.has_open_images(); }
+  // With open images, in output columns.
+  Size StretchLength() const { return CeilDivide(spec_.images().width.outputs, plan_.stretches.count); }
+  Size StretchStart(int64_t part) const {
+    return part == 0 ? 0 : Lesser(part * StretchLength(), spec_.images().width.outputs - StretchLength());
+  }
+
+  Pointer OpenPixel(const Tile& tile, Pointer row, int64_t part, int64_t column) const {
+    const Size first = StretchStart(part) * width_.stride - spec_.images().width.pad_before;
+    const Pointer pixel = row + (v_.At(first * pixel_bytes_) + column * pixel_bytes_);
+    if (!tile.tests_columns) return pixel;
+    return Select(Inside(tile.start * width_.stride + v_.At(first) + column, v_.At(spec_.images().width.inputs)), pixel,
+                  arguments_.scratch);
+  }
 
   Pointer weights() const { return arguments_.operands[kConvWeights]; }
   Pointer input_padding() const { return HONE_HEADER_FIELD(arguments_, input_padding); }
@@ -83,6 +106,10 @@ class RegisterEmitter {
     const DType stored = ToDType(task_.input_type());
     Vecs parts;
     for (int64_t part = 0; part < plan_.stretches.count; ++part) {
+      if (is_open()) {
+        parts.push_back(v_.Load(OpenPixel(tile, tile.rows[bundle][row], part, column), stored, plan_.chunks.size));
+        continue;
+      }
       const bool outside = tile.start.known() && IsPadding(InputColumn(part, tile.start.constant, column));
       parts.push_back(outside ? v_.LoadRepeated(input_padding(), stored, 4, plan_.chunks.size)
                               : v_.Load(tile.rows[bundle][row] + InputColumn(part, 0, column) * pixel_bytes_, stored,
@@ -102,8 +129,8 @@ class RegisterEmitter {
     return result = v_.ZipWithinBlocks(upper, tile.rows[bundle].size() > 2 ? pair(2) : upper, 2, vector % 2);
   }
 
-  Tile StartTile(Index start) const {
-    Tile tile = {.start = start, .rows = rows_, .weights = held_};
+  Tile StartTile(Index start, bool tests_columns) const {
+    Tile tile = {.start = start, .rows = rows_, .weights = held_, .tests_columns = tests_columns};
     for (std::vector<Pointer>& bundle : tile.rows) {
       for (Pointer& row : bundle) row = row + start * (width_.stride * pixel_bytes_);
     }
@@ -123,6 +150,12 @@ class RegisterEmitter {
     return shared;
   }
 
+  // How the epilogue numbers the first pixel of one row and stretch of a tile.
+  int64_t PixelInTile(int64_t row, int64_t stretch, int64_t pixels) const {
+    if (!is_open()) return row * OutputWidth(task_) + plan_.stretches.Start(stretch);
+    return ((plan_.schedule.tile_rows() - 1 - row) * plan_.stretches.count + stretch) * pixels;
+  }
+
   void EmitVector(Tile& tile, int64_t vector, int64_t pixels) {
     Vecs sums(plan_.schedule.tile_rows() * pixels, tile.weights.Bias(vector));
     for (int64_t column = 0; column < order_.columns; ++column) {
@@ -140,21 +173,22 @@ class RegisterEmitter {
     }
     const Epilogue::Scale scale = epilogue_.LoadScale(held_.start(), kVectors, vector);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      const int64_t pixel = i / pixels * OutputWidth(task_) + i % pixels;
       std::vector<Epilogue::Share> shares;  // One for each 16 bytes.
       for (int64_t lane = 0; lane < plan_.dot.lanes; lane += 4) {
         const int64_t stretch = 4 * lane / plan_.chunks.size;
-        shares.push_back({pixel + plan_.stretches.Start(stretch), plan_.ZippedChannel(vector, lane), 4});
+        shares.push_back({PixelInTile(i / pixels, stretch, pixels) + i % pixels, plan_.ZippedChannel(vector, lane), 4});
       }
       epilogue_.Add(sums[i], scale, shares);
     }
   }
 
-  Vecs EmitTile(Index start, int64_t pixels, const Vecs& shared) {
-    Tile tile = StartTile(start);
+  Vecs EmitTile(Index start, int64_t pixels, const Vecs& shared, bool tests_columns = false) {
+    Tile tile = StartTile(start, tests_columns);
     auto next = shared.begin();
     ForShared(0, [&](auto... which) { tile.zipped[{which...}] = *next++; });
-    epilogue_.StartTile(first_pixel_ + start, channel_);
+    std::vector<Index> runs = first_pixels_;
+    for (Index& run : runs) run = run + start;
+    epilogue_.StartTileOfRuns(runs, pixels, channel_);
     for (int64_t vector = 0; vector < kVectors; ++vector) EmitVector(tile, vector, pixels);
     Vecs for_next = Shared(tile, pixels * width_.stride);
     epilogue_.FinishTile();
@@ -168,25 +202,60 @@ class RegisterEmitter {
            !IsPadding(InputColumn(plan_.stretches.count - 1, start, last_column));
   }
 
+  // Of each run of pixels that a tile at the start of the strip has.
+  std::vector<Index> FirstPixels(Index image, Index output_row) const {
+    if (!is_open()) return {(image * OutputHeight(task_) + output_row) * OutputWidth(task_)};
+    std::vector<Index> pixels;
+    for (const Index& row : depthwise::RowsFromBelow(v_, spec_, image, output_row)) {
+      for (int64_t part = 0; part < plan_.stretches.count; ++part) pixels.push_back(row + v_.At(StretchStart(part)));
+    }
+    return pixels;
+  }
+
+  // Only the tiles at the ends test their columns:
+  //
+  //   | single pixels | inner tiles | whole tiles that reach the padding | single pixels |
+  void EmitOpenRow(Vecs shared) {
+    const int64_t pixels = plan_.schedule.tile_pixels();
+    const ImageSizes::Axis sizes = spec_.images().width;
+    const Size whole_tiles = FloorDivide(StretchLength(), pixels);
+    const Size first_inner =
+        Lesser(CeilDivide(Greater(sizes.pad_before - shared_columns_, 0), width_.stride * pixels), whole_tiles);
+    const Size outputs_inside = FloorDivide(sizes.inputs + sizes.pad_before - width_.extent(), width_.stride) + 1;
+    const Size end_of_inner = KeptBetween(FloorDivide(outputs_inside - StretchStart(plan_.stretches.count - 1), pixels),
+                                          first_inner, whole_tiles);
+    const auto emit = [&](const Size& first, const Size& end, int64_t size, bool tests_columns) {
+      shared = v_.ForCarrying(v_.At(first), v_.At(end), shared, [&](Index turn, const Vecs& carried) {
+        return EmitTile(turn * size, size, carried, tests_columns);
+      });
+    };
+    emit(0, first_inner * pixels, 1, /*tests_columns=*/true);
+    emit(first_inner, end_of_inner, pixels, /*tests_columns=*/false);
+    emit(end_of_inner, whole_tiles, pixels, /*tests_columns=*/true);
+    if (pixels > 1) emit(whole_tiles * pixels, StretchLength(), 1, /*tests_columns=*/true);
+  }
+
   void EmitStrip(Index image, Index output_row, Index chunk) {
     channel_ = StartOf(plan_.chunks, chunk);
-    first_pixel_ = (image * OutputHeight(task_) + output_row) * OutputWidth(task_);
+    first_pixels_ = FirstPixels(image, output_row);
     held_ = TileWeights(v_, plan_.dot, layout_, weights() + layout_.TileStart(Index(0), chunk), kVectors);
     rows_.clear();
     for (const IntList& bundle : plan_.bundles) {
       rows_.emplace_back();
       for (const int64_t below : bundle) {
-        const Index row = output_row * height_.stride + (below - height_.pad_before);
-        const Index offset = spec_.input().Offset(image, row, Index(0)) + channel_;
-        rows_.back().push_back(Select(PaddingRowBytes(spec_) > 0 ? Inside(row, task_.height().size()) : Condition(),
-                                      arguments_.operands[kConvInput] + offset, arguments_.scratch));
+        const Index row = output_row * height_.stride + (below - v_.At(spec_.images().height.pad_before));
+        const Index offset = InputOffset(v_, spec_, image, row) + channel_;
+        rows_.back().push_back(
+            Select(PaddingRowBytes(spec_) != 0 ? Inside(row, v_.At(spec_.images().height.inputs)) : Condition(),
+                   arguments_.operands[kConvInput] + offset, arguments_.scratch));
       }
     }
     if (plan_.schedule.hold_weights() != 0 && order_.terms == 1) held_.Hold();
 
     const int64_t pixels = plan_.schedule.tile_pixels();
-    Tile first = StartTile(0);
+    Tile first = StartTile(0, /*tests_columns=*/true);
     Vecs shared = Shared(first, 0);
+    if (is_open()) return EmitOpenRow(shared);
     for (int64_t start = 0; start < plan_.stretches.size;) {
       int64_t inner = 0;
       while (IsInner(start + inner * pixels, pixels)) ++inner;
@@ -213,13 +282,15 @@ class RegisterEmitter {
 
   // Of the strip that is being emitted.
   Index channel_;
-  Index first_pixel_;
+  std::vector<Index> first_pixels_;
 
   std::vector<std::vector<Pointer>> rows_;
   TileWeights held_;
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) { return RoundUp(PaddingRowBytes(spec), kAlignment); }
+Size UnitsOfOpenImages(const KernelSpec& spec) { return depthwise::OpenBands(spec, /*channel_blocks=*/1).count(); }
+
+Size ScratchBytes(const KernelSpec& spec) { return RoundedUp(PaddingRowBytes(spec), kAlignment); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   RegisterEmitter(v, spec, arguments).Emit();
@@ -236,6 +307,6 @@ std::string Pack(const Layer& layer, const KernelSpec& spec) {
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
 
 }  // namespace hone::depthwise_registers

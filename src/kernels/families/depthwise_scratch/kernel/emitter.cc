@@ -10,6 +10,7 @@
 #include <map>
 
 #include "src/kernels/codegen/copies.h"
+#include "src/kernels/families/depthwise/kernel/open_rows.h"
 #include "src/kernels/families/depthwise/kernel/weights.h"
 #include "src/kernels/families/depthwise_scratch/plan.h"
 #include "src/kernels/parts/epilogue.h"
@@ -33,8 +34,9 @@ struct DepthwiseScratch {
   int64_t bundles;
   int64_t padding_row;
   int64_t padding_bytes;
+  int64_t staged_rows;
   int64_t staged;
-  int64_t output;
+  Size output;
 
   DepthwiseScratch(const KernelSpec& spec, const ScratchPlan& plan) {
     const Task& task = spec.task();
@@ -44,10 +46,12 @@ struct DepthwiseScratch {
     // The last vector of a channel tile may be partly empty, and then reads past its column.
     bundle_bytes = RoundUp(plan.span * plan.block_channels * cell_bytes, kAlignment) + kAlignment;
     bundles = layout.Reserve(std::ssize(plan.bundles) * bundle_bytes);
-    padding_bytes = IsPadded(task.height()) ? plan.span * pixel_bytes : 0;
+    padding_bytes = IsPadded(task.height()) || spec.has_open_images() ? plan.span * pixel_bytes : 0;
     padding_row = layout.Reserve(padding_bytes);
-    staged = layout.Reserve(plan.staged ? plan.staged_rows * task.width().size() * pixel_bytes : 0);
-    output = layout.Reserve(Epilogue::BufferBytes(task, plan.bands.size * OutputWidth(task)));
+    staged_rows = spec.has_open_images() ? InputsFor(task.height(), depthwise::OpenBands(spec, 1).pixel_blocks.most)
+                                         : plan.staged_rows;
+    staged = layout.Reserve(plan.staged ? staged_rows * spec.images().width.inputs * pixel_bytes : 0);
+    output = layout.ReserveAnywhere(Epilogue::BufferBytes(task, plan.bands.size * OutputWidth(task)));
   }
 };
 
@@ -68,17 +72,20 @@ class DepthwiseEmitter {
         order_(spec),
         layout_(LayOutWeights(spec)),
         scratch_(spec, plan_),
-        epilogue_(v, spec, layout_, arguments, arguments.scratch + scratch_.output),
+        epilogue_(v, spec, layout_, arguments, arguments.scratch + v.At(scratch_.output)),
+        images_(spec.images()),
         height_(ToWindow(task_.height())),
         width_(ToWindow(task_.width())),
         stored_(ToDType(task_.input_type())),
         pixel_bytes_(scratch_.pixel_bytes),
-        row_bytes_(task_.width().size() * pixel_bytes_),
+        row_bytes_(v.At(images_.width.inputs * pixel_bytes_)),
         column_bytes_(plan_.block_channels * scratch_.cell_bytes) {}
 
   void Emit() {
     EmitFill(v_, HONE_HEADER_FIELD(arguments_, input_padding), 4, arguments_.scratch + scratch_.padding_row,
              scratch_.padding_bytes);
+    if (spec_.has_open_images())
+      return v_.For(arguments_.begin, arguments_.end, [&](Index unit) { EmitOpenUnit(unit); });
     v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
       unit_ =
           LocateUnit(unit, plan_.images, plan_.bands, plan_.channel_blocks, plan_.schedule.channel_blocks_outer() != 0);
@@ -89,7 +96,7 @@ class DepthwiseEmitter {
         v_.For(plan_.strips().count, [&](Index strip) {
           const Index row = unit_.pixel_start + StartOf(plan_.strips(), strip);
           InterleaveBlock(block, row, column);
-          EmitStrip(row, column);
+          EmitStrip(row, column, plan_.columns.size);
         });
       });
       epilogue_.FinishBlock(plan_.bands.size * OutputWidth(task_));
@@ -97,23 +104,48 @@ class DepthwiseEmitter {
   }
 
  private:
+  void EmitOpenUnit(Index unit) {
+    unit_ = depthwise::OpenBands(spec_, plan_.channel_blocks).Locate(v_, unit);
+    if (plan_.staged) Stage();
+    const int64_t strip_rows = plan_.schedule.tile_rows();
+    const int64_t tile = plan_.schedule.tile_pixels();
+    const OpenBlocking blocks = {images_.width.outputs, plan_.columns.size, plan_.columns.size % tile == 0 ? tile : 1};
+    v_.For(v_.At(blocks.count()), [&](Index block) {
+      const Index column = blocks.Start(v_, block);
+      const Index columns = blocks.ItemsFrom(v_, column);
+      const Index span = InputsUnder(task_.width(), columns);
+      const Index first = InputColumn(column);
+      const Index left = Min(Max(0 - first, 0), span);
+      const Index right = Min(Max(first + span - v_.At(images_.width.inputs), 0), span - left);
+      v_.For(CeilDiv(unit_.items, strip_rows), [&](Index strip) {
+        const Index row = unit_.pixel_start + strip * strip_rows;
+        Interleave(row, column, span, left, right);
+        EmitStrip(row, column, columns);
+      });
+    });
+  }
+
   Pointer weights() const { return arguments_.operands[kConvWeights]; }
   Pointer Bundle(int64_t bundle) const {
     return arguments_.scratch + (scratch_.bundles + bundle * scratch_.bundle_bytes);
   }
-  Index InputRow(Index output_row) const { return output_row * height_.stride - height_.pad_before; }
+  Index InputRow(Index output_row) const { return output_row * height_.stride - v_.At(images_.height.pad_before); }
+  Index InputColumn(Index output_column) const {
+    return output_column * width_.stride - v_.At(images_.width.pad_before);
+  }
   Condition InImage(Index row) const {
-    return scratch_.padding_bytes > 0 ? Inside(row, task_.height().size()) : Condition();
+    return scratch_.padding_bytes > 0 ? Inside(row, v_.At(images_.height.inputs)) : Condition();
   }
   Index OutputPixel(Index row, Index column) const {
     return (unit_.image * OutputHeight(task_) + row) * OutputWidth(task_) + column;
   }
 
   void Stage() {
-    v_.For(plan_.staged_rows, [&](Index i) {
+    v_.For(scratch_.staged_rows, [&](Index i) {
       const Index row = InputRow(unit_.pixel_start) + i;
       v_.If(InImage(row), [&] {
-        StageInputRow(v_, spec_, arguments_.operands[kConvInput], unit_.image, row, task_.width().size(),
+        StageInputRow(v_, spec_, arguments_.operands[kConvInput], unit_.image, row, /*first_column=*/0,
+                      v_.At(images_.width.inputs),
                       {arguments_.scratch + scratch_.staged + i * row_bytes_, stored_, task_.output_channels()},
                       task_.output_channels() / task_.input_channels());
       });
@@ -126,14 +158,14 @@ class DepthwiseEmitter {
     const Pointer pixel =
         plan_.staged
             ? arguments_.scratch + scratch_.staged + ((row - InputRow(unit_.pixel_start)) * row_bytes_ + within)
-            : arguments_.operands[kConvInput] +
-                  (spec_.input().Offset(unit_.image, row, Index(0)) * SizeOf(stored_) + within);
+            : arguments_.operands[kConvInput] + (InputOffset(v_, spec_, unit_.image, row) * SizeOf(stored_) + within);
     return Select(InImage(row), pixel, arguments_.scratch + scratch_.padding_row);
   }
 
-  void InterleaveRun(const std::vector<Pointer>& rows, Index from, int64_t count, Pointer to) {
+  void InterleaveRun(const std::vector<Pointer>& rows, Index from, Index count, Pointer to) {
     const int64_t widest = std::max<int64_t>(v_.lanes() * dot_.depth, 16 / SizeOf(stored_));
-    const int64_t chunk = std::clamp<int64_t>(PowerOfTwoUpTo(count), 16 / SizeOf(stored_), widest);
+    const int64_t chunk =
+        count.known() ? std::clamp<int64_t>(PowerOfTwoUpTo(count.constant), 16 / SizeOf(stored_), widest) : widest;
     v_.ForOverlappingTiles(count, chunk, [&](Index start, int64_t size) {
       const Index offset = from + start * SizeOf(stored_);
       Vecs loaded;
@@ -154,23 +186,23 @@ class DepthwiseEmitter {
   }
 
   // `left` and `right` columns of the block's span are padding.
-  void Interleave(Index output_row, Index output_column, int64_t left, int64_t right) {
-    const int64_t columns = plan_.span - left - right;
+  void Interleave(Index output_row, Index output_column, Index span, Index left, Index right) {
+    const Index columns = span - left - right;
     const Pointer padding = HONE_HEADER_FIELD(arguments_, operand_padding);
     for (int64_t bundle = 0; bundle < std::ssize(plan_.bundles); ++bundle) {
       std::vector<Pointer> rows;
       for (const int64_t below : plan_.bundles[bundle]) {
-        rows.push_back(RowAt(InputRow(output_row) + below, output_column * width_.stride + (left - width_.pad_before)));
+        rows.push_back(RowAt(InputRow(output_row) + below, InputColumn(output_column) + left));
       }
       const Pointer to = Bundle(bundle) + left * column_bytes_;
-      EmitFill(v_, padding, 4, Bundle(bundle), left * column_bytes_);
+      FillWithPadding(v_, padding, dot_.operand(), Bundle(bundle), left * column_bytes_);
       if (plan_.block_channels * SizeOf(stored_) == pixel_bytes_) {
         InterleaveRun(rows, 0, columns * plan_.block_channels, to);
       } else {
         v_.For(columns,
                [&](Index i) { InterleaveRun(rows, i * pixel_bytes_, plan_.block_channels, to + i * column_bytes_); });
       }
-      EmitFill(v_, padding, 4, to + columns * column_bytes_, right * column_bytes_);
+      FillWithPadding(v_, padding, dot_.operand(), to + columns * column_bytes_, right * column_bytes_);
     }
   }
 
@@ -190,24 +222,40 @@ class DepthwiseEmitter {
     }
     for (const auto& [padding, blocks] : blocks_with_padding) {
       v_.If(Inside(block - blocks.first, blocks.count),
-            [&] { Interleave(output_row, output_column, padding.first, padding.second); });
+            [&] { Interleave(output_row, output_column, plan_.span, padding.first, padding.second); });
     }
   }
 
-  void EmitStrip(Index row, Index column) {
+  // Covers a row of any length with only two sizes of tile. A rest of more than half a tile is one that is moved back.
+  void ForPixelTiles(Index columns, const VectorBuilder::TileBody& body) {
+    const int64_t tile = plan_.schedule.tile_pixels();
+    if (columns.known()) return v_.ForTiles(columns, tile, body);
+    const Index tiles = Select(Less(columns, tile), 0, (columns + (tile - 1) / 2) / tile);
+    v_.For(tiles, [&](Index i) { body(Min(i * tile, columns - tile), tile); });
+    if (tile > 1) v_.For(tiles * tile, columns, [&](Index pixel) { body(pixel, 1); });
+  }
+
+  void EmitStrip(Index row, Index column, Index columns) {
+    const bool is_open = spec_.has_open_images();
+    const std::vector<Index> open_rows =
+        is_open ? depthwise::RowsFromBelow(v_, spec_, unit_.image, row) : std::vector<Index>();
     v_.ForTiles(plan_.block_channels, plan_.channels.tile, [&](Index channel, int64_t channels) {
       const Pointer start = weights() + layout_.TileStart(unit_.channel_block, channel / plan_.channels.tile);
       TileWeights tile(v_, dot_, layout_, start, CeilDiv(channels, dot_.lanes));
       if (plan_.schedule.hold_weights() != 0) tile.Hold();
-      v_.ForTiles(plan_.columns.size, plan_.schedule.tile_pixels(), [&](Index pixel, int64_t pixels) {
-        epilogue_.StartTile(OutputPixel(row, column + pixel), unit_.channel_block * plan_.block_channels + channel);
+      ForPixelTiles(columns, [&](Index pixel, int64_t pixels) {
+        std::vector<Index> runs = is_open ? open_rows : std::vector{OutputPixel(row, column + pixel)};
+        for (size_t i = 0; i < open_rows.size(); ++i) runs[i] = runs[i] + (column + pixel);
+        epilogue_.StartTileOfRuns(runs, pixels, unit_.channel_block * plan_.block_channels + channel);
         const Pointer inputs = Bundle(0) + (pixel * (width_.stride * column_bytes_) + channel * scratch_.cell_bytes);
         for (int64_t vector = 0; vector < tile.vectors(); ++vector) {
           const Vecs sums = SumVector(tile, vector, inputs + vector * dot_.lanes * scratch_.cell_bytes, pixels);
           const Epilogue::Scale scale = epilogue_.LoadScale(start, tile.vectors(), vector);
           const int64_t first = vector * dot_.lanes;
           for (int64_t i = 0; i < std::ssize(sums); ++i) {
-            const int64_t output_pixel = i / pixels * OutputWidth(task_) + i % pixels;
+            const int64_t row_start =
+                is_open ? (std::ssize(runs) - 1 - i / pixels) * pixels : i / pixels * OutputWidth(task_);
+            const int64_t output_pixel = row_start + i % pixels;
             epilogue_.Add(sums[i], scale, {{output_pixel, first, std::min(dot_.lanes, channels - first)}});
           }
         }
@@ -269,20 +317,23 @@ class DepthwiseEmitter {
   const PackedLayout layout_;
   const DepthwiseScratch scratch_;
   Epilogue epilogue_;
+  const ImageSizes images_;
   const WindowAxis height_;
   const WindowAxis width_;
   // Of the rows that are interleaved: the staged ones, or the input's own.
   const DType stored_;
   const int64_t pixel_bytes_;
-  const int64_t row_bytes_;
+  const Index row_bytes_;
   const int64_t column_bytes_;  // Of a bundle.
 
   UnitPosition unit_;
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) {
-  return DepthwiseScratch(spec, spec.plan_as<ScratchPlan>()).layout.size();
+Size UnitsOfOpenImages(const KernelSpec& spec) {
+  return depthwise::OpenBands(spec, spec.plan_as<ScratchPlan>().channel_blocks).count();
 }
+
+Size ScratchBytes(const KernelSpec& spec) { return DepthwiseScratch(spec, spec.plan_as<ScratchPlan>()).layout.size(); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   DepthwiseEmitter(v, spec, arguments).Emit();
@@ -294,6 +345,6 @@ std::string Pack(const Layer& layer, const KernelSpec& spec) {
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
 
 }  // namespace hone::depthwise_scratch

@@ -23,20 +23,27 @@ struct GemmScratch {
   ScratchLayout layout;
   int64_t staged;
   int64_t padding;
-  int64_t input_sums;
+  Size input_sums;
   int64_t output;
   int64_t widened;
 
   GemmScratch(const KernelSpec& spec, const GemmPlan& plan) {
     const Task& task = spec.task();
+    const Blocks blocks(spec);
     const int64_t pixel_bytes = task.input_channels() * SizeOf(plan.dot.operand());
     // Loads of short segments run past the last pixel, and meet weights of 0.
-    staged = layout.Reserve(plan.staged() ? plan.input_rows * plan.input_columns * pixel_bytes + kAlignment : 0);
-    padding = layout.Reserve(plan.checks_bounds() ? pixel_bytes : 0);
-    input_sums = layout.Reserve(
-        spec.values().weight_zero_points == ValueClass::kNone ? 0 : 4 * task.groups() * plan.block_pixels());
-    output = layout.Reserve(Epilogue::BufferBytes(task, plan.block_pixels()));
-    widened = layout.Reserve(WidenedTileBytes(spec));
+    const Size staged_bytes = InputsFor(task.height(), blocks.rows) * blocks.input_columns * pixel_bytes + kAlignment;
+    const auto reserve_fixed_parts = [&] {
+      output = layout.Reserve(Epilogue::BufferBytes(task, plan.block_pixels()));
+      widened = layout.Reserve(WidenedTileBytes(spec));
+    };
+    // Staged rows of an open width go behind all that needs a known offset.
+    if (spec.has_open_images()) reserve_fixed_parts();
+    staged = layout.Reserve(plan.staged() ? staged_bytes : 0);
+    padding = plan.checks_bounds() ? layout.Reserve(pixel_bytes) : 0;
+    input_sums = layout.ReserveAnywhere(
+        spec.values().weight_zero_points == ValueClass::kNone ? 0 : 4 * task.groups() * blocks.pixels());
+    if (!spec.has_open_images()) reserve_fixed_parts();
   }
 };
 
@@ -53,7 +60,7 @@ class GemmEmitter {
         scratch_(spec, plan_),
         epilogue_(v, spec, layout_, arguments, arguments.scratch + scratch_.output),
         windows_(v, spec, arguments.scratch + scratch_.padding),
-        input_sums_(v, spec, arguments, windows_, arguments.scratch + scratch_.input_sums) {}
+        input_sums_(v, spec, arguments, windows_, arguments.scratch + v.At(scratch_.input_sums)) {}
 
   void Emit() {
     if (plan_.checks_bounds())
@@ -62,10 +69,10 @@ class GemmEmitter {
     Blocking blocks = plan_.blocks;
     if (plan_.short_last_block()) blocks.total = blocks.count * blocks.size;  // So that the last is not moved back.
     v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
-      unit_ = LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
-      first_pixel_ = plan_.one_row ? unit_.pixel_start
-                                   : (unit_.image * OutputHeight(task_) + unit_.pixel_start) * OutputWidth(task_);
-      windows_.StartBlock(unit_, plan_.staged() ? staged() : windows_.FirstInInput(input(), unit_));
+      unit_ = spec_.has_open_images() ? windows_.blocks().units.Locate(v_, unit)
+                                      : LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
+      first_pixel_ = FirstPixel();
+      windows_.StartBlock(unit_, plan_.staged() ? staged() : input());
       // The unit before, if it had the same pixels, has left their copy and their sums in scratch memory.
       const Condition new_pixels =
           channels_outer ? Condition() : Either(Equal(unit, arguments_.begin), Equal(unit_.channel_block, 0));
@@ -86,12 +93,25 @@ class GemmEmitter {
   Pointer StoredTile(Index group, Index tile) const { return weights() + layout_.TileStart(group, tile); }
   Pointer operand_padding() const { return HONE_HEADER_FIELD(arguments_, operand_padding); }
 
+  // Of the unit, counted over the whole output.
+  Index FirstPixel() const {
+    if (plan_.one_row) return unit_.pixel_start;
+    const ImageSizes images = spec_.images();
+    if (windows_.blocks().are_stretches) return unit_.image * v_.At(images.width.outputs) + unit_.pixel_start;
+    return (unit_.image * v_.At(images.height.outputs) + unit_.pixel_start) * v_.At(images.width.outputs);
+  }
+
   void Stage() {
     if (!plan_.one_row) {
-      return StagePaddedRows(v_, spec_, input(), unit_.image, unit_.pixel_start,
-                             {staged(), dot_.operand(), plan_.input_rows, plan_.input_columns, operand_padding()});
+      return StagePaddedRows(v_, spec_, input(), unit_.image, windows_.corner().row,
+                             {.start = staged(),
+                              .dtype = dot_.operand(),
+                              .rows = InputsUnder(task_.height(), windows_.rows()),
+                              .columns = v_.At(windows_.blocks().input_columns),
+                              .padding = operand_padding(),
+                              .first_output_column = windows_.corner().column});
     }
-    StageInputPixels(v_, spec_, input(), unit_.pixel_start, plan_.block_columns,
+    StageInputPixels(v_, spec_, input(), unit_.pixel_start, unit_.items,
                      {staged(), dot_.operand(), task_.input_channels()});
   }
 
@@ -240,7 +260,9 @@ class GemmEmitter {
   Index first_pixel_;
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) { return GemmScratch(spec, spec.plan_as<GemmPlan>()).layout.size(); }
+Size UnitsOfOpenImages(const KernelSpec& spec) { return Blocks(spec).units.count(); }
+
+Size ScratchBytes(const KernelSpec& spec) { return GemmScratch(spec, spec.plan_as<GemmPlan>()).layout.size(); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   GemmEmitter(v, spec, arguments).Emit();
@@ -248,6 +270,6 @@ void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& argum
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
 
 }  // namespace hone::gemm

@@ -15,7 +15,7 @@ class InputSums {
 
   // Sums the windows of the current block. A zero point that all channels share is multiplied in at once.
   void Emit();
-  Pointer At(Index group, Index pixel) const { return sums_ + (group * plan_.block_pixels() + pixel) * 4; }
+  Pointer At(Index group, Index pixel) const { return sums_ + (group * v_.At(windows_.blocks().pixels()) + pixel) * 4; }
 
  private:
   Vec SumWindow(const PixelTile& pixel);

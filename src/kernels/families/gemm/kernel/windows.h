@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/kernels/codegen/vector_builder.h"
-#include "src/kernels/families/gemm/plan.h"
+#include "src/kernels/families/gemm/kernel/blocks.h"
 #include "src/kernels/parts/kernel_spec.h"
 #include "src/kernels/parts/units.h"
 
@@ -26,9 +26,13 @@ class Windows {
   Windows(VectorBuilder& v, const KernelSpec& spec, Pointer padding_pixel);
 
   int64_t pixel_bytes() const { return pixel_bytes_; }
-  // The unit's first window, for a plan that reads in place.
-  Pointer FirstInInput(Pointer input, const UnitPosition& unit) const;
-  void StartBlock(const UnitPosition& unit, Pointer first_window);
+  const Blocks& blocks() const { return blocks_; }
+  // `pixels` is the input, or for a plan that stages it the copy.
+  void StartBlock(const UnitPosition& unit, Pointer pixels);
+  // Of that block, in the output's image. Where all pixels are one row, its column counts those.
+  Pixel corner() const { return corner_; }
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
 
   // Cuts the block into tiles of `size` pixels, and smaller ones at its edges.
   void ForPixelTiles(Index group, int64_t size, const std::function<void(const PixelTile&)>& body);
@@ -38,21 +42,30 @@ class Windows {
   Vecs ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body);
 
  private:
-  Index FirstInputRow(const UnitPosition& unit) const { return unit.pixel_start * height_.stride - height_.pad_before; }
+  Index FirstInputRow() const { return corner_.row * height_.stride - v_.At(images_.height.pad_before); }
+  Index FirstInputColumn() const { return corner_.column * width_.stride - v_.At(images_.width.pad_before); }
+  std::vector<Pixel> CrossingPixels(Index start, int64_t count) const;
   PixelTile MakeTile(Index group, Index row, Index start, int64_t count) const;
   Pointer TapOrPadding(Pointer tap, Pixel pixel, Index down, Index across) const;
 
   VectorBuilder& v_;
   const Task& task_;
   const GemmPlan& plan_;
+  const bool is_open_;
+  const ImageSizes images_;
+  const Blocks blocks_;
+  const bool crosses_rows_;
   const WindowAxis height_;
   const WindowAxis width_;
   const Pointer padding_pixel_;
   const bool padding_is_zero_;  // As an operand, so that kernel rows which lie in it add nothing.
   const int64_t pixel_bytes_;
-  const int64_t row_bytes_;
+  const Index row_bytes_;
 
-  UnitPosition unit_;
+  // Of the block that is being emitted.
+  Pixel corner_;
+  Index rows_;
+  Index columns_;
   Pointer first_window_;
 };
 

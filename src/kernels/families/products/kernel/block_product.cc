@@ -2,15 +2,17 @@
 
 #include "src/kernels/codegen/copies.h"
 #include "src/kernels/codegen/reduction.h"
+#include "src/kernels/codegen/row_chain.h"
 #include "src/kernels/codegen/tiles.h"
 
 namespace hone::products {
 namespace {
 
 // Rows that are a large power of two apart would compete for the same sets of the cache.
-int64_t RowBytes(int64_t bytes) {
+Size RowBytes(const Size& bytes) {
   constexpr int64_t kCrowdedStride = 512;
-  const int64_t lines = RoundUp(bytes, kAlignment);
+  if (!bytes.known()) return (FloorDivide(CeilDivide(bytes, kAlignment), 2) * 2 + 1) * kAlignment;
+  const int64_t lines = RoundUp(bytes.known_value(), kAlignment);
   return lines % kCrowdedStride == 0 ? lines + kAlignment : lines;
 }
 
@@ -18,38 +20,38 @@ int64_t DepthGranule(const ProductsPlan& plan) { return plan.on_tiles() ? kTileR
 
 }  // namespace
 
-ProductBuffers::ProductBuffers(const ProductsPlan& plan, const ProductsSizes::Product& sizes, int64_t block_rows,
+ProductBuffers::ProductBuffers(const ProductsPlan& plan, const op::Products::Product& sizes, int64_t block_rows,
                                ScratchLayout& scratch)
-    : sums_row_bytes(RowBytes(sizes.most_columns * 4)) {
+    : sums_row_bytes(RowBytes(RoomForRow(sizes.columns) * 4)) {
   const int64_t rows = RoundUp(block_rows, plan.on_tiles() ? kTileRows : 1);
-  const int64_t column_bytes = RoundUp(sizes.most_depth, DepthGranule(plan)) * SizeOf(plan.dot.operand());
+  const Size column_bytes = RoundedUp(RoomForRow(sizes.depth), DepthGranule(plan)) * SizeOf(plan.dot.operand());
   // After a depth that is not known, a whole vector is stored.
   const int64_t slack = sizes.depth.known() ? 0 : kAlignment;
   left_row_bytes = RowBytes(column_bytes + slack);
-  left = scratch.Reserve(rows * left_row_bytes);
-  right = scratch.Reserve(RoundUp(sizes.most_columns, plan.dot.lanes) * column_bytes);
-  sums = scratch.Reserve(rows * sums_row_bytes);
-  column_terms = scratch.Reserve(sums_row_bytes);
-  row_terms = scratch.Reserve(rows * 4);
-  untransposed = scratch.Reserve(sizes.right.strides.back() == 1 ? 0 : plan.panel_columns() * column_bytes + slack);
+  left = scratch.ReserveAnywhere(rows * left_row_bytes);
+  right = scratch.ReserveAnywhere(RoundedUp(RoomForRow(sizes.columns), plan.dot.lanes) * column_bytes);
+  sums = scratch.ReserveAnywhere(rows * sums_row_bytes);
+  column_terms = scratch.ReserveAnywhere(sums_row_bytes);
+  row_terms = scratch.ReserveAnywhere(rows * 4);
+  untransposed =
+      scratch.ReserveAnywhere(sizes.right.strides.back() == 1 ? 0 : plan.panel_columns() * column_bytes + slack);
 }
 
 BlockProduct::BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op::Products::Product& product,
-                           const ProductsSizes::Product& sizes, DType left_type, const ProductBuffers& buffers,
-                           Pointer scratch, bool may_fuse)
+                           DType left_type, const ProductBuffers& buffers, Pointer scratch, bool may_fuse)
     : v_(v),
       plan_(plan),
       product_(product),
-      right_strides_(sizes.right.strides),
+      right_strides_(product.right.strides),
       buffers_(buffers),
       scratch_(scratch),
       may_fuse_(may_fuse),
-      sums_in_runs_(IsFloat(left_type) && !may_fuse && sizes.most_depth > op::MatMul::kTermsInARun),
+      sums_in_runs_(IsFloat(left_type) && !may_fuse && product.depth.most() > op::MatMul::kTermsInARun),
       multiply_(plan.on_tiles() ? kVpdpbusd : plan.dot.multiply),
       lanes_(plan.dot.lanes),
-      depth_(v.At(sizes.depth)),
+      depth_(v.At(product.depth)),
       padded_depth_(RoundUp(depth_, DepthGranule(plan))),
-      columns_(v.At(sizes.columns)) {
+      columns_(v.At(product.columns)) {
   if (!on_bytes()) return;
   operand_zero_points_ = {product.zero_points[0] + SignShift(left_type, multiply_.operand),
                           product.zero_points[1] + SignShift(product.right.dtype, right_operand())};
@@ -82,7 +84,7 @@ void BlockProduct::ZeroAfterDepth(Pointer row, int64_t granule) {
 // For a matrix whose columns are contiguous, as keys are. A step of a column moves as one cell.
 void BlockProduct::PackColumns(Pointer matrix, Index first_column, int64_t vectors) {
   const DType stored = product_.right.dtype;
-  const Pointer staged = scratch_ + buffers_.untransposed;
+  const Pointer staged = scratch_ + v_.At(buffers_.untransposed);
   const Index column_bytes = padded_depth_ * operand_bytes();
   v_.For(vectors * lanes_, [&](Index i) {
     // Columns after the last repeat it, and their sums are never read.
@@ -165,7 +167,7 @@ void BlockProduct::FinishLeftRow(Index row) {
     return Vecs{
         Accumulate(carried[0], v_.Load(Left(row) + i * vector_bytes(), multiply_.operand, vector_elements()), ones)};
   });
-  v_.Store(scratch_ + (row * 4 + buffers_.row_terms),
+  v_.Store(scratch_ + (row * 4 + v_.At(buffers_.row_terms)),
            v_.Mul(v_.Fold(Opcode::kAdd, sums[0]), v_.Splat(sum_type(), Real(-right_zero_point), 1)));
 }
 
@@ -173,7 +175,7 @@ Vec BlockProduct::LoadSums(Index row, Index start, Index count, int64_t lanes) {
   // A row of sums is padded to whole cache lines.
   Vec sums = v_.Load(Sums(row, start), sum_type(), lanes);
   if (operand_zero_points_[1] != 0)
-    sums = v_.Add(sums, v_.LoadRepeated(scratch_ + (row * 4 + buffers_.row_terms), sum_type(), 1, lanes));
+    sums = v_.Add(sums, v_.LoadRepeated(scratch_ + (row * 4 + v_.At(buffers_.row_terms)), sum_type(), 1, lanes));
   return v_.KeepFirst(sums, count, v_.Splat(sum_type(), 0, lanes));
 }
 
@@ -187,7 +189,7 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
                                         Index first_step, Index count, bool continues) {
   const Pointer first_sums = Sums(first_row, first_column);
   const auto sums_of = [&](int64_t i) {
-    return first_sums + (i / vectors * buffers_.sums_row_bytes + i % vectors * lanes_ * 4);
+    return first_sums + (v_.At(i / vectors * buffers_.sums_row_bytes) + i % vectors * lanes_ * 4);
   };
   Vecs sums;
   for (int64_t i = 0; i < rows * vectors; ++i)
@@ -203,8 +205,8 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
     for (int64_t i = 0; i < vectors; ++i)
       held.push_back(v_.Load(right + i * vector_bytes(), right_operand(), vector_elements()));
     for (int64_t row = 0; row < rows; ++row) {
-      const Vec repeated =
-          v_.LoadRepeated(left + row * buffers_.left_row_bytes, multiply_.operand, multiply_.depth, vector_elements());
+      const Vec repeated = v_.LoadRepeated(left + v_.At(row * buffers_.left_row_bytes), multiply_.operand,
+                                           multiply_.depth, vector_elements());
       for (int64_t i = 0; i < vectors; ++i)
         carried[row * vectors + i] = Accumulate(carried[row * vectors + i], repeated, held[i]);
     }
@@ -257,13 +259,13 @@ void BlockProduct::MultiplyTiles(Index rows, Index first_column, int64_t vectors
       const Pointer right = Panel(first_column) + step * (kTileRows * vectors * kTileRowBytes);
       for_each_tile([&](int64_t sums, int64_t row, int64_t column) {
         if (column == 0)
-          tiles.Load(kFirstLeft + row, Left(row_of(row)) + step * kTileRowBytes, buffers_.left_row_bytes);
+          tiles.Load(kFirstLeft + row, Left(row_of(row)) + step * kTileRowBytes, v_.At(buffers_.left_row_bytes));
         if (row == 0) tiles.Load(kFirstRight + column, right + column * kTileRowBytes, vectors * kTileRowBytes);
         tiles.Multiply(sums, kFirstLeft + row, kFirstRight + column);
       });
     });
     for_each_tile([&](int64_t sums, int64_t row, int64_t column) {
-      tiles.Store(sums, Sums(row_of(row), first_column + column * lanes_), buffers_.sums_row_bytes);
+      tiles.Store(sums, Sums(row_of(row), first_column + column * lanes_), v_.At(buffers_.sums_row_bytes));
     });
   });
 }

@@ -18,28 +18,27 @@ namespace hone::products {
 
 // The places of one product's buffers.
 struct ProductBuffers {
-  // They have room for the largest sizes, and for blocks of so many rows.
-  ProductBuffers(const ProductsPlan& plan, const ProductsSizes::Product& sizes, int64_t block_rows,
+  // They have room for blocks of so many rows.
+  ProductBuffers(const ProductsPlan& plan, const op::Products::Product& sizes, int64_t block_rows,
                  ScratchLayout& scratch);
 
   // From one row to the next.
-  int64_t left_row_bytes;
-  int64_t sums_row_bytes;
+  Size left_row_bytes;
+  Size sums_row_bytes;
 
-  int64_t left;
-  int64_t right;
-  int64_t sums;
-  int64_t column_terms;
-  int64_t row_terms;
-  int64_t untransposed;  // One panel's columns, before they are turned.
+  Size left;
+  Size right;
+  Size sums;
+  Size column_terms;
+  Size row_terms;
+  Size untransposed;  // One panel's columns, before they are turned.
 };
 
 class BlockProduct {
  public:
   // Without `may_fuse`, a float32 product is rounded before it is added, as in the reference.
-  BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op::Products::Product& product,
-               const ProductsSizes::Product& sizes, DType left_type, const ProductBuffers& buffers, Pointer scratch,
-               bool may_fuse);
+  BlockProduct(VectorBuilder& v, const ProductsPlan& plan, const op::Products::Product& product, DType left_type,
+               const ProductBuffers& buffers, Pointer scratch, bool may_fuse);
 
   // All calls of Multiply are within `body`.
   static void WithTiles(VectorBuilder& v, const ProductsPlan& plan, const std::function<void()>& body);
@@ -65,14 +64,14 @@ class BlockProduct {
   Index steps() const { return padded_depth_ / multiply_.depth; }
   int64_t vector_elements() const { return lanes_ * multiply_.depth; }
   int64_t vector_bytes() const { return vector_elements() * operand_bytes(); }
-  Pointer Left(Index row) const { return scratch_ + (row * buffers_.left_row_bytes + buffers_.left); }
+  Pointer Left(Index row) const { return scratch_ + (row * v_.At(buffers_.left_row_bytes) + v_.At(buffers_.left)); }
   Pointer Sums(Index row, Index column) const {
-    return scratch_ + (row * buffers_.sums_row_bytes + column * 4 + buffers_.sums);
+    return scratch_ + (row * v_.At(buffers_.sums_row_bytes) + column * 4 + v_.At(buffers_.sums));
   }
   Pointer Panel(Index first_column) const {
-    return scratch_ + (first_column * (padded_depth_ * operand_bytes()) + buffers_.right);
+    return scratch_ + (first_column * (padded_depth_ * operand_bytes()) + v_.At(buffers_.right));
   }
-  Pointer ColumnTerms(Index column) const { return scratch_ + (column * 4 + buffers_.column_terms); }
+  Pointer ColumnTerms(Index column) const { return scratch_ + (column * 4 + v_.At(buffers_.column_terms)); }
 
   Vec ToOperand(Vec values, int side, DType operand);
   void ZeroAfterDepth(Pointer row, int64_t granule);

@@ -17,44 +17,39 @@ enum : uint8_t { kLeft, kFirstRight, kOutput, kSecondRight, kFirstExtra };
 
 const Products& ProductsOf(const KernelSpec& spec) { return spec.fusion().products.value(); }
 
-struct Operand {
-  DType dtype;
-  ProductsSizes::Operand place;
-};
+using Operand = Products::Operand;
 
 // In the order of the kernel's operands.
-std::vector<Operand> OperandsOf(const Products& products, const ProductsSizes& sizes) {
-  SizeList shape = sizes.batch;
-  shape.insert(shape.end(), {sizes.rows, sizes.products.back().columns});
+std::vector<Operand> OperandsOf(const Products& products) {
+  const SizeList shape = products.ShapeWith(products.rows, products.products.back().columns);
   const SizeList output_strides =
-      PermutedSizes(StridesOf(PermutedSizes(shape, products.permutation)), InversePermutation(products.permutation));
-  std::vector<Operand> operands = {{products.left.dtype, sizes.left},
-                                   {products.products[0].right.dtype, sizes.products[0].right},
-                                   {products.tail.back().dtype, {0, output_strides}}};
-  if (products.is_attention()) operands.push_back({products.products[1].right.dtype, sizes.products[1].right});
-  for (size_t i = 0; i < products.extras.size(); ++i) operands.push_back({products.extras[i].dtype, sizes.extras[i]});
+      Permuted(Strides(Permuted(shape, products.permutation)), InversePermutation(products.permutation));
+  std::vector<Operand> operands = {
+      products.left, products.products[0].right, {products.tail.back().dtype, 0, output_strides}};
+  if (products.is_attention()) operands.push_back(products.products[1].right);
+  operands.insert(operands.end(), products.extras.begin(), products.extras.end());
   return operands;
 }
 
-std::optional<RowChain> ChainOf(const Products& products, const ProductsSizes& sizes) {
+std::optional<RowChain> ChainOf(const Products& products) {
   if (!products.is_attention()) return std::nullopt;
-  const int64_t keys = products.products[0].columns;
+  const Size& keys = products.products[0].columns;
   std::vector<TensorType> inputs = {{IsFloat(products.left.dtype) ? DType::kFloat32 : DType::kInt32, {keys}}};
   for (const Products::Operand& extra : products.extras)
     inputs.push_back({extra.dtype, {extra.strides.back() == 0 ? 1 : keys}});
-  return RowChain(products.between, inputs, sizes.products[0].columns, sizes.products[0].most_columns);
+  return RowChain(products.between, inputs, keys);
 }
 
 // Where the rows are not known, the last block is shorter than the others, and is filled up to whole register tiles.
 int64_t BlockRows(const KernelSpec& spec) {
   const auto& plan = spec.plan_as<ProductsPlan>();
-  return spec.fusion().sizes.rows.known() ? plan.rows.size : RoundUp(plan.rows.size, BlockProduct::RowGranule(plan));
+  return ProductsOf(spec).rows.known() ? plan.rows.size : RoundUp(plan.rows.size, BlockProduct::RowGranule(plan));
 }
 
-UnitCount Units(const KernelSpec& spec) {
-  const ProductsSizes& sizes = spec.fusion().sizes;
-  if (sizes.rows.known()) return {ProductOf(sizes.batch) * spec.plan_as<ProductsPlan>().rows.count};
-  return {sizes.rows, BlockRows(spec), ProductOf(sizes.batch)};
+Size Units(const KernelSpec& spec) {
+  const Products& sizes = ProductsOf(spec);
+  if (sizes.rows.known()) return Product(sizes.batch) * spec.plan_as<ProductsPlan>().rows.count;
+  return Product(sizes.batch) * CeilDivide(sizes.rows, BlockRows(spec));
 }
 
 struct ProductsScratch {
@@ -64,9 +59,8 @@ struct ProductsScratch {
   int64_t for_chain;
 
   explicit ProductsScratch(const KernelSpec& spec)
-      : chain(ChainOf(ProductsOf(spec), spec.fusion().sizes)),
-        for_chain(layout.Reserve(chain ? chain->scratch_bytes() : 0)) {
-    for (const ProductsSizes::Product& product : spec.fusion().sizes.products)
+      : chain(ChainOf(ProductsOf(spec))), for_chain(layout.Reserve(chain ? chain->scratch_bytes() : 0)) {
+    for (const Products::Product& product : ProductsOf(spec).products)
       buffers.emplace_back(spec.plan_as<ProductsPlan>(), product, BlockRows(spec), layout);
   }
 };
@@ -76,18 +70,17 @@ class ProductsEmitter {
   ProductsEmitter(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments)
       : v_(v),
         op_(ProductsOf(spec)),
-        sizes_(spec.fusion().sizes),
         plan_(spec.plan_as<ProductsPlan>()),
         arguments_(arguments),
-        operands_(OperandsOf(op_, sizes_)),
+        operands_(OperandsOf(op_)),
         scratch_(spec),
         block_rows_(BlockRows(spec)),
-        all_rows_(v.At(sizes_.rows)),
+        all_rows_(v.At(op_.rows)),
         blocks_(all_rows_.known() ? plan_.rows.count : CeilDiv(all_rows_, block_rows_)) {
     for (size_t i = 0; i < op_.products.size(); ++i) {
       const DType left_type = i > 0 && scratch_.chain ? scratch_.chain->output_type(0) : op_.left.dtype;
-      products_.emplace_back(v, plan_, op_.products[i], sizes_.products[i], left_type, scratch_.buffers[i],
-                             arguments.scratch, /*may_fuse=*/op_.is_attention());
+      products_.emplace_back(v, plan_, op_.products[i], left_type, scratch_.buffers[i], arguments.scratch,
+                             /*may_fuse=*/op_.is_attention());
     }
   }
 
@@ -99,11 +92,11 @@ class ProductsEmitter {
  private:
   void Locate(Index matrix, Index block) {
     std::vector<SizeList> strides;
-    for (const Operand& operand : operands_) strides.push_back(operand.place.strides);
-    const std::vector<Index> offsets = LoopNest(sizes_.batch, strides).OffsetsAt(v_, matrix);
+    for (const Operand& operand : operands_) strides.push_back(operand.strides);
+    const std::vector<Index> offsets = LoopNest(op_.batch, strides).OffsetsAt(v_, matrix);
     for (size_t i = 0; i < operands_.size(); ++i)
       matrices_.push_back(arguments_.operands[i] +
-                          (offsets[i] + v_.At(operands_[i].place.offset)) * SizeOf(operands_[i].dtype));
+                          (offsets[i] + v_.At(operands_[i].offset)) * SizeOf(operands_[i].dtype));
     if (all_rows_.known()) {
       first_row_ = Min(block * block_rows_, all_rows_ - block_rows_);
       rows_ = filled_rows_ = block_rows_;
@@ -118,7 +111,7 @@ class ProductsEmitter {
   Pointer At(size_t operand, Index row, Index column) const {
     const Operand& own = operands_[operand];
     const Index in_matrix = first_row_ + (rows_.known() ? row : Min(row, rows_ - 1));
-    return matrices_[operand] + (in_matrix * v_.At(own.place.strides[op_.batch.size()]) + column) * SizeOf(own.dtype);
+    return matrices_[operand] + (in_matrix * v_.At(own.strides[op_.batch.size()]) + column) * SizeOf(own.dtype);
   }
 
   void EmitUnit(Index unit) {
@@ -184,7 +177,6 @@ class ProductsEmitter {
 
   VectorBuilder& v_;
   const Products& op_;
-  const ProductsSizes& sizes_;
   const ProductsPlan& plan_;
   const KernelArguments& arguments_;
   const std::vector<Operand> operands_;
@@ -201,7 +193,7 @@ class ProductsEmitter {
   Index filled_rows_;
 };
 
-int64_t ScratchBytes(const KernelSpec& spec) { return ProductsScratch(spec).layout.size(); }
+Size ScratchBytes(const KernelSpec& spec) { return ProductsScratch(spec).layout.size(); }
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
   ProductsEmitter(v, spec, arguments).Emit();

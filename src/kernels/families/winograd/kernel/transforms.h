@@ -9,7 +9,7 @@ namespace hone::winograd {
 // Vectors in memory, by row and column of a patch, a kernel or the points.
 struct VectorMatrix {
   Pointer start;
-  int64_t row_bytes;
+  Index row_bytes;
   int64_t column_bytes;
 
   // Numbered by rows, `bytes` apart.
