@@ -6,7 +6,7 @@ bench_packages=$venv/bench # Apart, so that the tests and mypy see what they see
 install_torch() {
   local torch=$root/.cache/torch
   [[ ! -d $torch ]] || return 0
-  micromamba create --quiet --yes --prefix "$torch" --channel conda-forge python=3.12 pytorch-cpu transformers pip
+  micromamba create --quiet --yes --prefix "$torch" --channel conda-forge python=3.12 pytorch-cpu torchvision transformers pip
   "$torch/bin/python" -m pip install --quiet onnx onnxscript==0.7.2 # conda-forge's is too old for the exporter.
 }
 

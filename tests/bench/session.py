@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from compare import CACHE, ROOT
 from encoders import make_encoder
-from open_axes import TEXT_LENGTHS, texts
+from open_axes import text
 from runtimes import load_hone
 
 import hone
@@ -22,6 +22,7 @@ from hone._timing import time_turn
 
 DIMS = {"batch": (1, 8), "length": (1, 512)}
 ROUNDS = 15
+TEXT_LENGTHS = (5, 9, 14, 21, 30, 43, 57, 78, 101, 128, 147, 160)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -60,10 +61,10 @@ def main() -> None:
 
     image = np.zeros((1, 3, 96, 96), np.float32)
     print(f"A call adds {added_microseconds(ROOT / 'examples/tiny_mobilenet.onnx', [image]):.1f} µs with one input")
-    added = added_microseconds(model, texts(1, 1), (1, 1), dims=DIMS, db=args.db)
+    added = added_microseconds(model, text(1), (1, 1), dims=DIMS, db=args.db)
     print(f"and {added:.1f} µs with MiniLM's two inputs and two open axes\n")
 
-    samples = [texts(1, length) for length in TEXT_LENGTHS]
+    samples = [text(length) for length in TEXT_LENGTHS]
     print(hone.compare(model, samples, dims=DIMS, db=args.db, rounds=ROUNDS, runtimes=["onnxruntime"]))
 
 
