@@ -196,7 +196,12 @@ class GraphMaker {
         return Pad(b_, x, {0, 0, 2, 1}, {0, 1, 0, 0}, random_.Pick({Border::kConstant, Border::kReflect}),
                    b_.Scalar(DType::kFloat32, 0.5));
       case 14: {
-        const TensorId weights = Weights({4, 3, 2, channels});
+        // These weights get padded, and with several zero points that would make a float layer, whose bytes may differ.
+        const auto drawn = b_.MadeBy<op::Dequantize>(Weights({4, 3, 2, channels}));
+        if (!drawn) return kNoTensor;
+        Quantization q = drawn->op.quantization;
+        std::ranges::fill(q.zero_points, q.zero_point());
+        const TensorId weights = b_.Dequantize(drawn->inputs[0], q);
         return TransposedConv(b_, {{{3, 2}, {2, 2}}}, 1, {2 * shape[1], 2 * shape[2]}, Requantized(x), weights,
                               std::nullopt);
       }
