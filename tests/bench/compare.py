@@ -165,6 +165,7 @@ def main() -> None:
     parser.add_argument("--budget", default="60s", help="tuning time for each model and thread count (default 60s)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--db", type=Path, default=CACHE / "hone.db")
+    parser.add_argument("--photos", type=Path, metavar="FOLDER", help="JPEG pictures, for the trained_ models")
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--against-float", choices=ONEDNN_ISAS, help="for this CPU, against float32 held to its ISA")
     against.add_argument("--against-int8", choices=ONEDNN_ISAS, help="for this CPU, against int8 held to its ISA")
@@ -176,7 +177,8 @@ def main() -> None:
     if args.against_hone and not (args.against_hone.is_file() and os.access(args.against_hone, os.X_OK)):
         parser.error(f"'{args.against_hone}' is not a program")
     contest = choose_contest(args)
-    models = [make_model(name, CACHE) if name in NAMES else Path(name) for name in args.models]
+    photos = sorted(args.photos.glob("*.jpg")) if args.photos else []
+    models = [make_model(name, CACHE, photos) if name in NAMES else Path(name) for name in args.models]
 
     print("| Model | Threads | hone, ms | Of peak | Untuned speed | Sum of tasks, ms | Peers, ms | Lead |")
     print("|---|---|---|---|---|---|---|---|", flush=True)

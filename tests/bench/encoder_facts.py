@@ -34,8 +34,9 @@ def describe(name: str, log: Path, scratch: Path) -> None:
     in_its_own_precision = load_openvino(model, inputs, 1, in_float32=False)
     padding = ""
     if len(inputs) == 2:  # Tokens, and their mask.
-        unpadded = [aligned_copy(array) for array in (inputs[0], np.ones_like(inputs[1]))]
-        padding = f"{time_ratio(ours, load_hone(scratch / 'libmodel.so', facts['outputs'], unpadded)):.2f}"
+        padded = [aligned_copy(array) for array in inputs]
+        padded[1][:, 20:] = 0
+        padding = f"{time_ratio(load_hone(scratch / 'libmodel.so', facts['outputs'], padded), ours):.2f}"
 
     given = [word for path in sorted(model.parent.glob("input_*.npy")) for word in ("--input", path)]
     layers = hone("bench", model, "--db", log, "--profile", *given)["layers"]

@@ -14,6 +14,7 @@ from encoders import ENCODERS, Samples, make_encoder
 from float_graph import Floats, OnnxGraph, Tensor, TfliteGraph, pack_tflite
 from onnxruntime import quantization
 from single_layers import SINGLE_LAYERS
+from trained_networks import TRAINED, make_trained
 
 MODELS: dict[str, Callable[[Any], list[Tensor]]] = {
     "mobilenet_v2.tflite": networks.mobilenet_v2,
@@ -27,7 +28,7 @@ MODELS: dict[str, Callable[[Any], list[Tensor]]] = {
     "bert_feed_forward.onnx": networks.bert_feed_forward,
     "yolo.onnx": detector.yolo,
 }
-NAMES = [*MODELS, *SINGLE_LAYERS, *ENCODERS]
+NAMES = [*MODELS, *SINGLE_LAYERS, *ENCODERS, *TRAINED]
 
 
 def samples(shape: tuple[int, ...]) -> list[dict[str, Floats]]:
@@ -45,10 +46,12 @@ def with_inline_buffers(file: bytes) -> bytes:
     return pack_tflite(model)
 
 
-def make_model(name: str, folder: Path) -> Path:
+def make_model(name: str, folder: Path, photos: list[Path] | None = None) -> Path:
     """Leaves the float model beside the quantized one, and reuses what is there."""
     if name in ENCODERS:
         return make_encoder(name, folder)
+    if name in TRAINED:
+        return make_trained(name, folder, photos or [])
     path, float_path, draft = folder / name, folder / f"float_{name}", folder / f"draft_{name}"
     if path.exists():
         return path

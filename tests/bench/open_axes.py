@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import trained_resnet
+import trained_networks
 from compare import CACHE, with_spread
 from compare import hone as command
 from encoders import TORCH, float_model
@@ -38,7 +38,7 @@ def ocr_model(name: str) -> Path:
 
 
 def open_resnet() -> Path:
-    model = onnx.load(trained_resnet.export(18, CACHE))
+    model = onnx.load(trained_networks.export_resnet(18, CACHE))
     (image,), (scores,) = model.graph.input, model.graph.output
     for port, axis, name in [(image, 0, "batch"), (image, 2, "height"), (image, 3, "width"), (scores, 0, "batch")]:
         port.type.tensor_type.shape.dim[axis].dim_param = name

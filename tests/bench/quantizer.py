@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-import trained_resnet
+import trained_networks
 from compare import CACHE, hone, with_spread
 from float_graph import Floats
 from make_models import make_model
@@ -72,7 +72,7 @@ def decibels(exact: Any, rounded: Any) -> float:
 
 
 def compare_quality(model: Path, photos: list[Path], methods: list[str], scratch: Path) -> None:
-    samples, others = (trained_resnet.random_crops(photos, SAMPLES, seed) for seed in (0, 1))
+    samples, others = (trained_networks.random_crops(photos, SAMPLES, seed) for seed in (0, 1))
     np.save(scratch / "samples.npy", samples)
     exact = answers(model, others)
     print("| Method | Time | Memory | hone's file | onnxruntime's file |\n|---|---|---|---|---|")
@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--methods", default="kl", help=f"with commas, of: {', '.join(METHODS)} (default kl)")
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
-    model, methods = trained_resnet.export(50, CACHE), args.methods.split(",")
+    model, methods = trained_networks.export_resnet(50, CACHE), args.methods.split(",")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         compare_quality(model, args.photos, methods, scratch)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import trained_resnet
+import trained_networks
 from compare import CACHE, hone
 from runtimes import Arrays, aligned_copy, load_hone, load_onnxruntime, same_bytes
 
@@ -22,14 +22,14 @@ def hone_run(model: Path, image: Path, *flags: object) -> Arrays:
 
 def check(photos: list[Path], budget: str, scratch: Path) -> bool:
     """Prints a row for each crop, and tells whether all were exact."""
-    model, quantized = trained_resnet.export(18, CACHE), CACHE / "trained_resnet_18_int8.onnx"
+    model, quantized = trained_networks.export_resnet(18, CACHE), CACHE / "trained_resnet_18_int8.onnx"
     samples, image, log = scratch / "samples.npy", scratch / "image.npy", scratch / "hone.db"
-    np.save(samples, trained_resnet.random_crops(photos, SAMPLES, seed=0))
+    np.save(samples, trained_networks.random_crops(photos, SAMPLES, seed=0))
     hone("quantize", model, "--data", samples, "--output", quantized)
     hone("tune", quantized, "--db", log, "--budget", budget)
     hone("build", quantized, "--db", log, "--output-dir", scratch)
 
-    crops = trained_resnet.random_crops(photos, CHECKS, seed=1)
+    crops = trained_networks.random_crops(photos, CHECKS, seed=1)
     inputs = [aligned_copy(crops[:1])]
     run_float = load_onnxruntime(model, inputs, 1)
     run_library = load_hone(scratch / "libmodel.so", hone("inspect", quantized)["outputs"], inputs)
