@@ -338,7 +338,8 @@ class CommandLine {
     CLI::App& command = Add(app_, "tune", "Find the fastest schedules, on this machine or a farm, and log them", Tune);
     AddModel(command).required();
     AddArrays(command, "--input", flags_.inputs,
-              "Samples of real traffic, to tune open axes at their median size. Each .npz file, and each file in a "
+              "Samples of real traffic, to tune at their median size and on values like theirs. Each .npz file, and "
+              "each file in a "
               "folder, is one");
     AddParsed(command, "--budget", flags_.budget, ParseBudget, "TIME",
               "Time for the job; on a farm, for each CPU and thread count (default 90s, or no limit with --trials)");

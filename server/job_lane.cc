@@ -108,6 +108,10 @@ absl::Status JobLane::Bind(const v1::Worker& worker, Turn& turn) {
           return log.AddModel(sha256, inputs, name, cpu, uses);
         });
   }
+  OutliersOfTasks outliers;
+  for (const auto& [key, word] : spec_.options().outliers())
+    outliers[key] = ParseValueClass(word).value_or(ValueClass()).outliers;
+  SetOutliers(outliers, tasks);
   const double peak = std::ranges::find(worker.targets(), cpu(), &v1::Worker::Target::cpu)->peak_macs_per_second();
   turn.writes.steps.emplace_back([machine = worker.machine(), cpu = cpu(), peak](Log& log) -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const int64_t id, log.AddMachine(machine));

@@ -46,6 +46,7 @@ absl::StatusOr<v1::JobOptions> CompleteOptions(v1::JobOptions options) {
   if (!(options.budget_seconds() >= 0) || options.trials() < 0)
     return Invalid("the budget and the trials cannot be negative");
   if (!v1::JobOptions::Search_IsValid(options.search())) return Invalid("the search is unknown to this server");
+  for (const auto& [key, word] : options.outliers()) HONE_RETURN_IF_ERROR(ParseValueClass(word).status());
   options.mutable_cpus()->Assign(cpus.begin(), cpus.end());
   options.mutable_threads()->Assign(threads.begin(), threads.end());
   if (options.budget_seconds() == 0 && !options.has_trials())

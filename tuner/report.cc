@@ -15,6 +15,13 @@ void AddTuningTasks(const std::vector<TaskUses>& uses, const Target& target, int
   }
 }
 
+void SetOutliers(const OutliersOfTasks& measured, std::vector<TuningTask>& tasks) {
+  for (TuningTask& task : tasks) {
+    const auto found = measured.find(Key(task.task));
+    if (found != measured.end() && task.target.isa->short_multiply != nullptr) task.values.outliers = found->second;
+  }
+}
+
 double TuningReport::Total(double BestRecord::* time) const {
   double total = 0;
   for (const TaskReport& task : tasks)

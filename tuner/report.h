@@ -5,6 +5,7 @@
 
 #include "src/kernels/target/target.h"
 #include "src/kernels/task/extract.h"
+#include "src/kernels/task/outliers.h"
 #include "src/records/records.h"
 
 namespace hone {
@@ -19,6 +20,8 @@ struct TuningTask {
 
 // Adds a model's tasks to a job's.
 void AddTuningTasks(const std::vector<TaskUses>& uses, const Target& target, int threads, std::vector<TuningTask>& all);
+// Gives them the outliers that were measured, where a kernel's time can depend on those.
+void SetOutliers(const OutliersOfTasks& measured, std::vector<TuningTask>& tasks);
 
 struct TaskReport {
   TuningTask task;

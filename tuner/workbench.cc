@@ -17,10 +17,18 @@ absl::StatusOr<std::shared_ptr<TaskTuner>> Workbench::TunerFor(const TuningTask&
   if (std::shared_ptr<TaskTuner> tuner = known.lock()) return tuner;
   HONE_ASSIGN_OR_RETURN(const std::vector<Schedule> defaults,
                         DefaultSchedules(task.task, *task.target.isa, task.threads));
-  auto tuner = std::make_shared<TaskTuner>(task, machine_, defaults);
-  HONE_ASSIGN_OR_RETURN(const std::vector<TrialRecord> trials, log_.Trials(tuner->slot(), machine_.cpu()));
-  tuner->Recall(trials);
-  HONE_RETURN_IF_ERROR(RefreshBest(*tuner));
+  const Slot slot = {Key(task.task), task.target.name, task.threads};
+  HONE_ASSIGN_OR_RETURN(const std::optional<BestRecord> stored, log_.Best(slot, machine_.cpu()));
+  const ValueClass::Outliers earlier = stored ? stored->values.value_or(ValueClass()).outliers : ValueClass::kUnknown;
+  // A job without samples goes on with what an earlier one's showed. Trials on other inputs say little about these.
+  TuningTask informed = task;
+  if (task.values.outliers == ValueClass::kUnknown) informed.values.outliers = earlier;
+  auto tuner = std::make_shared<TaskTuner>(informed, machine_, defaults);
+  if (!stored || informed.values.outliers == earlier) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<TrialRecord> trials, log_.Trials(slot, machine_.cpu()));
+    tuner->Recall(trials);
+  }
+  tuner->SetStoredBest(stored);
   known = tuner;
   return tuner;
 }

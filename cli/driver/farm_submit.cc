@@ -27,6 +27,8 @@ absl::StatusOr<v1::JobOptions> ToJobOptions(const TuningJob& job) {
   options.set_seed(job.seed);
   options.set_no_model_timing(!job.time_models);
   WriteSizes(job.models.sizes, options);
+  for (const auto& [key, outliers] : job.outliers)
+    (*options.mutable_outliers())[key] = ToString(ValueClass{.outliers = outliers});
   return options;
 }
 

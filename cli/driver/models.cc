@@ -54,6 +54,22 @@ std::vector<std::string> NamesOf(const std::vector<Port>& ports) {
   return names;
 }
 
+absl::StatusOr<std::vector<Array>> InputsFrom(const GivenArrays& given, const SizedModel& model) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched,
+                        given.Match(NamesOf(model.graph().inputs), "--input", "input"));
+  HONE_RETURN_IF_ERROR(CheckAllGiven(model, matched, given));
+  std::vector<Array> inputs;
+  for (size_t i = 0; i < matched.size(); ++i) {
+    const auto& [description, array] = matched[i]->contents;
+    if (!array || !Fits(*array, model, i)) {
+      return Invalid(matched[i]->place, " holds ", description, ", but input '", model.graph().inputs[i].name, "' is ",
+                     DescribeInput(model, i), ". Convert the array, or give the model another size with --shape");
+    }
+    inputs.push_back(*array);
+  }
+  return inputs;
+}
+
 absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const std::vector<std::string>& arguments,
                                                     const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const GivenArrays given, ReadArrays(arguments));
@@ -63,21 +79,10 @@ absl::StatusOr<ModelWithInputs> LoadModelWithInputs(const ModelFile& file, const
   ModelWithInputs loaded;
   HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(file.path, options, callbacks));
   HONE_RETURN_IF_ERROR(CheckAllSupported(loaded.model.graph()));
-  const SizedModel& sized = loaded.model.sized;
-  HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched,
-                        given.Match(NamesOf(sized.graph().inputs), "--input", "input"));
-  HONE_RETURN_IF_ERROR(CheckAllGiven(sized, matched, given));
-  std::vector<Shape> shapes;
-  for (size_t i = 0; i < matched.size(); ++i) {
-    const auto& [description, array] = matched[i]->contents;
-    if (!array || !Fits(*array, sized, i)) {
-      return Invalid(matched[i]->place, " holds ", description, ", but input '", sized.graph().inputs[i].name, "' is ",
-                     DescribeInput(sized, i), ". Convert the array, or give the model another size with --shape");
-    }
-    loaded.inputs.push_back(*array);
-    shapes.push_back(array->shape());
-  }
-  HONE_ASSIGN_OR_RETURN(loaded.sizes, sized.SizesOfInputs(shapes));
+  HONE_ASSIGN_OR_RETURN(loaded.inputs, InputsFrom(given, loaded.model.sized));
+  std::vector<Shape> shapes(loaded.inputs.size());
+  std::ranges::transform(loaded.inputs, shapes.begin(), &Array::shape);
+  HONE_ASSIGN_OR_RETURN(loaded.sizes, loaded.model.sized.SizesOfInputs(shapes));
   return loaded;
 }
 

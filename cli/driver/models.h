@@ -1,6 +1,7 @@
 // Loads the user's models, and the arrays to run them on.
 #pragma once
 
+#include "cli/driver/arrays.h"
 #include "cli/driver/callbacks.h"
 #include "src/model/import/import.h"
 
@@ -31,6 +32,9 @@ struct ModelWithInputs {
 };
 
 std::vector<std::string> NamesOf(const std::vector<Port>& ports);
+
+// An array for each of the model's inputs, in their order. Fails if one is missing, or does not fit.
+absl::StatusOr<std::vector<Array>> InputsFrom(const GivenArrays& given, const SizedModel& model);
 
 // Reads an array for each of the model's inputs, as arrays.h has them. Their shapes settle the sizes that nothing else
 // gives.

@@ -14,7 +14,8 @@ bool HasExtension(const std::filesystem::path& path, const char* extension) {
   return absl::AsciiStrToLower(path.extension().string()) == extension;
 }
 
-// The arguments of each sample.
+}  // namespace
+
 absl::StatusOr<std::vector<std::vector<std::string>>> ListSamples(const std::vector<std::string>& arguments) {
   std::vector<std::vector<std::string>> samples;
   std::vector<std::string> loose;
@@ -37,8 +38,6 @@ absl::StatusOr<std::vector<std::vector<std::string>>> ListSamples(const std::vec
   if (!loose.empty()) samples.push_back(loose);
   return samples;
 }
-
-}  // namespace
 
 absl::StatusOr<SampleShapes> FindMedianSample(const std::vector<std::string>& arguments) {
   HONE_ASSIGN_OR_RETURN(const auto listed, ListSamples(arguments));

@@ -115,6 +115,7 @@ absl::StatusOr<TuningOutcome> TuneLocally(const TuningJob& job, const LocalTunin
   }
   HONE_ASSIGN_OR_RETURN(Log log, Log::Open(options.log, LogAccess::kCreate));
   HONE_ASSIGN_OR_RETURN(std::vector<TuningTask> tasks, RegisterTasks(models.tunable, targets, job.thread_counts, log));
+  SetOutliers(job.outliers, tasks);
   HONE_RETURN_IF_ERROR(LeaveOutLocked(locked, log, tasks));
   if (tasks.empty()) return TuningOutcome{.report = {.ending = TuningReport::kNothingToGain}};
 

@@ -22,6 +22,7 @@ struct TuningJob {
   uint64_t seed = 0;
   // Whether to end by timing each model as built, and demoting the schedules that lose there.
   bool time_models = true;
+  OutliersOfTasks outliers;
 };
 
 struct TuningOutcome {

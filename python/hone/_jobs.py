@@ -51,7 +51,8 @@ def tune(
 ) -> TuneResult:
     """Finds the fastest schedules in `budget` seconds, and logs them. After Ctrl-C the log keeps what was found.
 
-    `inputs` are samples of real traffic, each as a session is given it. Open axes are tuned at their median size.
+    `inputs` are samples of real traffic, each as a session is given it. Open axes are tuned at their median size,
+    and each layer on values that spread as its inputs do.
     """
     models = [model] if isinstance(model, str | os.PathLike) else list(model)
     words = [

@@ -118,7 +118,9 @@ def describe(peer: RuntimeResult) -> str:
 def compare(model: Path, threads: int, contest: Contest, args: argparse.Namespace) -> float:
     """Prints one row, and gives the fastest peer's time over hone's."""
     facts = hone("inspect", model)
-    tuning = hone("tune", model, "--threads", threads, "--cpu", contest.cpu, "--db", args.db, "--budget", args.budget)
+    samples = ["--input", traffic] if (traffic := model.with_name("traffic")).is_dir() else []
+    flags = ["--threads", threads, "--cpu", contest.cpu, "--db", args.db, "--budget", args.budget]
+    tuning = hone("tune", model, *flags, *samples)
     loaders = contest.peers or {peer.name: peer.load for peer in peers_for(model)}
     result = compare_runtimes(
         model,

@@ -25,6 +25,16 @@ class Samples:
         return next(self.remaining, None)
 
 
+def save_inputs(model: Path, stacks: list[Any]) -> None:
+    """Each input has a stack of samples. The first sample is timed, and the others are the traffic to tune on."""
+    first, *others = zip(*stacks, strict=True)
+    for index, array in enumerate(first):
+        np.save(model.with_name(f"input_{index}.npy"), array)
+    model.with_name("traffic").mkdir(exist_ok=True)
+    for number, sample in enumerate(others):
+        np.savez(model.with_name("traffic") / f"{number}.npz", *sample)
+
+
 def float_model(name: str, folder: Path) -> Path:
     network = name.rpartition("_")[0]
     path = folder / f"float_{network}.onnx"
@@ -43,8 +53,7 @@ def make_encoder(name: str, folder: Path) -> Path:
     model = onnx.load(source)
     del model.graph.value_info[:]  # The quantizer transposes some weights, and then trips over their stated shapes.
     stacks = list(np.load(source.with_suffix(".npz")).values())
-    for index, stack in enumerate(stacks):
-        np.save(path.with_name(f"input_{index}.npy"), stack[0])
+    save_inputs(path, stacks)
 
     logging.disable(logging.WARNING)
     draft, signed = path.with_name("draft.onnx"), quantization.QuantType.QInt8

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from encoders import Samples
+from encoders import Samples, save_inputs
 from float_graph import Floats
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime import quantization
@@ -120,14 +120,14 @@ TRAINED = {
 
 
 def make_trained(name: str, folder: Path, photos: list[Path]) -> Path:
-    """Quantized by onnxruntime on crops of the photos, with another crop beside it as its input."""
+    """Quantized by onnxruntime on crops of the photos, with other crops beside it: its input, and samples to tune on."""
     path = folder / name / "model.onnx"
     if path.exists():
         return path
     if not photos:
         sys.exit(f"{name} is calibrated and timed on real pictures; give a folder of them with --photos")
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.save(path.with_name("input_0.npy"), random_crops(photos, 1, seed=1))
+    save_inputs(path, [random_crops(photos, 5, seed=1)[:, None]])
     folded, draft = path.with_name("folded.onnx"), path.with_name("draft.onnx")
     quantization.quant_pre_process(TRAINED[name](folder), folded, skip_symbolic_shape=True)
     feeds = Samples([{"image": crop[None]} for crop in random_crops(photos, CALIBRATION_CROPS, seed=0)])

@@ -78,6 +78,11 @@ Value* Replacement(llvm::CallInst& call, llvm::StringRef name) {
 void LowerToAvx2(llvm::Function& function) {
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
     auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    if (call != nullptr && call->isInlineAsm()) {  // VectorBuilder::InOrder, which needs a register of the full width.
+      call->replaceAllUsesWith(call->getArgOperand(0));
+      call->eraseFromParent();
+      continue;
+    }
     if (call == nullptr || call->getCalledFunction() == nullptr) continue;
     llvm::StringRef name = call->getCalledFunction()->getName();
     if (!name.consume_front("llvm.x86.avx512.")) continue;

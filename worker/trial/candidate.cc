@@ -41,26 +41,31 @@ absl::StatusOr<std::shared_ptr<Candidate>> Candidate::Compile(std::shared_ptr<Fi
                         MakeKernelSpec(task, *target.isa, schedule, fixture->values(), fixture->ViewsWith(input)));
   const KernelCode code = options.make_kernel(spec);
   auto candidate = std::make_shared<Candidate>();
-  HONE_ASSIGN_OR_RETURN(candidate->input_, fixture->InputIn(input));
+  candidate->spec_ = spec;
   HONE_ASSIGN_OR_RETURN(candidate->kernel_, LoadedKernel::Compile(code, target));
   candidate->units_ = code.units.known_value();
   candidate->parts_ =
       static_cast<int>(std::min<int64_t>(UsefulThreads(spec.task(), options.threads), candidate->units_));
   candidate->pool_ = options.pool;
   candidate->neighbours_threads_ = UsefulThreads(spec.task(), options.threads);
-  if (candidate->neighbours_threads_ > 1) {
-    HONE_ASSIGN_OR_RETURN(candidate->own_input_, GuardedBuffer::Make(std::ssize(candidate->input_.bytes())));
-    std::ranges::copy(candidate->input_.bytes(), candidate->own_input_.data());
-  }
   HONE_ASSIGN_OR_RETURN(candidate->scratch_, GuardedBuffer::Make(candidate->parts_ * code.scratch_bytes.known_value()));
-
-  const std::string packed = PackWeights(fixture->layer(), spec);
-  HONE_ASSIGN_OR_RETURN(candidate->weights_, GuardedBuffer::Make(RoundUp(std::ssize(packed), kAlignment)));
-  std::ranges::copy(packed, candidate->weights_.data());
-  candidate->weights_.MakeReadOnly();
-  candidate->copies_ = candidate->weights_.data();
-  candidate->fixture_ = std::move(fixture);
+  HONE_RETURN_IF_ERROR(candidate->UseFixture(std::move(fixture)));
   return candidate;
+}
+
+absl::Status Candidate::UseFixture(std::shared_ptr<Fixture> fixture) {
+  HONE_ASSIGN_OR_RETURN(input_, fixture->InputIn(spec().identity().views.input));
+  if (neighbours_threads_ > 1) {
+    HONE_ASSIGN_OR_RETURN(own_input_, GuardedBuffer::Make(std::ssize(input_.bytes())));
+    std::ranges::copy(input_.bytes(), own_input_.data());
+  }
+  const std::string packed = PackWeights(fixture->layer(), spec());
+  HONE_ASSIGN_OR_RETURN(weights_, GuardedBuffer::Make(RoundUp(std::ssize(packed), kAlignment)));
+  std::ranges::copy(packed, weights_.data());
+  weights_.MakeReadOnly();
+  copies_ = weights_.data();
+  fixture_ = std::move(fixture);
+  return absl::OkStatus();
 }
 
 void Candidate::Run(const GuardedBuffer& input) {

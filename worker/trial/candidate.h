@@ -33,6 +33,10 @@ class Candidate {
   static absl::StatusOr<std::shared_ptr<Candidate>> Compile(std::shared_ptr<Fixture> fixture, const Target& target,
                                                             const Schedule& schedule, const Options& options);
 
+  const KernelSpec& spec() const { return spec_.value(); }
+  // From now on it runs on other values. REQUIRES: they are of the same task, class and views.
+  absl::Status UseFixture(std::shared_ptr<Fixture> fixture);
+
   // Runs once, and compares with the reference.
   absl::Status Check();
   // From now on, runs take turns among copies of the weights that fill up to `bytes`, because in a model the other
@@ -49,6 +53,7 @@ class Candidate {
   void Run(const GuardedBuffer& input);
   void StandInForNeighbours();
 
+  std::optional<KernelSpec> spec_;
   std::shared_ptr<Fixture> fixture_;
   GuardedBuffer input_;
   int neighbours_threads_ = 1;

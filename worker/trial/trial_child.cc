@@ -11,6 +11,7 @@
 #include "src/base/statistics.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/cpu/machine.h"
+#include "src/kernels/task/outliers.h"
 #include "worker/model_trial/model_trial.h"
 #include "worker/trial/channel.h"
 
@@ -94,23 +95,32 @@ class TrialServer {
     SendMessage(kChildSocket, event).IgnoreError();  // The next receive finds out.
   }
 
-  absl::StatusOr<std::shared_ptr<Fixture>> FixtureFor(const v1::TrialRequest& request) {
-    return fixtures_.Get(LayerName(request), [&]() -> absl::StatusOr<std::shared_ptr<Fixture>> {
-      HONE_ASSIGN_OR_RETURN(const ValueClass values, ValuesOrUsual(request.task(), request.values()));
-      HONE_ASSIGN_OR_RETURN(const SampleLayer sample, MakeSampleLayer(request.task(), values, /*seed=*/1));
-      return Fixture::Make(sample, values);
-    });
+  absl::StatusOr<std::shared_ptr<Fixture>> FixtureFor(const v1::TrialRequest& request, bool lifelike) {
+    return fixtures_.Get(
+        LayerName(request) + (lifelike ? " lifelike" : ""), [&]() -> absl::StatusOr<std::shared_ptr<Fixture>> {
+          HONE_ASSIGN_OR_RETURN(const ValueClass values, ValuesOrUsual(request.task(), request.values()));
+          HONE_ASSIGN_OR_RETURN(const SampleLayer sample, MakeSampleLayer(request.task(), values, /*seed=*/1));
+          return Fixture::Make(lifelike ? MakeLifelike(sample, values, /*seed=*/1) : sample, values);
+        });
   }
 
   absl::StatusOr<std::shared_ptr<Candidate>> CompileAndCheck(const v1::TrialRequest& request, int index,
                                                              const Target& target) {
     Announce(Phase::PREPARE, index);
-    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Fixture> fixture, FixtureFor(request));
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Fixture> fixture, FixtureFor(request, /*lifelike=*/false));
     runtime::Pool*& pool = pools_[request.threads()];
     if (pool == nullptr && request.threads() > 1) pool = runtime::hone_pool_create(request.threads());
     Announce(Phase::COMPILE, index);
     HONE_ASSIGN_OR_RETURN(auto candidate, Candidate::Compile(fixture, target, request.schedules(index),
                                                              {request.threads(), pool, make_kernel_}));
+    Announce(Phase::RUN, index);
+    HONE_RETURN_IF_ERROR(candidate->Check());
+    if (!candidate->spec().plan().TimeDependsOnValues()) return candidate;
+
+    // Extremes test a kernel best, but this one would take other paths on them than it does in a model.
+    Announce(Phase::PREPARE, index);
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Fixture> lifelike, FixtureFor(request, /*lifelike=*/true));
+    HONE_RETURN_IF_ERROR(candidate->UseFixture(lifelike));
     Announce(Phase::RUN, index);
     HONE_RETURN_IF_ERROR(candidate->Check());
     return candidate;

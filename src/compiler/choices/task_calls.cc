@@ -87,7 +87,7 @@ class CallPlanner {
       calls_.tasks.push_back({.task = task, .choice = choice, .misses_tiles = MissesTiles(task, choice, options_)});
     TaskChoice& listed = calls_.tasks[known->second];
     listed.count += turns;
-    if (choice.record && choice.record->values && *choice.record->values != values) ++listed.unlike_trial;
+    if (choice.record && choice.record->values && !choice.record->values->GivesTheCodeOf(values)) ++listed.unlike_trial;
     return known->second;
   }
 

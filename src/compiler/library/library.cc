@@ -38,9 +38,14 @@ absl::StatusOr<std::vector<Target>> Variants(std::vector<Target> targets) {
 absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options) {
   HONE_RETURN_IF_ERROR(CheckName(options.object.name));
   HONE_RETURN_IF_ERROR(CheckAllSupported(imported.graph()));
+  HONE_ASSIGN_OR_RETURN(SizedModel optimized, OptimizeModel(imported, options.targets.front().activations()));
+  return PlanOptimizedBuild(std::move(optimized), book, options);
+}
+
+absl::StatusOr<BuildPlan> PlanOptimizedBuild(SizedModel optimized, const ScheduleBook& book,
+                                             const BuildOptions& options) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, Variants(options.targets));
-  BuildPlan plan;
-  HONE_ASSIGN_OR_RETURN(plan.model, OptimizeModel(imported, targets.front().activations()));
+  BuildPlan plan = {.model = std::move(optimized)};
   ConstantPool constants;
   for (const Target& target : targets) {
     const VariantOptions variant = {target, options.object.threads, options.weight_room};

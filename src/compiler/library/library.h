@@ -21,6 +21,9 @@ struct BuildPlan {
 };
 
 absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options);
+// The same for a model that has been optimized for the targets' architecture.
+absl::StatusOr<BuildPlan> PlanOptimizedBuild(SizedModel optimized, const ScheduleBook& book,
+                                             const BuildOptions& options);
 
 struct Library {
   std::string header;

@@ -106,9 +106,18 @@ Pointer Select(Condition condition, Pointer a, Pointer b) {
 
 Vecs ControlFlow::ForCarrying(Index begin, Index end, const Vecs& initial,
                               const std::function<Vecs(Index, Vecs)>& body) {
-  const Condition runs = Less(begin, end);
+  return Loop(Less(begin, end), begin, end, initial, body);
+}
+
+Vecs ControlFlow::ForCarryingAtLeastOnce(Index begin, Index end, const Vecs& initial,
+                                         const std::function<Vecs(Index, Vecs)>& body) {
+  return Loop(Condition(), begin, end, initial, body);
+}
+
+Vecs ControlFlow::Loop(Condition runs, Index begin, Index end, const Vecs& initial,
+                       const std::function<Vecs(Index, Vecs)>& body) {
   if (runs.value == nullptr && !runs.constant) return initial;
-  if (runs.value == nullptr && end.constant == begin.constant + 1) return body(begin, initial);
+  if (begin.known() && end.known() && end.constant == begin.constant + 1) return body(begin, initial);
 
   llvm::Value* first = ToLlvm(ir_, begin);
   llvm::Value* limit = ToLlvm(ir_, end);
@@ -155,6 +164,21 @@ void ControlFlow::For(Index begin, Index end, const std::function<void(Index)>& 
     body(i);
     return Vecs();
   });
+}
+
+void ControlFlow::ForUnevenly(Index begin, Index end, const std::function<Index(Index)>& body) {
+  llvm::Value* start = ToLlvm(ir_, begin);
+  llvm::BasicBlock* before = ir_.GetInsertBlock();
+  llvm::BasicBlock* loop = NewBlock(ir_);
+  ir_.CreateBr(loop);
+  ir_.SetInsertPoint(loop);
+  llvm::PHINode* counter = ir_.CreatePHI(start->getType(), 2);
+  counter->addIncoming(start, before);
+  llvm::Value* next = ToLlvm(ir_, body(Index(&ir_, counter)));
+  counter->addIncoming(next, ir_.GetInsertBlock());
+  llvm::BasicBlock* after = NewBlock(ir_);
+  ir_.CreateCondBr(ir_.CreateICmpSLT(next, ToLlvm(ir_, end)), loop, after);
+  ir_.SetInsertPoint(after);
 }
 
 void ControlFlow::ForTiles(Index total, int64_t tile, const TileBody& body) {

@@ -89,8 +89,13 @@ class ControlFlow {
   // These emit loops; a C++ `for` unrolls. A loop that is known to run once or never is not emitted as one.
   void For(Index begin, Index end, const std::function<void(Index)>& body);
   void For(Index count, const std::function<void(Index)>& body) { For(0, count, body); }
+  // A loop whose body gives the number of the next turn, until that is `end` or more. REQUIRES: begin < end.
+  void ForUnevenly(Index begin, Index end, const std::function<Index(Index)>& body);
   // Values pass from one turn to the next in registers. Gives those after the last turn.
   Vecs ForCarrying(Index begin, Index end, const Vecs& initial, const std::function<Vecs(Index, Vecs)>& body);
+  // The same without the test before the first turn. REQUIRES: begin < end.
+  Vecs ForCarryingAtLeastOnce(Index begin, Index end, const Vecs& initial,
+                              const std::function<Vecs(Index, Vecs)>& body);
 
   using TileBody = std::function<void(Index start, int64_t size)>;
   // Covers [0, total) with whole tiles in a loop, then one smaller tile. Where the total is not known, the rest is
@@ -118,6 +123,8 @@ class ControlFlow {
   llvm::IRBuilderBase& ir() const { return ir_; }
 
  private:
+  Vecs Loop(Condition runs, Index begin, Index end, const Vecs& initial, const std::function<Vecs(Index, Vecs)>& body);
+
   llvm::IRBuilderBase& ir_;
   llvm::BasicBlock* sizes_block_ = nullptr;
   mutable std::optional<SizeFolder<Index>> sizes_;

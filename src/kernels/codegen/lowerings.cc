@@ -44,16 +44,9 @@ Vec VectorBuilder::MultiplyAccumulate(const Multiply& multiply, Vec sums, Vec ac
   };
   switch (multiply.kind) {
     case Multiply::kFloat: return Intrinsic("fmuladd", sums.dtype, lanes, {activations, weights, sums});
-    case Multiply::kPmaddwd: {
-      const std::string name = X86Name(lanes == 16 ? "pmaddw.d" : "pmadd.wd", sums);
-      return Add(sums, Intrinsic(name, DType::kInt32, lanes, {activations, weights}));
-    }
-    case Multiply::kPmaddubsw: {
-      HONE_CHECK(lanes >= 8);
-      const Vec pairs = Intrinsic(X86Name(lanes == 16 ? "pmaddubs.w" : "pmadd.ub.sw", sums), DType::kInt16, 2 * lanes,
-                                  {activations, weights});
-      return MultiplyAccumulate(kPmaddwd, sums, pairs, Splat(DType::kInt16, 1, 2 * lanes));
-    }
+    case Multiply::kPmaddwd: return Add(sums, WordProducts(activations, weights));
+    case Multiply::kPmaddubsw:
+    case Multiply::kSmull: return AddPairs(sums, ShortProducts(activations, weights));
     case Multiply::kVpdpwssd: return vnni("vpdpwssd");
     case Multiply::kVpdpbusd: return vnni("vpdpbusd");
     case Multiply::kTdpbusd: break;  // See tiles.h.
@@ -62,6 +55,24 @@ Vec VectorBuilder::MultiplyAccumulate(const Multiply& multiply, Vec sums, Vec ac
     case Multiply::kSmmla: return Intrinsic("aarch64.neon.smmla", DType::kInt32, lanes, {sums, activations, weights});
   }
   FailCheck("the multiply works on vectors", __FILE_NAME__, __LINE__);
+}
+
+Vec VectorBuilder::ShortProducts(Vec activations, Vec weights) {
+  if (!is_x86()) return Mul(Convert(activations, DType::kInt16), Convert(weights, DType::kInt16));
+  HONE_CHECK(activations.lanes >= 32);
+  return Intrinsic(X86Name(activations.lanes == 64 ? "pmaddubs.w" : "pmadd.ub.sw", activations), DType::kInt16,
+                   activations.lanes / 2, {activations, weights});
+}
+
+Vec VectorBuilder::WordProducts(Vec activations, Vec weights) {
+  HONE_CHECK(is_x86());
+  return Intrinsic(X86Name(activations.lanes == 32 ? "pmaddw.d" : "pmadd.wd", activations), DType::kInt32,
+                   activations.lanes / 2, {activations, weights});
+}
+
+Vec VectorBuilder::AddPairs(Vec sums, Vec words) {
+  if (is_x86()) return MultiplyAccumulate(kPmaddwd, sums, words, Splat(DType::kInt16, 1, words.lanes));
+  return Add(sums, Intrinsic("aarch64.neon.saddlp", DType::kInt32, sums.lanes, {words}));
 }
 
 std::array<Vec, 2> VectorBuilder::ExchangeHalves(Vec a, Vec b) {

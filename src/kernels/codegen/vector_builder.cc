@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
 namespace hone {
@@ -171,6 +172,41 @@ Vec VectorBuilder::Concat(Vecs parts) {
 Vec VectorBuilder::Bitcast(Vec a, DType dtype) {
   const int64_t lanes = a.lanes * SizeOf(a.dtype) / SizeOf(dtype);
   return {ir().CreateBitCast(a.value, TypeOf(dtype, lanes)), dtype, lanes};
+}
+
+Index VectorBuilder::FirstLane(Vec a) {
+  return {&ir(),
+          ir().CreateIntCast(ir().CreateExtractElement(a.value, uint64_t{0}), ir().getInt64Ty(), IsSigned(a.dtype))};
+}
+
+Index VectorBuilder::BitsOfLanes(Vec truths) {
+  HONE_CHECK(truths.dtype == DType::kBool && truths.lanes < 64);
+  llvm::Value* bits = ir().CreateBitCast(truths.value, ir().getIntNTy(static_cast<unsigned>(truths.lanes)));
+  return {&ir(), ir().CreateZExt(bits, ir().getInt64Ty())};
+}
+
+// It passes through an empty piece of assembly.
+Vec VectorBuilder::InOrder(Vec a) {
+  if (!is_x86()) return a;
+  llvm::Type* type = a.value->getType();
+  auto* nothing =
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=v,0", /*hasSideEffects=*/true);
+  return {ir().CreateCall(nothing, {a.value}), a.dtype, a.lanes};
+}
+
+Vec VectorBuilder::Magnitude(Vec a) {
+  HONE_CHECK(a.dtype == DType::kInt8);
+  return {ir().CreateBinaryIntrinsic(llvm::Intrinsic::abs, a.value, ir().getFalse()), DType::kUInt8, a.lanes};
+}
+
+Vec VectorBuilder::AddSaturating(Vec a, Vec b) { return Intrinsic("uadd.sat", a.dtype, a.lanes, {a, b}); }
+
+// LLVM makes one instruction of this.
+Vec VectorBuilder::Average(Vec a, Vec b) {
+  HONE_CHECK(a.dtype == DType::kUInt8);
+  const Vec one = Splat(DType::kUInt16, 1, a.lanes);
+  const Vec sum = Add(Add(Convert(a, one.dtype), Convert(b, one.dtype)), one);
+  return Convert(Apply(Opcode::kShiftRight, sum, one), a.dtype);
 }
 
 Vec VectorBuilder::Convert(Vec a, DType dtype) {

@@ -43,6 +43,7 @@ class VectorBuilder : public ControlFlow {
   Vec LoadRepeated(Pointer from, DType dtype, int64_t count, int64_t lanes);
   Index LoadIndex(Pointer from, DType dtype);
   void Store(Pointer to, Vec value);
+  void StoreIndex(Pointer to, DType dtype, Index value) { Store(to, SplatIndex(value, dtype, 1)); }
   // Into cache level 1 or 2. The address need not be valid.
   void Prefetch(Pointer address, int level);
   // Read-only data in the generated code.
@@ -67,6 +68,13 @@ class VectorBuilder : public ControlFlow {
   // Of vectors with equal lanes.
   Vec Concat(Vecs parts);
   Vec Bitcast(Vec a, DType dtype);
+  // The first lane of a vector of integers.
+  Index FirstLane(Vec a);
+  // A vector of bools as the bits of a number, the first lane lowest. REQUIRES: it has fewer than 64.
+  Index BitsOfLanes(Vec truths);
+  // The same value. On x86-64, LLVM computes those that pass through here in that order, and does not regroup their
+  // sums, either of which would take more registers than a full tile leaves.
+  Vec InOrder(Vec a);
 
   // These mean what the operations of a formula mean.
   Vec Convert(Vec a, DType dtype);
@@ -80,6 +88,12 @@ class VectorBuilder : public ControlFlow {
   Vec Mul(Vec a, Vec b) { return Apply(Opcode::kMul, a, b); }
   Vec Min(Vec a, Vec b) { return Apply(Opcode::kMin, a, b); }
   Vec Max(Vec a, Vec b) { return Apply(Opcode::kMax, a, b); }
+  // Of int8, as uint8.
+  Vec Magnitude(Vec a);
+  // Of unsigned integers.
+  Vec AddSaturating(Vec a, Vec b);
+  // Of uint8, rounded up.
+  Vec Average(Vec a, Vec b);
   // Combines the halves until one lane is left. REQUIRES: the lanes are a power of two.
   Vec Fold(Opcode op, Vec a);
   // The values of `formula` for these inputs, which have equal lanes.
@@ -96,6 +110,13 @@ class VectorBuilder : public ControlFlow {
   // Adds to each lane of `sums` the products of its share of `activations` and `weights`. Exact for integers. For a
   // matrix instruction, each operand is two rows of 8 bytes, and `sums` is their 2x2 product, by rows.
   Vec MultiplyAccumulate(const Multiply& multiply, Vec sums, Vec activations, Vec weights);
+  // For the ISA's short multiply: the products of bytes, in two int16 for each lane of its sums. On x86-64 each is the
+  // sum of two neighbours' products, which saturates.
+  Vec ShortProducts(Vec activations, Vec weights);
+  // For x86-64: the same for words, in one int32 for each two.
+  Vec WordProducts(Vec activations, Vec weights);
+  // Adds to each int32 the two int16 that lie in its place.
+  Vec AddPairs(Vec sums, Vec words);
   // The first halves of both vectors, and their second halves. It takes sums into and out of a matrix instruction's
   // order.
   std::array<Vec, 2> ExchangeHalves(Vec a, Vec b);

@@ -17,13 +17,13 @@ std::vector<PlanPtr> DefaultOfEachAlgorithm(const Task& task, const Isa& isa, in
     std::vector<Schedule> candidates = family->default_candidates(task, isa, UsefulThreads(task, threads));
     for (Schedule& candidate : candidates) candidate.set_algorithm(number);
     // Its blocks are for another size, so it serves only where no rule of thumb gives that layout.
-    const auto is_legal = [&](const Schedule& candidate) { return MakePlan(task, isa, candidate).ok(); };
+    const auto is_legal = [&](const Schedule& one) { return PlanThatSharesWeights(task, isa, one) != nullptr; };
     if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && std::ranges::none_of(candidates, is_legal))
       candidates = {shared->schedule};
     for (const Schedule& candidate : candidates) {
-      const absl::StatusOr<PlanPtr> plan = MakePlan(task, isa, candidate);
-      if (!plan.ok()) continue;
-      const Pick pick = {(*plan)->EstimateCost(task, threads).cycles() * family->margin, *plan};
+      const PlanPtr plan = PlanThatSharesWeights(task, isa, candidate);
+      if (plan == nullptr) continue;
+      const Pick pick = {plan->EstimateCost(task, threads).cycles() * family->margin, plan};
       // A tie goes to the later one, whose tile is larger.
       Pick& best = by_algorithm.try_emplace(pick.plan->algorithm(), pick).first->second;
       if (pick.cycles <= best.cycles) best = pick;

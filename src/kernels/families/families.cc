@@ -42,8 +42,6 @@ absl::StatusOr<PlanPtr> MakePlan(const Task& task, const Isa& isa, const Schedul
 
   HONE_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, family.make_plan(task, isa, schedule));
   plan->schedule.set_algorithm(number);
-  if (const PlanPtr shared = PlanOfSharedWeights(task, isa); shared && shared->WeightLayout() != plan->WeightLayout())
-    return Invalid("it lays the weights out in another way than the layer's other sizes");
   return PlanPtr(std::move(plan));
 }
 

@@ -28,4 +28,13 @@ PlanPtr PlanOfSharedWeights(const Task& task, const Isa& isa) {
   return entry->second;
 }
 
+PlanPtr PlanThatSharesWeights(const Task& task, const Isa& isa, const Schedule& schedule) {
+  PlanPtr plan = MakePlan(task, isa, schedule).value_or(nullptr);
+  const PlanPtr shared = PlanOfSharedWeights(task, isa);
+  if (plan == nullptr || shared == nullptr) return plan;
+  const bool is_alike =
+      plan->schedule.algorithm() == shared->schedule.algorithm() && plan->WeightLayout() == shared->WeightLayout();
+  return is_alike ? plan : nullptr;
+}
+
 }  // namespace hone

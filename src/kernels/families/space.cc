@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "src/kernels/families/shared_weights.h"
+
 namespace hone {
 namespace {
 
@@ -16,8 +18,8 @@ Space::Space(Task task, const Isa& isa) : task_(std::move(task)), isa_(&isa) {
 }
 
 std::optional<Schedule> Space::Normalize(const Schedule& schedule) const {
-  const absl::StatusOr<PlanPtr> plan = MakePlan(task_, *isa_, schedule);
-  return plan.ok() ? std::optional((*plan)->schedule) : std::nullopt;
+  const PlanPtr plan = PlanThatSharesWeights(task_, *isa_, schedule);
+  return plan ? std::optional(plan->schedule) : std::nullopt;
 }
 
 std::string Space::AlgorithmOf(const Schedule& schedule) const {

@@ -12,4 +12,5 @@
   ROW(4, winograd)                \
   ROW(5, amx)                     \
   ROW(6, blocked)                 \
-  ROW(7, products)
+  ROW(7, products)                \
+  ROW(8, short_sums)

@@ -6,12 +6,8 @@ PackedLayout::PackedLayout(const KernelSpec& spec, const PackedShape& shape)
     : dot_(spec.plan().dot), shape_(shape), tiles_start_(kTable + (spec.values().table ? 256 : 0)) {
   const bool has_multipliers = IsByte(ToDType(spec.task().output_type()));
   scalar_rows_ = 1 + (has_multipliers ? 1 : 0) + (spec.sums_are_float_bits() ? 1 : 0) + (shape.has_zero_points ? 1 : 0);
-  const auto tile_bytes = [&](int64_t channels) {
-    const int64_t vectors = CeilDiv(channels, dot_.lanes);
-    return Panels(vectors) + shape.steps * PanelBytes(vectors);
-  };
-  full_tile_bytes_ = tile_bytes(shape.channels.tile);
-  group_bytes_ = shape.channels.full_tiles * full_tile_bytes_ + tile_bytes(shape.channels.rest);
+  full_tile_bytes_ = TileBytes(CeilDiv(shape.channels.tile, dot_.lanes));
+  group_bytes_ = shape.channels.full_tiles * full_tile_bytes_ + TileBytes(CeilDiv(shape.channels.rest, dot_.lanes));
 }
 
 }  // namespace hone

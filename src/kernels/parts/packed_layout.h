@@ -60,6 +60,7 @@ struct PackedShape {
   int64_t groups = 1;
   int64_t steps = 0;
   bool has_zero_points = false;
+  int64_t trailer_bytes = 0;  // After each tile's panels, for the family's own use.
 };
 
 class PackedLayout {
@@ -83,6 +84,8 @@ class PackedLayout {
   int64_t Offset(int64_t vectors, int64_t vector) const { return Bias(2 * vectors + vector); }
   int64_t MinusZeroPoint(int64_t vectors, int64_t vector) const { return Bias((scalar_rows_ - 1) * vectors + vector); }
   int64_t Panels(int64_t vectors) const { return Bias(scalar_rows_ * vectors); }
+  int64_t Trailer(int64_t vectors) const { return Panels(vectors) + shape_.steps * PanelBytes(vectors); }
+  int64_t TileBytes(int64_t vectors) const { return vectors == 0 ? 0 : Trailer(vectors) + shape_.trailer_bytes; }
   int64_t PanelBytes(int64_t vectors) const { return vectors * dot_.elements() * SizeOf(weight_type()); }
 
  private:

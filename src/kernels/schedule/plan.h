@@ -50,6 +50,8 @@ class Plan {
   // Plans whose layouts are equal pack a layer's weights to the same bytes, whatever the size of its images. Nothing if
   // the family does not say.
   virtual std::optional<IntList> WeightLayout() const { return std::nullopt; }
+  // Whether its time depends on the values of the weights and the input, so that a trial needs lifelike ones.
+  virtual bool TimeDependsOnValues() const { return false; }
   // Multiplies that it makes, over those of the direct sum.
   virtual double MultiplyShare(const Task&) const { return 1; }
 

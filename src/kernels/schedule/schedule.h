@@ -13,7 +13,7 @@ using v1::Between;
 using v1::Schedule;
 
 // Goes up whenever emitted code or a default schedule changes, since the log's times then no longer hold.
-inline constexpr int kGeneratorVersion = 4;
+inline constexpr int kGeneratorVersion = 5;
 // Records of earlier versions were chosen without AMX having been tried.
 inline constexpr int kFirstGeneratorWithTiles = 4;
 
@@ -33,7 +33,7 @@ inline constexpr uint32_t kNeverFuse = 1;
 inline constexpr uint32_t kAlwaysFuse = 2;
 
 // They are numbered from 1.
-inline constexpr int kKnobs = 27;
+inline constexpr int kKnobs = 28;
 
 // `field` is a Schedule::k...FieldNumber.
 uint32_t GetKnob(const Schedule& schedule, int field);

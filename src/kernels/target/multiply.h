@@ -7,7 +7,7 @@ namespace hone {
 
 // It multiplies `depth` activations by as many weights for each 32-bit lane, and adds the products to the lane.
 struct Multiply {
-  enum Kind : uint8_t { kFloat, kPmaddwd, kPmaddubsw, kVpdpwssd, kVpdpbusd, kTdpbusd, kSmlal, kSdot, kSmmla };
+  enum Kind : uint8_t { kFloat, kPmaddwd, kPmaddubsw, kVpdpwssd, kVpdpbusd, kTdpbusd, kSmlal, kSmull, kSdot, kSmmla };
 
   Kind kind;
   // The type of activations. Weights are int8 beside bytes, and of the same type beside the others.
@@ -48,6 +48,11 @@ inline constexpr int64_t kTileRows = 16;
 inline constexpr int64_t kTileRowBytes = 64;
 
 inline constexpr Multiply kSmlal = {.kind = Multiply::kSmlal, .operand = DType::kInt16, .depth = 1};
+// These two are for runs of steps that stay in 16 bits, which cost what is stated here. They saturate or wrap unless
+// the values allow it: see src/kernels/families/short_sums/exactness.h.
+inline constexpr Multiply kShortPmaddubsw = {
+    .kind = Multiply::kPmaddubsw, .operand = DType::kUInt8, .depth = 4, .instructions = 2, .temporaries = 1};
+inline constexpr Multiply kShortSmull = {.kind = Multiply::kSmull, .operand = DType::kInt8, .depth = 2};
 inline constexpr Multiply kSdot = {.kind = Multiply::kSdot, .operand = DType::kInt8, .depth = 4};
 inline constexpr Multiply kSmmla = {.kind = Multiply::kSmmla, .operand = DType::kInt8, .depth = 4, .pixels = 2};
 

@@ -20,12 +20,12 @@ std::span<const Isa> AllIsas() {
       {"amx",         kX86, kAvx2 | kAvx512 | kAvx512Vnni | kTiles, 512,  32, kWithTiles},
       {"avx512-vnni", kX86, kAvx2 | kAvx512 | kAvx512Vnni,          512,  32, kWithVnni},
       {"avx-vnni",    kX86, kAvx2 | kAvxVnni,                       256,  16, kWithVnni},
-      {"avx512bw",    kX86, kAvx2 | kAvx512,                        512,  32, kWithoutVnni},
-      {"avx2",        kX86, kAvx2,                                  256,  16, kWithoutVnni},
+      {"avx512bw",    kX86, kAvx2 | kAvx512,                        512,  32, kWithoutVnni, &kShortPmaddubsw},
+      {"avx2",        kX86, kAvx2,                                  256,  16, kWithoutVnni, &kShortPmaddubsw},
       {"sse2",        kX86, 0,                                      128,  16, kWithoutVnni},
       {"i8mm",        kArm, kDotProd | kI8mm,                       128,  32, kWithI8mm},
       {"dotprod",     kArm, kDotProd,                               128,  32, kWithDotProd},
-      {"neon",        kArm, 0,                                      128,  32, kPlainNeon},
+      {"neon",        kArm, 0,                                      128,  32, kPlainNeon, &kShortSmull},
   }};
   // clang-format on
   return kIsas;

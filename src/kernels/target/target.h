@@ -22,6 +22,8 @@ struct Isa {
   int64_t vector_bits;
   int64_t registers;
   std::span<const Multiply> multiplies;  // The fastest first. One of them takes int16.
+  // Where it has no dot instruction for bytes: what multiplies bytes into 16 bits, if anything does.
+  const Multiply* short_multiply = nullptr;
 
   const Multiply& fastest_multiply() const { return multiplies.front(); }
   const Multiply& fastest_vector_multiply() const { return *std::ranges::find(multiplies, false, &Multiply::on_tiles); }

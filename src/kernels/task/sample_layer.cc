@@ -63,6 +63,13 @@ void ShrinkFilter(Layer& layer, int64_t channel) {
     layer.weights.SetInt(i, zero_point + (layer.weights.IntAt(i) - zero_point) / divisor);
 }
 
+void ClampFilterToSevenBits(Layer& layer, int64_t channel) {
+  const int64_t zero_point = layer.conv.integer->weight_zero_points[channel];
+  const int64_t depth = Product(layer.weights.shape(), 1);
+  for (int64_t i = channel * depth; i < (channel + 1) * depth; ++i)
+    layer.weights.SetInt(i, std::clamp(layer.weights.IntAt(i), zero_point - 64, zero_point + 64));
+}
+
 // Centres a channel's sums, and scales them to most of a byte.
 void FitBiasAndMultiplier(Layer& layer, int64_t channel, std::mt19937_64& random) {
   op::IntegerConv& integer = *layer.conv.integer;
@@ -106,6 +113,7 @@ void FitIntegerValues(Layer& layer, const ValueClass& values, std::mt19937_64& r
   integer.input_zero_point = DrawInputZeroPoint(layer.input_types[0].dtype, values.input_zero_point, random);
   DrawWeightZeroPoints(layer, values, random);
   for (int64_t channel = 0; channel < layer.bias.size(); ++channel) {
+    if (values.seven_bit_weights) ClampFilterToSevenBits(layer, channel);
     if (values.small_sums) ShrinkFilter(layer, channel);
     FitBiasAndMultiplier(layer, channel, random);
   }

@@ -20,7 +20,7 @@ struct Word {
   const char* text;
   void (*set)(ValueClass&);
 };
-constexpr std::array<Word, 14> kWords = {{
+constexpr std::array<Word, 20> kWords = {{
     {"no-clamp", [](ValueClass& v) { v.clamps = false; }},
     {"output-at-0", [](ValueClass& v) { v.output_zero_point = false; }},
     {"no-overflow", [](ValueClass& v) { v.may_overflow = false; }},
@@ -32,9 +32,15 @@ constexpr std::array<Word, 14> kWords = {{
     {"two-terms", [](ValueClass& v) { v.weight_terms = 2; }},
     {"three-terms", [](ValueClass& v) { v.weight_terms = 3; }},
     {"four-bit", [](ValueClass& v) { v.four_bit_weights = true; }},
+    {"seven-bit", [](ValueClass& v) { v.seven_bit_weights = true; }},
     {"table", [](ValueClass& v) { v.table = true; }},
     {"short-tail", [](ValueClass& v) { v.tail = ValueClass::kShortTail; }},
     {"long-tail", [](ValueClass& v) { v.tail = ValueClass::kLongTail; }},
+    {"rare-outliers", [](ValueClass& v) { v.outliers = ValueClass::kRare; }},
+    {"few-outliers", [](ValueClass& v) { v.outliers = ValueClass::kFew; }},
+    {"some-outliers", [](ValueClass& v) { v.outliers = ValueClass::kSome; }},
+    {"many-outliers", [](ValueClass& v) { v.outliers = ValueClass::kMany; }},
+    {"noise", [](ValueClass& v) { v.outliers = ValueClass::kMost; }},
 }};
 
 bool MayOverflow(const Layer& layer) {
@@ -66,6 +72,16 @@ int64_t TermsNeeded(const Layer& layer) {
     terms = std::max(terms, weight > 0 ? CeilDiv(weight, INT8_MAX) : CeilDiv(-weight, -INT8_MIN));
   }
   return terms;
+}
+
+bool FitsSevenBits(const Layer& layer) {
+  constexpr int64_t kMostMagnitude = 64;
+  const int64_t depth = Product(layer.weights.shape(), 1);
+  for (int64_t i = 0; i < layer.weights.size(); ++i) {
+    if (std::abs(layer.weights.IntAt(i) - layer.conv.integer->weight_zero_points[i / depth]) > kMostMagnitude)
+      return false;
+  }
+  return true;
 }
 
 ValueClass::InputZeroPoint ClassifyInputZeroPoint(const Layer& layer) {
@@ -106,6 +122,7 @@ ValueClass ValuesOf(const Layer& layer) {
     values.weight_zero_points = ClassifyWeightZeroPoints(layer);
     const auto is_small = [](int8_t weight) { return weight >= -8 && weight <= 7; };
     values.four_bit_weights = !task.weight_zero_point() && std::ranges::all_of(layer.weights.As<int8_t>(), is_small);
+    values.seven_bit_weights = !values.four_bit_weights && FitsSevenBits(layer);
     if (IsPadded(task.height())) values.input_zero_point = ClassifyInputZeroPoint(layer);
   }
   return values;
@@ -158,7 +175,8 @@ bool Covers(const ValueClass& assumed, const ValueClass& actual) {
          implies(assumed.input_zero_point != ValueClass::kAnywhere,
                  assumed.input_zero_point == actual.input_zero_point) &&
          assumed.weight_zero_points >= actual.weight_zero_points && assumed.weight_terms >= actual.weight_terms &&
-         implies(assumed.four_bit_weights, actual.four_bit_weights) && assumed.table == actual.table &&
+         implies(assumed.four_bit_weights, actual.four_bit_weights) &&
+         implies(assumed.seven_bit_weights, actual.has_small_weights()) && assumed.table == actual.table &&
          assumed.tail == actual.tail;
 }
 

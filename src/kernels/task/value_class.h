@@ -22,11 +22,23 @@ struct ValueClass {
   // For depthwise: how many int8 terms add up to a weight less its zero point.
   int64_t weight_terms = 1;
   bool four_bit_weights = false;  // They are int8 from -8 to 7, and the task is not depthwise.
-  bool table = false;             // A Lookup follows. This one is more work, not less.
+  // Less their zero points they lie within 64, and they have more than four bits. The task is not depthwise.
+  bool seven_bit_weights = false;
+  bool table = false;  // A Lookup follows. This one is more work, not less.
   // A tail follows, and how much work it is. Trials run one of about that length.
   enum Tail : uint8_t { kNoTail, kShortTail, kLongTail } tail = kNoTail;
 
+  // How many of the input's values are outliers; see outliers.h. No code depends on it, but the time of some does. Only
+  // samples can tell, so ValuesOf leaves it as it is here.
+  enum Outliers : uint8_t { kRare, kFew, kSome, kMany, kMost, kUnknown } outliers = kUnknown;
+
   auto operator<=>(const ValueClass&) const = default;
+
+  bool has_small_weights() const { return four_bit_weights || seven_bit_weights; }
+  bool GivesTheCodeOf(ValueClass other) const {
+    other.outliers = outliers;
+    return *this == other;
+  }
 };
 
 ValueClass ValuesOf(const Layer& layer);

@@ -11,6 +11,7 @@
 #include "src/kernels/families/gemm/kernel/input_sums.h"
 #include "src/kernels/families/gemm/kernel/packing.h"
 #include "src/kernels/parts/epilogue.h"
+#include "src/kernels/parts/nibbles.h"
 #include "src/kernels/parts/register_tile.h"
 #include "src/kernels/parts/staging.h"
 #include "src/kernels/parts/units.h"
@@ -29,13 +30,14 @@ struct GemmScratch {
 
   GemmScratch(const KernelSpec& spec, const GemmPlan& plan) {
     const Task& task = spec.task();
-    const Blocks blocks(spec);
+    const MatrixBlocks blocks(spec);
     const int64_t pixel_bytes = task.input_channels() * SizeOf(plan.dot.operand());
     // Loads of short segments run past the last pixel, and meet weights of 0.
-    const Size staged_bytes = InputsFor(task.height(), blocks.rows) * blocks.input_columns * pixel_bytes + kAlignment;
+    const Size staged_bytes =
+        InputsFor(task.height(), blocks.rows()) * blocks.input_columns() * pixel_bytes + kAlignment;
     const auto reserve_fixed_parts = [&] {
       output = layout.Reserve(Epilogue::BufferBytes(task, plan.block_pixels()));
-      widened = layout.Reserve(WidenedTileBytes(spec));
+      widened = layout.Reserve(WidenedTileBytes(spec, LayOutWeights(spec)));
     };
     // Staged rows of an open width go behind all that needs a known offset.
     if (spec.has_open_images()) reserve_fixed_parts();
@@ -66,12 +68,9 @@ class GemmEmitter {
     if (plan_.checks_bounds())
       EmitFill(v_, operand_padding(), 4, arguments_.scratch + scratch_.padding, windows_.pixel_bytes());
     const bool channels_outer = plan_.schedule.channel_blocks_outer() != 0;
-    Blocking blocks = plan_.blocks;
-    if (plan_.short_last_block()) blocks.total = blocks.count * blocks.size;  // So that the last is not moved back.
     v_.For(arguments_.begin, arguments_.end, [&](Index unit) {
-      unit_ = spec_.has_open_images() ? windows_.blocks().units.Locate(v_, unit)
-                                      : LocateUnit(unit, plan_.images, blocks, plan_.channel_blocks, channels_outer);
-      first_pixel_ = FirstPixel();
+      unit_ = windows_.blocks().Locate(v_, unit, plan_.short_last_block());
+      first_pixel_ = windows_.blocks().FirstPixel(v_, unit_);
       windows_.StartBlock(unit_, plan_.staged() ? staged() : input());
       // The unit before, if it had the same pixels, has left their copy and their sums in scratch memory.
       const Condition new_pixels =
@@ -93,21 +92,13 @@ class GemmEmitter {
   Pointer StoredTile(Index group, Index tile) const { return weights() + layout_.TileStart(group, tile); }
   Pointer operand_padding() const { return HONE_HEADER_FIELD(arguments_, operand_padding); }
 
-  // Of the unit, counted over the whole output.
-  Index FirstPixel() const {
-    if (plan_.one_row) return unit_.pixel_start;
-    const ImageSizes images = spec_.images();
-    if (windows_.blocks().are_stretches) return unit_.image * v_.At(images.width.outputs) + unit_.pixel_start;
-    return (unit_.image * v_.At(images.height.outputs) + unit_.pixel_start) * v_.At(images.width.outputs);
-  }
-
   void Stage() {
     if (!plan_.one_row) {
       return StagePaddedRows(v_, spec_, input(), unit_.image, windows_.corner().row,
                              {.start = staged(),
                               .dtype = dot_.operand(),
                               .rows = InputsUnder(task_.height(), windows_.rows()),
-                              .columns = v_.At(windows_.blocks().input_columns),
+                              .columns = v_.At(windows_.blocks().input_columns()),
                               .padding = operand_padding(),
                               .first_output_column = windows_.corner().column});
     }
@@ -116,11 +107,7 @@ class GemmEmitter {
   }
 
   void ForChannelTiles(const std::function<void(Index tile, int64_t channels)>& body) {
-    const ChannelTiling& tiling = plan_.channels;
-    const Index first = unit_.channel_block * plan_.tiles_per_block;
-    v_.For(first, Min(first + plan_.tiles_per_block, tiling.full_tiles), [&](Index tile) { body(tile, tiling.tile); });
-    if (tiling.rest > 0)
-      v_.If(Equal(unit_.channel_block, plan_.channel_blocks - 1), [&] { body(tiling.full_tiles, tiling.rest); });
+    windows_.blocks().ForChannelTiles(v_, unit_, body);
   }
 
   void EmitBlock(Index group) {
@@ -260,7 +247,7 @@ class GemmEmitter {
   Index first_pixel_;
 };
 
-Size UnitsOfOpenImages(const KernelSpec& spec) { return Blocks(spec).units.count(); }
+Size UnitsOfOpenImages(const KernelSpec& spec) { return MatrixBlocks(spec).units_of_open_images(); }
 
 Size ScratchBytes(const KernelSpec& spec) { return GemmScratch(spec, spec.plan_as<GemmPlan>()).layout.size(); }
 

@@ -15,12 +15,12 @@ bool PaddingIsZero(const KernelSpec& spec) {
 
 // A row of any width may end in a tile of one pixel, which is slow. So where a tile has much to do, and few enough
 // pixels to give each an address of its own, it always goes on into the next row.
-bool CrossesRows(const KernelSpec& spec, const Blocks& blocks) {
+bool CrossesRows(const KernelSpec& spec, const MatrixBlocks& blocks) {
   constexpr int64_t kManySteps = 32;
   constexpr int64_t kFewPixels = 6;
   const auto& plan = spec.plan_as<GemmPlan>();
   const bool pays = spec.has_open_images() && plan.steps() >= kManySteps && plan.schedule.tile_pixels() <= kFewPixels;
-  return blocks.rows > 1 && (plan.schedule.cross_rows() != 0 || pays);
+  return blocks.rows() > 1 && (plan.schedule.cross_rows() != 0 || pays);
 }
 
 }  // namespace
@@ -38,12 +38,12 @@ Windows::Windows(VectorBuilder& v, const KernelSpec& spec, Pointer padding_pixel
       padding_pixel_(padding_pixel),
       padding_is_zero_(PaddingIsZero(spec)),
       pixel_bytes_(task_.input_channels() * SizeOf(plan_.dot.operand())),
-      row_bytes_(v.At((plan_.staged() ? blocks_.input_columns : images_.width.inputs) * pixel_bytes_)) {}
+      row_bytes_(v.At((plan_.staged() ? blocks_.input_columns() : images_.width.inputs) * pixel_bytes_)) {}
 
 void Windows::StartBlock(const UnitPosition& unit, Pointer pixels) {
-  corner_ = blocks_.are_stretches ? Pixel{0, unit.pixel_start} : Pixel{unit.pixel_start, 0};
-  rows_ = blocks_.are_stretches ? 1 : unit.items;
-  columns_ = blocks_.are_stretches ? unit.items : v_.At(blocks_.columns);
+  corner_ = blocks_.are_stretches() ? Pixel{0, unit.pixel_start} : Pixel{unit.pixel_start, 0};
+  rows_ = blocks_.are_stretches() ? 1 : unit.items;
+  columns_ = blocks_.are_stretches() ? unit.items : v_.At(blocks_.columns());
   if (plan_.staged()) {
     first_window_ = pixels;
   } else if (plan_.one_row) {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "src/kernels/codegen/vector_builder.h"
-#include "src/kernels/families/gemm/kernel/blocks.h"
+#include "src/kernels/families/gemm/plan.h"
 #include "src/kernels/parts/kernel_spec.h"
+#include "src/kernels/parts/matrix_blocks.h"
 #include "src/kernels/parts/units.h"
 
 namespace hone::gemm {
@@ -26,7 +27,7 @@ class Windows {
   Windows(VectorBuilder& v, const KernelSpec& spec, Pointer padding_pixel);
 
   int64_t pixel_bytes() const { return pixel_bytes_; }
-  const Blocks& blocks() const { return blocks_; }
+  const MatrixBlocks& blocks() const { return blocks_; }
   // `pixels` is the input, or for a plan that stages it the copy.
   void StartBlock(const UnitPosition& unit, Pointer pixels);
   // Of that block, in the output's image. Where all pixels are one row, its column counts those.
@@ -53,7 +54,7 @@ class Windows {
   const GemmPlan& plan_;
   const bool is_open_;
   const ImageSizes images_;
-  const Blocks blocks_;
+  const MatrixBlocks blocks_;
   const bool crosses_rows_;
   const WindowAxis height_;
   const WindowAxis width_;
