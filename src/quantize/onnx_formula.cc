@@ -27,7 +27,6 @@ const std::vector<KnownFunction>& KnownFunctions() {
                                                                   {"Log", Log},
                                                                   {"Ceil", Ceil},
                                                                   {"Floor", Floor},
-                                                                  {"Round", Round},
                                                                   {"Abs", Abs}};
     const std::vector<DType> two = {DType::kFloat32, DType::kFloat32};
     std::vector<KnownFunction> all = {
@@ -36,11 +35,7 @@ const std::vector<KnownFunction>& KnownFunctions() {
          MakeFormula(two, [](const std::vector<Expr>& in) { return TruncatedMod(in[0], in[1]); }),
          {{"fmod", int64_t{1}}}}};
     for (const auto& [name, write] : functions) all.push_back({name, UnaryFormula(DType::kFloat32, write)});
-    for (const auto& [name, write] : std::vector<std::pair<const char*, Unary>>{{"Round", Round}, {"Abs", Abs}})
-      all.push_back({name, UnaryFormula(DType::kFloat64, write)});
-    for (const auto& [from, to] : {std::pair(DType::kFloat16, DType::kFloat32), {DType::kFloat32, DType::kFloat16}})
-      all.push_back(
-          {"Cast", UnaryFormula(from, [to = to](Expr x) { return Cast(x, to); }), {{"to", OnnxTypeCode(to)}}});
+    all.push_back({"Abs", UnaryFormula(DType::kFloat64, Abs)});
     return all;
   }());
   return known;
@@ -70,6 +65,7 @@ const char* OperatorOf(const Operation& operation) {
     case Opcode::kMin: return operation.dtype == DType::kBool ? "And" : "Min";
     case Opcode::kMax: return operation.dtype == DType::kBool ? "Or" : "Max";
     case Opcode::kSqrt: return "Sqrt";
+    case Opcode::kRound: return "Round";
     case Opcode::kLess: return "Less";
     case Opcode::kEqual: return "Equal";
     case Opcode::kSelect: return "Where";

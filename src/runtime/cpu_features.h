@@ -6,7 +6,7 @@
 namespace hone::runtime {
 
 enum Feature : uint32_t {
-  kAvx2 = 1 << 0,  // With FMA.
+  kAvx2 = 1 << 0,  // With FMA and F16C.
   kAvxVnni = 1 << 1,
   kAvx512 = 1 << 2,  // F, BW, DQ and VL.
   kAvx512Vnni = 1 << 3,

@@ -68,7 +68,8 @@ void Rewrite(llvm::Module& module) {
     const llvm::StringRef features = function.getFnAttribute("target-features").getValueAsString();
     if (!HostLacksVectorsOf(features)) continue;
     LowerToAvx2(function);
-    function.addFnAttr("target-features", features.contains("+amx") ? "+avx2,+fma,+amx-tile,+amx-int8" : "+avx2,+fma");
+    function.addFnAttr("target-features",
+                       features.contains("+amx") ? "+avx2,+fma,+f16c,+amx-tile,+amx-int8" : "+avx2,+fma,+f16c");
   }
 }
 

@@ -57,6 +57,27 @@ Vec VectorBuilder::MultiplyAccumulate(const Multiply& multiply, Vec sums, Vec ac
   FailCheck("the multiply works on vectors", __FILE_NAME__, __LINE__);
 }
 
+// Where the addition is an instruction of its own, two multiplies and then their two additions run 3% faster on Zen 3
+// than the same in turns. That is for the last two, since the second product can then take the activations' register.
+void VectorBuilder::MultiplyRow(const Multiply& multiply, std::span<Vec> sums, Vec activations, const Vecs& weights) {
+  HONE_CHECK(sums.size() == weights.size());
+  const bool is_short = sums[0].dtype == DType::kInt16;
+  if (!is_short && (multiply.kind != Multiply::kPmaddwd || is_baseline_x86())) {
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] = MultiplyAccumulate(multiply, sums[i], activations, weights[i]);
+    return;
+  }
+  for (size_t first = 0; first < sums.size();) {
+    Vecs products;
+    for (size_t i = first; i < (first + 2 == sums.size() ? sums.size() : first + 1); ++i)
+      products.push_back(
+          InOrder(is_short ? ShortProducts(activations, weights[i]) : WordProducts(activations, weights[i])));
+    for (const Vec& product : products) {
+      sums[first] = InOrder(Add(sums[first], product));
+      ++first;
+    }
+  }
+}
+
 Vec VectorBuilder::ShortProducts(Vec activations, Vec weights) {
   if (!is_x86()) return Mul(Convert(activations, DType::kInt16), Convert(weights, DType::kInt16));
   HONE_CHECK(activations.lanes >= 32);

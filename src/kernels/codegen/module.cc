@@ -48,7 +48,7 @@ llvm::TargetMachine& MachineFor(Architecture architecture) {
 // Only what the library checks for when it runs. The CPU's name adds nothing but its instruction timings.
 std::string FeatureString(const Target& target) {
   std::string features = target.architecture() == Architecture::kX86 ? "+sse2" : "+neon";
-  if (target.has(runtime::kAvx2)) features += ",+avx2,+fma";
+  if (target.has(runtime::kAvx2)) features += ",+avx2,+fma,+f16c";
   if (target.has(runtime::kAvxVnni)) features += ",+avxvnni";
   if (target.has(runtime::kAvx512)) features += ",+avx512f,+avx512bw,+avx512dq,+avx512vl,+evex512";
   if (target.has(runtime::kAvx512Vnni)) features += ",+avx512vnni";

@@ -6,6 +6,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
+#include "src/model/graph/functions.h"
 
 namespace hone {
 
@@ -20,6 +21,15 @@ Vec VectorBuilder::Load(Pointer from, DType dtype, int64_t lanes) {
   if (dtype == DType::kBool)
     return Apply(Opcode::kLess, Splat(DType::kUInt8, 0, lanes), Load(from, DType::kUInt8, lanes));
   return {ir().CreateAlignedLoad(TypeOf(dtype, lanes), ToLlvm(from), llvm::Align(1)), dtype, lanes};
+}
+
+Vecs VectorBuilder::LoadCopies(Pointer from, DType dtype, int64_t lanes, int64_t copies) {
+  Vecs loaded;
+  for (int64_t i = 0; i < copies; ++i) {
+    loaded.push_back(i > 0 && is_x86() ? loaded[0] : Load(from, dtype, lanes));
+    if (!is_x86()) llvm::cast<llvm::LoadInst>(loaded.back().value)->setVolatile(true);  // Or LLVM would join them.
+  }
+  return loaded;
 }
 
 Vec VectorBuilder::FirstLanes(Index count, int64_t lanes) {
@@ -211,11 +221,24 @@ Vec VectorBuilder::Average(Vec a, Vec b) {
 
 Vec VectorBuilder::Convert(Vec a, DType dtype) {
   if (a.dtype == dtype) return a;
+  if (a.dtype == DType::kFloat16 || dtype == DType::kFloat16) return ConvertFloat16(a);
   llvm::Type* type = TypeOf(dtype, a.lanes);
   if (IsReal(a.dtype))
     return {IsReal(dtype) ? ir().CreateFPCast(a.value, type) : ir().CreateFPToSI(a.value, type), dtype, a.lanes};
   if (!IsReal(dtype)) return {ir().CreateIntCast(a.value, type, IsSigned(a.dtype)), dtype, a.lanes};
   return {ir().CreateSIToFP((SizeOf(a.dtype) < 4 ? Convert(a, DType::kInt32) : a).value, type), dtype, a.lanes};
+}
+
+// From float32 or to it.
+Vec VectorBuilder::ConvertFloat16(Vec a) {
+  const bool widens = a.dtype == DType::kFloat16;
+  if (is_baseline_x86())
+    return Evaluate(UnaryFormula(a.dtype, widens ? WidenFloat16ByBits : NarrowToFloat16ByBits), {a});
+  llvm::Type* halves = llvm::FixedVectorType::get(ir().getHalfTy(), static_cast<unsigned>(a.lanes));
+  const DType dtype = widens ? DType::kFloat32 : DType::kFloat16;
+  llvm::Value* result = widens ? ir().CreateFPExt(ir().CreateBitCast(a.value, halves), TypeOf(dtype, a.lanes))
+                               : ir().CreateBitCast(ir().CreateFPTrunc(a.value, halves), TypeOf(dtype, a.lanes));
+  return {result, dtype, a.lanes};
 }
 
 // The processor would trap on a divisor of 0, and on the lowest integer divided by -1.
@@ -277,6 +300,11 @@ Vec VectorBuilder::FusedMultiplyAdd(Vec a, Vec b, Vec c) {
 
 Vec VectorBuilder::Sqrt(Vec a) { return Intrinsic("sqrt", a.dtype, a.lanes, {a}); }
 
+Vec VectorBuilder::Round(Vec a) {
+  if (is_baseline_x86()) return Evaluate(UnaryFormula(a.dtype, RoundByAdding), {a});
+  return Intrinsic("roundeven", a.dtype, a.lanes, {a});
+}
+
 Vec VectorBuilder::Select(Vec condition, Vec a, Vec b) {
   return {ir().CreateSelect(condition.value, a.value, b.value), a.dtype, a.lanes};
 }
@@ -299,6 +327,7 @@ Vec VectorBuilder::Perform(const Operation& operation, const Vecs& earlier, cons
     case Opcode::kRoundToInt: return RoundToInt(arg(0));
     case Opcode::kBitcast: return Bitcast(arg(0), operation.dtype);
     case Opcode::kSqrt: return Sqrt(arg(0));
+    case Opcode::kRound: return Round(arg(0));
     case Opcode::kSelect: return Select(arg(0), arg(1), arg(2));
     default: return Apply(operation.op, arg(0), arg(1));
   }
@@ -314,12 +343,14 @@ Vecs VectorBuilder::EvaluateTogether(const Formula& formula, const std::vector<V
   return results;
 }
 
-int64_t VectorBuilder::VectorsTogether(const Formula& formula) const {
+int64_t VectorBuilder::VectorsTogether(const Formula& formula, bool has_all_registers) const {
   constexpr int64_t kShortest = 16;  // The core overlaps shorter ones by itself.
   constexpr int64_t kMostOperations = 400;
   constexpr int64_t kRegistersForEach = 8;
+  constexpr int64_t kMostVectors = 4;
   if (std::ssize(formula) < kShortest) return 1;
-  return std::clamp<int64_t>(kMostOperations / std::ssize(formula), 1, isa().registers / kRegistersForEach);
+  const int64_t most = has_all_registers ? kMostVectors : isa().registers / kRegistersForEach;
+  return std::clamp<int64_t>(kMostOperations / std::ssize(formula), 1, most);
 }
 
 Vec VectorBuilder::ToOperand(Vec a, DType operand) {

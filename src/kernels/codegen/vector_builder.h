@@ -30,6 +30,8 @@ class VectorBuilder : public ControlFlow {
 
   // Memory needs no alignment, and nothing beyond the given lanes is touched.
   Vec Load(Pointer from, DType dtype, int64_t lanes);
+  // For sums that start alike. Arm's multiplies overwrite theirs, and there a load is cheaper than a move.
+  Vecs LoadCopies(Pointer from, DType dtype, int64_t lanes, int64_t copies);
   // Loads `count` lanes, and fills up to `lanes` with zeros.
   Vec LoadFirst(Pointer from, DType dtype, int64_t count, int64_t lanes) {
     return Resize(Load(from, dtype, count), lanes);
@@ -80,6 +82,7 @@ class VectorBuilder : public ControlFlow {
   Vec Convert(Vec a, DType dtype);
   Vec Apply(Opcode op, Vec a, Vec b);
   Vec Sqrt(Vec a);
+  Vec Round(Vec a);
   // a * b + c, rounded once. REQUIRES: the ISA has the instruction.
   Vec FusedMultiplyAdd(Vec a, Vec b, Vec c);
   Vec Select(Vec condition, Vec a, Vec b);
@@ -101,7 +104,7 @@ class VectorBuilder : public ControlFlow {
   // For several sets of inputs, operation by operation, so that the core can overlap their chains of latencies.
   Vecs EvaluateTogether(const Formula& formula, const std::vector<Vecs>& inputs);
   // How many vectors that is worth doing for, given the registers and the size of the code.
-  int64_t VectorsTogether(const Formula& formula) const;
+  int64_t VectorsTogether(const Formula& formula, bool has_all_registers = false) const;
   // To the type of a dot step's operand. Between int8 and uint8 this adds or subtracts 128.
   Vec ToOperand(Vec a, DType operand);
 
@@ -110,11 +113,11 @@ class VectorBuilder : public ControlFlow {
   // Adds to each lane of `sums` the products of its share of `activations` and `weights`. Exact for integers. For a
   // matrix instruction, each operand is two rows of 8 bytes, and `sums` is their 2x2 product, by rows.
   Vec MultiplyAccumulate(const Multiply& multiply, Vec sums, Vec activations, Vec weights);
+  // One pixel's step, for each vector of weights. Sums of int16 take the ISA's short multiply, and keep its products.
+  void MultiplyRow(const Multiply& multiply, std::span<Vec> sums, Vec activations, const Vecs& weights);
   // For the ISA's short multiply: the products of bytes, in two int16 for each lane of its sums. On x86-64 each is the
   // sum of two neighbours' products, which saturates.
   Vec ShortProducts(Vec activations, Vec weights);
-  // For x86-64: the same for words, in one int32 for each two.
-  Vec WordProducts(Vec activations, Vec weights);
   // Adds to each int32 the two int16 that lie in its place.
   Vec AddPairs(Vec sums, Vec words);
   // The first halves of both vectors, and their second halves. It takes sums into and out of a matrix instruction's
@@ -143,7 +146,7 @@ class VectorBuilder : public ControlFlow {
   Vec ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half);
   // table[x] for each byte of a vector of 16, 32 or 64, indexed by its bits.
   Vec LookUp(Pointer table, Vec x);
-  bool LookUpBeatsScalarLoads() const { return !is_x86() || target_.has(runtime::kAvx2); }
+  bool LookUpBeatsScalarLoads() const { return !is_baseline_x86(); }
 
  private:
   friend class Tiles;
@@ -152,11 +155,15 @@ class VectorBuilder : public ControlFlow {
   Vec Intrinsic(const std::string& name, DType dtype, int64_t lanes, const Vecs& arguments,
                 std::optional<int> immediate = {});
   Vec FirstLanes(Index count, int64_t lanes);
+  Vec ConvertFloat16(Vec a);
   Vec Divide(Vec a, Vec b);
   Vec Perform(const Operation& operation, const Vecs& earlier, const Vecs& inputs);
   Vec LookUpEachLane(Pointer table, Vec x);
+  Vec WordProducts(Vec activations, Vec weights);
   Vec Pack(Vec a, Vec b, DType dtype);
   bool is_x86() const { return target_.architecture() == Architecture::kX86; }
+
+  bool is_baseline_x86() const { return is_x86() && !target_.has(runtime::kAvx2); }
 
   Target target_;
 };

@@ -26,16 +26,17 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
         }
         return inputs;
       };
-      v.ForTiles(v.At(inner.size), v.VectorsTogether(map.formula) * v.lanes(), [&](Index start, int64_t count) {
-        std::vector<Vecs> inputs;
-        for (int64_t done = 0; done < count; done += v.lanes())
-          inputs.push_back(load_all(start + done, std::min(count - done, v.lanes())));
-        const Vecs results = v.EvaluateTogether(map.formula, inputs);
-        for (int64_t done = 0; done < count; done += v.lanes()) {
-          v.Store(address(types.in.size(), result.dtype, start + done),
-                  v.Resize(results[done / v.lanes()], std::min(count - done, v.lanes())));
-        }
-      });
+      v.ForTiles(v.At(inner.size), v.VectorsTogether(map.formula, /*has_all_registers=*/true) * v.lanes(),
+                 [&](Index start, int64_t count) {
+                   std::vector<Vecs> inputs;
+                   for (int64_t done = 0; done < count; done += v.lanes())
+                     inputs.push_back(load_all(start + done, std::min(count - done, v.lanes())));
+                   const Vecs results = v.EvaluateTogether(map.formula, inputs);
+                   for (int64_t done = 0; done < count; done += v.lanes()) {
+                     v.Store(address(types.in.size(), result.dtype, start + done),
+                             v.Resize(results[done / v.lanes()], std::min(count - done, v.lanes())));
+                   }
+                 });
     });
   };
   return {.units = nest.units(), .emit = emit};

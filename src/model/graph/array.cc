@@ -4,16 +4,7 @@
 #include <cmath>
 
 namespace hone {
-namespace {
-
-// For C++ on AArch64, GCC 12 has only Arm's own name for this format.
-#ifdef __aarch64__
-using Float16 = __fp16;
-#else
-using Float16 = _Float16;
-#endif
-
-}  // namespace
+namespace {}  // namespace
 
 // At least one byte, so that data() is never null.
 Array::Array(TensorType type)

@@ -9,6 +9,13 @@
 
 namespace hone {
 
+// For C++ on AArch64, GCC 12 has only Arm's own name for this format.
+#ifdef __aarch64__
+using Float16 = __fp16;
+#else
+using Float16 = _Float16;
+#endif
+
 // Dense and row-major. Copies share their bytes, so write to an array only while building it.
 class Array {
  public:

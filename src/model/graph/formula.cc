@@ -3,6 +3,22 @@
 #include "src/model/graph/array.h"
 
 namespace hone {
+namespace {
+
+bool TakesType(const Operation& operation, DType first) {
+  switch (operation.op) {
+    case Opcode::kBitcast: return SizeOf(first) == SizeOf(operation.dtype);
+    case Opcode::kRound:
+    case Opcode::kSqrt: return IsReal(first);
+    case Opcode::kRoundToInt: return IsFloat(first);
+    case Opcode::kConvert:
+      if (first == DType::kFloat16) return IsFloat(operation.dtype);
+      return operation.dtype != DType::kFloat16 || IsFloat(first);
+    default: return first != DType::kFloat16;
+  }
+}
+
+}  // namespace
 
 DType BitsOf(DType dtype) {
   switch (dtype) {
@@ -92,11 +108,8 @@ absl::Status CheckFormula(const Formula& formula, const std::vector<DType>& inpu
     if (operation.args[0] < 0) continue;
     const bool needs_integer = operation.op == Opcode::kBitAnd || operation.op == Opcode::kShiftRight;
     const bool needs_number = operation.op >= Opcode::kAdd && operation.op <= Opcode::kDiv;
-    const bool fits = operation.op == Opcode::kBitcast      ? SizeOf(arg(0)) == SizeOf(operation.dtype)
-                      : operation.op == Opcode::kSqrt       ? IsReal(arg(0))
-                      : operation.op == Opcode::kRoundToInt ? IsFloat(arg(0))
-                                                            : arg(0) != DType::kFloat16;
-    if (!fits || (needs_integer && IsReal(arg(0))) || (needs_number && arg(0) == DType::kBool)) {
+    if (!TakesType(operation, arg(0)) || (needs_integer && IsReal(arg(0))) ||
+        (needs_number && arg(0) == DType::kBool)) {
       return Unsupported("it is not defined on ", Name(arg(0)));
     }
   }

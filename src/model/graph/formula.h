@@ -16,9 +16,10 @@ namespace hone {
 enum class Opcode : uint8_t {
   kInput,       // The node's input number `immediate`.
   kConstant,    // `immediate`: an integer, or the bits of a float.
-  kConvert,     // Integers wrap. A float is truncated, and must be in range. Never to bool.
+  kConvert,     // Integers wrap. A float is truncated, and must be in range. Never to bool. float16 only to and from
+                // float32.
   kRoundToInt,  // float32 to int32, ties to even; must be in range.
-  kBitcast,     // Between types of one size. It is all that can be done with float16.
+  kBitcast,     // Between types of one size.
   kAdd,
   kSub,
   kMul,
@@ -31,6 +32,7 @@ enum class Opcode : uint8_t {
   kLess,
   kEqual,
   kSelect,
+  kRound,  // A float to a whole one, ties to even.
 };
 
 struct Operation {

@@ -14,6 +14,7 @@ constexpr int32_t kExponentGap = (127 - 15) << 23;
 constexpr int32_t kHalfSign = 0x8000;
 constexpr int32_t kHalfInfinity = 0x7C00;
 constexpr int32_t kHalfNan = 0x7E00;
+constexpr int32_t kHalfPayload = 0x01FF;  // What a NaN keeps when it is converted.
 constexpr int32_t kFirstNormalHalf = 0x0400;
 constexpr double kSmallestNormalHalf = 0x1p-14;
 constexpr double kSubnormalHalfStep = 0x1p-24;
@@ -24,25 +25,6 @@ Expr RoundBits(Expr bits, int32_t step) {
   const Expr odd = Cast(Not(Equal(bits & step, 0)), DType::kInt32);
   const int32_t below_half = step / 2 - 1;
   return (bits + below_half + odd) & -step;
-}
-
-Expr WidenFloat16(Expr half) {
-  const Expr bits = Cast(Bits(half), DType::kInt32);
-  const Expr magnitude = bits & (kHalfSign - 1);
-  const Expr normal = magnitude * kFractionStep + kExponentGap;
-  const Expr large = FromBits(Select(magnitude < kHalfInfinity, normal, normal + kExponentGap));
-  const Expr value = Select(magnitude < kFirstNormalHalf, Cast(magnitude, DType::kFloat32) * kSubnormalHalfStep, large);
-  return Select(bits < kHalfSign, value, Negate(value));
-}
-
-Expr NarrowToFloat16(Expr x) {
-  const Expr size = Abs(x);
-  const Expr normal = (RoundBits(Bits(size), kFractionStep) - kExponentGap) >> 13;
-  const Expr subnormal =
-      (Min(size, kSmallestNormalHalf) * (1 / kSubnormalHalfStep)).Then(Opcode::kRoundToInt, DType::kInt32);
-  const Expr beyond = Select(IsNan(x), normal.Constant(kHalfNan), normal.Constant(kHalfInfinity));
-  const Expr magnitude = Select(size < kSmallestNormalHalf, subnormal, Select(size < kHalfOverflow, normal, beyond));
-  return Cast(magnitude + ((Bits(x) >> 16) & kHalfSign), DType::kUInt16).Then(Opcode::kBitcast, DType::kFloat16);
 }
 
 // |a| modulo |b|, of finite float32 values, by long division in float64. A digit has 28 bits and the divisor 24, so
@@ -62,8 +44,8 @@ Expr RemainderOfMagnitudes(Expr a, Expr b) {
 
 Expr Cast(Expr x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  if (x.dtype() == DType::kFloat16) return Cast(WidenFloat16(x), dtype);
-  if (dtype == DType::kFloat16) return NarrowToFloat16(Cast(x, DType::kFloat32));
+  if (x.dtype() == DType::kFloat16) return Cast(x.Then(Opcode::kConvert, DType::kFloat32), dtype);
+  if (dtype == DType::kFloat16) return Cast(x, DType::kFloat32).Then(Opcode::kConvert, dtype);
   if (dtype == DType::kBool) return Not(Equal(x, 0));
   if (!IsReal(x.dtype()) || IsReal(dtype)) return x.Then(Opcode::kConvert, dtype);
   const DType wide = dtype == DType::kInt64 ? dtype : DType::kInt32;
@@ -73,6 +55,26 @@ Expr Cast(Expr x, DType dtype) {
   return Cast(safe.Then(Opcode::kConvert, wide), dtype);
 }
 
+Expr WidenFloat16ByBits(Expr half) {
+  const Expr bits = Cast(Bits(half), DType::kInt32);
+  const Expr magnitude = bits & (kHalfSign - 1);
+  const Expr normal = magnitude * kFractionStep + kExponentGap;
+  const Expr quiet = Select(kHalfInfinity < magnitude, (magnitude & kHalfPayload) + kHalfNan, magnitude);
+  const Expr large = FromBits(Select(magnitude < kHalfInfinity, normal, quiet * kFractionStep + 2 * kExponentGap));
+  const Expr value = Select(magnitude < kFirstNormalHalf, Cast(magnitude, DType::kFloat32) * kSubnormalHalfStep, large);
+  return FromBits(Bits(value) + (bits & kHalfSign) * 0x1p16);
+}
+
+Expr NarrowToFloat16ByBits(Expr x) {
+  const Expr size = Abs(x);
+  const Expr normal = (RoundBits(Bits(size), kFractionStep) - kExponentGap) >> 13;
+  const Expr subnormal =
+      (Min(size, kSmallestNormalHalf) * (1 / kSubnormalHalfStep)).Then(Opcode::kRoundToInt, DType::kInt32);
+  const Expr beyond = Select(IsNan(x), ((Bits(x) >> 13) & kHalfPayload) + kHalfNan, normal.Constant(kHalfInfinity));
+  const Expr magnitude = Select(size < kSmallestNormalHalf, subnormal, Select(size < kHalfOverflow, normal, beyond));
+  return Cast(magnitude + ((Bits(x) >> 16) & kHalfSign), DType::kUInt16).Then(Opcode::kBitcast, DType::kFloat16);
+}
+
 Expr RoundToBFloat16(Expr x) { return KeepNan(x, FromBits(RoundBits(Bits(x), 1 << 16))); }
 
 // A constant saturates, so the mask is the highest integer of either width.
@@ -80,8 +82,9 @@ Expr Abs(Expr x) { return IsReal(x.dtype()) ? FromBits(Bits(x) & kInfinity) : Se
 Expr Negate(Expr x) { return IsReal(x.dtype()) ? x * -1 : 0 - x; }
 Expr Sign(Expr x) { return Select(0 < x, x.Constant(1), Select(x < 0, x.Constant(-1), x)); }
 
-Expr Round(Expr x) {
-  if (!IsReal(x.dtype())) return x;
+Expr Round(Expr x) { return IsReal(x.dtype()) ? x.Then(Opcode::kRound, x.dtype()) : x; }
+
+Expr RoundByAdding(Expr x) {
   // From here up every value is a whole number, so adding it rounds.
   const double all_whole = IsFloat(x.dtype()) ? 0x1p23 : 0x1p52;
   const Expr size = Abs(x);

@@ -26,6 +26,11 @@ Expr MinOrNan(Expr a, Expr b);
 Expr MaxOrNan(Expr a, Expr b);
 Expr LessOrEqual(Expr a, Expr b);
 
+// The same results as the operations give, for CPUs that have no instruction for those.
+Expr RoundByAdding(Expr x);
+Expr WidenFloat16ByBits(Expr half);
+Expr NarrowToFloat16ByBits(Expr x);
+
 // For an integer, these compute in floating point and convert back.
 Expr Sqrt(Expr x);
 Expr Exp(Expr x);

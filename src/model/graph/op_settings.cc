@@ -18,6 +18,7 @@ int ArgumentsOf(Opcode op) {
     case Opcode::kConvert:
     case Opcode::kRoundToInt:
     case Opcode::kBitcast:
+    case Opcode::kRound:
     case Opcode::kSqrt: return 1;
     case Opcode::kSelect: return 3;
     default: return 2;

@@ -1,6 +1,7 @@
 // The functions of functions.h that are series.
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "src/model/graph/float_bits.h"
 #include "src/model/graph/functions.h"
@@ -53,7 +54,89 @@ Expr SmallExpMinusOne(Expr x) {
   return x * Series(x, PrecisionOf(x).exp_terms, [](int k) { return 1 / Factorial(k + 1); });
 }
 
+// x = n ln 2 + r in float32, so exp(x) = 2^n exp(r).
+struct Reduced {
+  Expr exp_of_rest;
+  Expr exponent_bits;  // Its low 9 bits are n + bias.
+};
+
+// Adding 1.5 * 2^23 rounds to a whole n, and leaves it in the low bits. REQUIRES: x is NaN, or within 110 of 0.
+Reduced Reduce(Expr x, int bias) {
+  // Fitted to (exp(r) - 1) / r, for the least relative error.
+  static constexpr std::array kTerms = {0.999999946, 0.499993764, 0.16666935, 0.0418751977, 0.00833333605};
+  const Precision p = PrecisionOf(x);
+  const double rounder = 0x1.8p23 + bias;
+  const Expr rounded = x * std::numbers::log2e + rounder;
+  const Expr n = rounded - rounder;
+  const Expr r = x - n * p.ln2_high - n * p.ln2_low;
+  return {r * Series(r, kTerms.size(), [](int k) { return kTerms[k]; }) + 1, Bits(rounded)};
+}
+
+// The float32 whose exponent field has the low bits.
+Expr PowerOfTwo(Expr exponent_bits) { return FromBits(exponent_bits * 0x1p23); }
+
+// REQUIRES: x is NaN or from -87 to 89. It is infinite from 88.4 on.
+Expr ModestExp(Expr x) {
+  const Reduced reduced = Reduce(x, PrecisionOf(x).exponent_bias);
+  return reduced.exp_of_rest * PowerOfTwo(reduced.exponent_bits);
+}
+
+// 2^n is applied in halves, so that overflow and underflow come naturally.
+Expr ExpOfFloat32(Expr x) {
+  const Precision p = PrecisionOf(x);
+  const Reduced reduced = Reduce(ClampedKeepingNan(x, p.lowest_power, p.highest_power), 2 * p.exponent_bias);
+  const Expr half = reduced.exponent_bits >> 1;
+  // Reaching 0 by underflow would be slow.
+  const Expr last_factor = Select(p.lowest_power < x, PowerOfTwo(reduced.exponent_bits - half), x.Constant(0));
+  return reduced.exp_of_rest * PowerOfTwo(half) * last_factor;
+}
+
 Expr ExpMinusOne(Expr x) { return Select(Abs(x) < 0.5, SmallExpMinusOne(x), Exp(x) - 1); }
+
+// x * above(x^2) / below(x^2). The polynomials are fitted for the least relative error up to `end`, where the result
+// rounds to 1.
+Expr OddRatioUpToOne(Expr x, double end, std::span<const double> above, std::span<const double> below) {
+  const Expr bounded = ClampedKeepingNan(OnlyFloat32(x), -end, end);
+  const Expr square = bounded * bounded;
+  const auto polynomial = [&](std::span<const double> terms) {
+    return Series(square, static_cast<int>(terms.size()), [&](int k) { return terms[k]; });
+  };
+  const Expr numerator = bounded * polynomial(above);
+  return ClampedKeepingNan(numerator / polynomial(below), -1, 1);
+}
+
+// A positive, finite x is 2^exponent * near_one, where `near_one` lies within a factor of sqrt(2) of 1.
+struct Factors {
+  Expr exponent;
+  Expr near_one;
+};
+
+Factors Factor(Expr x) {
+  const Precision p = PrecisionOf(x);
+  const Expr subnormal = x < std::ldexp(1, 1 - p.exponent_bias);
+  const Expr bits = Bits(Select(subnormal, x * (2 * p.exponent_step()), x));
+  const Expr n = (bits - Bits(x.Constant(std::numbers::sqrt2 / 2))) >> p.fraction_bits;
+  return {Cast(Cast(n, DType::kInt32), x.dtype()) - Cast(subnormal, x.dtype()) * (p.fraction_bits + 1),
+          FromBits(bits - n * p.exponent_step())};
+}
+
+// 2^(y log2(x)) for float32 values, of which x is not negative. The series are in float64, and just long enough for a
+// power that float32 holds to come out exactly.
+Expr PowerOfFloat32(Expr x, Expr y) {
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  constexpr double kBeyondFloat32 = 200;
+  const auto wide = [](Expr value) { return Cast(value, DType::kFloat64); };
+  const auto [exponent, near_one] = Factor(x);
+  const Expr whole_part = Select(Equal(x, 0), x.Constant(-kInfinity), Select(x < kInfinity, exponent, x));
+  const Expr m = wide(near_one);
+  const Expr s = (m - 1) / (m + 1);
+  const Expr fraction = s * Series(s * s, 7, [](int k) { return 2 * std::numbers::log2e / (2 * k + 1); });
+  const Expr power = ClampedKeepingNan((fraction + wide(whole_part)) * wide(y), -kBeyondFloat32, kBeyondFloat32);
+  const Expr rounded = power + kRounder;
+  const Expr rest = (power - (rounded - kRounder)) * std::numbers::ln2;
+  const Expr grown = Series(rest, 10, [](int k) { return 1 / Factorial(k); });
+  return Cast(grown * FromBits(Bits(rounded) * 0x1p52), DType::kFloat32);
+}
 
 Expr WholePower(Expr base, Expr exponent) {
   Expr result = base.Constant(1);
@@ -90,9 +173,10 @@ Expr SineOfTurns(Expr turns) {
 
 }  // namespace
 
-// x = n ln 2 + r, so exp(x) = 2^n exp(r). 2^n is applied in halves, so that overflow and underflow come naturally.
+// float64 takes the same steps as float32, with more terms.
 Expr Exp(Expr x) {
   if (!IsReal(x.dtype())) return InFloat32(Exp, x);
+  if (IsFloat(x.dtype())) return ExpOfFloat32(x);
   const Precision p = PrecisionOf(x);
   const Expr bounded = Clamped(x, p.lowest_power, p.highest_power);
   const Expr n = Cast(bounded * std::numbers::log2e, DType::kFloat32).Then(Opcode::kRoundToInt, DType::kInt32);
@@ -102,61 +186,40 @@ Expr Exp(Expr x) {
     return FromBits(Cast(exponent + p.exponent_bias, BitsOf(x.dtype())) * p.exponent_step());
   };
   const Expr half = n >> 1;
-  // Reaching 0 by underflow would be slow.
   const Expr last_factor = Select(p.lowest_power < x, power_of_two(n - half), x.Constant(0));
   return KeepNan(x, (SmallExpMinusOne(r) + 1) * power_of_two(half) * last_factor);
 }
 
-// Adding 1.5 * 2^23 rounds to a whole n, and leaves it in the low bits, from where a shift makes it an exponent.
 Expr ExpUpToOne(Expr x) {
   constexpr double kLowestPower = -80;
-  constexpr double kRounder = 0x1.8p23 + 127;
-  // Fitted to (exp(r) - 1) / r, for the least relative error.
-  static constexpr std::array kTerms = {0.999999946, 0.499993764, 0.16666935, 0.0418751977, 0.00833333605};
   if (!IsFloat(x.dtype())) return Exp(x);
-  const Precision p = PrecisionOf(x);
-  const Expr bounded = Max(kLowestPower, x);
-  const Expr rounded = bounded * std::numbers::log2e + kRounder;
-  const Expr n = rounded - kRounder;
-  const Expr r = bounded - n * p.ln2_high - n * p.ln2_low;
-  const Expr near_one = r * Series(r, kTerms.size(), [](int k) { return kTerms[k]; }) + 1;
-  return Select(x < kLowestPower, x.Constant(0), near_one * FromBits(Bits(rounded) * p.exponent_step()));
+  const Expr power = ModestExp(Max(kLowestPower, x));
+  return Select(x < kLowestPower, x.Constant(0), power);
 }
 
-// x = 2^n m with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
+// x = 2^n m, and log(m) = 2 atanh((m - 1) / (m + 1)).
 Expr Log(Expr x) {
   if (!IsReal(x.dtype())) return InFloat32(Log, x);
   const Precision p = PrecisionOf(x);
-  const Expr subnormal = x < std::ldexp(1, 1 - p.exponent_bias);
-  const Expr bits = Bits(Select(subnormal, x * (2 * p.exponent_step()), x));
-  const Expr n = (bits - Bits(x.Constant(std::numbers::sqrt2 / 2))) >> p.fraction_bits;
-  const Expr m = FromBits(bits - n * p.exponent_step());
+  const auto [exponent, m] = Factor(x);
   const Expr s = (m - 1) / (m + 1);
-  const Expr exponent = Cast(Cast(n, DType::kInt32), x.dtype()) - Cast(subnormal, x.dtype()) * (p.fraction_bits + 1);
   const Expr near_one = s * Series(s * s, p.log_terms, [](int k) { return 2.0 / (2 * k + 1); });
   const Expr finite = near_one + exponent * p.ln2_low + exponent * p.ln2_high;
   const Expr not_positive = Select(Equal(x, 0), x.Constant(-kInfinity), x.Constant(kNan));
   return Select(0 < x, Select(x < kInfinity, finite, x), not_positive);
 }
 
-// A ratio of polynomials, fitted for the least relative error up to where the result rounds to 1.
 Expr Erf(Expr x) {
-  constexpr double kEnd = 3.92;
   static constexpr std::array kAbove = {1.12837915,    0.19040786,     0.0527487537,
                                         0.00376563838, 0.000284876685, 2.04998935e-06};
   static constexpr std::array kBelow = {1.0, 0.502077313, 0.114109549, 0.0149692597, 0.00116252882, 3.80903872e-05};
-  if (!IsReal(x.dtype())) return InFloat32(Erf, x);
-  const Expr bounded = ClampedKeepingNan(OnlyFloat32(x), -kEnd, kEnd);
-  const Expr square = bounded * bounded;
-  const Expr above = bounded * Series(square, kAbove.size(), [](int k) { return kAbove[k]; });
-  return ClampedKeepingNan(above / Series(square, kBelow.size(), [](int k) { return kBelow[k]; }), -1, 1);
+  return IsReal(x.dtype()) ? OddRatioUpToOne(x, /*end=*/3.92, kAbove, kBelow) : InFloat32(Erf, x);
 }
 
 Expr Tanh(Expr x) {
-  if (!IsReal(x.dtype())) return InFloat32(Tanh, x);
-  x = OnlyFloat32(x);
-  const Expr grown = ExpMinusOne(Clamped(x, -10, 10) * 2);
-  return KeepNan(x, grown / (grown + 2));
+  static constexpr std::array kAbove = {1.0, 0.133839801, 0.00349899614, 2.06612658e-05, 1.34198261e-08};
+  static constexpr std::array kBelow = {1.0, 0.46717301, 0.0258902069, 0.000329103874, 7.80473101e-07};
+  return IsReal(x.dtype()) ? OddRatioUpToOne(x, /*end=*/9, kAbove, kBelow) : InFloat32(Tanh, x);
 }
 
 Expr Sin(Expr x) { return IsReal(x.dtype()) ? SineOfTurns(Turns(x)) : InFloat32(Sin, x); }
@@ -164,9 +227,11 @@ Expr Cos(Expr x) { return IsReal(x.dtype()) ? SineOfTurns(Turns(x) + 0.25) : InF
 
 Expr Pow(Expr base, Expr exponent) {
   if (!IsReal(base.dtype()) && !IsReal(exponent.dtype())) return WholePower(base, Cast(exponent, base.dtype()));
-  const Expr x = Cast(base, DType::kFloat64);
-  const Expr y = Cast(exponent, DType::kFloat64);
-  Expr magnitude = Select(Max(Equal(y, 0), Equal(Abs(x), 1)), x.Constant(1), Exp(y * Log(Abs(x))));
+  const bool in_float32 = IsFloat(base.dtype()) && IsFloat(exponent.dtype());
+  const Expr x = in_float32 ? base : Cast(base, DType::kFloat64);
+  const Expr y = in_float32 ? exponent : Cast(exponent, DType::kFloat64);
+  const Expr usual = in_float32 ? PowerOfFloat32(Abs(x), y) : Exp(y * Log(Abs(x)));
+  Expr magnitude = Select(Max(Equal(y, 0), Equal(Abs(x), 1)), x.Constant(1), usual);
   if (!IsFloat(base.dtype())) {  // No later rounding takes a whole result to its exact value.
     const Expr nearest = Round(magnitude);
     magnitude = Select(Abs(magnitude - nearest) < magnitude * 0x1p-46, nearest, magnitude);
@@ -191,7 +256,10 @@ Expr Pow(Expr base, double exponent) {
   return product;
 }
 
-Expr Logistic(Expr x) { return 1 / (Exp(Negate(x)) + 1); }
+Expr Logistic(Expr x) {
+  // Beyond these bounds the result is 1 and 0.
+  return 1 / ((IsFloat(x.dtype()) ? ModestExp(ClampedKeepingNan(Negate(x), -30, 89)) : Exp(Negate(x))) + 1);
+}
 
 Expr LogOfOnePlus(Expr x) { return Select(x < 0x1p-8, x - x * x * (0.5 - x / 3), Log(x + 1)); }
 

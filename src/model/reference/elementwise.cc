@@ -21,6 +21,7 @@ template <typename Number>
 Cell Converted(Number value, DType dtype) {
   if (dtype == DType::kFloat32) return CellOf(static_cast<float>(value));
   if (dtype == DType::kFloat64) return CellOf(static_cast<double>(value));
+  if (dtype == DType::kFloat16) return std::bit_cast<uint16_t>(static_cast<Float16>(static_cast<float>(value)));
   return Wrap(static_cast<int64_t>(value), dtype);
 }
 
@@ -51,6 +52,7 @@ Cell RealOperation(const Operation& operation, Cell first, Cell second) {
     case Opcode::kDiv: return CellOf(a / b);
     case Opcode::kMin: return CellOf(Smaller(a, b));
     case Opcode::kMax: return CellOf(Larger(a, b));
+    case Opcode::kRound: return CellOf(std::nearbyint(a));
     case Opcode::kSqrt: return CellOf(std::sqrt(a));
     case Opcode::kLess: return a < b;
     case Opcode::kEqual: return a == b;
@@ -90,6 +92,8 @@ Cell Compute(const Formula& formula, std::span<const Cell> inputs, std::vector<C
       cells[i] = operation.immediate;
     } else if (operation.op == Opcode::kSelect) {
       cells[i] = arg(0) != 0 ? arg(1) : arg(2);
+    } else if (operation.op == Opcode::kConvert && formula[operation.args[0]].dtype == DType::kFloat16) {
+      cells[i] = CellOf(static_cast<float>(std::bit_cast<Float16>(static_cast<uint16_t>(arg(0)))));
     } else if (const DType operand = formula[operation.args[0]].dtype; !IsReal(operand)) {
       cells[i] = IntegerOperation(operation, arg(0), arg(1));
     } else {

@@ -71,10 +71,44 @@ TEST(FunctionsTest, RemaindersAndSinesHoldForEveryExponent) {
   }
 }
 
+TEST(FunctionsTest, PowersAreRoundedOnce) {
+  const std::vector<float> bases = {0,  -0.0F, 1e-42F, 0.3F,  1,        -1,        1.0000001F,
+                                    -2, 3,     7.5F,   1e20F, INFINITY, -INFINITY, NAN};
+  for (const float exponent : {0.0F, 0.25F, -3.0F, 9.0F, 15.0F, 127.0F, -1.7F, 3e6F, 1e30F, INFINITY, -INFINITY, NAN}) {
+    const Array got = Apply([&](Expr x) { return Pow(x, x.Constant(exponent)); }, bases);
+    for (int64_t i = 0; i < got.size(); ++i) {
+      const auto expected = static_cast<float>(std::pow(double{bases[i]}, double{exponent}));
+      EXPECT_TRUE(got.FloatAt(i) == expected || (std::isnan(got.FloatAt(i)) && std::isnan(expected)))
+          << bases[i] << " to the " << exponent << " is " << got.FloatAt(i);
+    }
+  }
+}
+
+TEST(FunctionsTest, TheStandInsForInstructionsGiveTheirBits) {
+  const auto apply = [](const std::function<Expr(Expr)>& function, const Array& values) {
+    return Evaluate(op::Map{UnaryFormula(values.dtype(), function)}, {values})->front();
+  };
+  const Array halves =
+      Array::FromBytes({DType::kFloat16, {1 << 16}}, Array::FromInts(DType::kUInt16, {1 << 16}, Iota(1 << 16)).bytes());
+  EXPECT_TRUE(apply(WidenFloat16ByBits, halves) == apply([](Expr x) { return Cast(x, DType::kFloat32); }, halves));
+
+  // Ties between two float16 values, and what lies next to them.
+  IntList bits;
+  for (int64_t top = 0; top < 1 << 20; top += top % 64 < 4 ? 1 : 7)
+    bits.insert(bits.end(), {top << 12, (top << 12) + 1, (top << 12) - 1});
+  const Shape shape = {std::ssize(bits)};
+  const Array floats = Array::FromBytes({DType::kFloat32, shape}, Array::FromInts(DType::kInt32, shape, bits).bytes());
+  EXPECT_TRUE(apply(NarrowToFloat16ByBits, floats) == apply([](Expr x) { return Cast(x, DType::kFloat16); }, floats));
+  const Array numbers = apply([](Expr x) { return Select(Equal(x, x), x, x.Constant(0)); }, floats);
+  EXPECT_TRUE(apply(RoundByAdding, numbers) == apply(Round, numbers));
+}
+
 TEST(FunctionsTest, HandleTheEndsOfTheirDomains) {
   EXPECT_THAT(Apply(Exp, {-INFINITY, 100, NAN}).Floats(), ElementsAre(0, INFINITY, IsNan()));
   EXPECT_THAT(Apply(Log, {0, -1, INFINITY}).Floats(), ElementsAre(-INFINITY, IsNan(), INFINITY));
   EXPECT_THAT(Apply(Logistic, {-200, 200}).Floats(), ElementsAre(0, 1));
+  EXPECT_THAT(Apply(Logistic, {-INFINITY, 0, NAN}).Floats(), ElementsAre(0, 0.5, IsNan()));
+  EXPECT_THAT(Apply(Tanh, {-INFINITY, 20, NAN}).Floats(), ElementsAre(-1, 1, IsNan()));
   EXPECT_THAT(Apply([](Expr x) { return Pow(x, -1.0); }, {-2, 1}).Floats(), ElementsAre(-0.5, 1));
   EXPECT_THAT(Apply([](Expr x) { return Cast(x, DType::kUInt8); }, {300.7F, -1.5F, NAN}).Ints(),
               ElementsAre(44, 255, 0));
