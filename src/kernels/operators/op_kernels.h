@@ -36,7 +36,7 @@ KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types);
 // product_kernels.cc, for weights that arrive when the model runs.
 KernelCode MakeOpKernel(const op::Conv& conv, const OpTypes& types);
 KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types);
-// image_kernels.cc
+// pool_kernel.cc and resize_kernel.cc
 KernelCode MakeOpKernel(const op::Pool& pool, const OpTypes& types);
 KernelCode MakeOpKernel(const op::Resize& resize, const OpTypes& types);
 // reduction_kernels.cc

@@ -50,6 +50,15 @@ std::vector<bool> FindNormalizedRows(const Graph& graph) {
   return normalized;
 }
 
+// An image that lies as NCHW is pooled plane by plane, so that its transpose goes on, and is of the smaller result.
+std::optional<TensorId> PoolPlanes(GraphBuilder& b, const op::Pool& pool, TensorId image, const SizeList& result) {
+  constexpr int64_t kNarrowest = 8;  // Or its rows would leave most of a vector empty.
+  if (PendingPermutation(b, image) != Shape{0, 2, 3, 1} || result[2].most() < kNarrowest) return std::nullopt;
+  const SizeList shape = b.shape(image);
+  const TensorId planes = b.Reshape(b.Transpose(image, {0, 3, 1, 2}), {shape[0] * shape[3], shape[1], shape[2], 1});
+  return b.Transpose(b.Reshape(b.Add(pool, {planes}), {result[0], result[3], result[1], result[2]}), {0, 2, 3, 1});
+}
+
 }  // namespace
 
 absl::StatusOr<Graph> PropagateLayout(const Graph& graph) {
@@ -59,6 +68,8 @@ absl::StatusOr<Graph> PropagateLayout(const Graph& graph) {
   return rewriter.Run([&](const Node& node, TensorIds inputs) -> std::optional<TensorId> {
     if (std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kNoTensor && normalized[id]; }))
       return std::nullopt;
+    if (const auto* pool = node.As<op::Pool>())
+      return PoolPlanes(b, *pool, inputs[0], graph.type(node.outputs[0]).shape);
     const int64_t rank = graph.type(node.outputs[0]).rank();
     const size_t laid_out =
         node.As<op::Map>() || node.As<op::Concat>() ? inputs.size() : std::min<size_t>(inputs.size(), 1);

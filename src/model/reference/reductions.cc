@@ -59,14 +59,15 @@ float ReduceFloats(op::Reduce::Kind kind, const float* values, int64_t count, in
   return kind == op::Reduce::kMean ? parts[0] / static_cast<float>(count) : parts[0];
 }
 
-// The offsets of the first channel of each cell that a window covers.
-Shape CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y, int64_t x) {
-  Shape cells;
+// For each column that a window covers, the offsets of the first channel of its cells.
+std::vector<Shape> CellsUnder(const Window& window, const Shape& image, int64_t n, int64_t y, int64_t x) {
+  std::vector<Shape> cells;
   const WindowAxis rows = window[0].fixed();
   const WindowAxis columns = window[1].fixed();
-  for (int64_t ky = rows.TapsBelow(y, 0); ky < rows.TapsBelow(y, image[1]); ++ky) {
-    for (int64_t kx = columns.TapsBelow(x, 0); kx < columns.TapsBelow(x, image[2]); ++kx)
-      cells.push_back(((n * image[1] + rows.InputAt(y, ky)) * image[2] + columns.InputAt(x, kx)) * image[3]);
+  for (int64_t kx = columns.TapsBelow(x, 0); kx < columns.TapsBelow(x, image[2]); ++kx) {
+    Shape& column = cells.emplace_back();
+    for (int64_t ky = rows.TapsBelow(y, 0); ky < rows.TapsBelow(y, image[1]); ++ky)
+      column.push_back(((n * image[1] + rows.InputAt(y, ky)) * image[2] + columns.InputAt(x, kx)) * image[3]);
   }
   return cells;
 }
@@ -101,28 +102,37 @@ int64_t IntegerIdentity(op::Reduce::Kind kind, DType dtype) {
   return kind == op::Reduce::kProduct ? 1 : 0;
 }
 
-void PoolOne(const op::Pool& pool, const Array& in, const Shape& cells, int64_t channel, float divisor, Array& out,
-             int64_t index) {
+void PoolOne(const op::Pool& pool, const Array& in, const std::vector<Shape>& cells, int64_t channel, float divisor,
+             Array& out, int64_t index) {
   const bool average = pool.kind == op::Pool::kAverage;
   const op::Reduce::Kind kind = average ? op::Reduce::kSum : op::Reduce::kMaxOrNan;
-  if (IsFloat(in.dtype()) && pool.sums_in_float64()) {
-    double total = 0;
-    for (const int64_t cell : cells) total += in.FloatAt(cell + channel);
-    out.As<float>()[index] = static_cast<float>(total) * (1 / divisor);
-    return;
-  }
+  const auto total_of = [&]<typename Number>(Number identity, const auto& value_at) {
+    const auto combine = [&](Number total, Number term) {
+      if constexpr (std::is_same_v<Number, double>)
+        return total + term;
+      else
+        return Combine(kind, total, term);
+    };
+    Number total = identity;
+    for (const Shape& column : cells) {
+      Number of_column = identity;
+      for (const int64_t cell : column) of_column = combine(of_column, value_at(cell + channel));
+      total = combine(total, of_column);
+    }
+    return total;
+  };
   if (IsFloat(in.dtype())) {
-    float total = average ? 0 : -kInfinity;
-    for (const int64_t cell : cells) total = Combine(kind, total, in.FloatAt(cell + channel));
+    const auto value_at = [&](int64_t i) { return in.FloatAt(i); };
+    const float total = pool.sums_in_float64() ? static_cast<float>(total_of(0.0, value_at))
+                                               : total_of(average ? 0.0F : -kInfinity, value_at);
     out.As<float>()[index] = average ? total * (1 / divisor) : total;
     return;
   }
-  int64_t total = average ? 0 : Lowest(in.dtype());
-  for (const int64_t cell : cells) total = Combine(kind, total, in.IntAt(cell + channel));
-  if (pool.rescale) {
-    total = Requantize(static_cast<int32_t>(total - std::ssize(cells) * pool.rescale->input_zero_point),
-                       pool.rescale->ratio / divisor, pool.rescale->output);
-  }
+  const int64_t zero_point = pool.rescale ? pool.rescale->input_zero_point : 0;
+  int64_t total =
+      total_of(average ? int64_t{0} : Lowest(in.dtype()), [&](int64_t i) { return in.IntAt(i) - zero_point; });
+  if (pool.rescale)
+    total = Requantize(static_cast<int32_t>(total), pool.rescale->ratio / divisor, pool.rescale->output);
   out.SetInt(index, total);
 }
 
@@ -133,7 +143,7 @@ void Run(const op::Pool& pool, const Arrays& in, Arrays& out) {
   for (int64_t pixel = 0; pixel < Product(shape, 0, 3); ++pixel) {
     const int64_t y = pixel / shape[2] % shape[1];
     const int64_t x = pixel % shape[2];
-    const Shape cells = CellsUnder(pool.window, in[0].shape(), pixel / (shape[1] * shape[2]), y, x);
+    const std::vector<Shape> cells = CellsUnder(pool.window, in[0].shape(), pixel / (shape[1] * shape[2]), y, x);
     const auto divisor =
         static_cast<float>(CountedTaps(pool, 0, y, in[0].shape()[1]) * CountedTaps(pool, 1, x, in[0].shape()[2]));
     for (int64_t c = 0; c < shape[3]; ++c) PoolOne(pool, in[0], cells, c, divisor, out[0], pixel * shape[3] + c);
