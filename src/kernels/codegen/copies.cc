@@ -59,6 +59,32 @@ void TransposeSquare(VectorBuilder& v, const Matrix& from, Index row, Index colu
     v.Store(target + to.stride * (i * SizeOf(to.dtype)), v.ToOperand(square[i], to.dtype));
 }
 
+// Two squares of 4 by 4 cells of 4 bytes, one above the other, in the halves of 32-byte vectors.
+void TransposeTwoSquares(VectorBuilder& v, const Matrix& from, Index row, Index column, const Matrix& to) {
+  const Pointer corner = At(from, row, column);
+  const auto load = [&](int64_t i) { return v.Load(corner + from.stride * (i * 4), from.dtype, 4); };
+  Vecs rows;
+  for (int64_t i = 0; i < 4; ++i) rows.push_back(v.Concat({load(i), load(i + 4)}));
+  const Pointer target = At(to, column, row);
+  for (int64_t half = 0; half < 2; ++half) {
+    const IntList cells = half == 0 ? IntList{0, 8, 1, 9, 4, 12, 5, 13} : IntList{2, 10, 3, 11, 6, 14, 7, 15};
+    const Vec upper = v.Shuffle(rows[0], rows[1], cells);
+    const Vec lower = v.Shuffle(rows[2], rows[3], cells);
+    v.Store(target + to.stride * (2 * half * 4), v.Shuffle(upper, lower, {0, 1, 8, 9, 4, 5, 12, 13}));
+    v.Store(target + to.stride * ((2 * half + 1) * 4), v.Shuffle(upper, lower, {2, 3, 10, 11, 6, 7, 14, 15}));
+  }
+}
+
+// A whole cache line of each target row is written at a time, and the source's rows are read from end to end.
+void TransposeInStrips(VectorBuilder& v, const Matrix& from, int64_t rows, Index columns, const Matrix& to) {
+  v.ForOverlappingTiles(rows, rows < 16 ? 8 : 16, [&](Index row, int64_t height) {
+    v.For(CeilDiv(columns, 4), [&](Index i) {
+      for (int64_t done = 0; done < height; done += 8)
+        TransposeTwoSquares(v, from, row + done, Min(i * 4, columns - 4), to);
+    });
+  });
+}
+
 void TransposeSquares(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {
   const int64_t side = TileFor(rows, TileFor(columns, std::min<int64_t>(16 / SizeOf(from.dtype), 8)));
   // The last square is moved back over its neighbour.
@@ -66,7 +92,10 @@ void TransposeSquares(VectorBuilder& v, const Matrix& from, Index rows, Index co
     if (extent.known()) return v.ForOverlappingTiles(extent, side, [&](Index start, int64_t) { body(start); });
     v.For(CeilDiv(extent, side), [&](Index i) { body(Min(i * side, extent - side)); });
   };
+  const bool takes_strips = side == 4 && SizeOf(from.dtype) == 4 && from.dtype == to.dtype && v.vector_bytes() >= 32 &&
+                            rows.known() && rows.constant >= 8;
   const auto by_squares = [&] {
+    if (takes_strips) return TransposeInStrips(v, from, rows.constant, columns, to);
     for_each_start(columns, [&](Index column) {
       for_each_start(rows, [&](Index row) { TransposeSquare(v, from, row, column, side, to); });
     });
@@ -98,6 +127,17 @@ void EmitFill(VectorBuilder& v, Pointer pattern, int64_t period, Pointer to, Ind
   if (bytes.known()) return v.ForOverlappingTiles(bytes, width, [&](Index i, int64_t) { v.Store(to + i, filling); });
   v.ForTiles(bytes / period, width / period,
              [&](Index i, int64_t periods) { v.Store(to + i * period, v.Resize(filling, periods * period)); });
+}
+
+// Gather instructions are no faster than this on most CPUs.
+void EmitGather(VectorBuilder& v, Pointer from, DType dtype, Pointer places, Index count, Pointer to) {
+  constexpr int64_t kUnroll = 8;
+  v.ForTiles(count, kUnroll, [&](Index first, int64_t size) {
+    for (int64_t i = 0; i < size; ++i) {
+      const Index place = v.LoadIndex(places + (first + i) * 4, DType::kInt32);
+      v.Store(to + (first + i) * SizeOf(dtype), v.Load(from + place * SizeOf(dtype), Movable(dtype), 1));
+    }
+  });
 }
 
 void EmitTranspose(VectorBuilder& v, const Matrix& from, Index rows, Index columns, const Matrix& to) {

@@ -90,6 +90,36 @@ KernelCode MakeRunGather(const OpTypes& types, const Size& runs, int64_t first_a
   return {.units = {runs}, .emit = emit};
 }
 
+// For runs of one element. The data are `lists` of `size`, and so many are picked from each. A unit is some of one
+// list's picks.
+KernelCode MakeElementGather(const OpTypes& types, const Size& lists, const Size& size, const Size& picks,
+                             bool lists_share_indices) {
+  constexpr int64_t kPicksInUnit = 1024;
+  const DType dtype = types.out[0].dtype;
+  const DType index_type = types.in[1].dtype;
+  const Size units_in_list = CeilDivide(picks, kPicksInUnit);
+  const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    v.For(arguments.begin, arguments.end, [&](Index unit) {
+      const Index list = unit / v.At(units_in_list);
+      const Index first = unit % v.At(units_in_list) * kPicksInUnit;
+      const Index first_output = list * v.At(picks) + first;
+      const Pointer data = arguments.operands[0] + list * v.At(size * SizeOf(dtype));
+      const Pointer indices = arguments.operands[1] + (lists_share_indices ? first : first_output) * SizeOf(index_type);
+      const Index count = units_in_list == 1 ? v.At(picks) : Min(v.At(picks) - first, kPicksInUnit);
+      v.ForOverlappingTiles(count, v.lanes(), [&](Index start, int64_t lanes) {
+        const auto number = [&](Index value) { return v.SplatIndex(value, DType::kInt32, lanes); };
+        Vec index = v.Convert(v.Load(indices + start * SizeOf(index_type), index_type, lanes), DType::kInt32);
+        index =
+            v.Add(index, v.Apply(Opcode::kBitAnd, v.Apply(Opcode::kShiftRight, index, number(31)), number(v.At(size))));
+        index = v.Max(v.Min(index, number(v.At(size) - 1)), number(0));  // As in LoadSafeIndex.
+        v.Store(arguments.scratch + start * 4, index);
+      });
+      EmitGather(v, data, dtype, arguments.scratch, count, arguments.operands[2] + first_output * SizeOf(dtype));
+    });
+  };
+  return {.units = lists * units_in_list, .scratch_bytes = 4 * kPicksInUnit, .emit = emit};
+}
+
 }  // namespace
 
 KernelCode MakeCopyKernel(const OpTypes& types) {
@@ -130,6 +160,8 @@ KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types) {
   const Size size = types.shape(0)[gather.axis];
   const Size picks = Product(types.shape(1));
   const Size lists = Product(types.shape(0), 0, gather.axis);
+  if (gather.axis + 1 == types.in[0].rank())
+    return MakeElementGather(types, lists, size, picks, /*lists_share_indices=*/true);
   return MakeRunGather(types, lists * picks, gather.axis + 1, [=](VectorBuilder& v, Pointer table, Index unit) {
     if (lists == 1) return LoadSafeIndex(v, table, types.in[1].dtype, unit, v.At(size));
     return unit / v.At(picks) * v.At(size) + LoadSafeIndex(v, table, types.in[1].dtype, unit % v.At(picks), v.At(size));
@@ -137,6 +169,10 @@ KernelCode MakeOpKernel(const op::Gather& gather, const OpTypes& types) {
 }
 
 KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types) {
+  if (gather.batch_axes + 1 == types.in[0].rank() && types.shape(1).back() == 1) {
+    return MakeElementGather(types, Product(types.shape(0), 0, gather.batch_axes), types.shape(0).back(),
+                             IndexRows(types, gather.batch_axes), /*lists_share_indices=*/false);
+  }
   return MakeRunGather(types, IndexRows(types), gather.batch_axes + types.in[1].shape.back().known_value(),
                        [=](VectorBuilder& v, Pointer table, Index unit) {
                          return LoadAddressedRun(v, types, gather.batch_axes, table, unit);

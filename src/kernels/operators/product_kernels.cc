@@ -74,7 +74,9 @@ KernelCode MakeOpKernel(const op::MatMul& matmul, const OpTypes& types) {
         const auto zero_point = static_cast<double>((*matmul.zero_points)[side]);
         return v.Sub(v.Convert(values, result.dtype), v.Splat(result.dtype, zero_point, values.lanes));
       };
-      v.ForOverlappingTiles(n, 2 * v.lanes(), [&](Index column, int64_t lanes) {
+      // One row leaves registers for a longer stretch of each row on the right, which the cache fetches faster.
+      const int64_t vectors = m.known() && m.constant == 1 ? 8 : 2;
+      v.ForOverlappingTiles(n, vectors * v.lanes(), [&](Index column, int64_t lanes) {
         v.ForTiles(m, 4, [&](Index row, int64_t rows) {
           const std::vector<Total> totals(rows, {Reduction(op::Reduce::kSum), result.dtype, lanes});
           const Vecs sums = ForReducing(

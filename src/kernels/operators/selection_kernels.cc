@@ -30,11 +30,28 @@ Formula SortKey(DType dtype, bool largest) {
 }  // namespace
 
 KernelCode MakeIndexCheck(const TensorType& indices, const SizeList& axes) {
-  const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+  const auto find_first_bad = [=](VectorBuilder& v, const KernelArguments& arguments) {
     for (int64_t i = 0; i < std::ssize(axes); ++i)
       v.Store(arguments.scratch + i * 8, v.SplatIndex(v.At(axes[i]), DType::kInt64, 1));
     v.CallRuntime("hone_check_indices", {arguments.operands[0], SizeOf(indices.dtype), v.At(indices.elements()),
                                          arguments.scratch, std::ssize(axes), arguments.operands[1]});
+  };
+  // Along one axis, vectors can tell that all is well, which it nearly always is.
+  const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    if (axes.size() != 1) return find_first_bad(v, arguments);
+    const Index count = v.At(indices.elements());
+    const int64_t lanes = v.lanes();
+    const auto number = [&](Index value) { return v.SplatIndex(value, DType::kInt64, lanes); };
+    const Vecs all_bad =
+        v.ForCarrying(0, CeilDiv(count, lanes) * Min(count / lanes, 1), {number(0)}, [&](Index i, Vecs bad) {
+          const Pointer from = arguments.operands[0] + Min(i * lanes, count - lanes) * SizeOf(indices.dtype);
+          const Vec index = v.Convert(v.Load(from, indices.dtype, lanes), DType::kInt64);
+          const Vec is_outside = v.Max(v.Apply(Opcode::kLess, index, number(0 - v.At(axes[0]))),
+                                       v.Apply(Opcode::kLess, number(v.At(axes[0]) - 1), index));
+          return Vecs{v.Add(bad[0], v.Convert(is_outside, DType::kInt64))};
+        });
+    v.If(Either(Less(count, lanes), Less(0, v.FirstLane(v.Fold(Opcode::kAdd, all_bad[0])))),
+         [&] { find_first_bad(v, arguments); });
   };
   return {.scratch_bytes = RoundUp(8 * std::ssize(axes), kAlignment), .emit = emit};
 }

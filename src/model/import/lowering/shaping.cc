@@ -24,6 +24,26 @@ Expr BorderSource(Expr index, Expr size, Border border) {
   return Min(wrapped, (border == Border::kReflect ? period : period - 1) - wrapped);
 }
 
+// As copies of whole stretches, if the border mirrors the input and is known to be shorter than that.
+std::optional<TensorId> Mirror(GraphBuilder& b, TensorId x, int64_t axis, const Size& before, const Size& after,
+                               Border border) {
+  if (border != Border::kReflect && border != Border::kSymmetric) return std::nullopt;
+  const Size size = b.shape(x)[axis];
+  const int64_t skipped = border == Border::kReflect ? 1 : 0;
+  if (!before.known() || !after.known() || !IsAtMost(Greater(before, after) + skipped, size)) return std::nullopt;
+  const auto backwards = [&](const Size& start, const Size& count) {
+    op::Slice slice = {SizeList(b.rank(x)), Shape(b.rank(x), 1), b.shape(x)};
+    slice.starts[axis] = start;
+    slice.steps[axis] = -1;
+    slice.shape[axis] = count;
+    return b.Add(slice, {x});
+  };
+  TensorIds parts = {x};
+  if (before != 0) parts.insert(parts.begin(), backwards(before + skipped - 1, before));
+  if (after != 0) parts.push_back(backwards(size - 1 - skipped, after));
+  return b.Add(op::Concat{axis}, parts);
+}
+
 // Splits `margins` into the cells before and after each axis of `x`.
 std::optional<std::array<SizeList, 2>> BlockMargins(GraphBuilder& b, TensorId x, const Shape& blocks,
                                                     const SizeList& margins) {
@@ -257,8 +277,13 @@ TensorId Pad(GraphBuilder& b, TensorId x, const SizeList& before, const SizeList
   }
   const TensorId padded = b.Add(pad, {x, filling ? b.Reshape(*filling, {}) : b.Scalar(b.dtype(x), 0)});
   if (border == Border::kConstant || !b.ok() || b.type(x).is_empty()) return padded;
-  for (int64_t axis = 0; axis < std::ssize(before) && b.ok(); ++axis) {
+  // The last axis comes first, where its single cells are fewest.
+  for (int64_t axis = std::ssize(before) - 1; axis >= 0 && b.ok(); --axis) {
     if (pad.before[axis] + pad.after[axis] == 0) continue;
+    if (const std::optional<TensorId> mirrored = Mirror(b, x, axis, pad.before[axis], pad.after[axis], border)) {
+      x = *mirrored;
+      continue;
+    }
     const TensorIds numbers = {Positions(b, b.shape(padded)[axis]), b.SizeAs(DType::kInt64, pad.before[axis]),
                                b.SizeAs(DType::kInt64, b.shape(x)[axis])};
     const auto source = [&](const std::vector<Expr>& in) { return BorderSource(in[0] - in[1], in[2], border); };

@@ -116,6 +116,19 @@ TensorId FullIndices(Call n) {
   return Concat(b, coordinates, -1);
 }
 
+// Where the indices have the data's size on all other axes, each row along the axis has indices of its own.
+TensorId GatherElements(Call n) {
+  GraphBuilder& b = n.b;
+  const std::optional<int64_t> axis = ResolveAxis(b, n.Int("axis", 0), b.rank(n.in(1)));
+  if (!axis || !HasRank(b, n.in(0), b.rank(n.in(1)))) return kNoTensor;
+  SizeList rows = b.shape(n.in(0));
+  rows[*axis] = b.shape(n.in(1))[*axis];
+  if (rows != b.shape(n.in(1))) return b.Add(op::GatherNd{}, {n.in(0), FullIndices(n)});
+  const TensorId data = MoveAxis(b, n.in(0), *axis, -1);
+  const TensorId indices = Unsqueeze(b, MoveAxis(b, n.in(1), *axis, -1), {-1});
+  return MoveAxis(b, b.Add(op::GatherNd{std::ssize(rows) - 1}, {data, indices}), -1, *axis);
+}
+
 TensorId Scatter(Call n, TensorId indices) {
   const std::string reduction = n.Choice("reduction", {"none", "add", "mul", "max", "min"});
   const auto combine = [&](const std::vector<Expr>& in) {
@@ -188,7 +201,7 @@ void AddOnnxShaping(OnnxConverters& c) {
   c.Add("Pad", PadAxes);
   c.Add("Gather", [](Call n) { return Gather(n.b, n.in(0), n.in(1), n.Int("axis", 0)); });
   c.Add("GatherND", [](Call n) { return n.b.Add(op::GatherNd{n.Int("batch_dims", 0)}, {n.in(0), n.in(1)}); });
-  c.Add("GatherElements", [](Call n) { return n.b.Add(op::GatherNd{}, {n.in(0), FullIndices(n)}); });
+  c.Add("GatherElements", GatherElements);
   c.Add("ScatterND", [](Call n) { return Scatter(n, n.in(1)); });
   c.Add("ScatterElements", [](Call n) { return Scatter(n, FullIndices(n)); });
   c["Scatter"] = c["ScatterElements"];
