@@ -94,7 +94,10 @@ void TaskWriter::AddToChain(const Node& node, const Layer& layer, const KernelSp
   if (!call.joins_previous) chain_ = {.input = input};
   chain_.members.push_back(spec);
   chain_.own_operands.push_back(weights);
-  // A bias is among the packed weights.
+  if (layer.weights_arrive)
+    chain_.own_operands.insert(chain_.own_operands.end(),
+                               {region_.PlaceOf(node.inputs[1]), region_.PlaceOf(node.inputs[2])});
+  // A constant bias is among the packed weights.
   for (const TensorId later : std::span(node.inputs).subspan(op::Conv::kResidualInput))
     chain_.own_operands.push_back(InImages(later, call));
   const char* separator = call.joins_previous ? " + " : "";

@@ -2,6 +2,7 @@
 
 #include "src/kernels/families/families.h"
 #include "src/kernels/families/table.h"
+#include "src/kernels/layers/arriving_weights.h"
 #include "src/kernels/parts/writer.h"
 
 namespace hone {
@@ -42,19 +43,22 @@ absl::StatusOr<KernelSpec> MakeKernelSpec(const Task& task, const Isa& isa, cons
 KernelCode MakeKernel(const KernelSpec& spec) {
   const KernelWriter& writer = WriterOf(spec.plan());
   const bool is_open = spec.is_open();
-  return {.operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
-          .units = is_open ? writer.open_units(spec) : spec.plan().units(),
-          .scratch_bytes = writer.scratch_bytes(spec),
-          .emit = [spec, emit = writer.emit](VectorBuilder& v,
-                                             const KernelArguments& arguments) { emit(v, spec, arguments); },
-          .uses_tiles = spec.plan().dot.multiply.on_tiles,
-          .reads_sizes = is_open};
+  const KernelCode code = {
+      .operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
+      .units = is_open ? writer.open_units(spec) : spec.plan().units(),
+      .scratch_bytes = writer.scratch_bytes(spec),
+      .emit = [spec, emit = writer.emit](VectorBuilder& v,
+                                         const KernelArguments& arguments) { emit(v, spec, arguments); },
+      .uses_tiles = spec.plan().dot.multiply.on_tiles,
+      .reads_sizes = is_open};
+  return spec.fusion().weights_arrive ? WithArrivingWeights(code, spec, writer) : code;
 }
 
 std::string PackWeights(const Layer& layer, const KernelSpec& spec) {
   HONE_CHECK(layer.products || layer.weights.shape()[0] == spec.task().output_channels());
   HONE_CHECK(Covers(spec.values(), ValuesOf(layer)));
-  return WriterOf(spec.plan()).pack(layer, spec);
+  const KernelWriter& writer = WriterOf(spec.plan());
+  return layer.weights_arrive ? MakePackingTable(layer, spec, writer) : writer.pack(layer, spec);
 }
 
 }  // namespace hone

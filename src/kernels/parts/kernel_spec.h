@@ -24,9 +24,11 @@ struct Fusion {
   std::optional<op::Products> products;
   // If they are open. They override those of the task, whose plan then says only how large a block may be.
   std::optional<ImageSizes> images;
+  bool weights_arrive = false;  // See src/kernels/layers/arriving_weights.h.
 
   static Fusion Of(const Layer& layer) {
     Fusion fusion = {layer.conv.tail, layer.products};
+    fusion.weights_arrive = layer.weights_arrive;
     if (!layer.products && HasOpenImages(layer.conv, layer.input_types[0].shape))
       fusion.images = ImageSizes::Of(layer.conv, layer.input_types[0].shape);
     return fusion;

@@ -55,8 +55,11 @@ std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
   if (conv == nullptr || graph.type(node.inputs[0]).dtype == DType::kInt32) return std::nullopt;
   const Array* weights = graph.constant(node.inputs[1]);
   const Array* bias = graph.constant(node.inputs[2]);
-  if (weights == nullptr || bias == nullptr) return std::nullopt;
-  return Layer{*conv, graph.types(node.inputs), *weights, *bias};
+  const std::vector<TensorType> types = graph.types(node.inputs);
+  if (weights != nullptr && bias != nullptr) return Layer{*conv, types, *weights, *bias};
+  if (!TakesArrivingWeights(*conv, types[1])) return std::nullopt;
+  return Layer{
+      .conv = *conv, .input_types = types, .weights = Array(types[1]), .bias = Array(types[2]), .weights_arrive = true};
 }
 
 std::vector<TaskUses> ExtractTasks(const SizedModel& optimized) {

@@ -9,7 +9,8 @@
 
 namespace hone {
 
-// Nothing unless the node is an 8-bit, blocked or float convolution with constant weights, or op::Products.
+// Nothing unless the node is op::Products, or an 8-bit, blocked or float convolution. Only the last can do without
+// constant weights.
 std::optional<Layer> LayerOf(const Graph& graph, const Node& node);
 
 struct TaskUses {

@@ -65,6 +65,8 @@ struct Layer {
   Array weights;
   Array bias;
   std::optional<op::Products> products;  // If it is that instead. In a trial, `weights` is the first right side.
+  // Its float32 weights or biases are known only when the model runs, and those above are zeros.
+  bool weights_arrive = false;
 };
 
 // REQUIRES: the sizes of its input and of its padding are known.

@@ -159,8 +159,9 @@ struct Rescale {
 // float64.
 inline constexpr int64_t kTermsInFloat32 = 64;
 
-// Over the cells of each window that lie in the image. A maximum is NaN if any cell is. An average multiplies the sum
-// by ratio / (rows * columns), which count the taps in the image and in the `counted` padding, and are at least 1.
+// Over the cells of each window that lie in the image: down each column, and then across those totals. A maximum is NaN
+// if any cell is. An average multiplies the sum by ratio / (rows * columns), which count the taps in the image and in
+// the `counted` padding, and are at least 1.
 struct Pool {
   enum Kind : uint8_t { kMax, kAverage } kind = kMax;
   Window window;
@@ -461,6 +462,14 @@ struct FilterSums {
   int64_t reach() const { return UINT8_MAX * (positive + negative); }
 };
 FilterSums SumFilter(const Array& weights, int64_t channel, int64_t zero_point);
+
+// Whether it runs as a task even if its weights are not constant. Its kernel then packs them on each run.
+inline bool TakesArrivingWeights(const op::Conv& conv, const TensorType& weights) {
+  constexpr int64_t kMostWeights = 1 << 23;  // Each thread has a copy.
+  constexpr int64_t kDeepest = 8192;         // A task sums in float32, whose error grows with the terms.
+  return !conv.integer && IsFloat(weights.dtype) && weights.elements().most() <= kMostWeights &&
+         Product(weights.shape, 1).most() <= kDeepest;
+}
 
 // The input of a convolution as [N,H,W,C], whatever its layout or rank.
 SizeList ImageShape(const op::Conv& conv, const SizeList& input);

@@ -13,8 +13,9 @@ bool IsReshape(const SizeList& from, const Shape& permutation) {
   return std::ranges::is_sorted(moved);
 }
 
-// Only convolutions with constant weights run on the kernels that can do these extras.
+// Only tasks run on the kernels that can do these extras.
 bool IsTask(const GraphBuilder& b, const op::Conv& conv, const TensorIds& inputs) {
+  if (TakesArrivingWeights(conv, b.type(inputs[1]))) return true;
   return b.IsKnown(inputs[1]) && b.IsKnown(inputs[2]) && (conv.integer || IsFloat(b.dtype(inputs[0])));
 }
 

@@ -27,6 +27,7 @@ class Fuser {
   std::optional<TensorId> Fuse() {
     if (const auto* conv = node_.As<op::Conv>(); conv != nullptr && IsFloat(b_.dtype(inputs_[0])))
       return FuseConv(*conv);
+    if (node_.As<op::MatMul>() && !IsFloat(b_.dtype(inputs_[0]))) return FuseWidenedBytes();
     const std::optional<Stored> x = inputs_.empty() ? std::nullopt : Behind(inputs_[0]);
     if (!x) return std::nullopt;
     if (const auto* quantize = node_.As<op::Quantize>()) {
@@ -108,6 +109,20 @@ class Fuser {
     const float unit = x.scale() * y->scale();
     if (output_ != nullptr) return Requantized(sums, {unit / output_scale()});
     return b_.Map(sums, [&](Expr sum) { return Cast(sum, DType::kFloat32) * unit; });
+  }
+
+  // An int32 product of two tensors that were bytes until just now, or until before a transpose.
+  std::optional<TensorId> FuseWidenedBytes() {
+    TensorIds bytes;
+    for (const TensorId input : inputs_) {
+      const auto transpose = b_.MadeBy<op::Transpose>(input);
+      const auto source = b_.MadeBy<op::Map>(transpose ? transpose->inputs[0] : input);
+      if (!source || !IsByte(b_.dtype(source->inputs[0]))) return std::nullopt;
+      const Formula widening = UnaryFormula(b_.dtype(source->inputs[0]), [](Expr x) { return Cast(x, DType::kInt32); });
+      if (source->op.formula != widening || source->inputs.size() != 1) return std::nullopt;
+      bytes.push_back(transpose ? b_.Transpose(source->inputs[0], transpose->op.permutation) : source->inputs[0]);
+    }
+    return b_.Add(op::MatMul{{{0, 0}}}, bytes);
   }
 
   std::optional<TensorId> FusePair(const Stored& x, const Stored& y) {

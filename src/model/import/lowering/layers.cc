@@ -109,6 +109,51 @@ TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right) {
   return b.Add(op::MatMul{}, {left, right});
 }
 
+// The bytes are multiplied as they are, and their zero points are taken out afterwards:
+//
+//   sum((a - za) (b - zb))  =  sum(a b)  -  zb sum(a)  -  za sum(b - zb)
+TensorId MatMulOfBytes(GraphBuilder& b, const Bytes& left, const Bytes& right) {
+  const auto widened = [&](const Bytes& side) { return b.Convert(side.values, DType::kInt32); };
+  const auto less_product = [&](TensorId sums, TensorId x, TensorId y) {
+    return b.MapAll({sums, x, y}, [](const std::vector<Expr>& in) { return in[0] - in[1] * in[2]; });
+  };
+  TensorId sums = MatMul(b, widened(left), widened(right));
+  if (right.zero_points)
+    sums = less_product(sums, *right.zero_points, Reduce(b, op::Reduce::kSum, widened(left), {-1}));
+  if (!left.zero_points || !b.ok()) return sums;
+  TensorId column_sums = Reduce(b, op::Reduce::kSum, widened(right), {-2});
+  if (right.zero_points)
+    column_sums = less_product(column_sums, *right.zero_points, b.SizeAs(DType::kInt32, b.shape(left.values).back()));
+  return less_product(sums, *left.zero_points, column_sums);
+}
+
+// Each pixel's window becomes a row, from one slice of the padded image for each tap.
+TensorId ConvOfBytes(GraphBuilder& b, Window window, const Bytes& image, const Bytes& filters) {
+  const SizeList filter = b.shape(filters.values);
+  // This product is never computed. It checks the shapes, and gives that of the result.
+  const TensorId plain = Conv(b, {.window = window}, b.Convert(image.values, DType::kInt32),
+                              b.Convert(filters.values, DType::kInt32), std::nullopt);
+  if (!b.ok()) return kNoTensor;
+  const SizeList result = b.shape(plain);
+  const auto& [rows, columns] = window;
+  const TensorId filling = b.Convert(image.zero_points.value_or(b.Scalar(DType::kInt32, 0)), b.dtype(image.values));
+  const TensorId padded = Pad(b, WithChannels(b, image.values, filter[3]), {0, rows.pad_before, columns.pad_before, 0},
+                              {0, rows.pad_after, columns.pad_after, 0}, Border::kConstant, filling);
+  TensorIds taps;
+  for (int64_t down = 0; down < rows.kernel; ++down) {
+    for (int64_t across = 0; across < columns.kernel; ++across) {
+      taps.push_back(b.Add(op::Slice{{0, down * rows.dilation, across * columns.dilation, 0},
+                                     {1, rows.stride, columns.stride, 1},
+                                     {result[0], result[1], result[2], filter[3]}},
+                           {padded}));
+    }
+  }
+  const Size depth = Product(filter, 1);
+  const TensorId windows = b.Reshape(Concat(b, taps, 3), {Product(result, 0, 3), depth});
+  const TensorId by_column = SwapLastAxes(b, b.Reshape(filters.values, {filter[0], depth}));
+  return b.Reshape(MatMulOfBytes(b, {windows, image.zero_points}, {by_column, filters.zero_points}), result);
+}
+
 // A plain convolution makes all stride x stride phases of the output as channels, so nothing is multiplied by a gap.
 TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias) {
@@ -209,10 +254,14 @@ TensorId Softmax(GraphBuilder& b, TensorId x, const Shape& axes, bool logarithm,
 
 Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon) {
   const TensorId mean = Reduce(b, op::Reduce::kMean, x, axes);
-  const TensorId centered = b.Binary(Opcode::kSub, x, mean);
-  const TensorId variance = Reduce(b, op::Reduce::kMean, b.Map(centered, [](Expr v) { return v * v; }), axes);
-  const TensorId inverse = b.Map(variance, [&](Expr v) { return 1 / Sqrt(v + epsilon); });
-  return {b.Binary(Opcode::kMul, centered, inverse), mean, inverse};
+  // Subtracting twice costs less than keeping the differences.
+  const TensorId squares = b.Map(x, mean, [](Expr value, Expr centre) {
+    const Expr difference = value - centre;
+    return difference * difference;
+  });
+  const TensorId inverse =
+      b.Map(Reduce(b, op::Reduce::kMean, squares, axes), [&](Expr v) { return 1 / Sqrt(v + epsilon); });
+  return {b.Binary(Opcode::kMul, b.Binary(Opcode::kSub, x, mean), inverse), mean, inverse};
 }
 
 TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon) {

@@ -14,6 +14,17 @@ TensorId Conv(GraphBuilder& b, const op::Conv& conv, TensorId x, TensorId weight
 TensorId Dense(GraphBuilder& b, TensorId x, TensorId weights, std::optional<TensorId> bias);
 // numpy's matmul. Constant weights on either side make it a task.
 TensorId MatMul(GraphBuilder& b, TensorId left, TensorId right);
+
+// Bytes that may arrive at run time, and their int32 zero points, which broadcast against them but not along the depth.
+struct Bytes {
+  TensorId values;
+  std::optional<TensorId> zero_points;
+};
+// In int32. REQUIRES: both have two axes or more.
+TensorId MatMulOfBytes(GraphBuilder& b, const Bytes& left, const Bytes& right);
+// The same for a convolution without groups, whose image has one zero point and whose filters may each have one.
+// REQUIRES: the filters' shape is known. The window's taps are few, since each takes a node.
+TensorId ConvOfBytes(GraphBuilder& b, Window window, const Bytes& image, const Bytes& filters);
 // `weights` are [O,KH,KW,C/groups]. The output starts `pad_before` cells into the full result, and has `size` cells.
 TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias);

@@ -239,6 +239,10 @@ TensorId OnnxConv(Call n, TensorId x, TensorId weights, std::optional<TensorId> 
       WindowOver(n, image, rank - 2, n.b.Fixed(n.b.shape(filter).Part(1, 3)), /*most_unread=*/2);
   if (!window) return kNoTensor;
   op::Conv conv = {.window = *window, .groups = n.Int("group", 1)};
+  if (integer && integer->arriving) {
+    const auto& [of_image, of_filters] = *integer->arriving;
+    return FromImage(n.b, ConvOfBytes(n.b, *window, {image, of_image}, {filter, of_filters}), rank);
+  }
   if (integer) conv.integer = integer->conv;
   if (integer && integer->padding) {
     auto& [rows, columns] = conv.window;

@@ -106,6 +106,8 @@ Shape AxesFrom(const OnnxNode& n, int64_t first);
 struct IntegerOperands {
   op::IntegerConv conv;
   std::optional<TensorId> padding;  // What to pad with, if that is known only at run time.
+  // In place of both, if the weights arrive at run time: the zero points of the input and of the weights, as int32.
+  std::optional<std::array<std::optional<TensorId>, 2>> arriving;
 };
 
 // A Conv node's attributes, applied to these operands in ONNX's layout.

@@ -177,6 +177,15 @@ std::optional<TensorId> ProductBias(Call n, size_t index, float alpha = 1) {
                         {known->Floats(), Shape(known->size()), known->size() == 1 ? 0 : n.b.rank(n.in(index)) - 1});
 }
 
+bool HasConstantWeights(Call n) { return n.b.IsKnown(n.in(1)) && (!n.has(3) || n.b.IsKnown(n.in(3))); }
+
+bool MultipliesBytes(Call n) { return IsByte(n.b.dtype(n.in(0))) && IsByte(n.b.dtype(n.in(1))); }
+
+// Those at input `index`, if there are any, as Bytes has them.
+std::optional<TensorId> ZeroPointsAlong(Call n, size_t index, TensorId x, int64_t axis) {
+  return n.has(index) ? std::optional(Along(n, index, DType::kInt32, x, axis)) : std::nullopt;
+}
+
 // ConvInteger and MatMulInteger. `product` multiplies an input by the weights, with these zero points if they are
 // given. A zero point z that is known only at run time is taken out afterwards, as z times the sum of each filter.
 TensorId IntegerProduct(
@@ -184,7 +193,7 @@ TensorId IntegerProduct(
     const std::function<TensorId(TensorId, TensorId, const std::optional<IntegerOperands>&)>& product) {
   GraphBuilder& b = n.b;
   const bool one_input_zero_point = !n.has(2) || b.type(n.in(2)).elements() == 1;
-  if (!fits_kernels || !b.IsKnown(n.in(1)) || (n.has(3) && !b.IsKnown(n.in(3))) || !one_input_zero_point) {
+  if (!fits_kernels || !HasConstantWeights(n) || !one_input_zero_point) {
     return product(Centered(n, 0, 2, input_axis), Centered(n, 1, 3, weight_axis), std::nullopt);
   }
   const int64_t filter_axis = weight_axis < 0 ? b.rank(n.in(1)) - 1 : 0;
@@ -208,6 +217,15 @@ TensorId IntegerProduct(
 }
 
 TensorId ConvInteger(Call n) {
+  constexpr int64_t kMostTaps = 64;
+  const SizeList filter = n.b.shape(n.in(1));
+  const auto has_few_axes = [&](size_t index, int64_t most) { return !n.has(index) || n.b.rank(n.in(index)) <= most; };
+  if (!HasConstantWeights(n) && MultipliesBytes(n) && n.Int("group", 1) == 1 && filter.size() >= 3 && filter.known() &&
+      Product(filter, 2).most() <= kMostTaps && (!n.has(2) || n.b.type(n.in(2)).elements() == 1) &&
+      has_few_axes(3, 1)) {
+    const std::array zero_points = {ZeroPointsAlong(n, 2, n.in(0), -1), ZeroPointsAlong(n, 3, n.in(1), -1)};
+    return OnnxConv(n, n.in(0), n.in(1), std::nullopt, IntegerOperands{.arriving = zero_points});
+  }
   return IntegerProduct(n, 1, 0, n.b.rank(n.in(0)) >= 3 && n.b.rank(n.in(1)) >= 3,
                         [&](TensorId x, TensorId weights, const auto& integer) {
                           return OnnxConv(n, x, weights, std::nullopt, integer);
@@ -215,6 +233,11 @@ TensorId ConvInteger(Call n) {
 }
 
 TensorId MatMulInteger(Call n) {
+  const bool is_a_layer = HasConstantWeights(n) && n.b.rank(n.in(1)) == 2;
+  if (!is_a_layer && MultipliesBytes(n) && n.b.rank(n.in(0)) >= 2 && n.b.rank(n.in(1)) >= 2) {
+    return MatMulOfBytes(n.b, {n.in(0), ZeroPointsAlong(n, 2, n.in(0), -2)},
+                         {n.in(1), ZeroPointsAlong(n, 3, n.in(1), -1)});
+  }
   return IntegerProduct(n, -2, -1, n.b.rank(n.in(0)) >= 1 && n.b.rank(n.in(1)) == 2,
                         [&](TensorId x, TensorId weights, const auto& integer) {
                           if (!integer) return MatMul(n.b, x, weights);
