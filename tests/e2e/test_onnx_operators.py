@@ -291,3 +291,66 @@ def test_four_bit_weights(hone, kind, offset):
     model.qdq(model.op("MatMul", x, model.op("DequantizeLinear", "w", F32(0.03))), *OUT)
     check(hone, model, 0.0501)
     assert len(keys(hone)) == 1
+
+
+@pytest.mark.parametrize("channels", [1, 3, 20])
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [2, 2], "strides": [2, 2]},
+        {"kernel_shape": [3, 3], "strides": [2, 3], "pads": [1, 1, 1, 1], "ceil_mode": 1},
+        {"kernel_shape": [9, 19], "pads": [4, 9, 4, 9]},
+    ],
+)
+def test_pools_of_few_channels_in_either_layout(hone, channels, kind, window):
+    for channels_last in False, True:
+        model = Onnx()
+        x = model.input(values(F32, 2, 11, 41, channels) if channels_last else values(F32, 2, channels, 11, 41))
+        model.op(kind, model.op("Transpose", x, perm=[0, 3, 1, 2]) if channels_last else x, **window)
+        check(hone, model, 1e-6)
+        assert channels_last or "transpose" not in hone("inspect", "model", "--graph").stdout
+
+
+@pytest.mark.parametrize(
+    ("filters", "attributes"),
+    [
+        ((10, 6, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((6, 1, 3, 2), {"group": 6}),
+        ((4, 3, 1, 1), {"group": 2, "strides": [2, 1]}),
+    ],
+)
+@pytest.mark.parametrize("arriving", ["weights", "bias", "both"])
+def test_float_weights_that_arrive_at_run_time_make_a_task(hone, filters, attributes, arriving):
+    model = Onnx()
+    x, weights, bias = model.input(values(F32, *IMAGE)), values(F32, *filters), values(F32, filters[0])
+    weights = weights if arriving == "bias" else model.input(weights)
+    bias = bias if arriving == "weights" else model.input(bias)
+    model.op("Relu", model.op("Conv", x, weights, bias, **attributes))
+    check(hone, model, 1e-4, float_kernels=True)
+    assert len(keys(hone)) == 1
+    np.testing.assert_allclose(
+        hone.run("model", list(model.inputs.values()), "--threads", 2)[0], model.answer()[0], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("kind", ["ConvInteger", "MatMulInteger"])
+@pytest.mark.parametrize("zero_points", ["none", "constant", "arriving"])
+def test_bytes_that_arrive_at_run_time_are_multiplied_as_bytes(hone, kind, zero_points):
+    model = Onnx()
+    x = model.input(values(U8, *IMAGE))
+    weights = model.input(values(U8, 12, 6, 3, 2) if kind == "ConvInteger" else values(U8, 6, 9, 12))
+    zeros = [] if zero_points == "none" else [np.array(77, U8), np.array(140, U8)]
+    zeros = [model.input(each) if zero_points == "arriving" else each for each in zeros]
+    window = {"pads": [1, 0, 2, 1], "strides": [1, 2], "dilations": [2, 1]} if kind == "ConvInteger" else {}
+    model.op(kind, x, weights, *zeros, **window)
+    check(hone, model, 0)
+    assert [key.split("/")[0] for key in keys(hone)] == ["matmul"]
+
+
+def test_an_instance_norm_is_one_pass_over_each_plane(hone):
+    model = Onnx()
+    model.op("InstanceNormalization", model.input(values(F32, 2, 3, 300, 301)), values(F32, 3), values(F32, 3, seed=1))
+    check(hone, model, 1e-4)
+    graph = hone("inspect", "model", "--graph").stdout
+    assert graph.count("= rows(") == 1 and "= map(" not in graph and "= reduce(" not in graph

@@ -8,28 +8,48 @@
 namespace hone::passes {
 namespace {
 
-// Shorter rows leave vectors partly empty, where a Map alone fills them from several rows. Longer ones outgrow the
-// cache.
+// Shorter rows leave vectors partly empty, where a Map alone fills them from several rows. Longer ones would take
+// too much scratch memory.
 constexpr int64_t kShortestRow = 16;
-constexpr int64_t kLongestRow = 1 << 16;
+constexpr int64_t kLongestRow = 1 << 20;
 constexpr size_t kMostSteps = 16;
 constexpr size_t kMostOperands = 12;
 constexpr int kNoGroup = -1;
 
 struct Group {
-  SizeList shape;  // Of the values that have a whole row.
+  SizeList shape;        // Of the values that have a whole row.
+  int64_t row_axes = 1;  // The last so many make a row, as the height and the width do in an instance norm.
   std::vector<const Node*> members;
   bool is_open = true;
 };
 
-SizeList OnePerRow(SizeList shape) {
-  shape.back() = 1;
+SizeList OnePerRow(const Group& group) {
+  SizeList shape = group.shape;
+  std::fill(shape.end() - group.row_axes, shape.end(), 1);
+  return shape;
+}
+
+// The same tensor with a row as its last axis. Nothing if it repeats along a part of the row.
+std::optional<SizeList> Flattened(SizeList shape, const Group& group) {
+  if (group.row_axes == 1) return shape;
+  shape.insert(shape.begin(), group.shape.size() - shape.size(), 1);
+  const int64_t first = std::ssize(shape) - group.row_axes;
+  const Size length = Product(shape, first);
+  if (length != 1 && length != Product(group.shape, first)) return std::nullopt;
+  shape.erase(shape.begin() + first, shape.end());
+  shape.push_back(length);
   return shape;
 }
 
 bool ReducesRows(const Graph& graph, const Node& node) {
   const auto* reduce = node.As<op::Reduce>();
-  return reduce != nullptr && !reduce->is_wide && reduce->first_axis == graph.type(node.inputs[0]).rank() - 1;
+  return reduce != nullptr && !reduce->is_wide && reduce->first_axis < reduce->end_axis &&
+         reduce->end_axis == graph.type(node.inputs[0]).rank();
+}
+
+int64_t RowAxesOf(const Node& node) {
+  const auto* reduce = node.As<op::Reduce>();
+  return reduce == nullptr ? 1 : reduce->end_axis - reduce->first_axis;
 }
 
 // What a Map writes, or what a Reduce reads.
@@ -63,7 +83,10 @@ class Grouper {
   bool Takes(int number, const Node& node) const {
     if (number == kNoGroup || !groups_[number].is_open || groups_[number].members.size() == kMostSteps) return false;
     const SizeList& shape = ShapeOfWork(graph_, node);
-    return shape == groups_[number].shape || (node.As<op::Map>() && shape == OnePerRow(groups_[number].shape));
+    const Group& group = groups_[number];
+    if (!node.As<op::Map>()) return shape == group.shape && RowAxesOf(node) == group.row_axes;
+    const auto flattens = [&](TensorId input) { return Flattened(graph_.type(input).shape, group).has_value(); };
+    return (shape == group.shape || shape == OnePerRow(group)) && std::ranges::all_of(node.inputs, flattens);
   }
 
   int GroupFor(const Node& node) {
@@ -72,10 +95,10 @@ class Grouper {
     }
     if (Takes(reducer_[node.inputs[0]], node) && node.As<op::Reduce>()) return reducer_[node.inputs[0]];
     const SizeList& shape = ShapeOfWork(graph_, node);
-    if (shape.empty() || shape.back().most() < kShortestRow || shape.back().least() > kLongestRow ||
-        Product(shape) == 0)
-      return kNoGroup;
-    groups_.push_back({shape});
+    if (shape.empty() || Product(shape) == 0) return kNoGroup;
+    const Size length = Product(shape, std::ssize(shape) - RowAxesOf(node));
+    if (length.most() < kShortestRow || length.least() > kLongestRow) return kNoGroup;
+    groups_.push_back({shape, RowAxesOf(node)});
     return static_cast<int>(groups_.size() - 1);
   }
 
@@ -93,12 +116,13 @@ struct Fused {
   TensorIds inputs;
   TensorIds outputs;
   int origin = 0;
+  const Group* group = nullptr;
 };
 
 std::optional<Fused> Fuse(const Group& group, const std::vector<int>& uses) {
   const auto reducer = std::ranges::find_if(group.members, [](const Node* node) { return node->As<op::Reduce>(); });
   if (group.members.size() < 2 || reducer == group.members.end()) return std::nullopt;
-  Fused fused = {.origin = (*reducer)->origin};
+  Fused fused = {.origin = (*reducer)->origin, .group = &group};
   TensorIds made;
   std::map<TensorId, int> inner_uses;
   for (const Node* node : group.members) {
@@ -128,7 +152,8 @@ std::optional<Fused> Fuse(const Group& group, const std::vector<int>& uses) {
 absl::StatusOr<Graph> FuseRows(const Graph& graph) {
   const std::vector<int> uses = CountUses(graph);
   std::map<const Node*, Fused> by_last_member;
-  for (const Group& group : Grouper(graph).Run()) {
+  const std::vector<Group> groups = Grouper(graph).Run();
+  for (const Group& group : groups) {
     if (std::optional<Fused> fused = Fuse(group, uses)) by_last_member[group.members.back()] = *std::move(fused);
   }
   Rewriter rewriter(graph);
@@ -137,11 +162,15 @@ absl::StatusOr<Graph> FuseRows(const Graph& graph) {
     const auto found = by_last_member.find(&node);
     if (found == by_last_member.end()) return std::nullopt;
     const Fused& fused = found->second;
-    TensorIds inputs;
-    for (const TensorId input : fused.inputs) inputs.push_back(rewriter.Translate(input));
     b.set_origin(fused.origin);
-    const TensorIds outputs = b.AddWithOutputs(fused.rows, inputs, fused.outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) rewriter.Replace(fused.outputs[i], outputs[i]);
+    TensorIds inputs;
+    for (const TensorId input : fused.inputs)
+      inputs.push_back(b.Reshape(rewriter.Translate(input), Flattened(graph.type(input).shape, *fused.group).value()));
+    TensorIds outputs = b.AddWithOutputs(fused.rows, inputs, fused.outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = b.Reshape(outputs[i], graph.type(fused.outputs[i]).shape);
+      rewriter.Replace(fused.outputs[i], outputs[i]);
+    }
     return outputs.back();
   });
 }
