@@ -102,6 +102,33 @@ absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& op
   return absl::OkStatus();
 }
 
+// Made-up weights give a model's inner tensors other values than trained ones do, so it cannot judge such tasks.
+std::set<std::string> TasksThatDependOnValues(const LoadedModel& plain, const LoadedModel& tuned) {
+  std::set<std::string> keys;
+  for (const LoadedModel* model : {&plain, &tuned}) {
+    for (const TaskChoice& task : model->program().tasks) {
+      if (task.choice.plan->TimeDependsOnValues()) keys.insert(Key(task.task));
+    }
+  }
+  return keys;
+}
+
+// The time of each run, less that of the calls which hold one of these tasks.
+std::vector<double> RunsWithout(const Side& side, const std::set<std::string>& keys) {
+  std::vector<double> runs = side.runs;
+  for (size_t round = 0; round < runs.size(); ++round) {
+    double all_us = 0;
+    double kept_us = 0;
+    for (size_t i = 0; i < side.calls.size(); ++i) {
+      const auto is_left_out = [&](const std::string& key) { return keys.contains(key); };
+      all_us += side.calls[i][round];
+      if (std::ranges::none_of(side.model.calls()[i].info.tasks, is_left_out)) kept_us += side.calls[i][round];
+    }
+    if (kept_us < all_us) runs[round] *= kept_us / all_us;
+  }
+  return runs;
+}
+
 // The schedules that were measured on this CPU and are not the default. Their relative times are left to be filled in.
 absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model, const ComparisonOptions& options) {
   std::set<std::string> was_run;  // The others are for other listed sizes.
@@ -136,11 +163,12 @@ std::vector<Demotion> LosersByKernel(const std::vector<Demotion>& possible, cons
 }
 
 // All if the whole model is slower than the default, and otherwise none.
-std::vector<Demotion> LosersByModel(std::vector<Demotion> possible, const Side& plain, const Side& tuned) {
+std::vector<Demotion> LosersByModel(std::vector<Demotion> possible, const std::vector<double>& plain,
+                                    const std::vector<double>& tuned) {
   const bool default_wins =
-      Beats(plain.runs, tuned.runs) && Median(PairedRatios(plain.runs, tuned.runs)) < kWinOfAWholeModel;
+      !possible.empty() && Beats(plain, tuned) && Median(PairedRatios(plain, tuned)) < kWinOfAWholeModel;
   if (!default_wins) return {};
-  const double relative = Median(PairedRatios(tuned.runs, plain.runs));
+  const double relative = Median(PairedRatios(tuned, plain));
   for (Demotion& demotion : possible) demotion.relative = relative;
   return possible;
 }
@@ -167,11 +195,13 @@ absl::StatusOr<ModelComparison> CompareWithDefault(const SizedModel& imported, S
     comparison.layers = SharesOfLayers(tuned);
     if (options.brief) return comparison;
 
-    HONE_ASSIGN_OR_RETURN(const std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
+    HONE_ASSIGN_OR_RETURN(std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
+    const std::set<std::string> unjudged = TasksThatDependOnValues(default_model, tuned_model);
+    std::erase_if(possible, [&](const Demotion& demotion) { return unjudged.contains(demotion.slot.task); });
     std::vector<Demotion> losers;
     // Single schedules are judged once, or else chance would take a few more each time.
     if (comparison.demotions.empty()) losers = LosersByKernel(possible, book, plain, tuned);
-    if (losers.empty()) losers = LosersByModel(possible, plain, tuned);
+    if (losers.empty()) losers = LosersByModel(possible, RunsWithout(plain, unjudged), RunsWithout(tuned, unjudged));
     if (losers.empty()) return comparison;
     for (const Demotion& loser : losers) {
       book.Apply(loser);
