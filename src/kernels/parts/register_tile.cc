@@ -33,6 +33,7 @@ Vecs RegisterTile::ByPixel(const Vecs& arranged) {
 
 Vec RegisterTile::LoadActivations(const std::vector<Pointer>& inputs, int64_t row) {
   if (dot_.pixels() == 1) return v_.LoadRepeated(inputs[row], dot_.operand(), dot_.depth, dot_.elements());
+  if (paired_inputs_) return v_.Load(inputs[2 * row], dot_.operand(), 2 * dot_.depth);
   const Pointer lower = inputs[std::min(2 * row + 1, pixels_ - 1)];
   return v_.Concat({v_.Load(inputs[2 * row], dot_.operand(), dot_.depth), v_.Load(lower, dot_.operand(), dot_.depth)});
 }
@@ -52,13 +53,37 @@ void RegisterTile::Step(const std::vector<Pointer>& inputs, Pointer panel, DType
     sum = v_.MultiplyAccumulate(dot_.multiply, sum, x, w);
   };
   // The shorter side is the inner loop, so it is the one that is held in registers.
-  if (columns() <= rows()) {
+  if (columns() <= rows() && dot_.multiply.kind == Multiply::kPmaddwd) {
+    for (int64_t column = 0; column < columns(); ++column) {
+      const Pointer stored = panel + column * dot_.elements() * SizeOf(weight_type);
+      weights[column] = v_.Convert(v_.Load(stored, weight_type, dot_.elements()), dot_.operand());
+    }
+    for (int64_t row = 0; row < rows(); ++row)
+      v_.MultiplyRow(dot_.multiply, std::span(arranged).subspan(row * columns(), columns()),
+                     LoadActivations(inputs, row), weights);
+  } else if (columns() <= rows()) {
     for (int64_t row = 0; row < rows(); ++row) {
       for (int64_t column = 0; column < columns(); ++column) multiply(row, column);
     }
   } else {
     for (int64_t column = 0; column < columns(); ++column) {
       for (int64_t row = 0; row < rows(); ++row) multiply(row, column);
+    }
+  }
+}
+
+void RegisterTile::StepsByElement(const std::vector<Pointer>& inputs, Pointer panels, Vecs& arranged) {
+  Vecs steps_of_pixel;
+  for (const Pointer& input : inputs)
+    steps_of_pixel.push_back(v_.Bitcast(v_.Load(input, dot_.operand(), dot_.elements()), DType::kInt32));
+  for (int64_t step = 0; step < dot_.lanes; ++step) {
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      const Vec weights = v_.Load(panels + (step * vectors_ + vector) * dot_.elements(), DType::kInt8, dot_.elements());
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+        const Vec x = v_.Bitcast(v_.Shuffle(steps_of_pixel[pixel], IntList(dot_.lanes, step)), dot_.operand());
+        Vec& sum = arranged[pixel * vectors_ + vector];
+        sum = v_.MultiplyAccumulate(dot_.multiply, sum, x, weights);
+      }
     }
   }
 }

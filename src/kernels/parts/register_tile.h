@@ -19,8 +19,9 @@ namespace hone {
 
 class RegisterTile {
  public:
-  RegisterTile(VectorBuilder& v, const Dot& dot, int64_t pixels, int64_t vectors)
-      : v_(v), dot_(dot), pixels_(pixels), vectors_(vectors) {}
+  // With `paired_inputs`, a matrix instruction finds a step of the second pixel right after that of the first.
+  RegisterTile(VectorBuilder& v, const Dot& dot, int64_t pixels, int64_t vectors, bool paired_inputs = false)
+      : v_(v), dot_(dot), pixels_(pixels), vectors_(vectors), paired_inputs_(paired_inputs) {}
 
   // Between sums by pixel and the instruction's own arrangement, which steps work on.
   Vecs Arrange(Vecs by_pixel);
@@ -28,6 +29,8 @@ class RegisterTile {
 
   // Adds the products of the activations at `inputs`, one for each pixel, and of a panel of weights.
   void Step(const std::vector<Pointer>& inputs, Pointer panel, DType weight_type, Vecs& arranged);
+  // The same for Dot::StepsInOneLoad steps in a row, with one load for each pixel. REQUIRES: those are several.
+  void StepsByElement(const std::vector<Pointer>& inputs, Pointer panels, Vecs& arranged);
 
  private:
   int64_t rows() const { return CeilDiv(pixels_, dot_.pixels()); }
@@ -38,6 +41,7 @@ class RegisterTile {
   const Dot& dot_;
   int64_t pixels_;
   int64_t vectors_;
+  bool paired_inputs_;
 };
 
 // Moves pointers on by `bytes`. Those with the base of the first keep sharing one, so that they take one register.

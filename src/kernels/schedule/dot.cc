@@ -20,6 +20,12 @@ absl::StatusOr<Dot> Dot::Make(const Isa& isa, const Multiply& multiply, const Sc
              .free_registers = isa.registers - multiply.temporaries};
 }
 
+int64_t Dot::StepsInOneLoad(int64_t tile_pixels, int64_t tile_vectors) const {
+  constexpr int64_t kRegistersForWeights = 2;
+  const bool fits = tile_pixels * (tile_vectors + 1) + kRegistersForWeights <= free_registers;
+  return multiply.kind == Multiply::kSdot && lanes_per_channel == 1 && fits ? lanes : 1;
+}
+
 absl::Status Dot::CheckTileFits(int64_t tile_pixels, int64_t tile_vectors) const {
   const int64_t rows = CeilDiv(tile_pixels, pixels());
   const int64_t columns = tile_vectors * pixels();

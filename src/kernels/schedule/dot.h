@@ -22,6 +22,10 @@ struct Dot {
   int64_t elements() const { return lanes * depth; }
   int64_t sum_lanes() const { return lanes * lanes_per_channel; }
 
+  // Arm can multiply by one element of a register. If each of a tile's pixels can have one, this is how many steps of
+  // its inputs one load brings; otherwise it is 1.
+  int64_t StepsInOneLoad(int64_t tile_pixels, int64_t tile_vectors) const;
+
   // Whether the sums of a register tile fit, beside its shorter side, which is held while the longer one streams past.
   absl::Status CheckTileFits(int64_t tile_pixels, int64_t tile_vectors) const;
 };

@@ -21,6 +21,8 @@ struct Multiply {
   // It works on AMX's tile registers, and not on vectors. Each row of a tile is a vector of sums.
   bool on_tiles = false;
 
+  constexpr bool is_arm() const { return kind >= kSmlal; }
+
   // Multiply-adds in each lane, in the time of one vector instruction.
   constexpr double rate() const {
     constexpr int64_t kTileRowsInThatTime = 8;  // A row of 16 times the depth each cycle, against two vectors.

@@ -15,7 +15,7 @@ struct Spread {
 };
 // By ValueClass::Outliers. Most layers of trained ResNets and text encoders are in the first two classes, and those of
 // MobileNetV2 after a ReLU6 in the fourth.
-constexpr std::array<Spread, 5> kSpreads = {{{0.0003, 7}, {0.007, 15}, {0.04, 24}, {0.2, 37}, {1, 80}}};
+constexpr std::array<Spread, 5> kSpreads = {{{0.0003, 7}, {0.007, 15}, {0.04, 24}, {0.2, 37}, {1, 100}}};
 
 // Some channels are louder than others, which gathers the outliers in them. This is the deviation of their logarithms.
 constexpr double kLoudness = 0.35;

@@ -55,9 +55,9 @@ TEST_P(ConvKernelTest, EachFamilyMatchesTheReference) {
           CheckKernel(sample, schedule, 1 + round % 3, round % 2 == 0 ? Views() : RandomViews(task, *plan, random)));
     }
   }
-  // Interleaving in registers takes a byte dot instruction.
-  const int inapplicable =
-      (IsByte(target_.isa->fastest_multiply().operand) ? 0 : 1) + (target_.isa->has_tiles() ? 0 : 1);
+  // Interleaving in registers takes a byte dot instruction, and short sums are for most CPUs without one.
+  const int inapplicable = (IsByte(target_.isa->fastest_multiply().operand) ? 0 : 1) +
+                           (target_.isa->has_tiles() ? 0 : 1) + (target_.isa->short_multiply != nullptr ? 0 : 1);
   EXPECT_EQ(families, std::ssize(AllFamilies()) - inapplicable);
 }
 
@@ -106,9 +106,9 @@ TEST_P(ConvKernelTest, AddsEveryResidualExactly) {
 
 TEST(ConvKernelAssemblyTest, UsesTheInstructionThatItsPlanNames) {
   const std::map<Multiply::Kind, std::string> mnemonics = {
-      {Multiply::kPmaddwd, "pmaddwd"}, {Multiply::kVpdpwssd, "vpdpwssd"}, {Multiply::kVpdpbusd, "vpdpbusd"},
-      {Multiply::kTdpbusd, "tdpbusd"}, {Multiply::kSmlal, "\tsmlal"},     {Multiply::kSdot, "\tsdot"},
-      {Multiply::kSmmla, "\tsmmla"}};
+      {Multiply::kPmaddwd, "pmaddwd"}, {Multiply::kVpdpwssd, "vpdpwssd"},   {Multiply::kVpdpbusd, "vpdpbusd"},
+      {Multiply::kTdpbusd, "tdpbusd"}, {Multiply::kSmlal, "\tsmlal"},       {Multiply::kSdot, "\tsdot"},
+      {Multiply::kSmmla, "\tsmmla"},   {Multiply::kPmaddubsw, "pmaddubsw"}, {Multiply::kSmull, "\tsmlal\tv[0-9]+.8h"}};
   const std::map<int64_t, std::string> registers = {{128, ""}, {256, "[^\n]*%ymm"}, {512, "[^\n]*%zmm"}};
   for (const char* cpu : kCpus) {
     const Target target = Must(TargetNamed(cpu));
@@ -123,12 +123,26 @@ TEST(ConvKernelAssemblyTest, UsesTheInstructionThatItsPlanNames) {
         const Multiply::Kind kind = *used.insert(plan->dot.multiply.kind).first;
         const std::string operand = plan->dot.multiply.on_tiles ? "\t%tmm" : registers.at(target.isa->vector_bits);
         EXPECT_TRUE(testing::Value(assembly, testing::ContainsRegex(mnemonics.at(kind) + operand)));
+        if (kind == Multiply::kPmaddubsw)
+          continue;  // Short sums prove that it does not saturate, and widen with pmaddwd.
         EXPECT_FALSE(testing::Value(assembly, testing::HasSubstr("pmaddubsw"))) << "it can saturate";
         EXPECT_EQ(testing::Value(assembly, testing::HasSubstr("pmaddwd")), kind == Multiply::kPmaddwd);
       }
     }
-    EXPECT_EQ(used.size(), target.isa->multiplies.size()) << cpu;
+    EXPECT_EQ(used.size(), target.isa->multiplies.size() + (target.isa->short_multiply != nullptr ? 1 : 0)) << cpu;
   }
+}
+
+TEST(ConvKernelAssemblyTest, DeepLayersOnArmMoveNoLanesToMultiply) {
+  const Task task = Must(ParseKey("conv2d/1x28x28x512/o512/k1x1/s8-s8"));
+  const auto assembly_for = [&](const char* cpu) {
+    const Target target = Must(TargetNamed(cpu));
+    const Schedule schedule = Must(DefaultSchedule(task, *target.isa, 1));
+    return Must(ListKernel(MakeKernel(Must(MakeKernelSpec(task, *target.isa, schedule, UsualValues(task)))), target,
+                           Listing::kAssembly));
+  };
+  EXPECT_THAT(assembly_for("neoverse-n1"), testing::ContainsRegex("sdot[^\n]*4b\\[3\\]"));
+  EXPECT_THAT(assembly_for("neoverse-v1"), testing::Not(testing::ContainsRegex("\t(ld1|mov)\t[^\n,]*\\[1\\]")));
 }
 
 TEST(SampleLayerTest, ClampingHidesFewOutputs) {

@@ -62,6 +62,13 @@ double DepthwisePlan::WeightVectors(const Task& task) const {
   return Real(std::ssize(uses) * task.width().kernel()) * (task.weight_zero_point() && IsByte(dot.operand()) ? 2 : 1);
 }
 
+// For Arm, LLVM moves loads far ahead, which takes more registers, and a spill stores through a vector pipe.
+double DepthwisePlan::SpillCycles(double live_values) const {
+  constexpr double kLoadedAhead = 8;
+  const double over = live_values - Real(dot.free_registers);
+  return dot.multiply.is_arm() ? 6 * std::max(over + kLoadedAhead, 0.0) : 1.5 * std::max(over, 0.0);
+}
+
 LoopProfile DepthwisePlan::LoopsOver(const Task& task, const Blocking& columns, int64_t block_channels,
                                      const ChannelTiling& channels) const {
   return {.steps = CeilDiv(std::ssize(uses) * task.width().kernel(), schedule.tile_rows()),

@@ -38,7 +38,7 @@ struct DepthwisePlan : Plan {
   // Vectors of weights for each vector of channels. Bytes less a zero point have nine bits, and mostly take two.
   double WeightVectors(const Task& task) const;
   // Each value that finds no register is stored and loaded again.
-  double SpillCycles(double live_values) const { return 1.5 * std::max(live_values - Real(dot.free_registers), 0.0); }
+  double SpillCycles(double live_values) const;
 
   bool WritesOnce() const override { return false; }
   bool ReadsAnyView() const override { return true; }

@@ -21,12 +21,14 @@ std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int th
   const int64_t channel_bytes = task.width().size() * 4;
   const bool copies_bands = task.input_layout() == Task::NCHW || task.output_layout() == Task::NCHW ||
                             task.output_channels() != task.groups();
+  // Neighbouring bands both copy the rows between them, so a tall kernel gets tall bands.
+  const int64_t copied_rows = std::max<int64_t>(8 * (task.height().kernel() - 1) / task.height().stride(), 8);
   std::vector<Schedule> candidates;
   ForEachRegisterTile(isa, task.output_channels(), [&](Schedule s) {
     if (s.tile_vectors() > 4 || s.tile_pixels() > 8) return;
     const int64_t tile_channels = int64_t{s.tile_vectors()} * s.vector_bits() / 32;
     s.set_hold_weights(1);
-    s.set_block_rows(EvenBlocks(OutputHeight(task), copies_bands ? 8 : OutputHeight(task), threads));
+    s.set_block_rows(EvenBlocks(OutputHeight(task), copies_bands ? copied_rows : OutputHeight(task), threads));
     for (const uint32_t rows : {1, 2, 4}) {
       s.set_tile_rows(rows);
       candidates.emplace_back(s).set_block_columns(AtLeastOne(kNominalL1Bytes / 2 / column_bytes / s.tile_pixels()));

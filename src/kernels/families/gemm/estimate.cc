@@ -11,13 +11,19 @@ constexpr double kWideningCost = 0.3;
 // Two shuffles and an addition make one vector of two whose channels take two lanes each.
 constexpr double kJoinOperations = 3;
 
+// On Arm, a load that repeats an element, or that fills half a register, takes a vector pipe too.
+double LaneMoves(const GemmPlan& plan, double pixels) {
+  if (plan.dot.multiply.kind == Multiply::kSdot) return plan.steps_in_load() == 1 ? pixels : 0;
+  return plan.dot.pixels() == 2 && !plan.paired ? std::ceil(pixels / 2) : 0;
+}
+
 // One dot step of a register tile. `streaming` is what fetching its weights from L2 takes.
 double StepCycles(const GemmPlan& plan, double pixels, double vectors, double streaming) {
   const Dot& dot = plan.dot;
   const double multiplied_pixels = std::ceil(pixels / Real(dot.pixels())) * Real(dot.pixels());
   const double operations = multiplied_pixels * vectors * Real(dot.multiply.instructions) +
-                            (dot.operand() == DType::kInt16 ? kWideningCost * vectors : 0);
-  const double loads = pixels + vectors;
+                            (dot.operand() == DType::kInt16 ? kWideningCost * vectors : 0) + LaneMoves(plan, pixels);
+  const double loads = pixels / Real(plan.steps_in_load()) + vectors;
   const double issued = operations + pixels + vectors + 2.0 / plan.schedule.unroll();
   const double bound = std::max({operations / kVectorPorts, loads / kLoadPorts,
                                  kDotLatency / Real(dot.multiply.instructions), issued / kIssueWidth, streaming});
@@ -54,7 +60,7 @@ Estimate GemmPlan::EstimateAllUnits(const Task& task) const {
   });
 
   const double passes = pixel_blocks * (s.channel_blocks_outer() != 0 ? Real(channel_blocks) : 1);
-  if (staged()) cost.staging = passes * block_input / Real(dot.sum_lanes() * 2);
+  if (staged()) cost.staging = passes * block_input / Real(dot.sum_lanes() * 2) * (paired ? 2.5 : 1);
   if (task.weight_zero_point()) {
     const double summing_a_window = 4 + Ratio(steps() * dot.lanes_per_channel, dot.sum_lanes());
     cost.staging += passes * Real(block_pixels() * task.groups()) * summing_a_window;

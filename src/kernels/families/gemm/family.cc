@@ -21,7 +21,8 @@ std::vector<KnobValues> Knobs(const Task& task, const Isa& isa) {
       {Schedule::kUnrollFieldNumber, {1, 2, 4, 8, 12}},
       {Schedule::kBlockRowsFieldNumber, {0, 1, 2, 4, 7, 14, 28, 64, 256}},
       FlagKnob(Schedule::kChannelTilesOuterFieldNumber),
-      FlagKnob(Schedule::kStageInputFieldNumber),
+      isa.fastest_vector_multiply().pixels == 2 ? KnobValues{Schedule::kStageInputFieldNumber, {0, 1, kStagePairs}}
+                                                : FlagKnob(Schedule::kStageInputFieldNumber),
       FlagKnob(Schedule::kCrossRowsFieldNumber),
       FlagKnob(Schedule::kPrefetchNextTileFieldNumber),
       {Schedule::kPrefetchFieldNumber, {0, 512, 1536, 4096}}};
@@ -36,9 +37,10 @@ void AddCandidates(const Task& task, const Isa& isa, int threads, Schedule s, st
   const int64_t depth = h.kernel() * w.kernel() * task.input_channels() / task.groups();
   const int64_t weight_bytes = depth * task.output_channels() * (IsFloat(task) ? SizeOf(DType::kFloat32) : 1);
   const bool small_weights = weight_bytes <= kNominalL1Bytes * 3 / 4;
+  const bool by_element = !IsFloat(task) && isa.fastest_vector_multiply().kind == Multiply::kSdot;
   s.set_stage_input(IsPadded(h) || IsPadded(w));
   s.set_channel_tiles_outer(!small_weights);
-  s.set_unroll(depth <= 36 && isa.fastest_vector_multiply().depth == 4 ? 9 : 2);
+  s.set_unroll(depth <= 36 && isa.fastest_vector_multiply().depth == 4 ? 9 : by_element ? 4 : 2);
   // With few pixels there is no later pass to hide the weights' first fetch behind.
   const bool few_pixels = OutputPixels(task) < 2 * int64_t{s.tile_pixels()};
   s.set_prefetch(few_pixels && weight_bytes > kNominalL2Bytes / 2 ? 1536 : 0);
@@ -62,6 +64,10 @@ void AddCandidates(const Task& task, const Isa& isa, int threads, Schedule s, st
     s.set_cross_rows(cross);
     candidates.push_back(s);
   }
+  if (plan.dot.pixels() == 1) return;
+  s.set_cross_rows(0);
+  s.set_stage_input(kStagePairs);
+  candidates.push_back(s);
 }
 
 std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int threads) {

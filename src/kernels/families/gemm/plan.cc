@@ -46,7 +46,9 @@ absl::Status PlanInput(const Task& task, const Schedule& wanted, GemmPlan& plan)
   plan.input_rows = plan.one_row ? 1 : InputsFor(h, plan.block_rows);
   plan.input_columns = plan.one_row ? plan.block_columns : InputsFor(w, plan.block_columns);
   Schedule& s = plan.schedule;
-  s.set_stage_input(plan.staged());
+  plan.paired = wanted.stage_input() == kStagePairs && plan.dot.pixels() == 2 && group_inputs % plan.dot.depth == 0 &&
+                s.tile_pixels() % 2 == 0 && s.cross_rows() == 0;
+  s.set_stage_input(plan.paired ? kStagePairs : Knob(plan.staged()));
 
   plan.segments_across = rows_are_contiguous && !plan.checks_bounds() ? 1 : w.kernel();
   plan.segments = h.kernel() * plan.segments_across;
@@ -55,7 +57,8 @@ absl::Status PlanInput(const Task& task, const Schedule& wanted, GemmPlan& plan)
   if ((s.cross_rows() != 0 || plan.checks_bounds()) && s.tile_pixels() > kMaxCrossingPixels)
     return Invalid("a tile of ", s.tile_pixels(), " separate pixels needs too many address registers");
   if (!plan.staged()) return absl::OkStatus();
-  return CheckScratch({plan.input_rows, plan.input_columns, task.input_channels(), SizeOf(plan.dot.operand())});
+  return CheckScratch(
+      {plan.input_rows, plan.input_columns, task.input_channels(), SizeOf(plan.dot.operand()), plan.paired ? 3 : 1});
 }
 
 absl::Status PlanChannels(const Task& task, const Schedule& wanted, GemmPlan& plan) {
@@ -124,6 +127,7 @@ std::vector<std::string> GemmPlan::Describe(const Task& task) const {
   words.emplace_back(staged()          ? "Each block's input is first copied to scratch memory."
                      : checks_bounds() ? "The input is read in place, and each tap is tested for padding."
                                        : "The input is read in place.");
+  if (paired) words.emplace_back("A second copy has the pixels in pairs, as the matrix instruction takes them.");
   if (s.prefetch() != 0) words.push_back(absl::StrCat("Weights are prefetched ", s.prefetch(), " bytes ahead."));
   if (s.prefetch_next_tile() != 0)
     words.emplace_back("The next tile's weights are fetched into the L2 cache meanwhile.");

@@ -16,6 +16,9 @@
 
 namespace hone::gemm {
 
+// A value of Schedule.stage_input; see GemmPlan::paired.
+inline constexpr uint32_t kStagePairs = 2;
+
 struct GemmPlan : MatrixPlan {
   enum class Input : uint8_t {
     kInPlace,  // There is no padding.
@@ -24,6 +27,12 @@ struct GemmPlan : MatrixPlan {
   };
 
   Input input = Input::kInPlace;
+  // For a matrix instruction, the staged rows are copied again, with each step of a pixel beside that of the next
+  // output's. One load then brings both, and all offsets are twice as large:
+  //
+  //   staged    a0 a1  b0 b1  c0 c1          (steps 0 and 1 of the pixels a, b and c)
+  //   paired    a0 b0 a1 b1  b0 c0 b1 c1  c0 ...
+  bool paired = false;
   // What one block reads, in input pixels with the padding.
   int64_t input_rows = 0;
   int64_t input_columns = 0;
@@ -34,6 +43,11 @@ struct GemmPlan : MatrixPlan {
   bool short_last_block() const { return one_row && !staged(); }
   // How many pixels are cut into tiles at a time.
   int64_t run_pixels() const { return schedule.cross_rows() != 0 ? block_pixels() : block_columns; }
+  // How many steps share one load of each pixel's inputs.
+  int64_t steps_in_load() const {
+    const int64_t steps = dot.StepsInOneLoad(schedule.tile_pixels(), schedule.tile_vectors());
+    return schedule.unroll() >= steps && segment_length >= steps * dot.depth ? steps : 1;
+  }
   // Where in its segment a step reads.
   int64_t StepOffset(int64_t step) const {
     return std::min(step * dot.depth, std::max<int64_t>(segment_length - dot.depth, 0));

@@ -29,7 +29,9 @@ std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int th
   const auto add = [&](Schedule s, int64_t granule) {
     s.set_tile_rows(Knob(isa.rows_side_by_side()));
     const int64_t granules = CeilDiv(task.height().size(), granule);
-    for (const int64_t rows : {most_rows * 3 / 2, most_rows}) {
+    // A single product has no scores to keep near, and more rows read its right side less often.
+    const int64_t most_of_all = task.op() == Task::MATMUL ? 4 * most_rows : most_rows * 3 / 2;
+    for (const int64_t rows : {most_of_all, most_rows * 3 / 2, most_rows}) {
       s.set_block_rows(EvenBlocks(granules, rows / granule, sharers));
       candidates.push_back(s);
     }

@@ -62,7 +62,7 @@ double VectorCycles(const ProductsPlan& plan, const Size& size) {
           const double loads = rows + vectors;
           const double step =
               std::max({rows * vectors * instructions / kVectorPorts, loads / kLoadPorts, kDotLatency, streaming});
-          cycles += panels * tiles * (steps * (step + 0.05 * loads + 0.1 * streaming) + passes * rows * vectors * 1.5);
+          cycles += panels * tiles * (steps * (step + 0.2 * loads + 0.1 * streaming) + passes * rows * vectors * 1.5);
         });
       });
   return cycles;

@@ -11,7 +11,9 @@ namespace {
 constexpr double kUsualRunLength = 48;
 constexpr int64_t kBestSpanLength = 128;
 constexpr double kStepsWithHighParts = 0.05;
-constexpr double kStagingOperations = 14;  // For each vector of inputs.
+// For each vector of inputs. Layers with few channels lose most to outliers, so this counts those too.
+constexpr double kStagingOperations = 28;
+constexpr double kTileOverheadCycles = 40;
 constexpr double kSamplingCycles = 120;
 constexpr double kL3BytesPerCycle = 16;
 
@@ -49,7 +51,7 @@ Estimate ShortSumsPlan::EstimateAllUnits(const Task& task) const {
         cost.multiply += tiles * runs * (pixels * vectors * 2.5 / kVectorPorts + 2);
         const double stored_runs = tile_channels == Real(task.output_channels()) ? 0 : pixels;
         cost.epilogue += tiles * (EpilogueCycles(task, pixels * vectors, stored_runs) + pixels * vectors / 2);
-        cost.overhead += tiles * (16 + 2 * Real(spans()));
+        cost.overhead += tiles * kTileOverheadCycles;
       });
     });
   };

@@ -61,8 +61,9 @@ Vec TileWeights::Load(int64_t offset, DType dtype, int64_t lanes) {
   return vector;
 }
 
-Vec TileWeights::Bias(int64_t vector) {
-  return Load(layout_->Bias(vector), IsFloat(dot_->operand()) ? DType::kFloat32 : DType::kInt32, dot_->lanes);
+Vecs TileWeights::Biases(int64_t vector, int64_t copies) {
+  const DType dtype = IsFloat(dot_->operand()) ? DType::kFloat32 : DType::kInt32;
+  return v_->LoadCopies(start_ + layout_->Bias(vector), dtype, dot_->lanes, copies);
 }
 
 Vec TileWeights::Weights(int64_t step, int64_t vector) {

@@ -34,7 +34,7 @@ class TileWeights {
 
   Pointer start() const { return start_; }
   int64_t vectors() const { return vectors_; }
-  Vec Bias(int64_t vector);
+  Vecs Biases(int64_t vector, int64_t copies);
   Vec Weights(int64_t step, int64_t vector);
   // Loads all weights now, so that they stay in registers.
   void Hold();

@@ -157,7 +157,7 @@ class RegisterEmitter {
   }
 
   void EmitVector(Tile& tile, int64_t vector, int64_t pixels) {
-    Vecs sums(plan_.schedule.tile_rows() * pixels, tile.weights.Bias(vector));
+    Vecs sums = tile.weights.Biases(vector, plan_.schedule.tile_rows() * pixels);
     for (int64_t column = 0; column < order_.columns; ++column) {
       for (int64_t use = 0; use < order_.uses; ++use) {
         for (int64_t term = 0; term < order_.terms; ++term) {

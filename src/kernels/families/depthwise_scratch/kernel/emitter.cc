@@ -294,7 +294,7 @@ class DepthwiseEmitter {
 
   // One vector of channels, for each row and pixel of the tile.
   Vecs SumVector(TileWeights tile, int64_t vector, Pointer inputs, int64_t pixels) {
-    Vecs sums(plan_.schedule.tile_rows() * pixels, tile.Bias(vector));
+    Vecs sums = tile.Biases(vector, plan_.schedule.tile_rows() * pixels);
     if (plan_.unroll_taps) {
       MultiplyColumns(tile, vector, inputs, width_.kernel, sums);
       return sums;

@@ -23,6 +23,7 @@ namespace {
 struct GemmScratch {
   ScratchLayout layout;
   int64_t staged;
+  Size paired;
   int64_t padding;
   Size input_sums;
   int64_t output;
@@ -35,13 +36,16 @@ struct GemmScratch {
     // Loads of short segments run past the last pixel, and meet weights of 0.
     const Size staged_bytes =
         InputsFor(task.height(), blocks.rows()) * blocks.input_columns() * pixel_bytes + kAlignment;
+    // The last pixel's partner lies a stride after it.
+    const int64_t partner_bytes = plan.paired ? task.width().stride() * pixel_bytes : 0;
     const auto reserve_fixed_parts = [&] {
       output = layout.Reserve(Epilogue::BufferBytes(task, plan.block_pixels()));
       widened = layout.Reserve(WidenedTileBytes(spec, LayOutWeights(spec)));
     };
     // Staged rows of an open width go behind all that needs a known offset.
     if (spec.has_open_images()) reserve_fixed_parts();
-    staged = layout.Reserve(plan.staged() ? staged_bytes : 0);
+    staged = layout.Reserve(plan.staged() ? staged_bytes + partner_bytes : 0);
+    paired = layout.ReserveAnywhere(plan.paired ? 2 * staged_bytes : 0);
     padding = plan.checks_bounds() ? layout.Reserve(pixel_bytes) : 0;
     input_sums = layout.ReserveAnywhere(
         spec.values().weight_zero_points == ValueClass::kNone ? 0 : 4 * task.groups() * blocks.pixels());
@@ -76,6 +80,7 @@ class GemmEmitter {
       const Condition new_pixels =
           channels_outer ? Condition() : Either(Equal(unit, arguments_.begin), Equal(unit_.channel_block, 0));
       if (plan_.staged()) v_.If(new_pixels, [&] { Stage(); });
+      if (plan_.paired) v_.If(new_pixels, [&] { PairPixels(); });
       if (spec_.values().weight_zero_points != ValueClass::kNone) v_.If(new_pixels, [&] { input_sums_.Emit(); });
       epilogue_.StartBlock(first_pixel_);
       v_.For(task_.groups(), [&](Index group) { EmitBlock(group); });
@@ -87,6 +92,7 @@ class GemmEmitter {
   Pointer input() const { return arguments_.operands[kConvInput]; }
   Pointer weights() const { return arguments_.operands[kConvWeights]; }
   Pointer staged() const { return arguments_.scratch + scratch_.staged; }
+  Pointer paired() const { return arguments_.scratch + v_.At(scratch_.paired); }
   bool widens() const { return spec_.values().four_bit_weights; }
   Pointer widened() const { return arguments_.scratch + scratch_.widened; }
   Pointer StoredTile(Index group, Index tile) const { return weights() + layout_.TileStart(group, tile); }
@@ -104,6 +110,24 @@ class GemmEmitter {
     }
     StageInputPixels(v_, spec_, input(), unit_.pixel_start, unit_.items,
                      {staged(), dot_.operand(), task_.input_channels()});
+  }
+
+  // Tiles start at even pixels of their row, so in one row of all pixels the odd ones need no partner.
+  void PairPixels() {
+    const int64_t pixel_bytes = windows_.pixel_bytes();
+    const int64_t spacing = plan_.one_row ? 2 : 1;
+    const Index pixels = plan_.one_row
+                             ? CeilDiv(unit_.items, 2)
+                             : InputsUnder(task_.height(), windows_.rows()) * v_.At(windows_.blocks().input_columns());
+    v_.For(pixels, [&](Index i) {
+      v_.ForTiles(pixel_bytes / dot_.depth, 2, [&](Index first, int64_t steps) {
+        const Index offset = i * (spacing * pixel_bytes) + first * dot_.depth;
+        const auto load = [&](int64_t after) { return v_.Load(staged() + (offset + after), DType::kInt64, steps); };
+        const Vec own = load(0);
+        const Vecs pairs = v_.Interleave({own, load(task_.width().stride() * pixel_bytes)});
+        for (int64_t k = 0; k < 2; ++k) v_.Store(paired() + (2 * offset + k * steps * dot_.depth), pairs[k]);
+      });
+    });
   }
 
   void ForChannelTiles(const std::function<void(Index tile, int64_t channels)>& body) {
@@ -177,7 +201,7 @@ class GemmEmitter {
   // A loop of `unroll` steps a turn, then the steps that are left.
   Vecs EmitSegment(RegisterTile& tile, int64_t vectors, const Segment& segment, Vecs sums) {
     const int64_t panel_bytes = layout_.PanelBytes(vectors);
-    const int64_t element_bytes = SizeOf(dot_.operand());
+    const int64_t element_bytes = SizeOf(dot_.operand()) * (plan_.paired ? 2 : 1);
     const int64_t step_bytes = dot_.depth * element_bytes;
     const int64_t unroll = plan_.schedule.unroll();
     const int64_t turns = plan_.segment_length / dot_.depth / unroll;
@@ -189,9 +213,13 @@ class GemmEmitter {
         for (int64_t line = 0; line < share; line += kAlignment)
           v_.Prefetch(*segment.next_tile + (turn * share + line), /*level=*/2);
       }
-      for (int64_t step = 0; step < unroll; ++step) {
-        PrefetchPanel(panels, step, panel_bytes);
-        tile.Step(Advance(inputs, step * step_bytes), panels + step * panel_bytes, layout_.weight_type(), carried);
+      for (int64_t step = 0; step < unroll;) {
+        const int64_t together = step + plan_.steps_in_load() <= unroll ? plan_.steps_in_load() : 1;
+        for (int64_t i = step; i < step + together; ++i) PrefetchPanel(panels, i, panel_bytes);
+        const std::vector<Pointer> own = Advance(inputs, step * step_bytes);
+        together > 1 ? tile.StepsByElement(own, panels + step * panel_bytes, carried)
+                     : tile.Step(own, panels + step * panel_bytes, layout_.weight_type(), carried);
+        step += together;
       }
       return carried;
     });
@@ -205,7 +233,7 @@ class GemmEmitter {
   void EmitTile(Index group, const PixelTile& pixels, Index channel_tile, int64_t channels) {
     const int64_t vectors = CeilDiv(channels, dot_.lanes);
     const Pointer packed = widens() ? widened() : StoredTile(group, channel_tile);
-    RegisterTile tile(v_, dot_, std::ssize(pixels.pixels), vectors);
+    RegisterTile tile(v_, dot_, std::ssize(pixels.pixels), vectors, plan_.paired);
     const auto emit_segment = [&](Index number, const std::vector<Pointer>& inputs, const Vecs& carried) {
       const Index panels = number * (plan_.segment_steps * layout_.PanelBytes(vectors)) + layout_.Panels(vectors);
       std::optional<Pointer> next_tile;
@@ -219,7 +247,8 @@ class GemmEmitter {
       return EmitSegment(tile, vectors, {inputs, packed + panels, next_tile}, carried);
     };
     Vecs sums = tile.Arrange(StartSums(group, pixels, packed, vectors));
-    sums = windows_.ForSegments(pixels, /*unroll=*/plan_.schedule.unroll() >= plan_.steps(), sums, emit_segment);
+    sums = windows_.ForSegments(pixels, /*unroll=*/plan_.schedule.unroll() >= plan_.steps(), sums, emit_segment,
+                                plan_.paired ? std::optional(paired()) : std::nullopt);
     sums = tile.ByPixel(sums);
 
     epilogue_.StartTile(first_pixel_ + pixels.first,

@@ -40,7 +40,7 @@ void InputSums::Emit() {
     windows_.ForPixelTiles(group, 4, [&](const PixelTile& tile) {
       Vecs parts;
       for (size_t i = 0; i < tile.pixels.size(); ++i)
-        parts.push_back(SumWindow({0, {tile.pixels[i]}, {tile.windows[i]}}));
+        parts.push_back(SumWindow({.pixels = {tile.pixels[i]}, .windows = {tile.windows[i]}}));
       parts.resize(4, parts.back());
       for (Vec& part : parts) {
         while (part.lanes > 4)

@@ -19,7 +19,8 @@ bool CrossesRows(const KernelSpec& spec, const MatrixBlocks& blocks) {
   constexpr int64_t kManySteps = 32;
   constexpr int64_t kFewPixels = 6;
   const auto& plan = spec.plan_as<GemmPlan>();
-  const bool pays = spec.has_open_images() && plan.steps() >= kManySteps && plan.schedule.tile_pixels() <= kFewPixels;
+  const bool pays =
+      spec.has_open_images() && plan.steps() >= kManySteps && plan.schedule.tile_pixels() <= kFewPixels && !plan.paired;
   return blocks.rows() > 1 && (plan.schedule.cross_rows() != 0 || pays);
 }
 
@@ -73,6 +74,10 @@ PixelTile Windows::MakeTile(Index group, Index row, Index start, int64_t count) 
   };
   const bool crosses = crosses_rows_;
   PixelTile tile = {.first = row * columns_ + start};
+  if (plan_.paired) {
+    tile.offset = group * (pixel_bytes_ / task_.groups()) + row * (height_.stride * row_bytes_) +
+                  start * (width_.stride * pixel_bytes_);
+  }
   const std::vector<Pixel> open_pixels = crosses && is_open_ ? CrossingPixels(start, count) : std::vector<Pixel>();
   for (int64_t i = 0; i < count; ++i) {
     const Pixel pixel = !crosses   ? Pixel{row, start + i}
@@ -108,7 +113,8 @@ Pointer Windows::TapOrPadding(Pointer tap, Pixel pixel, Index down, Index across
                 padding_pixel_);
 }
 
-Vecs Windows::ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body) {
+Vecs Windows::ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body,
+                          std::optional<Pointer> paired) {
   const auto repeat = [&](Index first, Index end, Vecs sums, const std::function<Vecs(Index, Vecs)>& inner) {
     if (!unroll) return v_.ForCarrying(first, end, sums, inner);
     for (int64_t i = first.known_value(); i < end.known_value(); ++i) sums = inner(i, sums);
@@ -121,6 +127,8 @@ Vecs Windows::ForSegments(const PixelTile& tile, bool unroll, const Vecs& initia
     return repeat(0, plan_.segments_across, outer_sums, [&](Index across, const Vecs& sums) {
       const Index offset = down * (height_.dilation * row_bytes_) + across * (width_.dilation * pixel_bytes_);
       std::vector<Pointer> inputs = Advance(tile.windows, offset);
+      for (int64_t i = 0; paired && i < std::ssize(inputs); ++i)
+        inputs[i] = i == 0 ? *paired + 2 * (tile.offset + offset) : inputs[0] + 2 * i * width_.stride * pixel_bytes_;
       if (plan_.checks_bounds()) {
         for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = TapOrPadding(inputs[i], tile.pixels[i], down, across);
       }

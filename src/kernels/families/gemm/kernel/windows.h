@@ -18,6 +18,7 @@ struct Pixel {
 struct PixelTile {
   Index first;  // Among the block's pixels.
   std::vector<Pixel> pixels;
+  Index offset;                  // For a paired copy: of the first window, from the start of the staged one.
   std::vector<Pointer> windows;  // The first input of each pixel's window, which may lie outside the image.
 };
 
@@ -38,9 +39,11 @@ class Windows {
   // Cuts the block into tiles of `size` pixels, and smaller ones at its edges.
   void ForPixelTiles(Index group, int64_t size, const std::function<void(const PixelTile&)>& body);
 
-  // Calls `body` with each segment's number and where each pixel of the tile has it.
+  // Calls `body` with each segment's number and where each pixel of the tile has it: in the `paired` copy, if that is
+  // given.
   using SegmentBody = std::function<Vecs(Index segment, const std::vector<Pointer>& inputs, Vecs sums)>;
-  Vecs ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body);
+  Vecs ForSegments(const PixelTile& tile, bool unroll, const Vecs& initial, const SegmentBody& body,
+                   std::optional<Pointer> paired = std::nullopt);
 
  private:
   Index FirstInputRow() const { return corner_.row * height_.stride - v_.At(images_.height.pad_before); }

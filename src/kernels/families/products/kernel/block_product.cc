@@ -207,8 +207,12 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
     for (int64_t row = 0; row < rows; ++row) {
       const Vec repeated = v_.LoadRepeated(left + v_.At(row * buffers_.left_row_bytes), multiply_.operand,
                                            multiply_.depth, vector_elements());
-      for (int64_t i = 0; i < vectors; ++i)
-        carried[row * vectors + i] = Accumulate(carried[row * vectors + i], repeated, held[i]);
+      const std::span<Vec> own = std::span(carried).subspan(row * vectors, vectors);
+      if (IsFloat(sum_type())) {
+        for (int64_t i = 0; i < vectors; ++i) own[i] = Accumulate(own[i], repeated, held[i]);
+      } else {
+        v_.MultiplyRow(multiply_, own, repeated, held);
+      }
     }
     return carried;
   };

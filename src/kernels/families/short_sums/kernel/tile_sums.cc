@@ -77,23 +77,11 @@ Vecs TileSums::LoadPanel(Index step) {
   return weights;
 }
 
-// Two multiplies and then their two additions run 3% faster on Zen 3 than the same in turns. The second product takes
-// the register of the inputs.
 void TileSums::AddStep(Pointer inputs, int64_t stride, const Vecs& weights, Vecs& sums) {
-  const bool of_bytes = IsByte(weights[0].dtype);
-  const DType dtype = of_bytes ? dot_.operand() : DType::kInt16;
+  const Multiply& multiply = IsByte(weights[0].dtype) ? dot_.multiply : kPmaddwd;
   for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-    const Vec x = v_.LoadRepeated(inputs + pixel * stride, dtype, dot_.depth / SizeOf(dtype), weights[0].lanes);
-    for (int64_t first = 0; first < vectors_;) {
-      const int64_t end = first + 2 == vectors_ ? vectors_ : first + 1;
-      Vecs products;
-      for (int64_t i = first; i < end; ++i)
-        products.push_back(v_.InOrder(of_bytes ? v_.ShortProducts(x, weights[i]) : v_.WordProducts(x, weights[i])));
-      for (const Vec& product : products) {
-        Vec& sum = sums[pixel * vectors_ + first++];
-        sum = v_.InOrder(v_.Add(sum, product));
-      }
-    }
+    const Vec x = v_.LoadRepeated(inputs + pixel * stride, multiply.operand, multiply.depth, weights[0].lanes);
+    v_.MultiplyRow(multiply, std::span(sums).subspan(pixel * vectors_, vectors_), x, weights);
   }
 }
 
