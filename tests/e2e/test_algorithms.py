@@ -79,7 +79,7 @@ def test_a_build_says_where_its_values_give_other_code_than_the_trials_ran(hone)
     tuned = hone.json("tune", name, *CPU, "--trials", 8, "--no-model-timing")
     assert not tuned["failures"] and all(task["algorithm"] for task in tuned["tasks"])
     hone("log", "export", "--output", "m.lock")
-    assert " values=no-clamp,no-overflow " in (hone.folder / "m.lock").read_text()
+    assert " values=no-clamp,no-overflow,seven-bit " in (hone.folder / "m.lock").read_text()
 
     def unlike(model, *flags):
         return [task["unlike_trial"] for task in build(hone, "--strict", *flags, model=model)["tasks"]]

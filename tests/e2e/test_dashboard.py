@@ -144,7 +144,8 @@ def test_a_model_shows_its_layers_and_gives_what_builds_it(page, tuned):
     assert curve[-1]["x"] == searched
     roofline = page.chart("Roofline")
     ((peak,),) = tuned.farm.query("SELECT macs_per_second FROM peaks WHERE target = ?", tuned.native)
-    assert roofline.pop("Roof")[-1]["y"] == pytest.approx(peak / 1e9)
+    roof = roofline.pop("Roof")[-1]["y"]
+    assert roof == pytest.approx(max(peak / 1e9, *(point["y"] for points in roofline.values() for point in points)))
     assert sum(map(len, roofline.values())) == len(best)
 
     assert read_csv(page.download("CSV", "layers.csv"))[0]["layer"] == "'" + LAYER

@@ -63,8 +63,9 @@ void VaryValues(Layer& layer, Random& random) {
   } else if (layer.weights.dtype() == DType::kUInt8 && random.OneIn(2)) {
     std::ranges::fill(integer.weight_zero_points, random.Pick<int64_t>({0, 128, 255}));
   }
-  if (layer.weights.dtype() == DType::kInt8 && random.OneIn(5)) {
-    for (int8_t& weight : layer.weights.As<int8_t>()) weight = static_cast<int8_t>(weight >> 4);
+  if (layer.weights.dtype() == DType::kInt8 && random.OneIn(4)) {
+    const int dropped_bits = random.Pick({1, 4, 4});
+    for (int8_t& weight : layer.weights.As<int8_t>()) weight = static_cast<int8_t>(weight >> dropped_bits);
   }
   if (!integer.multipliers.empty() && random.OneIn(4)) {
     integer.multipliers.front() = random.Pick({1e-12F, 6.5F, 3e7F});

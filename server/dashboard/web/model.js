@@ -61,7 +61,7 @@ function roofline(tasks) {
     return y ? [{op, x: multiplies / bytes, y, label: `${key}: ${threeDigits(y)} GMAC/s`}] : [];
   });
   const measured = Math.max(...tasks.map(task => task.peak_macs_per_second || 0)) / 1e9;
-  // A peak that a task beats was measured on a busy machine.
+  // Winograd and short sums beat the peak, and so may any task if the peak was measured on a busy machine.
   const peak = measured && Math.max(measured, ...points.map(({y}) => y));
   const bandwidth = Math.max(...points.map(({x, y}) => y / x));
   const left = Math.min(...points.map(({x}) => x), peak ? peak / bandwidth : Infinity) / 1.5;

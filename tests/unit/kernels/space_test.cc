@@ -31,6 +31,16 @@ TEST(SpaceTest, ProposesOnlyLegalSchedulesInNormalForm) {
   }
 }
 
+// A later hone may have another default for the size that the weights are packed for.
+TEST(SpaceTest, KeepsToTheSharedLayoutButAStoredScheduleNeedNot) {
+  const Task task = Must(ParseKey("dense/128x384/o384/u8-u8/as32"));
+  const Isa& isa = *Must(TargetNamed("haswell")).isa;
+  const Schedule stored = Must(ParseSchedule("vector_bits=256,tile_pixels=6,tile_vectors=2,unroll=2,algorithm=1"));
+  ASSERT_NE(Must(DefaultSchedule(task, isa, 1)).algorithm(), stored.algorithm());
+  EXPECT_FALSE(Space(task, isa).Normalize(stored).has_value());
+  ASSERT_OK(MakePlan(task, isa, stored).status());
+}
+
 TEST(ScheduleTest, KnowsItsKnobs) { EXPECT_EQ(Schedule::descriptor()->field_count(), kKnobs); }
 
 TEST(PlanTest, RefusesWhatTheIsaCannotDo) {
