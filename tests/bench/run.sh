@@ -45,6 +45,14 @@ case ${2:-} in
     bench compare {minilm,distilbert,vit_base,whisper_tiny}_{dynamic,static} "${@:3}"
     bench encoder_facts "${@:3}"
     ;;
+  operators)
+    install_torch
+    bench operators "${@:3}"
+    ;;
+  arm-model)
+    install_packages llvm-19
+    bench arm_model "${@:3}"
+    ;;
   open-axes)
     install_torch
     bench open_axes "${@:3}"
