@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from make_models import MODELS, NAMES, make_model
+from numpy.typing import NDArray
 from runtimes import Arrays, aligned_copy, load_hone
 
 from hone import InferenceSession, RuntimeResult
@@ -53,6 +54,10 @@ def make_inputs(model: Path, ports: list[dict[str, Any]]) -> Arrays:
         else:
             inputs.append(random.randint(0, 256, port["shape"]).astype(port["type"]))
     return [aligned_copy(array) for array in inputs]
+
+
+def noise_like(array: NDArray[Any]) -> NDArray[Any]:
+    return aligned_copy(np.random.RandomState(0).uniform(array.min(), array.max(), array.shape).astype(array.dtype))
 
 
 def with_spread(ratios: list[float]) -> str:
@@ -106,7 +111,7 @@ def choose_contest(args: argparse.Namespace) -> Contest:
         return against_openvino(args.against_int8, "int8", load_openvino)
     if args.against_hone:
         return against_hone(args.against_hone, args.cpu or "native", args.budget, args.db)
-    return Contest("native")
+    return Contest(args.cpu or "native")
 
 
 def describe(peer: RuntimeResult) -> str:
@@ -122,9 +127,10 @@ def compare(model: Path, threads: int, contest: Contest, args: argparse.Namespac
     flags = ["--threads", threads, "--cpu", contest.cpu, "--db", args.db, "--budget", args.budget]
     tuning = hone("tune", model, *flags, *samples)
     loaders = contest.peers or {peer.name: peer.load for peer in peers_for(model)}
+    inputs = make_inputs(model, facts["inputs"])
     result = compare_runtimes(
         model,
-        make_inputs(model, facts["inputs"]),
+        list(map(noise_like, inputs)) if args.noise else inputs,
         runtimes={"untuned": partial(load_untuned, contest.cpu), **loaders},
         tolerance=contest.tolerance,
         rounds=args.rounds,
@@ -172,10 +178,11 @@ def main() -> None:
     against.add_argument("--against-float", choices=ONEDNN_ISAS, help="for this CPU, against float32 held to its ISA")
     against.add_argument("--against-int8", choices=ONEDNN_ISAS, help="for this CPU, against int8 held to its ISA")
     against.add_argument("--against-hone", type=Path, metavar="PATH", help="against this hone, with a log of its own")
-    parser.add_argument("--cpu", help="what both build for, with --against-hone (default native)")
+    parser.add_argument("--cpu", help="what hone builds for (default native)")
+    parser.add_argument("--noise", action="store_true", help="time on uniform noise over the range of each input")
     args = parser.parse_args()
-    if args.cpu and not args.against_hone:
-        parser.error("--cpu needs --against-hone")
+    if args.cpu and (args.against_float or args.against_int8):
+        parser.error("--against-float and --against-int8 name the CPU themselves")
     if args.against_hone and not (args.against_hone.is_file() and os.access(args.against_hone, os.X_OK)):
         parser.error(f"'{args.against_hone}' is not a program")
     contest = choose_contest(args)
