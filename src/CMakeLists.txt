@@ -34,6 +34,8 @@ set_source_files_properties(compiler/library/runtime_bitcode.cc PROPERTIES
 hone_library(compiler FOLDERS compiler/*
   PUBLIC hone_linker hone_passes hone_schedule_book hone_task_kernels
   PRIVATE hone_operator_kernels llvm_api)
-hone_library(quantize PUBLIC hone_compiler hone_import PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
+hone_library(quantize FOLDERS quantize quantize/*
+  PUBLIC hone_compiler hone_import
+  PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
 
 hone_library(farm_client PUBLIC hone_base hone_proto PRIVATE hone_rpc)

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "src/quantize/calibration.h"
+#include "src/quantize/rounding/calibration.h"
 
 namespace hone::quantize {
 

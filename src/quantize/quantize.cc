@@ -4,9 +4,9 @@
 #include "src/base/text.h"
 #include "src/model/import/import.h"
 #include "src/quantize/advice.h"
-#include "src/quantize/labels.h"
-#include "src/quantize/onnx_export.h"
+#include "src/quantize/onnx/export.h"
 #include "src/quantize/prepare.h"
+#include "src/quantize/samples/labels.h"
 
 namespace hone::quantize {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "src/model/graph/sized_model.h"
 #include "src/quantize/quality.h"
-#include "src/quantize/scales.h"
+#include "src/quantize/rounding/scales.h"
 
 namespace hone::quantize {
 

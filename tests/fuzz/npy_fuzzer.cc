@@ -1,7 +1,7 @@
 // .npy files as `hone run` reads them whole, and as `hone quantize` reads samples and labels.
 #include "src/base/files.h"
-#include "src/quantize/array_stream.h"
-#include "src/quantize/labels.h"
+#include "src/quantize/samples/array_stream.h"
+#include "src/quantize/samples/labels.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace hone::fuzz {

@@ -1,4 +1,4 @@
-#include "src/quantize/images.h"
+#include "src/quantize/samples/images.h"
 
 #include <libexif/exif-data.h>
 #include <stb/stb_image.h>

@@ -1,4 +1,4 @@
-#include "src/quantize/calibration.h"
+#include "src/quantize/rounding/calibration.h"
 
 namespace hone::quantize {
 namespace {

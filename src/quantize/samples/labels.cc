@@ -1,4 +1,4 @@
-#include "src/quantize/labels.h"
+#include "src/quantize/samples/labels.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/quantize/array_stream.h"
+#include "src/quantize/samples/array_stream.h"
 
 namespace hone::quantize {
 namespace {

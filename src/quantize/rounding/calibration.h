@@ -1,10 +1,10 @@
 // The range of each scale group.
 #pragma once
 
-#include "src/quantize/plan.h"
 #include "src/quantize/probe.h"
-#include "src/quantize/ranges.h"
-#include "src/quantize/samples.h"
+#include "src/quantize/rounding/plan.h"
+#include "src/quantize/rounding/ranges.h"
+#include "src/quantize/samples/samples.h"
 
 namespace hone::quantize {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/model/graph/formula.h"
-#include "src/quantize/onnx_writer.h"
+#include "src/quantize/onnx/writer.h"
 
 namespace hone::quantize {
 

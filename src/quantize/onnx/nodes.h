@@ -1,7 +1,7 @@
-// hone's operators as ONNX nodes. The inside of onnx_export.h.
+// hone's operators as ONNX nodes. The inside of export.h.
 #pragma once
 
-#include "src/quantize/onnx_export.h"
+#include "src/quantize/onnx/export.h"
 
 namespace hone::quantize {
 
@@ -18,7 +18,7 @@ struct NodeExport {
   const SizeList& output_shape() const { return graph.type(node.outputs[0]).shape; }
 };
 
-// In onnx_image_nodes.cc. `rounded` is null for a layer that stays in float.
+// In image_nodes.cc. `rounded` is null for a layer that stays in float.
 OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeights* rounded);
 absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool);
 OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize);

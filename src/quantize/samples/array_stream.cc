@@ -1,4 +1,4 @@
-#include "src/quantize/array_stream.h"
+#include "src/quantize/samples/array_stream.h"
 
 namespace hone::quantize {
 

@@ -1,4 +1,4 @@
-#include "src/quantize/ranges.h"
+#include "src/quantize/rounding/ranges.h"
 
 #include <array>
 #include <cmath>

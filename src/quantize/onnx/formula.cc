@@ -1,4 +1,4 @@
-#include "src/quantize/onnx_formula.h"
+#include "src/quantize/onnx/formula.h"
 
 #include "src/model/graph/functions.h"
 

@@ -1,4 +1,4 @@
-#include "src/quantize/samples.h"
+#include "src/quantize/samples/samples.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "src/quantize/onnx_values.h"
+#include "src/quantize/onnx/values.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "src/quantize/plan.h"
+#include "src/quantize/rounding/plan.h"
 
 #include <algorithm>
 #include <cmath>

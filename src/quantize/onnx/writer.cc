@@ -1,4 +1,4 @@
-#include "src/quantize/onnx_writer.h"
+#include "src/quantize/onnx/writer.h"
 
 #include <set>
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "src/model/reference/reference.h"
-#include "src/quantize/onnx_nodes.h"
+#include "src/quantize/onnx/nodes.h"
 
 namespace hone::quantize {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "src/model/graph/array.h"
 #include "src/model/graph/quantization.h"
-#include "src/quantize/ranges.h"
+#include "src/quantize/rounding/ranges.h"
 
 namespace hone::quantize {
 

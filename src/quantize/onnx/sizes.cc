@@ -1,4 +1,4 @@
-#include "src/quantize/onnx_sizes.h"
+#include "src/quantize/onnx/sizes.h"
 
 #include "src/base/arithmetic.h"
 

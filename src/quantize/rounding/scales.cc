@@ -1,4 +1,4 @@
-#include "src/quantize/scales.h"
+#include "src/quantize/rounding/scales.h"
 
 #include <algorithm>
 #include <cmath>

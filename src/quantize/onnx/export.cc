@@ -1,10 +1,10 @@
-#include "src/quantize/onnx_export.h"
+#include "src/quantize/onnx/export.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "src/quantize/onnx_formula.h"
-#include "src/quantize/onnx_nodes.h"
+#include "src/quantize/onnx/formula.h"
+#include "src/quantize/onnx/nodes.h"
 
 namespace hone::quantize {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "src/model/graph/sized_model.h"
-#include "src/quantize/array_stream.h"
-#include "src/quantize/images.h"
+#include "src/quantize/samples/array_stream.h"
+#include "src/quantize/samples/images.h"
 
 namespace hone::quantize {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "src/model/graph/sized_model.h"
-#include "src/quantize/onnx_values.h"
-#include "src/quantize/scales.h"
+#include "src/quantize/onnx/values.h"
+#include "src/quantize/rounding/scales.h"
 
 namespace hone::quantize {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "src/model/graph/graph.h"
-#include "src/quantize/onnx_sizes.h"
+#include "src/quantize/onnx/sizes.h"
 
 namespace hone::quantize {
 
