@@ -80,6 +80,8 @@ Estimate ScratchPlan::EstimateAllUnits(const Task& task) const {
       cost.multiply += tiles * (operations / kVectorPorts + 0.5 * loads / kLoadPorts);
       const double stored_runs = tile_channels == Real(task.output_channels()) ? rows : rows * pixels;
       cost.epilogue += tiles * EpilogueCycles(task, rows * pixels * vectors, stored_runs);
+      // On Arm, a run of four bytes takes lane moves to store.
+      if (dot.multiply.is_arm() && vectors == 1) cost.epilogue += tiles * 3 * stored_runs;
       // On Arm, the results of earlier vectors wait in registers, and the next one's weights are loaded early.
       const double waiting = dot.multiply.is_arm() ? (vectors - 1) * (rows * pixels + 3) : 0;
       const double live_values = rows * pixels + std::min(weights, 2 * pixels) + 2 + waiting;
