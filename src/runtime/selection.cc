@@ -143,8 +143,18 @@ void hone_top_k(const Int64* keys, int64_t count, int64_t k, Int64* positions) {
     positions[slot] = position;
   };
   for (int64_t slot = k - 1; slot >= 0; --slot) sink(slot, slot, k);
-  for (int64_t position = k; k > 0 && position < count; ++position) {
-    if (worse(positions[0], position)) sink(0, position, k);
+  // Few keys beat the worst that is kept, so most stretches are passed over with one branch. A later key loses a tie.
+  constexpr int64_t kStretch = 8;
+  for (int64_t first = k; k > 0 && first < count; first += kStretch) {
+    const int64_t worst = keys[positions[0]];
+    if (first + kStretch <= count) {
+      int64_t best = worst;
+      for (int64_t i = 0; i < kStretch; ++i) best = keys[first + i] > best ? keys[first + i] : best;
+      if (best == worst) continue;
+    }
+    for (int64_t position = first; position < first + kStretch && position < count; ++position) {
+      if (worse(positions[0], position)) sink(0, position, k);
+    }
   }
   for (int64_t last = k - 1; last > 0; --last) {
     const int64_t displaced = positions[last];
