@@ -53,8 +53,12 @@ std::vector<bool> FindNormalizedRows(const Graph& graph) {
 // An image that lies as NCHW is pooled plane by plane, so that its transpose goes on, and is of the smaller result.
 std::optional<TensorId> PoolPlanes(GraphBuilder& b, const op::Pool& pool, TensorId image, const SizeList& result) {
   constexpr int64_t kNarrowest = 8;  // Or its rows would leave most of a vector empty.
+  // Each row has a fixed cost. Where the channels fill a vector, short rows cost more than the transposes do.
+  constexpr int64_t kManyChannels = 16;
+  constexpr int64_t kShortRow = 24;
   if (PendingPermutation(b, image) != Shape{0, 2, 3, 1} || result[2].most() < kNarrowest) return std::nullopt;
   const SizeList shape = b.shape(image);
+  if (shape[3].least() >= kManyChannels && result[2].most() <= kShortRow) return std::nullopt;
   const TensorId planes = b.Reshape(b.Transpose(image, {0, 3, 1, 2}), {shape[0] * shape[3], shape[1], shape[2], 1});
   return b.Transpose(b.Reshape(b.Add(pool, {planes}), {result[0], result[3], result[1], result[2]}), {0, 2, 3, 1});
 }
