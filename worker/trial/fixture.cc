@@ -35,7 +35,7 @@ absl::StatusOr<GuardedBuffer> ReadOnlyCopy(const Array& array, const ViewedImage
 // How many of the steps to an output a kernel may round otherwise than the reference.
 int64_t RoundedSteps(const Layer& layer) {
   if (!IsFloat(layer.input_types[0].dtype)) return 0;
-  if (layer.products) return layer.products->is_attention() ? layer.products->products[0].depth.known_value() + 1 : 0;
+  if (layer.products) return layer.products->may_fuse() ? layer.products->products[0].depth.known_value() + 1 : 0;
   return Product(layer.weights.shape(), 1) + 1;
 }
 

@@ -248,6 +248,9 @@ struct Products {
   Shape permutation;            // Of the result's axes, as in Transpose. The last stays last.
 
   bool is_attention() const { return products.size() == 2; }
+  // Whether float32 multiply-adds may be fused, as in a layer. A single sum that may be longer than a run keeps its
+  // order.
+  bool may_fuse() const { return is_attention() || products[0].depth.most() <= MatMul::kTermsInARun; }
   // Of a matrix of this size for each index of `batch`.
   SizeList ShapeWith(const Size& height, const Size& width) const {
     SizeList shape = batch;

@@ -9,8 +9,8 @@ namespace hone {
 // Inner 8-bit activations get the type `activations`, which changes no result.
 absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations);
 
-// Fuses a canonical graph into kernels. That changes no byte, except that float32 attention may fuse its multiply-adds.
-// Afterwards no Clamp, Quantize, Dequantize or QuantizedAdd is left.
+// Fuses a canonical graph into kernels. That changes no byte, except that float32 products may fuse their
+// multiply-adds. Afterwards no Clamp, Quantize, Dequantize or QuantizedAdd is left.
 absl::StatusOr<Graph> FuseKernels(Graph graph);
 
 // Both, in that order.

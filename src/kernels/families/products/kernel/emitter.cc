@@ -80,7 +80,7 @@ class ProductsEmitter {
     for (size_t i = 0; i < op_.products.size(); ++i) {
       const DType left_type = i > 0 && scratch_.chain ? scratch_.chain->output_type(0) : op_.left.dtype;
       products_.emplace_back(v, plan_, op_.products[i], left_type, scratch_.buffers[i], arguments.scratch,
-                             /*may_fuse=*/op_.is_attention());
+                             op_.may_fuse());
     }
   }
 
