@@ -166,6 +166,27 @@ Vec VectorBuilder::Narrow(Vecs values, const Narrowing& narrowing) {
   return Shuffle(packed, TransposePicks(bytes, bytes / kBlockBytes));
 }
 
+Vec VectorBuilder::EvaluateToBytes(const RoundedFormula& formula, const std::vector<Vecs>& inputs, int64_t together) {
+  const OutputRange& range = formula.range;
+  // On x86-64 a NaN converts to the lowest int32, as does any value below that, and narrowing saturates.
+  const bool needs_lower_bound = !is_x86() || range.min > Lowest(range.dtype);
+  Vecs rounded;
+  for (auto first = inputs.begin(); first != inputs.end();) {
+    const auto end = first + std::min<int64_t>(together, inputs.end() - first);
+    for (Vec value : EvaluateTogether(formula.value, {std::exchange(first, end), end})) {
+      const auto bound = [&](int64_t stored) {
+        return Splat(value.dtype, static_cast<double>(stored - range.zero_point), value.lanes);
+      };
+      if (needs_lower_bound) value = Max(value, bound(range.min));
+      rounded.push_back(RoundToInt(Min(bound(range.max), value)));
+    }
+  }
+  Narrowing narrowing = {.dtype = range.dtype};
+  if (range.zero_point != 0)
+    narrowing.zero_point = Data(Array::FromInts(DType::kInt16, {2}, {range.zero_point, range.zero_point}).bytes());
+  return Narrow(rounded, narrowing);
+}
+
 Vec VectorBuilder::ZipWithinBlocks(Vec a, Vec b, int64_t unit, int64_t half) {
   HONE_CHECK(IsByte(a.dtype) && a.lanes % kBlockBytes == 0);
   IntList picks;

@@ -12,6 +12,7 @@
 #include "src/kernels/target/target.h"
 #include "src/model/graph/array.h"
 #include "src/model/graph/formula.h"
+#include "src/model/graph/quantization.h"
 
 namespace llvm {
 class Type;
@@ -103,6 +104,9 @@ class VectorBuilder : public ControlFlow {
   Vec Evaluate(const Formula& formula, const Vecs& inputs) { return EvaluateTogether(formula, {inputs}).front(); }
   // For several sets of inputs, operation by operation, so that the core can overlap their chains of latencies.
   Vecs EvaluateTogether(const Formula& formula, const std::vector<Vecs>& inputs);
+  // The same for one to four sets of equal whole vectors, whose bytes it gives in one. That takes fewer steps than
+  // rounding each alone. `together` is how many are worked on at a time.
+  Vec EvaluateToBytes(const RoundedFormula& formula, const std::vector<Vecs>& inputs, int64_t together);
   // How many vectors that is worth doing for, given the registers and the size of the code.
   int64_t VectorsTogether(const Formula& formula, bool has_all_registers = false) const;
   // To the type of a dot step's operand. Between int8 and uint8 this adds or subtracts 128.

@@ -11,6 +11,7 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
   for (size_t i = 0; i < types.count(); ++i) strides.push_back(types.BroadcastStrides(i, result.rank()));
   LoopNest nest(types.result_shape(), strides);
   const LoopNest::Axis inner = nest.TakeRun();
+  const std::optional<RoundedFormula> rounding = SplitRounding(map.formula);
   const auto emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
     nest.Emit(v, arguments.begin, arguments.end, [&](const std::vector<Index>& offsets) {
       const auto address = [&](size_t i, DType dtype, Index element) {
@@ -26,17 +27,20 @@ KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types) {
         }
         return inputs;
       };
-      v.ForTiles(v.At(inner.size), v.VectorsTogether(map.formula, /*has_all_registers=*/true) * v.lanes(),
-                 [&](Index start, int64_t count) {
-                   std::vector<Vecs> inputs;
-                   for (int64_t done = 0; done < count; done += v.lanes())
-                     inputs.push_back(load_all(start + done, std::min(count - done, v.lanes())));
-                   const Vecs results = v.EvaluateTogether(map.formula, inputs);
-                   for (int64_t done = 0; done < count; done += v.lanes()) {
-                     v.Store(address(types.in.size(), result.dtype, start + done),
-                             v.Resize(results[done / v.lanes()], std::min(count - done, v.lanes())));
-                   }
-                 });
+      const int64_t together = v.VectorsTogether(map.formula, /*has_all_registers=*/true);
+      v.ForTiles(v.At(inner.size), (rounding ? 4 : together) * v.lanes(), [&](Index start, int64_t count) {
+        std::vector<Vecs> inputs;
+        for (int64_t done = 0; done < count; done += v.lanes())
+          inputs.push_back(load_all(start + done, std::min(count - done, v.lanes())));
+        const auto store = [&](int64_t done, Vec values, int64_t lanes) {
+          v.Store(address(types.in.size(), result.dtype, start + done), v.Resize(values, lanes));
+        };
+        if (rounding && inputs.back()[0].lanes == v.lanes())
+          return store(0, v.EvaluateToBytes(*rounding, inputs, together), count);
+        const Vecs results = v.EvaluateTogether(map.formula, inputs);
+        for (int64_t done = 0; done < count; done += v.lanes())
+          store(done, results[done / v.lanes()], std::min(count - done, v.lanes()));
+      });
     });
   };
   return {.units = nest.units(), .emit = emit};

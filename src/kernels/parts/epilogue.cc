@@ -130,7 +130,8 @@ Vec Epilogue::LoadTailInput(const op::Tail& tail, size_t number, const Piece& pi
   return LoadShares(tile, dtype, piece.shares, piece.value.lanes);
 }
 
-void Epilogue::StoreThroughTail(const op::Tail& tail, std::span<Piece> pieces) {
+void Epilogue::StoreThroughTail(const op::Tail& tail, const std::optional<RoundedFormula>& rounding,
+                                std::span<Piece> pieces) {
   std::vector<Vecs> inputs;
   for (const Piece& piece : pieces) {
     Vec result = piece.value;
@@ -140,6 +141,11 @@ void Epilogue::StoreThroughTail(const op::Tail& tail, std::span<Piece> pieces) {
     }
     Vecs& own = inputs.emplace_back(Vecs{result});
     for (size_t number = 0; number < tail.inputs.size(); ++number) own.push_back(LoadTailInput(tail, number, piece));
+  }
+  if (rounding) {
+    IntList offsets;
+    for (const Piece& piece : pieces) offsets.insert(offsets.end(), piece.offsets.begin(), piece.offsets.end());
+    return Store({v_.EvaluateToBytes(*rounding, inputs, v_.VectorsTogether(tail.formula)), offsets});
   }
   const Vecs results = v_.EvaluateTogether(tail.formula, inputs);
   for (size_t i = 0; i < pieces.size(); ++i) Store({results[i], pieces[i].offsets});
@@ -289,9 +295,10 @@ void Epilogue::FinishTile() {
   if (const std::optional<Addend> last = std::exchange(unpaired_, std::nullopt)) AddResidualsByWords(*last, *last);
   std::ranges::sort(pieces_, {}, [](const Piece& piece) { return piece.offsets[0]; });
   if (const std::optional<op::Tail>& tail = spec_.fusion().tail) {
-    const auto together = static_cast<size_t>(v_.VectorsTogether(tail->formula));
+    const std::optional<RoundedFormula> rounding = SplitRounding(tail->formula);
+    const auto together = static_cast<size_t>(rounding ? 4 : v_.VectorsTogether(tail->formula));
     for (size_t i = 0; i < pieces_.size(); i += together)
-      StoreThroughTail(*tail, std::span(pieces_).subspan(i, std::min(together, pieces_.size() - i)));
+      StoreThroughTail(*tail, rounding, std::span(pieces_).subspan(i, std::min(together, pieces_.size() - i)));
   } else if (IsByte(dtype_)) {
     for (size_t i = 0; i < pieces_.size(); i += 4)
       Store(Narrow(std::span(pieces_).subspan(i, std::min<size_t>(4, pieces_.size() - i))));

@@ -73,7 +73,7 @@ class Epilogue {
   void AddResidualsByWords(const Addend& first, const Addend& second);
   Vec LoadForEachPixel(Pointer values, const op::Tail::Input& input, const Piece& piece);
   Vec LoadTailInput(const op::Tail& tail, size_t number, const Piece& piece);
-  void StoreThroughTail(const op::Tail& tail, std::span<Piece> pieces);
+  void StoreThroughTail(const op::Tail& tail, const std::optional<RoundedFormula>& rounding, std::span<Piece> pieces);
   Piece Narrow(std::span<const Piece> pieces);
   void Store(const Piece& piece);
 

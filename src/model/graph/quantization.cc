@@ -1,6 +1,7 @@
 #include "src/model/graph/quantization.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "src/model/graph/functions.h"
@@ -50,6 +51,34 @@ Expr RoundInto(Expr value, const OutputRange& range) {
   const Expr clamped =
       Clamped(value, static_cast<double>(range.min) - zero_point, static_cast<double>(range.max) - zero_point);
   return Cast(clamped.Then(Opcode::kRoundToInt, DType::kInt32) + zero_point, range.dtype);
+}
+
+std::optional<RoundedFormula> SplitRounding(const Formula& formula) {
+  if (!IsByte(formula.back().dtype)) return std::nullopt;
+  // From the last operation back along the first arguments, with the constant that is the second where there is one.
+  int at = static_cast<int>(formula.size() - 1);
+  IntList constants;
+  for (const Opcode wanted : {Opcode::kConvert, Opcode::kAdd, Opcode::kRoundToInt, Opcode::kMin, Opcode::kMax}) {
+    const int second = formula[at].args[1];
+    if (formula[at].op != wanted || (second >= 0 && formula[second].op != Opcode::kConstant)) return std::nullopt;
+    if (second >= 0) constants.push_back(formula[second].immediate);
+    at = formula[at].args[0];
+  }
+  const int64_t zero_point = constants[0];
+  const auto bound = [&](int64_t bits) {
+    return std::bit_cast<float>(static_cast<int32_t>(bits)) + static_cast<double>(zero_point);
+  };
+  const double min = bound(constants[2]);
+  const double max = bound(constants[1]);
+  const DType dtype = formula.back().dtype;
+  const auto is_stored = [&](double value) {
+    return value == std::floor(value) && value >= static_cast<double>(Lowest(dtype)) &&
+           value <= static_cast<double>(Highest(dtype));
+  };
+  if (!is_stored(static_cast<double>(zero_point)) || !is_stored(min) || !is_stored(max) || min > max)
+    return std::nullopt;
+  return RoundedFormula{{formula.begin(), formula.begin() + at + 1},
+                        {dtype, zero_point, static_cast<int64_t>(min), static_cast<int64_t>(max)}};
 }
 
 std::optional<FixedPointAdd> FixedPointAdd::Make(float a_ratio, int64_t a_zero_point, float b_ratio,

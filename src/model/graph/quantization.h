@@ -43,6 +43,14 @@ struct OutputRange {
 int64_t RoundInto(float value, const OutputRange& range);
 Expr RoundInto(Expr value, const OutputRange& range);
 
+// A formula that ends in RoundInto, as its two parts.
+struct RoundedFormula {
+  Formula value;
+  OutputRange range;
+};
+// Nothing unless the formula ends so, and gives bytes.
+std::optional<RoundedFormula> SplitRounding(const Formula& formula);
+
 // The rule for conv, depthwise and dense, which XNNPACK and onnxruntime share.
 inline int64_t Requantize(int32_t accumulator, float multiplier, const OutputRange& range) {
   return RoundInto(static_cast<float>(accumulator) * multiplier, range);

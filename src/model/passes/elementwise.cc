@@ -22,7 +22,10 @@ void AddParameters(GraphBuilder& b, const Quantization& q, TensorIds& inputs) {
   Shape shape(q.per_tensor() ? 0 : b.rank(inputs[0]) - q.axis, 1);
   if (!shape.empty()) shape[0] = std::ssize(q.scales);
   inputs.push_back(b.Constant(Array::FromFloats(shape, q.scales)));
-  inputs.push_back(b.Constant(Array::FromInts(DType::kInt32, shape, q.zero_points)));
+  // One value becomes part of the formula, where a 0 costs nothing.
+  const bool all_equal = std::ranges::count(q.zero_points, q.zero_point()) == std::ssize(q.zero_points);
+  inputs.push_back(b.Constant(all_equal ? Array::FromInts(DType::kInt32, {}, {q.zero_point()})
+                                        : Array::FromInts(DType::kInt32, shape, q.zero_points)));
 }
 
 Expr QuantizeFormula(const op::Quantize& quantize, const std::vector<Expr>& in) {
