@@ -28,6 +28,7 @@ class Fuser {
     if (const auto* conv = node_.As<op::Conv>(); conv != nullptr && IsFloat(b_.dtype(inputs_[0])))
       return FuseConv(*conv);
     if (node_.As<op::MatMul>() && !IsFloat(b_.dtype(inputs_[0]))) return FuseWidenedBytes();
+    if (const std::optional<TensorId> gated = FuseGate()) return gated;
     const std::optional<Stored> x = inputs_.empty() ? std::nullopt : Behind(inputs_[0]);
     if (!x) return std::nullopt;
     if (const auto* quantize = node_.As<op::Quantize>()) {
@@ -35,6 +36,7 @@ class Fuser {
       return same && !quantize->range().clamps() ? std::optional(x->tensor) : std::nullopt;
     }
     if (node_.As<op::MatMul>()) return FuseMatMul(*x);
+    if (const auto* reduce = node_.As<op::Reduce>()) return FuseSum(*reduce, *x);
     if (output_ == nullptr) return std::nullopt;
     const op::Rescale rescale = {x->zero_point(), x->scale() / output_scale(), output_->range()};
     if (const auto* pool = node_.As<op::Pool>();
@@ -44,7 +46,6 @@ class Fuser {
     }
     if (const auto* resize = node_.As<op::Resize>())
       return b_.Add(op::Resize{resize->mode, resize->multiplies, resize->axes, rescale}, {x->tensor});
-    if (const auto* reduce = node_.As<op::Reduce>()) return FuseSum(*reduce, *x);
     const std::optional<Stored> y = inputs_.size() == 2 ? Behind(inputs_[1]) : std::nullopt;
     return y ? FusePair(*x, *y) : std::nullopt;
   }
@@ -84,11 +85,20 @@ class Fuser {
     });
   }
 
+  // The same for a result in float32.
+  TensorId RealSum(const op::Reduce& reduce, const Stored& x, TensorId stored_sums, const Size& count) {
+    return b_.Map(stored_sums, b_.SizeAs(b_.dtype(stored_sums), count), [&](Expr sum, Expr terms) {
+      const Expr real = Cast(sum - terms * static_cast<double>(x.zero_point()), DType::kFloat32) * x.scale();
+      return reduce.kind == op::Reduce::kMean ? real / Cast(terms, DType::kFloat32) : real;
+    });
+  }
+
   std::optional<TensorId> FuseSum(const op::Reduce& reduce, const Stored& x) {
     if (reduce.kind != op::Reduce::kSum && reduce.kind != op::Reduce::kMean) return std::nullopt;
     const Size terms = Product(b_.shape(x.tensor), reduce.first_axis, reduce.end_axis);
     const TensorId stored_sums =
         b_.Add(op::Reduce{op::Reduce::kSum, reduce.first_axis, reduce.end_axis, !SumFits(terms.most())}, {x.tensor});
+    if (output_ == nullptr) return RealSum(reduce, x, stored_sums, terms);
     if (!terms.known()) return WithCountAsInput(reduce, x, stored_sums, terms);
     const int64_t count = terms.known_value();
     const TensorId sums =
@@ -123,6 +133,23 @@ class Fuser {
       bytes.push_back(transpose ? b_.Transpose(source->inputs[0], transpose->op.permutation) : source->inputs[0]);
     }
     return b_.Add(op::MatMul{{{0, 0}}}, bytes);
+  }
+
+  // Bytes times a smaller float tensor, which takes both scales, so that each byte costs one multiply and no division.
+  std::optional<TensorId> FuseGate() {
+    const auto* map = node_.As<op::Map>();
+    if (output_ == nullptr || map == nullptr || !IsBinary(map->formula, Opcode::kMul) || inputs_.size() != 2)
+      return std::nullopt;
+    const SizeList whole = InferTypes(*map, b_.graph().types(inputs_))->front().shape;
+    const size_t side = b_.shape(inputs_[0]) == whole ? 0 : 1;
+    const TensorId gate = inputs_[1 - side];
+    const std::optional<Stored> x = Behind(inputs_[side]);
+    if (!x || b_.shape(x->tensor) != whole || b_.shape(gate) == whole || Behind(gate) || b_.IsKnown(gate))
+      return std::nullopt;
+    const TensorId multipliers = b_.Map(gate, [&](Expr value) { return value * (x->scale() / output_scale()); });
+    return b_.Map(Centered(*x), multipliers, [&](Expr value, Expr multiplier) {
+      return RoundInto(Cast(value, DType::kFloat32) * multiplier, output_->range());
+    });
   }
 
   std::optional<TensorId> FusePair(const Stored& x, const Stored& y) {
