@@ -46,6 +46,31 @@ bool KeepsType(const std::string& type) {
 
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+// Each is a loop, and loops do not nest.
+bool IsRecurrent(const std::string& type) { return type == "GRU" || type == "RNN" || type.ends_with("LSTM"); }
+
+// Null unless the node is a Scan that has one.
+const onnx::GraphProto* BodyOf(const onnx::NodeProto& node) {
+  if (node.op_type() != "Scan") return nullptr;
+  const auto body = std::ranges::find(node.attribute(), "body", &onnx::AttributeProto::name);
+  return body != node.attribute().end() && body->has_g() ? &body->g() : nullptr;
+}
+
+// The tensors that a body reads and does not make.
+std::set<std::string> OuterNamesIn(const onnx::GraphProto* body) {
+  std::set<std::string> names;
+  if (body == nullptr) return names;
+  for (const onnx::NodeProto& node : body->node()) names.insert(node.input().begin(), node.input().end());
+  for (const onnx::ValueInfoProto& output : body->output()) names.insert(output.name());
+  for (const onnx::ValueInfoProto& input : body->input()) names.erase(input.name());
+  for (const onnx::TensorProto& initializer : body->initializer()) names.erase(initializer.name());
+  for (const onnx::NodeProto& node : body->node()) {
+    for (const std::string& name : node.output()) names.erase(name);
+  }
+  names.erase("");
+  return names;
+}
+
 class OnnxImporter {
  public:
   OnnxImporter(const onnx::ModelProto& model, std::filesystem::path path, ImportSession& session)
@@ -71,7 +96,7 @@ class OnnxImporter {
       if (!initializers_.contains(value) && !sparse_initializers_.contains(value))
         HONE_RETURN_IF_ERROR(AddInput(input));
     }
-    for (const onnx::NodeProto& file : graph_.node()) ListNode(file);
+    for (const onnx::NodeProto& file : graph_.node()) nodes_.push_back(ListNode(file));
     std::vector<int> outputs;
     for (const onnx::ValueInfoProto& output : graph_.output()) outputs.push_back(Number(output.name()));
     read_.insert(outputs.begin(), outputs.end());
@@ -80,7 +105,8 @@ class OnnxImporter {
         .constant = [&](int value) { return AddConstant(value); },
         .declared_type = [&](int value) { return DeclaredType(value); },
         .element_type = [&](int value, DType held) { return ElementType{held, narrowings_[value]}; },
-        .convert = [&](int index, const TensorIds& operands) { return Convert(index, operands); },
+        .convert = [&](int index,
+                       const TensorIds& operands) { return Convert(graph_.node(index), nodes_[index], operands); },
         .is_known = [&](int index) { return Converters().contains(nodes_[index].origin.type); },
         .keeps_type = [&](int index) { return KeepsType(nodes_[index].origin.type); }};
     HONE_RETURN_IF_ERROR(session_.AddNodes(nodes_, reader));
@@ -122,9 +148,11 @@ class OnnxImporter {
     return absl::OkStatus();
   }
 
-  void ListNode(const onnx::NodeProto& file) {
-    FileNode& node = nodes_.emplace_back();
+  // After its own inputs come those that its body reads from outside.
+  FileNode ListNode(const onnx::NodeProto& file) {
+    FileNode node;
     for (const std::string& name : file.input()) node.inputs.push_back(Number(name));
+    for (const std::string& name : OuterNamesIn(BodyOf(file))) node.inputs.push_back(Number(name));
     for (const std::string& name : file.output()) node.outputs.push_back(Number(name));
     read_.insert(node.inputs.begin(), node.inputs.end());
     if (!node.inputs.empty() && (file.op_type().starts_with("Cast") || file.op_type() == "IsInf"))
@@ -132,6 +160,7 @@ class OnnxImporter {
     node.origin.name = Printable(file.name().empty() && !file.output().empty() ? file.output(0) : file.name());
     node.origin.type =
         Printable(IsDefaultDomain(file.domain()) ? file.op_type() : file.domain() + "." + file.op_type());
+    return node;
   }
 
   absl::StatusOr<TensorId> AddConstant(int value) {
@@ -188,10 +217,50 @@ class OnnxImporter {
     }
   }
 
-  TensorIds Convert(int index, const TensorIds& inputs) {
-    const FileNode& file = nodes_[index];
+  // Adds the nodes of a body, which has these arguments and these tensors from outside, and gives its results.
+  TensorIds AddBody(const onnx::GraphProto& body, const TensorIds& arguments, std::map<int, TensorId> tensors) {
+    if (std::ssize(arguments) != body.input_size())
+      return {
+          b_.Fail(Invalid("its body takes ", Count(body.input_size(), "input"), ", and is given ", arguments.size()))};
+    for (int i = 0; i < body.input_size(); ++i) tensors[Number(body.input(i).name())] = arguments[i];
+    for (const onnx::TensorProto& initializer : body.initializer()) {
+      const absl::StatusOr<OnnxTensor> tensor = initializer.data_location() == onnx::TensorProto::EXTERNAL
+                                                    ? Unsupported("its body has constants in another file")
+                                                    : ReadOnnxTensor(initializer, path_);
+      tensors[Number(initializer.name())] = tensor.ok() ? b_.Constant(tensor->values) : b_.Fail(tensor.status());
+    }
+    const auto find = [&](int value) {
+      if (value < 0 || tensors.contains(value)) return value < 0 ? kNoTensor : tensors.at(value);
+      return b_.Fail(
+          Invalid("its body reads tensor '", Printable(names_[value]), "' before anything gives it a value"));
+    };
+    std::vector<FileNode> nodes;
+    for (const onnx::NodeProto& proto : body.node()) nodes.push_back(ListNode(proto));
+    for (const onnx::ValueInfoProto& output : body.output()) read_.insert(Number(output.name()));
+    for (int i = 0; i < body.node_size() && b_.ok(); ++i) {
+      if (!Converters().contains(nodes[i].origin.type) || BodyOf(body.node(i)) != nullptr ||
+          IsRecurrent(nodes[i].origin.type))
+        return {b_.Fail(Unsupported("its body has ", nodes[i].origin.Describe(), ", which hone cannot run in a loop"))};
+      TensorIds inputs(nodes[i].inputs.size());
+      std::ranges::transform(nodes[i].inputs, inputs.begin(), find);
+      const TensorIds results = b_.ok() ? Convert(body.node(i), nodes[i], inputs) : TensorIds();
+      for (size_t k = 0; k < std::min(results.size(), nodes[i].outputs.size()); ++k)
+        tensors[nodes[i].outputs[k]] = results[k];
+    }
+    TensorIds results;
+    for (const onnx::ValueInfoProto& output : body.output()) results.push_back(find(Number(output.name())));
+    return results;
+  }
+
+  TensorIds Convert(const onnx::NodeProto& proto, const FileNode& file, TensorIds inputs) {
     OnnxDetails details;
-    for (const onnx::AttributeProto& attribute : graph_.node(index).attribute()) ReadAttribute(attribute, details);
+    for (const onnx::AttributeProto& attribute : proto.attribute()) ReadAttribute(attribute, details);
+    if (const onnx::GraphProto* body = BodyOf(proto)) {
+      std::map<int, TensorId> outer;
+      for (size_t i = proto.input_size(); i < inputs.size(); ++i) outer[file.inputs[i]] = inputs[i];
+      inputs.resize(proto.input_size());
+      details.add_body = [=, this](const TensorIds& arguments) { return AddBody(*body, arguments, outer); };
+    }
     for (const int value : file.inputs) details.input_narrowings.push_back(narrowings_[value]);
     for (const int value : file.outputs) details.outputs_read.push_back(value >= 0 && read_.contains(value));
     details.is_read_as_stored = !file.outputs.empty() && read_as_stored_.contains(file.outputs[0]);

@@ -53,6 +53,11 @@ void OnnxNode::Expect(const std::string& name, int64_t only) const {
     b.Fail(Unsupported(name, "=", value, " is not supported, only ", only));
 }
 
+TensorIds OnnxNode::AddBody(const TensorIds& arguments) const {
+  details_.unread.erase("body");
+  return details_.add_body ? details_.add_body(arguments) : TensorIds{b.Fail(Invalid("it has no body"))};
+}
+
 void OnnxNode::Ignore(std::initializer_list<const char*> names) const {
   for (const char* name : names) details_.unread.erase(name);
 }

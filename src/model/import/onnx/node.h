@@ -18,6 +18,9 @@ struct OnnxDetails {
   std::map<std::string, std::vector<std::string>> texts;
   std::set<std::string> unread;  // Attributes of any kind that no converter has asked for.
 
+  // For a node with a body: adds that body's nodes for these arguments, and gives its results.
+  std::function<TensorIds(const TensorIds& arguments)> add_body;
+
   std::vector<ElementType::Narrowing> input_narrowings;
   std::vector<bool> outputs_read;
   bool is_read_as_stored = false;  // The first output goes to an operator that takes float16 without widening it.
@@ -59,6 +62,9 @@ class OnnxNode : public Operands {
   void Expect(const std::string& name, int64_t only) const;
   // For attributes that cannot change the result.
   void Ignore(std::initializer_list<const char*> names) const;
+
+  // Adds the nodes of its attribute `body`, and gives their results.
+  TensorIds AddBody(const TensorIds& arguments) const;
 
   ElementType TypeOfInput(size_t index) const { return {b.dtype(in(index)), NarrowingOfInput(index)}; }
   ElementType TypeOfTensor(const std::string& attribute) const;
