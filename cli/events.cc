@@ -36,6 +36,9 @@ void SendNotice(const std::string& message) { Send({{"event", "notice"}, {"messa
 void SendProgress(double done, const std::string& text) {
   Send({{"event", "progress"}, {"done", done}, {"text", text}});
 }
+void SendScoreRequest(int64_t outputs, int64_t sample) {
+  Send({{"event", "score"}, {"outputs", outputs}, {"sample", sample}});
+}
 void SendError(const std::string& code, const std::string& message) {
   Send({{"event", "error"}, {"code", code}, {"message", message}});
 }

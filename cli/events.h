@@ -16,6 +16,7 @@ bool HasEventListener();
 // REQUIRES, for each: there is a listener.
 void SendNotice(const std::string& message);
 void SendProgress(double done, const std::string& text);
+void SendScoreRequest(int64_t outputs, int64_t sample);
 void SendError(const std::string& code, const std::string& message);
 
 // What kind of failure it is, in a word that a program can act on.

@@ -296,15 +296,17 @@ class CommandLine {
     command.add_option("--samples", q.samples, "Use only the first N of them")
         ->type_name("N")
         ->check(CLI::Range(1, INT32_MAX));
-    choice("--method", q.method, {"minmax", "percentile", "kl", "global", "dynamic"},
-           "How the ranges of activations are found");
+    choice("--method", q.method, {"auto", "minmax", "percentile", "kl", "global", "dynamic"},
+           "How the ranges of activations are found. Only auto searches for each layer's precision without a bound");
     command
         .add_option("--percentile", q.percentile, "The percentage of values that this method keeps (default 99.999)")
         ->check(CLI::Range(50.0, 100.0));
     command.add_option("--global-scale", q.global_scale, "The largest magnitude for that method (default 8)")
         ->check(CLI::Range(1e-9, 1e9));
-    choice("--activations", q.activations, {"uint8", "int8", "uint16", "int16"}, "Their type");
-    choice("--weight-bits", q.weight_bits, {"8", "4"}, "The width of the weights");
+    command.add_option("--activations", q.activations, "Their type, in every layer that is quantized")
+        ->transform(CLI::IsMember({"uint8", "int8", "uint16", "int16"}, CLI::ignore_case));
+    command.add_option("--weight-bits", q.weight_bits, "The width of the weights, likewise")
+        ->transform(CLI::IsMember({"8", "4"}));
     command.add_option("--weight-block", q.weight_block, "Dense layers get a scale for each so many inputs")
         ->check(CLI::Range(2, 1 << 20));
     choice("--weights", q.weights, {"per-channel", "per-tensor"}, "What has a scale of its own");
@@ -331,7 +333,28 @@ class CommandLine {
           ->delimiter(',')
           ->allow_extra_args(false)
           ->group("Samples");
+    AddPrecisionSearch(command);
+  }
+
+  void AddPrecisionSearch(CLI::App& command) {
+    QuantizeFlags& q = flags_.quantize;
+    const auto bound = [&](const char* flag, std::optional<double>& value, const char* type, const char* help) {
+      return command.add_option(flag, value, help)->type_name(type)->group("Bound");
+    };
+    bound("--max-loss", q.max_loss, "POINTS", "Of accuracy, against the float model")->needs("--labels");
+    bound("--min-agreement", q.min_agreement, "PERCENT", "Of the samples, whose best class stays the float model's");
+    bound("--min-snr", q.min_snr, "DB", "Signal to noise, at each output");
+    bound("--min-cosine", q.min_cosine, "X", "With the float model, at each output");
+    // The Python package gives these two; see cli/scorer.h.
+    CLI::Option* scorer = command.add_option("--score-folder", q.score_folder)->group("");
+    command.add_option("--min-score", q.min_score)->group("")->needs(scorer);
+    command.add_option("--html", q.html, "Also write a page with accuracy against time, and each layer's choice")
+        ->type_name("FILE");
+    AddParsed(command, "--budget", flags_.budget, ParseBudget, "TIME", "Leave work out to end in about this time");
+    AddCpu(command);
     AddThreads(command);
+    AddDb(command);
+    AddServer(command, "Take the layers' times from this farm, and have it measure those that it lacks");
   }
 
   void AddTune() {

@@ -1,46 +1,37 @@
 #include "cli/driver/quantize.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "absl/strings/numbers.h"
 #include "cli/console.h"
+#include "cli/driver/layer_times.h"
 #include "cli/interrupts.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/quantize_page.h"
+#include "cli/quantize_report.h"
+#include "cli/scorer.h"
 #include "nlohmann/json.hpp"
 #include "src/base/files.h"
-#include "src/base/text.h"
+#include "worker/trial/trial_child.h"
 
 namespace hone::cli {
 namespace {
 
 using quantize::Method;
-using quantize::QuantizedModel;
+using quantize::Precision;
 
-constexpr size_t kLayersShown = 10;
-
-absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
-  static const std::map<std::string, Method> methods = {{"minmax", Method::kMinMax},
-                                                        {"percentile", Method::kPercentile},
-                                                        {"kl", Method::kKl},
-                                                        {"global", Method::kGlobal},
-                                                        {"dynamic", Method::kDynamic}};
+absl::StatusOr<quantize::RoundingOptions> RoundingFrom(const QuantizeFlags& flags) {
+  static const std::map<std::string, Method> methods = {
+      {"auto", Method::kAuto}, {"minmax", Method::kMinMax}, {"percentile", Method::kPercentile},
+      {"kl", Method::kKl},     {"global", Method::kGlobal}, {"dynamic", Method::kDynamic}};
   static const std::map<std::string, DType> types = {
       {"uint8", DType::kUInt8}, {"int8", DType::kInt8}, {"uint16", DType::kUInt16}, {"int16", DType::kInt16}};
-  const QuantizeFlags& flags = all.quantize;
-  quantize::Options options = {
-      .method = methods.at(flags.method),
-      .activations = types.at(flags.activations),
-      .weights = {flags.weights == "per-channel", flags.weight_scale == "power2", flags.weight_bits == "4" ? 4 : 8,
-                  flags.weight_block},
-      .keep_float = flags.keep_float,
-      .threads = all.threads,
-      .data = flags.data,
-      .test_data = flags.test_data,
-      .labels = flags.labels,
-      .samples = {{.bgr = flags.channel_order == "bgr"}, flags.mean, flags.deviation, flags.samples}};
+  quantize::RoundingOptions options = {.method = methods.at(flags.method),
+                                       .activations = types.at(flags.activations.value_or("uint8")),
+                                       .weights = {flags.weights == "per-channel", flags.weight_scale == "power2",
+                                                   flags.weight_bits == "4" ? 4 : 8, flags.weight_block}};
   if (flags.percentile && options.method != Method::kPercentile)
     return Invalid("--percentile needs --method percentile");
   // Its histograms have fewer bins than such a type has steps, and nothing is gained by clipping.
@@ -54,7 +45,12 @@ absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
   options.global_bound = flags.global_scale.value_or(options.global_bound);
   if (!std::isfinite(options.percentile + options.global_bound))
     return Invalid("--percentile and --global-scale must be numbers");
-  quantize::ImageOptions& images = options.samples.images;
+  return options;
+}
+
+absl::StatusOr<quantize::SampleOptions> SampleOptionsFrom(const QuantizeFlags& flags) {
+  quantize::SampleOptions options = {{.bgr = flags.channel_order == "bgr"}, flags.mean, flags.deviation, flags.samples};
+  quantize::ImageOptions& images = options.images;
   images.fit = flags.resize == "stretch" ? quantize::ImageOptions::kStretch : quantize::ImageOptions::kCrop;
   if (flags.resize != "stretch" && flags.resize != "crop" &&
       (!absl::SimpleAtoi(flags.resize, &images.shorter_side) || images.shorter_side < 1 ||
@@ -63,93 +59,98 @@ absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
   return options;
 }
 
-absl::Status CheckSparesInputs(const std::string& output, const Flags& flags) {
+absl::StatusOr<quantize::Bound> BoundFrom(const QuantizeFlags& flags) {
+  const auto is_outside = [](std::optional<double> value, double least, double most) {
+    return value && !(*value >= least && *value <= most);
+  };
+  constexpr double kMostDecibels = 100;  // Two float32 runs of one model differ by about as much.
+  if (is_outside(flags.max_loss, 0, 100)) return Invalid("--max-loss takes points of accuracy, from 0 to 100");
+  // A share such as 0.99 would otherwise ask for next to nothing.
+  if (is_outside(flags.min_agreement, 2, 100)) return Invalid("--min-agreement takes a percentage, such as 99");
+  if (is_outside(flags.min_snr, 0, kMostDecibels))
+    return Invalid("--min-snr takes decibels, from 0 to ", kMostDecibels);
+  if (is_outside(flags.min_cosine, 0, 1)) return Invalid("--min-cosine takes a number from 0 to 1, such as 0.999");
+  if (!std::isfinite(flags.min_score.value_or(0))) return Invalid("--min-score must be a number");
+  const auto as_share = [](std::optional<double> percent) {
+    return percent ? std::optional(*percent / 100) : std::nullopt;
+  };
+  return quantize::Bound{as_share(flags.max_loss), as_share(flags.min_agreement), flags.min_snr, flags.min_cosine,
+                         flags.min_score};
+}
+
+// Flags that name a method or another width than 8 bits fix every layer's precision, unless a bound lets some be float.
+// Those that name 8 bits rule out the precisions that have others.
+absl::StatusOr<std::optional<quantize::SearchOptions>> SearchFrom(const QuantizeFlags& flags,
+                                                                  const quantize::RoundingOptions& rounding) {
+  quantize::SearchOptions search = {.wants_curve = flags.html.has_value()};
+  HONE_ASSIGN_OR_RETURN(search.bound, BoundFrom(flags));
+  const bool is_named = rounding.method != Method::kAuto || !IsByte(rounding.activations) ||
+                        rounding.weights.bits != 8 || rounding.weights.block != 0;
+  if (is_named && !search.bound.is_stated()) {
+    if (!flags.html) return std::nullopt;
+    return Invalid(
+        "--html shows a search, and these flags fix the precision. Leave them out, or give a bound such as --min-snr");
+  }
+  if (is_named || flags.activations) search.precisions.clear();
+  if (flags.weight_bits || !rounding.weights.per_channel || rounding.weights.power_of_two)
+    search.precisions.erase(Precision::kFourBit);
+  return search;
+}
+
+absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
+  const QuantizeFlags& flags = all.quantize;
+  quantize::Options options = {.keep_float = flags.keep_float,
+                               .data = flags.data,
+                               .test_data = flags.test_data,
+                               .labels = flags.labels,
+                               .start = all.start,
+                               .budget = all.budget.value_or(absl::InfiniteDuration())};
+  HONE_ASSIGN_OR_RETURN(options.rounding, RoundingFrom(flags));
+  HONE_ASSIGN_OR_RETURN(options.samples, SampleOptionsFrom(flags));
+  HONE_ASSIGN_OR_RETURN(options.search, SearchFrom(flags, options.rounding));
+  if (flags.score_folder) {
+    HONE_ASSIGN_OR_RETURN(options.scorer, ScorerThrough(*flags.score_folder));
+  }
+  return options;
+}
+
+absl::Status CheckOutputs(const std::string& output, const Flags& flags) {
   for (const std::optional<std::string>& input :
        {std::optional(flags.models.front()), flags.quantize.data, flags.quantize.test_data, flags.quantize.labels}) {
     std::error_code ignored;
     if (input && std::filesystem::equivalent(*input, output, ignored))
       return Invalid("--output would replace '", *input, "'; name another file");
   }
-  return CheckReplaceable(output, "ONNX model", IsOnnxFile);
+  HONE_RETURN_IF_ERROR(CheckReplaceable(output, "ONNX model", IsOnnxFile));
+  const auto plain = [](const std::string& path) { return std::filesystem::absolute(path).lexically_normal(); };
+  if (plain(output) == plain(LogPathFrom(flags))) return Invalid("--output names the log; name another file");
+  const std::optional<std::string>& page = flags.quantize.html;
+  if (!page) return absl::OkStatus();
+  if (plain(*page) == plain(output) || plain(*page) == plain(LogPathFrom(flags)))
+    return Invalid("--html names the model or the log; name another file");
+  return CheckReplaceable(*page, "page of hone's", IsQuantizePage);
 }
 
-// Their numbers, the worst first.
-std::vector<size_t> RankLayers(const QuantizedModel& model) {
-  std::vector<size_t> order(model.layers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](size_t i) { return model.quality ? model.quality->layers[i].decibels() : 0; });
-  return order;
-}
-
-Json OrNull(std::optional<double> value) { return value && std::isfinite(*value) ? Json(*value) : Json(); }
-
-Json ReportJson(const QuantizedModel& model, const std::vector<Port>& ports, const Flags& flags) {
-  const quantize::Quality quality = model.quality.value_or(quantize::Quality());
-  const auto decibels = [](const std::vector<quantize::SignalToNoise>& all, size_t i) {
-    return i < all.size() ? OrNull(all[i].decibels()) : Json();
+absl::StatusOr<driver::Quantized> QuantizeWithProgress(const Flags& flags, quantize::Options options) {
+  const Interrupts interrupts;
+  Progress progress;
+  const driver::Callbacks callbacks = {.notice = [&](const std::string& message) { progress.Say(message); },
+                                       .cancelled = Interrupts::Happened};
+  options.on_progress = [&](const char* stage, double done) {
+    const double spent = absl::ToDoubleSeconds(absl::Now() - flags.start);
+    progress.Show(done, done > 0 ? std::optional(spent * (1 - done) / done) : std::nullopt, stage);
+    return Interrupts::Happened() ? absl::CancelledError("interrupted; nothing was written") : absl::OkStatus();
   };
-  Json layers = Json::array();
-  Json outputs = Json::array();
-  Json float_nodes = Json::array();
-  for (const size_t i : RankLayers(model))
-    layers.push_back({{"index", i},
-                      {"name", model.layers[i].origin.name},
-                      {"type", model.layers[i].origin.type},
-                      {"quantized", model.layers[i].integer},
-                      {"snr_db", decibels(quality.layers, i)}});
-  for (size_t i = 0; i < ports.size(); ++i)
-    outputs.push_back({{"name", ports[i].name}, {"snr_db", decibels(quality.outputs, i)}});
-  for (const auto& [origin, reason] : model.float_nodes)
-    float_nodes.push_back({{"name", origin.name}, {"type", origin.type}, {"reason", reason}});
-  return {{"file", flags.output.value_or("")},
-          {"bytes", model.file.size()},
-          {"method", flags.quantize.method},
-          {"samples", model.calibration_samples},
-          {"test_samples", quality.samples},
-          {"top1_agreement", OrNull(quality.agreement)},
-          {"float_accuracy", OrNull(quality.float_accuracy)},
-          {"quantized_accuracy", OrNull(quality.quantized_accuracy)},
-          {"outputs", outputs},
-          {"layers", layers},
-          {"float_nodes", float_nodes}};
-}
-
-std::string Decibels(const quantize::SignalToNoise& ratio) {
-  return std::isinf(ratio.decibels()) ? "no noise" : Fixed(ratio.decibels(), 1) + " dB";
-}
-
-std::string QualityText(const QuantizedModel& model, const quantize::Quality& quality,
-                        const std::vector<Port>& outputs) {
-  std::vector<size_t> order = RankLayers(model);
-  order.resize(std::min(order.size(), kLayersShown));
-  Table table({">Layer", ">Signal to noise", "Name"});
-  for (const size_t i : order)
-    table.AddRow({absl::StrCat(i), Decibels(quality.layers[i]),
-                  model.layers[i].origin.name + (model.layers[i].integer ? "" : " (float)")});
-  std::string text = absl::StrCat(
-      order.size() < model.layers.size()
-          ? absl::StrCat("The ", order.size(), " worst of ", model.layers.size(), " layers (--json has all)")
-          : "The layers, worst first",
-      ", on ", Count(quality.samples, "sample"), ":\n", table.ToString(), "\n");
-  for (size_t i = 0; i < outputs.size(); ++i)
-    absl::StrAppend(&text, "Output '", outputs[i].name, "': ", Decibels(quality.outputs[i]), "\n");
-  if (quality.agreement)
-    absl::StrAppend(&text, "Top-1 agreement with the float model: ", Percent(*quality.agreement), "\n");
-  if (quality.float_accuracy && quality.quantized_accuracy)
-    absl::StrAppend(&text, "Accuracy: ", Fixed(100 * *quality.float_accuracy, 2), "% in float, ",
-                    Fixed(100 * *quality.quantized_accuracy, 2), "% quantized\n");
-  return text + "\n";
-}
-
-std::string ReportText(const QuantizedModel& model, const std::vector<Port>& outputs, const std::string& path) {
-  Table table({"Stays in float", "Type", "Because"});
-  for (const auto& [origin, reason] : model.float_nodes) table.AddRow({origin.name, origin.type, reason});
-  return absl::StrCat(model.float_nodes.empty() ? "" : table.ToString() + "\n",
-                      model.quality ? QualityText(model, *model.quality, outputs)
-                                    : "There were no samples to check the result on; --data gives some.\n",
-                      "Wrote ", path, " (", WithPrefix(static_cast<double>(model.file.size())), "B). Next: hone tune ",
-                      ShellPath(path), "\n");
+  if (options.search) {
+    const driver::LayerTimeOptions times = {.model_name = std::filesystem::path(flags.models.front()).stem(),
+                                            .cpus = GivenCpus(flags),
+                                            .threads = flags.threads,
+                                            .log = flags.db,
+                                            .farm = GivenFarm(flags),
+                                            .trial_command = {kThisProgram, kTrialChildCommand}};
+    HONE_ASSIGN_OR_RETURN(options.search->times, driver::OpenTimeSource(times, callbacks));
+  }
+  return driver::Quantize(ModelFileFrom(flags), options, callbacks);
 }
 
 }  // namespace
@@ -157,21 +158,13 @@ std::string ReportText(const QuantizedModel& model, const std::vector<Port>& out
 absl::Status Quantize(const Flags& flags) {
   const std::string path = flags.output.value_or("");
   HONE_ASSIGN_OR_RETURN(quantize::Options options, OptionsFrom(flags));
-  HONE_RETURN_IF_ERROR(CheckSparesInputs(path, flags));
-  HONE_ASSIGN_OR_RETURN(const driver::Quantized quantized, [&] {
-    const Interrupts interrupts;
-    Progress progress;
-    options.on_progress = [&](const char* stage, double done) {
-      progress.Show(done, absl::ToDoubleSeconds(absl::Now() - flags.start) * (1 - done) / done, stage);
-      return Interrupts::Happened() ? absl::CancelledError("interrupted; nothing was written") : absl::OkStatus();
-    };
-    return driver::Quantize(ModelFileFrom(flags), options, PrintNotices());
-  }());
-  const auto& [model, outputs] = quantized;
-  HONE_RETURN_IF_ERROR(WriteFile(path, model.file));
-  flags.json ? PrintJson(ReportJson(model, outputs, flags)) : Print(ReportText(model, outputs, path));
-  for (const std::string& notice : model.notices) Notice(notice);
-  return absl::OkStatus();
+  HONE_RETURN_IF_ERROR(CheckOutputs(path, flags));
+  HONE_ASSIGN_OR_RETURN(const driver::Quantized quantized, QuantizeWithProgress(flags, std::move(options)));
+  HONE_RETURN_IF_ERROR(WriteFile(path, quantized.model.file));
+  flags.json ? PrintJson(QuantizeJson(quantized, path, flags.quantize.method)) : Print(QuantizeText(quantized, path));
+  for (const std::string& notice : quantized.model.notices) Notice(notice);
+  if (!flags.quantize.html) return absl::OkStatus();
+  return WriteFile(*flags.quantize.html, QuantizePage(quantized.model, std::filesystem::path(path).filename()));
 }
 
 }  // namespace hone::cli

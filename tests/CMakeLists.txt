@@ -36,7 +36,7 @@ target_link_options(emulated_hone PRIVATE LINKER:--wrap=hone_cpu_features,--wrap
 file(GLOB TEST_SOURCES CONFIGURE_DEPENDS unit/*/*_test.cc support/*.cc)
 list(FILTER TEST_SOURCES EXCLUDE REGEX "support/[a-z_]*emulat[a-z_]*[.]cc$")
 add_executable(hone_tests ${TEST_SOURCES} ${ARM_RUNNER})
-target_link_libraries(hone_tests PRIVATE emulation hone_server hone_worker hone_model_trial hone_structure
+target_link_libraries(hone_tests PRIVATE emulation hone_server hone_worker hone_model_trial hone_quantize hone_structure
   llvm_api SQLite::SQLite3 GTest::gmock_main)
 target_compile_options(hone_tests PRIVATE -O1)
 set_target_properties(hone_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -77,4 +77,18 @@ absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& j
   });
 }
 
+absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& job, const std::string& name,
+                                  const std::string& model) {
+  v1::SubmitRequest first;
+  HONE_ASSIGN_OR_RETURN(*first.mutable_options(), ToJobOptions(job));
+  return connection.Submit([&](const FarmConnection::Send& send) {
+    send(first);
+    v1::SubmitRequest part;
+    part.set_model(Printable(name));
+    std::istringstream stream(model);
+    SendStream(stream, part, send);
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace hone::driver

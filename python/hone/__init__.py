@@ -2,9 +2,10 @@
 
 from hone._compare import Comparison, RuntimeResult, compare
 from hone._errors import HoneError, InputError
-from hone._jobs import build, inspect, quantize, tune
+from hone._jobs import build, inspect, tune
 from hone._library import NodeArg
 from hone._options import DEFAULT_MAX_BATCH
+from hone._quantize import quantize
 from hone._results import (
     Axis,
     Blocker,
@@ -16,7 +17,9 @@ from hone._results import (
     Port,
     QuantizedLayer,
     QuantizedOutput,
+    QuantizedTime,
     QuantizeResult,
+    TradeOff,
     TunedModel,
     TunedTask,
     TuneResult,
@@ -43,7 +46,9 @@ __all__ = [
     "QuantizeResult",
     "QuantizedLayer",
     "QuantizedOutput",
+    "QuantizedTime",
     "RuntimeResult",
+    "TradeOff",
     "TuneResult",
     "TunedModel",
     "TunedTask",

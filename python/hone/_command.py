@@ -6,8 +6,9 @@ import logging
 import os
 import signal
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,9 @@ from hone._errors import HoneError
 from hone._progress import OnProgress
 
 LOG = logging.getLogger("hone")
+
+# Gives the line with which to answer an event that asks for one.
+Responder = Callable[[dict[str, Any]], str]
 
 _SECONDS_TO_WIND_UP = 10
 _ADVICE_BY_CODE = {
@@ -57,21 +61,32 @@ def _contents(file: IO[bytes]) -> bytes:
     return file.read()
 
 
-def _follow(lines: Iterable[bytes], on_progress: OnProgress | None, quiet: bool) -> HoneError | None:
-    """Passes progress and notices on as they come, and gives the error if there is one."""
+def _follow(
+    lines: Iterable[bytes], on_progress: OnProgress | None, quiet: bool, respond: Callable[[dict[str, Any]], None]
+) -> HoneError | None:
+    """Passes progress, notices and questions on as they come, and gives the error if there is one."""
     error = None
     for event in (json.loads(line) for line in lines if line.endswith(b"\n")):  # A kill may cut the last one short.
         if event["event"] == "notice" and not quiet:
             LOG.warning("hone: %s", event["message"])
         elif event["event"] == "progress" and on_progress:
             on_progress(event["done"], event["text"])
+        elif event["event"] == "score":
+            respond(event)
         elif event["event"] == "error":
             error = HoneError(event["message"] + _ADVICE_BY_CODE.get(event["code"], ""))
     return error
 
 
+def _respond(process: "subprocess.Popen[bytes]", responder: Responder | None, event: dict[str, Any]) -> None:
+    if responder and process.stdin:
+        process.stdin.write(responder(event).encode() + b"\n")
+
+
 def _interrupt(process: "subprocess.Popen[bytes]") -> None:
     process.send_signal(signal.SIGINT)
+    if process.stdin:
+        process.stdin.close()  # It may be waiting for an answer.
     try:
         process.wait(_SECONDS_TO_WIND_UP)
     except subprocess.TimeoutExpired:
@@ -91,6 +106,7 @@ def ask(
     shared: Sequence[IO[bytes]] = (),
     *,
     quiet: bool = False,
+    responder: Responder | None = None,
 ) -> Any:
     """Gives the command's JSON. Its notices are logged, unless it is to be `quiet`."""
     reading_end, writing_end = map(_above_standard_streams, os.pipe())
@@ -99,7 +115,8 @@ def ask(
             # In a group of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.
             process = subprocess.Popen(
                 [executable(), *words, "--json"],
-                stdin=subprocess.DEVNULL,
+                bufsize=0,
+                stdin=subprocess.PIPE if responder else subprocess.DEVNULL,
                 stdout=answer,
                 stderr=stderr,
                 env={**os.environ, "HONE_EVENTS_FD": str(writing_end)},
@@ -108,7 +125,7 @@ def ask(
             )
         with process:
             try:
-                error = _follow(events, on_progress, quiet)
+                error = _follow(events, on_progress, quiet, partial(_respond, process, responder))
             except BaseException:
                 _interrupt(process)
                 raise

@@ -5,13 +5,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from hone import _command, _samples
 from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, session_flags, size_flags
 from hone._progress import Progress, showing
-from hone._results import BuildResult, Inspection, QuantizeResult, TuneResult, from_json
+from hone._results import BuildResult, Inspection, TuneResult, from_json
 from hone._samples import Samples
 
 _MOST_TUNING_SAMPLES = 256
@@ -92,51 +89,3 @@ def build(
         *flags(strict=strict, max_extra_weights=max_extra_weights),
     ]
     return from_json(BuildResult, _command.ask(["build", path_word(model), *words]))
-
-
-def _labels_file(labels: File | ArrayLike | None, path: Path) -> File | None:
-    if labels is None or isinstance(labels, str | os.PathLike):
-        return labels
-    np.save(path, np.asarray(labels, order="C"), allow_pickle=False)
-    return path
-
-
-def quantize(
-    model: File,
-    output: File,
-    data: Samples | None = None,
-    *,
-    samples: int | None = None,
-    method: str | None = None,
-    percentile: float | None = None,
-    global_scale: float | None = None,
-    activations: str | None = None,
-    weight_bits: int | None = None,
-    weight_block: int | None = None,
-    weights: str | None = None,
-    weight_scale: str | None = None,
-    keep_float: Sequence[int | str] = (),
-    test_data: Samples | None = None,
-    labels: File | ArrayLike | None = None,
-    resize: int | str | None = None,
-    channel_order: str | None = None,
-    mean: float | Sequence[float] | None = None,
-    std: float | Sequence[float] | None = None,
-    dims: Dims | None = None,
-    shapes: Shapes | None = None,
-    threads: int = 1,
-    progress: Progress = True,
-) -> QuantizeResult:
-    """Writes a float model as an int8 ONNX file. `data` is a path, arrays, or an iterator over batches of arrays."""
-    with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:
-        words = [
-            *flags(data=_samples.as_path(data, Path(scratch, "data"), samples), samples=samples),
-            *flags(test_data=_samples.as_path(test_data, Path(scratch, "test_data"))),
-            *flags(labels=_labels_file(labels, Path(scratch, "labels.npy"))),
-            *flags(method=method, percentile=percentile, global_scale=global_scale, activations=activations),
-            *flags(weight_bits=weight_bits, weight_block=weight_block, weights=weights, weight_scale=weight_scale),
-            *flags(resize=resize, channel_order=channel_order, mean=mean, std=std),
-            *flags(keep_float=keep_float, output=output, threads=threads),
-            *size_flags(dims, shapes),
-        ]
-        return from_json(QuantizeResult, _command.ask(["quantize", path_word(model), *words], on_progress))

@@ -142,6 +142,7 @@ class BuildResult:
 class QuantizedOutput:
     name: str
     snr_db: float | None
+    cosine: float | None
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,28 @@ class QuantizedLayer:
     type: str
     quantized: bool
     snr_db: float | None
+    precision: str
+    reason: str
+    noise_share: float | None
+
+
+@dataclass(frozen=True)
+class QuantizedTime:
+    cpu: str
+    threads: int
+    float_us: float
+    quantized_us: float
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    time_share: float
+    chosen: bool
+    snr_db: float | None
+    top1_agreement: float | None
+    accuracy: float | None
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -164,7 +187,13 @@ class QuantizeResult:
     float_accuracy: float | None
     quantized_accuracy: float | None
     outputs: list[QuantizedOutput]
+    bound: str | None
+    confirmed_samples: int
+    score: float | None
+    times: list[QuantizedTime]
     layers: list[QuantizedLayer] = field(repr=False)
+    attention: list[QuantizedLayer] = field(repr=False)
+    curve: list[TradeOff] = field(repr=False)
     float_nodes: list[NodeNote] = field(repr=False)
 
 

@@ -1,7 +1,7 @@
 #include "src/quantize/advice.h"
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "src/kernels/cpu/cpus.h"
 
 namespace hone::quantize {
 namespace {
@@ -9,43 +9,37 @@ namespace {
 // A cosine of 0.984 with the float model's output. Below it, a model often loses accuracy.
 constexpr double kPoorDecibels = 15;
 
-// The number of the first integer layer whose own result is already poor.
-std::optional<size_t> FirstPoorLayer(const QuantizedModel& model, const Quality& quality) {
-  for (size_t i = 0; i < model.layers.size(); ++i) {
-    if (model.layers[i].integer && quality.layers[i].decibels() < kPoorDecibels) return i;
-  }
-  return std::nullopt;
-}
-
-// The likeliest first.
-std::vector<std::string> Remedies(const QuantizedModel& model, const Quality& quality, const Options& options) {
-  std::vector<std::string> remedies;
-  const bool is_static = options.method != Method::kDynamic;
-  const bool mostly_dense = 2 * std::ranges::count_if(model.layers, &LayerSummary::dense) > std::ssize(model.layers);
-  if (options.weights.bits != 8) remedies.emplace_back("--weight-bits 8");
-  if (!options.weights.per_channel) remedies.emplace_back("--weights per-channel");
-  if (is_static && mostly_dense) remedies.emplace_back("--method dynamic");
-  if (is_static) remedies.emplace_back(options.method == Method::kMinMax ? "--method percentile" : "--method minmax");
-  if (is_static && IsByte(options.activations)) remedies.emplace_back("--activations int16");
-  if (const std::optional<size_t> layer = FirstPoorLayer(model, quality)) {
-    remedies.push_back(absl::StrCat("--keep-float ", *layer, " for ", model.layers[*layer].origin.Describe(),
-                                    ", the first layer that is as poor"));
-  } else {
-    remedies.emplace_back("--keep-float -1");
-  }
-  return remedies;
+std::string Complaint(const Quality& quality, const std::vector<Port>& outputs) {
+  const auto broken = std::ranges::find_if_not(quality.outputs, &SignalToNoise::is_finite);
+  if (broken == quality.outputs.end())
+    return absl::StrFormat("an output is far from the float model's, at %.1f dB", quality.decibels());
+  return absl::StrCat("output '", outputs[broken - quality.outputs.begin()].name,
+                      "' has a NaN or an infinity where the float model has none, as when a divisor is rounded to 0");
 }
 
 }  // namespace
 
-std::optional<std::string> AdviseOnNoise(const QuantizedModel& model, const Options& options) {
-  if (!model.quality) return std::nullopt;
-  const double worst = std::ranges::min(model.quality->outputs, {}, &SignalToNoise::decibels).decibels();
-  if (worst >= kPoorDecibels) return std::nullopt;
+absl::StatusOr<std::optional<std::string>> AdviseOnNoise(const SizedModel& imported, const QuantizedModel& result,
+                                                         const Options& options) {
+  if (options.search || !result.quality || result.quality->decibels() >= kPoorDecibels) return std::nullopt;
+  const std::string complaint = Complaint(*result.quality, imported.graph().outputs);
+  if (absl::Now() > options.start + options.budget) return complaint;
+
+  Options usual = options;
+  usual.rounding = {};
+  usual.search = {.times = {.targets = {NativeTarget()}}};  // Estimates do for this, and leave the log alone.
+  if (!usual.data) usual.data = usual.test_data;
+  usual.on_progress = [&](const char*, double) { return options.on_progress("trying the default", 1); };
+  const absl::StatusOr<QuantizedModel> tried = Quantize(imported, usual);
+  if (absl::IsCancelled(tried.status())) return tried.status();
+  if (!tried.ok() || !tried->quality || tried->quality->decibels() <= result.quality->decibels()) return complaint;
+  const auto quantized =
+      std::ranges::count_if(tried->layers, [](const PartSummary& layer) { return layer.precision != "float"; });
   return absl::StrFormat(
-      "an output is far from the float model's, at %.1f dB. Check that the samples are typical, with the right --mean "
-      "and --std, and then try:\n  %s",
-      worst, absl::StrJoin(Remedies(model, *model.quality, options), "\n  "));
+      "%s. Leave out --method and the flags for types and weights, and hone picks each layer's precision. It has tried "
+      "that "
+      "on these samples: %.1f dB, with %d of %d layers quantized",
+      complaint, tried->quality->decibels(), quantized, tried->layers.size());
 }
 
 }  // namespace hone::quantize

@@ -82,6 +82,29 @@ std::optional<TensorId> BeforeReshape(GraphBuilder& b, const Node& node, TensorI
   return b.Add(reshape->op, {b.Add(node.op, inputs)});
 }
 
+// Flattening a pooled image needs no transpose, which would hide where its channels are.
+std::optional<TensorId> WithoutNeedlessTranspose(GraphBuilder& b, const Node& node, const TensorIds& inputs) {
+  const auto transpose = node.As<op::Reshape>() ? b.MadeBy<op::Transpose>(inputs[0]) : std::nullopt;
+  if (!transpose) return std::nullopt;
+  Shape moved = transpose->op.permutation;
+  std::erase_if(moved, [&](int64_t axis) { return b.shape(transpose->inputs[0])[axis] == 1; });
+  return std::ranges::is_sorted(moved) ? std::optional(b.Add(node.op, transpose->inputs)) : std::nullopt;
+}
+
+// ONNX keeps nothing between runs. A recurrent layer can do without that, and a streaming model cannot.
+absl::StatusOr<Graph> WithoutState(Graph graph) {
+  if (StateBytes(graph) == 0) return graph;
+  for (const Node& node : graph.nodes) {
+    if (!node.As<op::ReadState>() || graph.origins[node.origin].type.ends_with("LSTM")) continue;
+    return Unsupported(graph.origins[node.origin].Describe(),
+                       ": an ONNX file cannot keep a variable between runs. Export the model with its state as inputs "
+                       "and outputs, or use the quantizer of its own runtime, whose result hone builds");
+  }
+  return Rewriter(graph).Run([](const Node& node, const TensorIds& inputs) {
+    return IsOneOf<op::ReadState, op::WriteState>(node.op) ? std::optional(inputs[0]) : std::nullopt;
+  });
+}
+
 using Rule = std::optional<TensorId> (*)(Rewriter&, const Node&, const TensorIds&);
 
 absl::StatusOr<Graph> Rewrite(const Graph& graph, Rule rule) {
@@ -96,6 +119,7 @@ absl::StatusOr<Graph> PrepareFloatGraph(const Graph& imported) {
   HONE_RETURN_IF_ERROR(CheckIsFloat(imported));
   HONE_RETURN_IF_ERROR(CheckConstants(imported, ""));
   HONE_ASSIGN_OR_RETURN(Graph graph, ExpandDetections(imported));
+  HONE_ASSIGN_OR_RETURN(graph, WithoutState(std::move(graph)));
   HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
                           return AsSumOrProduct(rewriter.builder(), node, inputs);
                         }));
@@ -104,6 +128,9 @@ absl::StatusOr<Graph> PrepareFloatGraph(const Graph& imported) {
                           return !node.inputs.empty() && rewriter.HasOneUse(node.inputs[0])
                                      ? BeforeReshape(rewriter.builder(), node, inputs)
                                      : std::nullopt;
+                        }));
+  HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
+                          return WithoutNeedlessTranspose(rewriter.builder(), node, inputs);
                         }));
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
   HONE_RETURN_IF_ERROR(CheckConstants(graph, " once the scales after it are folded in"));

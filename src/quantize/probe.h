@@ -7,8 +7,8 @@ namespace hone::quantize {
 
 class Probe {
  public:
-  // REQUIRES: the model has one region.
-  static absl::StatusOr<Probe> Compile(SizedModel model, const TensorIds& inner, int threads);
+  // It runs on the cores that this process may use. REQUIRES: the model has one region.
+  static absl::StatusOr<Probe> Compile(SizedModel model, const TensorIds& inner);
 
   absl::Status Run(const std::vector<Array>& inputs);
   // Of the last run: the model's outputs, then the distinct inner tensors.

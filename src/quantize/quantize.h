@@ -1,45 +1,62 @@
 // From a float model and samples to a QDQ ONNX file, and a report on it.
 #pragma once
 
-#include "src/model/graph/sized_model.h"
-#include "src/quantize/quality.h"
-#include "src/quantize/rounding/scales.h"
+#include "src/quantize/search/search.h"
 
 namespace hone::quantize {
 
 struct Options {
-  Method method = Method::kMinMax;
-  double percentile = 99.999;
-  double global_bound = 8;
-  DType activations = DType::kUInt8;
-  WeightOptions weights;
-  std::vector<std::string> keep_float;  // See PlanQuantization.
-  int threads = 1;
+  RoundingOptions rounding;
+  std::vector<std::string> keep_float;  // See FindParts.
+  // Without one, each layer that can gets the precision that `rounding` names.
+  std::optional<SearchOptions> search;
 
-  // Only the global and the dynamic method do without `data`. The report is on `test_data`, or else on `data`.
+  // Only the global and the dynamic method do without `data`, and only without a search. The report is on `test_data`,
+  // or else on `data`, and so are the labels and the scorer.
   std::optional<std::filesystem::path> data;
   std::optional<std::filesystem::path> test_data;
   std::optional<std::filesystem::path> labels;
+  Scorer scorer;
   SampleOptions samples;  // Its limit is for `data` alone.
 
-  // Is told what is going on and the share of all passes that is done. It can end the work by failing.
-  std::function<absl::Status(const char* stage, double done)> on_progress = [](const char*, double) {
-    return absl::OkStatus();
-  };
+  absl::Time start = absl::Now();
+  absl::Duration budget = absl::InfiniteDuration();
+  OnProgress on_progress = [](const char*, double) { return absl::OkStatus(); };
 };
 
-struct LayerSummary {
+// A layer, or an attention.
+struct PartSummary {
   Origin origin;
-  bool integer = true;
-  bool dense = false;
+  std::string precision;  // As NameOf has it.
+  std::string reason;
+  std::optional<double> share_of_noise;  // If there was a search; see Reason.
+  std::optional<double> decibels;        // After a layer, if there were samples.
+  int place = 0;                         // Among the nodes, in the order in which they run.
+};
+
+struct TradeOff {
+  double share_of_float_time = 1;
+  Quality quality;
+  bool is_chosen = false;
+  // The precision of each.
+  std::vector<std::string> layers;
+  std::vector<std::string> attention;
 };
 
 struct QuantizedModel {
   std::string file;
-  std::vector<LayerSummary> layers;
+  std::vector<PartSummary> layers;
+  std::vector<PartSummary> attention;
   std::vector<FloatNode> float_nodes;
-  int64_t calibration_samples = 0;
+  int64_t samples = 0;             // Of `data`, if it was calibrated on.
   std::optional<Quality> quality;  // If there were samples.
+
+  // If there was a search.
+  std::optional<Bound> bound;
+  int64_t confirmed_on = 0;
+  std::vector<CpuTime> times;
+  std::vector<TradeOff> curve;
+
   std::vector<std::string> notices;
 };
 

@@ -1,5 +1,7 @@
 """`hone quantize`: methods, control, the report and degenerate models."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -58,6 +60,7 @@ def test_other_widths(hone, flags, least_decibels, last_key):
     "flags",
     [
         [],
+        ["--method", "minmax"],
         ["--method", "KL"],
         ["--method", "percentile"],
         ["--activations", "int8"],
@@ -238,7 +241,7 @@ def test_quantize_tune_build_and_run(hone, make, cpu):
 
 
 @pytest.mark.skipif(not (SHARED / "data").exists(), reason="there is no ../shared")
-@pytest.mark.parametrize("method", ["minmax", "percentile", "kl"])
+@pytest.mark.parametrize("method", ["auto", "minmax", "percentile", "kl"])
 def test_mnist_keeps_its_accuracy(hone, method):
     images, labels = (np.load(SHARED / f"data/mnist_{name}.npy") for name in ("images", "labels"))
     for name, array in {"some": images[:200], "others": images[200:], "labels": labels[200:]}.items():
@@ -285,10 +288,9 @@ def test_a_divisor_that_is_rounded_to_zero_is_reported(hone):
     model = Onnx()
     model.op("Reciprocal", conv(model, model.input(values(F32, 1, 3, 32, 32)), 3, 8))
     np.save(hone.folder / "x.npy", model.inputs["x0"])
-    assert (
-        "output 'y1_0' has a NaN or an infinity"
-        in hone("quantize", hone.save(model.bytes()), "--data", "x.npy", "-o", "x").stderr
-    )
+    command = ("quantize", hone.save(model.bytes()), "--data", "x.npy", "-o", "x")
+    assert "output 'y1_0' has a NaN or an infinity" in hone(*command, "--method", "minmax").stderr
+    assert hone(*command).returncode == 0 and np.isfinite(hone.run("x", list(model.inputs.values()))[0]).all()
 
 
 def text_encoder():
@@ -299,7 +301,7 @@ def text_encoder():
     return model
 
 
-@pytest.mark.parametrize("method", ["minmax", "dynamic"])
+@pytest.mark.parametrize("method", ["auto", "minmax", "dynamic"])
 def test_embedding_tables_get_eight_bits_and_a_scale_for_each_row(hone, method):
     model = text_encoder()
     report = quantize_onnx(hone, model, "--method", method)
@@ -322,13 +324,15 @@ def test_dynamic_quantization_needs_no_samples(hone):
     assert decibels(model.answer()[0], got) > 30
 
 
-def test_poor_results_come_with_what_to_try(hone):
+def test_poor_results_come_with_advice_that_has_been_tried(hone):
     model = text_encoder()
     np.savez(hone.folder / "samples.npz", *model.inputs.values())
     command = ["quantize", hone.save(model.bytes()), "--data", "samples.npz", "--output", "int8.onnx"]
-    assert "far from" not in hone(*command).stderr
     advice = hone(*command, "--method", "global", "--global-scale", 0.1).stderr
-    assert all(words in advice for words in ("far from the float model's", "--method dynamic", "--keep-float 0"))
+    assert "far from the float model's" in advice and "Leave out --method" in advice
+    assert not (hone.folder / "hone.db").exists()
+    promised = float(re.search(r"on these samples: (\S+) dB", advice)[1])
+    assert hone.json(*command)["outputs"][0]["snr_db"] == pytest.approx(promised, abs=0.1) and promised > 25
 
 
 def test_the_models_properties_and_descriptions_are_kept(hone):

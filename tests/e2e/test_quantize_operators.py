@@ -91,10 +91,36 @@ def test_between_layers(hone, name):
     model = Onnx(18)
     x = model.op("Conv", model.input(values(F32, 1, 3, 6, 8)), values(F32, 8, 3, 1, 1) / 3)
     model.op("Conv", between(model, x), values(F32, 5, 8, 1, 1))
-    report = quantize(hone, model.bytes(), list(model.inputs.values()))
+    report = quantize(hone, model.bytes(), list(model.inputs.values()), "--method", "minmax")
     assert decibels(model.answer()[0], report["results"][0]) > 25
     assert (report["float_nodes"] == []) == is_integer
     assert sum(task["count"] for task in hone.json("inspect", "int8.onnx")["tasks"]) == len(report["layers"])
+
+
+CHANNELS_MOVED = {
+    "halves": lambda m, x: m.op("Concat", *reversed(m.op("Split", x, axis=1, num_outputs=2, outputs=2)), axis=1),
+    "one above the other": lambda m, x: m.op("Concat", x, m.op("Relu", x), axis=2),
+    "residual": lambda m, x: m.op("Relu", m.op("Add", x, m.op("Conv", x, values(F32, 8, 8, 1, 1) / 30))),
+    "more channels": lambda m, x: m.op(
+        "Pad", m.op("Slice", x, ints(1), ints(7), ints(1)), ints(0, 2, 0, 0, 0, 0, 0, 0)
+    ),
+    "relu6": lambda m, x: m.op("Clip", m.op("Mul", x, F32(3)), F32(0), F32(6)),
+}
+
+
+@pytest.mark.parametrize("name", [*BETWEEN, *CHANNELS_MOVED])
+@pytest.mark.parametrize("kept", [[], ["--keep-float", "0"], ["--keep-float", "-1"]], ids=["none", "first", "last"])
+def test_between_layers_whose_channels_are_uneven(hone, name, kept):
+    between = CHANNELS_MOVED[name] if name in CHANNELS_MOVED else BETWEEN[name][0]
+    gains = np.geomspace(0.05, 1, 8, dtype=F32)
+    model = Onnx(18)
+    x = model.op("Conv", model.input(values(F32, 1, 3, 6, 8)), values(F32, 8, 3, 1, 1) / 3 * gains.reshape(8, 1, 1, 1))
+    model.op("Conv", between(model, x), values(F32, 5, 8, 1, 1) / gains.reshape(8, 1, 1))
+    np.save(hone.folder / "x.npy", np.concatenate([model.inputs["x0"], values(F32, 15, 3, 6, 8, seed=5)]))
+    flags = ("--data", "x.npy", "--min-snr", 0, "--activations", "uint8", *kept)
+    report = quantize(hone, model.bytes(), list(model.inputs.values()), *flags)
+    assert sum(not layer["quantized"] for layer in report["layers"]) == len(kept) // 2
+    assert decibels(model.answer()[0], report["results"][0]) > 22
 
 
 def test_normalization_folds_into_a_1d_convolution_and_a_sequence_stays_a_task(hone):

@@ -17,7 +17,8 @@ def ranges_seen(hone, shape, data, *flags, parts=1, axis=1):
     slices = model.op("Split", model.input(values(F32, *shape)), axis=axis, outputs=parts)
     flat = [model.op("Flatten", model.op("Neg", model.op("Neg", x))) for x in ([slices] if parts == 1 else slices)]
     model.op("Sum", *[model.op("MatMul", x, values(F32, int(np.prod(shape[1:])) // parts, 1)) for x in flat])
-    report = hone.json("quantize", hone.save(model.bytes()), "--data", data, "-o", "int8.onnx", *flags)
+    name = hone.save(model.bytes())
+    report = hone.json("quantize", name, "--data", data, "--method", "minmax", "-o", "int8.onnx", *flags)
     found = parameters(onnx.load(hone.folder / "int8.onnx"), "Gemm", 0)
     return np.array([(np.array(LIMITS) - int(zero)) * scale for _, scale, zero in found]), report
 
@@ -48,7 +49,7 @@ def test_an_archive_feeds_several_inputs(hone, save):
     )
     name = hone.save(model.bytes())
     save(hone.folder / "x.npz", x1=np.full((5, 90_000), 2, F32), x0=np.full((5, 3), 7, F32), names=np.array(["unused"]))
-    assert hone.json("quantize", name, "--data", "x.npz", "-o", "int8.onnx")["samples"] == 5
+    assert hone.json("quantize", name, "--data", "x.npz", "--method", "minmax", "-o", "int8.onnx")["samples"] == 5
     scales = [scale * 255 for _, scale, _ in parameters(onnx.load(hone.folder / "int8.onnx"), "Gemm", 0)]
     assert scales == pytest.approx([7, 2])
     for arrays, complaint in (

@@ -5,6 +5,8 @@ import ctypes
 import numpy as np
 import pytest
 from models import Onnx, Tflite, values
+from onnx import TensorProto, helper, numpy_helper
+from quantizing import decibels, quantize
 
 F32, I8, I16, I32 = np.float32, np.int8, np.int16, np.int32
 ABSENT = -1
@@ -204,11 +206,59 @@ def test_a_dynamically_quantized_lstm_keeps_its_weights_in_8_bits(hone, by_gate)
     assert tasks == {"dense/18x24/o64/f32-f32/w8x24": 2, "dense/2x16/o64/f32-f32/w8x16": 18}
 
 
-def test_quantizing_a_recurrent_layer_is_refused_with_a_remedy(hone):
+def test_a_quantized_lstm_starts_each_run_from_its_first_state(hone):
+    model = sequence_lstm("float")
+    report = quantize(hone, model.bytes(), model.inputs)
+    assert report["layers"][0]["quantized"] and decibels(model.answer()[0], report["results"][0]) > 30
+    assert "from their first state" in hone("quantize", "model", "--data", "samples.npz", "-o", "int8.onnx").stderr
+
+
+def test_quantizing_a_model_with_variables_is_refused_with_a_remedy(hone):
+    model = Tflite()
+    main, options = model.graph, ("VarHandle", {"sharedName": "total"})
+    setup = model.subgraph()
+    first = model.constant(np.zeros((1, 4), F32))
+    model.op("ASSIGN_VARIABLE", [model.op("VAR_HANDLE", [], [model.tensor("RESOURCE")], options), first], [])
+    model.graph.outputs, model.graph = [], main
+    model.op("CALL_ONCE", [], [], ("CallOnce", {"initSubgraphIndex": setup}))
+    handle = model.op("VAR_HANDLE", [], [model.tensor("RESOURCE")], options)
+    before = model.op("READ_VARIABLE", [handle], [model.tensor(F32, (1, 4))])
+    total = model.op("ADD", [before, model.input(values(F32, 1, 4))], [model.tensor(F32, (1, 4))])
+    model.op("ASSIGN_VARIABLE", [handle, total], [])
+    layer = [total, model.constant(values(F32, 2, 4)), -1]
+    model.graph.outputs = [model.op("FULLY_CONNECTED", layer, [model.tensor(F32)], ("FullyConnected", {}))]
+    name = hone.save(model.bytes())
+    assert "its state as inputs and outputs" in hone.refusal("quantize", name, "--method", "global", "-o", "q.onnx")
+
+
+def scan_model(body_node="Tanh", **attributes):
+    """A running mix of two sequences, whose body has a constant of its own and reads a tensor from outside."""
     model = Onnx()
-    model.op("GRU", model.input(values(F32, 5, 1, 4)), values(F32, 1, 9, 4), values(F32, 1, 9, 3), hidden_size=3)
-    message = hone.refusal("quantize", hone.save(model.bytes()), "--method", "global", "--output", "q.onnx")
-    assert "'GRU_0'" in message and "quantizer of the model's own runtime" in message
+    first, second = model.input(values(F32, 6, 2, 3)), model.input(values(F32, 6, 3, seed=1))
+    outside = model.op("Sigmoid", model.input(values(F32, 3, seed=2)))
+    nodes = [
+        helper.make_node("MatMul", ["state", "weights"], ["mixed"]),
+        helper.make_node("Sum", ["mixed", "a", "b", outside], ["sum"]),
+        helper.make_node(body_node, ["sum"], ["next"]),
+        helper.make_node("Neg", ["next"], ["result"]),
+    ]
+    ports = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in side]
+        for side in (["state", "a", "b"], ["next", "result"])
+    ]
+    body = helper.make_graph(nodes, "body", *ports, [numpy_helper.from_array(values(F32, 3, 3) / 4, "weights")])
+    model.op("Scan", np.zeros((2, 3), F32), first, second, outputs=2, body=body, num_scan_inputs=2, **attributes)
+    return model
+
+
+def test_a_scan_is_a_loop(hone):
+    model = scan_model()
+    hone.check(model.bytes(), list(model.inputs.values()), model.answer(), 1e-5, float_kernels=True)
+    for other, cause in (
+        (scan_model("Acos"), "(Acos)"),
+        (scan_model(scan_input_directions=[0, 1]), "scan_input_directions"),
+    ):
+        assert cause in hone.refusal("build", hone.save(other.bytes()), "--output-dir", "lib")
 
 
 def test_variables_are_told_apart_by_container_and_name(hone):

@@ -12,18 +12,16 @@ namespace {
 // Writes a node with one output. Most operators work in whatever order their input has.
 class NodeWriter {
  public:
-  NodeWriter(const NodeExport& n, const RoundedLayers& layers)
+  NodeWriter(const NodeExport& n, const RoundedLayer* rounded)
       : n_(n),
         writer_(n.writer),
-        layers_(layers),
+        rounded_(rounded),
         order_(n.values.OrderOf(n.node.inputs[0])),
         place_(InversePermutation(order_)) {}
 
   using Result = absl::StatusOr<OnnxValue>;
 
-  Result operator()(const op::Conv& conv) {
-    return WriteConv(n_, conv, layers_.contains(&n_.node) ? &layers_.at(&n_.node) : nullptr);
-  }
+  Result operator()(const op::Conv& conv) { return WriteConv(n_, conv, rounded_); }
   Result operator()(const op::Pool& pool) { return WritePool(n_, pool); }
   Result operator()(const op::Resize& resize) { return WriteResize(n_, resize); }
   Result operator()(const op::DefineSize& define) {
@@ -46,7 +44,12 @@ class NodeWriter {
       return n_.graph.constant(id) == nullptr && n_.graph.type(id).shape == n_.output_shape();
     });
     order_ = leading == n_.node.inputs.end() ? Iota(std::ssize(n_.output_shape())) : n_.values.OrderOf(*leading);
-    HONE_ASSIGN_OR_RETURN(const std::string y, WriteFormula(writer_, map.formula, All()));
+    std::vector<std::string> inputs = All();
+    if (n_.plan.changing_factors.contains(&n_.node)) {
+      const size_t gate = n_.reads_integers(n_.node.inputs[0]) ? 1 : 0;
+      inputs[gate] = n_.values.ChangeFactors(n_.node.inputs[1 - gate], n_.node.outputs[0], {inputs[gate], order_});
+    }
+    HONE_ASSIGN_OR_RETURN(const std::string y, WriteFormula(writer_, map.formula, inputs));
     return OnnxValue{y, order_};
   }
 
@@ -127,7 +130,7 @@ class NodeWriter {
   Result operator()(const op::Concat& concat) { return InOrder("Concat", All(), {{"axis", place_[concat.axis]}}); }
 
   Result operator()(const op::Gather& gather) {
-    if (layers_.contains(&n_.node)) return LookUpInBytes(layers_.at(&n_.node));
+    if (rounded_ != nullptr) return LookUpInBytes(rounded_->integers);
     return n_.input_shape(1).size() == 1 ? InOrder("Gather", {First(), Indices()}, {{"axis", place_[gather.axis]}})
                                          : Plain("Gather", {In(0), Indices()}, {{"axis", gather.axis}});
   }
@@ -182,23 +185,25 @@ class NodeWriter {
 
   const NodeExport& n_;
   OnnxWriter& writer_;
-  const RoundedLayers& layers_;
+  const RoundedLayer* rounded_;  // Null unless it is a layer or a table that is not float.
   Shape order_;
   Shape place_;  // Of each of the graph's axes, in the file.
 };
 
 // By their inputs: the clamps that rounding to their result's range does anyway. Without them, runtimes see a layer and
 // its rounding side by side, and fuse the two.
-std::map<TensorId, TensorId> NeedlessClamps(const Graph& graph, const Activations& activations) {
+std::map<TensorId, TensorId> NeedlessClamps(const Graph& graph, const Rounding& rounding) {
   const std::vector<int> uses = CountUses(graph);
   std::map<TensorId, TensorId> results;
   for (const Node& node : graph.nodes) {
     const auto* clamp = node.As<op::Clamp>();
-    if (clamp == nullptr || uses[node.inputs[0]] != 1 || activations.scales.contains(node.inputs[0]) ||
-        !activations.scales.contains(node.outputs[0]))
-      continue;
-    const Quantization& q = activations.scales.at(node.outputs[0]);
-    const OutputRange whole = OutputRange::Whole(activations.dtype, q.zero_point());
+    if (clamp == nullptr || uses[node.inputs[0]] != 1 || rounding.scales.contains(node.inputs[0])) continue;
+    const TensorId result = node.outputs[0];
+    const bool is_rounded_at_once =
+        rounding.plan.made_as_integers.contains(result) || !rounding.factors.contains(result);
+    if (!rounding.plan.only_integers.contains(result) || !is_rounded_at_once) continue;
+    const Quantization& q = rounding.scales.at(result);
+    const OutputRange whole = OutputRange::Whole(rounding.dtype, q.zero_point());
     if (RoundInto(clamp->min / q.scale(), whole) == whole.min && RoundInto(clamp->max / q.scale(), whole) == whole.max)
       results[node.inputs[0]] = node.outputs[0];
   }
@@ -225,7 +230,7 @@ void WriteSuppression(const NodeExport& n, const op::NonMaxSuppression& nms) {
   n.values.Define(n.node.outputs[0], {rows, Iota(2)});
 }
 
-absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool needless) {
+absl::Status WriteNode(const NodeExport& n, const RoundedLayer* rounded, bool needless) {
   if (const auto* sizes = n.node.As<op::Sizes>()) {
     std::string values = n.Sizes(sizes->values);
     if (sizes->shape.size() != 1) values = n.values.sizes().Reshaped(values, sizes->shape);
@@ -236,10 +241,10 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool ne
   const TensorId first = n.node.inputs[0];
   if (needless) {
     n.values.Define(n.node.outputs[0], {n.values.Read(first, n.values.OrderOf(first)), n.values.OrderOf(first)});
-  } else if (IsOneOf<op::LoopStart, op::ReadState>(n.node.op)) {
-    return Unsupported(
-        "hone cannot quantize recurrent or streaming layers. Use the quantizer of the model's own runtime, whose "
-        "result hone builds");
+  } else if (const auto* start = n.node.As<op::LoopStart>()) {
+    WriteLoopStart(n, *start);
+  } else if (n.node.As<op::LoopEnd>()) {
+    WriteLoopEnd(n);
   } else if (const auto* nms = n.node.As<op::NonMaxSuppression>()) {
     WriteSuppression(n, *nms);
   } else if (const auto* top = n.node.As<op::TopK>()) {
@@ -248,23 +253,28 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayers& layers, bool ne
     for (size_t i = 0; i < names.size(); ++i)
       n.values.Define(n.node.outputs[i], {names[i], Iota(std::ssize(n.output_shape()))});
   } else {
-    HONE_ASSIGN_OR_RETURN(OnnxValue value, std::visit(NodeWriter(n, layers), n.node.op));
+    HONE_ASSIGN_OR_RETURN(OnnxValue value, std::visit(NodeWriter(n, rounded), n.node.op));
+    if (n.node.As<op::Reduce>() && n.plan.changing_factors.contains(&n.node))
+      value.name = n.values.ChangeFactors(first, n.node.outputs[0], value);
     n.values.Define(n.node.outputs[0], std::move(value),
-                    n.node.As<op::Transpose>() && n.values.ScaleOf(first) != nullptr);
+                    /*already_rounded=*/n.node.As<op::Transpose>() && n.reads_integers(first));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ExportOnnx(const SizedModel& model, const Activations& activations,
-                                       const RoundedLayers& layers, const TensorIds& more_outputs) {
+absl::StatusOr<OnnxFile> ExportOnnx(const SizedModel& model, const Rounding& rounding, const TensorIds& more_outputs) {
   const Graph& graph = model.graph();
   HONE_CHECK(model.regions.size() == 1 && CheckAllSupported(graph).ok());
-  const auto is_narrow = [](const auto& layer) { return layer.second.bits != 8 || layer.second.block != 0; };
-  OnnxWriter writer(!IsByte(activations.dtype) || std::ranges::any_of(layers, is_narrow) ? OnnxWriter::kNarrowOpset
-                                                                                         : OnnxWriter::kUsualOpset);
-  OnnxValues values(writer, graph, activations);
+  const auto has_other_widths = [](const auto& entry) {
+    const RoundedLayer& layer = entry.second;
+    return layer.integers.bits != 8 || layer.integers.block != 0 || layer.precision == Precision::kWide;
+  };
+  OnnxWriter writer(!IsByte(rounding.dtype) || std::ranges::any_of(rounding.layers, has_other_widths)
+                        ? OnnxWriter::kNarrowOpset
+                        : OnnxWriter::kUsualOpset);
+  OnnxValues values(writer, graph, rounding);
   std::vector<Port> inputs = graph.inputs;
   std::vector<Port> outputs = graph.outputs;
   for (const TensorId id : more_outputs) outputs.push_back({"", id});
@@ -272,24 +282,28 @@ absl::StatusOr<std::string> ExportOnnx(const SizedModel& model, const Activation
     for (Port& port : *ports) port.name = writer.NamePort(port.name);
   }
   for (const Port& port : inputs) {
-    writer.set_origin(port.name);
+    writer.set_origin(port.name, /*source=*/0);
     writer.AddInput(port.name, {graph.type(port.tensor).dtype, model.ShapeOfInput(&port - inputs.data())});
     values.sizes().AddInput(port.name, port.open_axes);
     values.Define(port.tensor, {port.name, Iota(graph.type(port.tensor).rank())});
   }
-  const std::map<TensorId, TensorId> needless = NeedlessClamps(graph, activations);
-  for (const Node& node : graph.nodes) {
-    writer.set_origin(graph.origins[node.origin].name);
+  const std::map<TensorId, TensorId> needless = NeedlessClamps(graph, rounding);
+  for (int place = 0; place < std::ssize(graph.nodes); ++place) {
+    const Node& node = graph.nodes[place];
+    writer.set_origin(graph.origins[node.origin].name, place);
+    values.set_reader(&node);
     const TensorId result = needless.contains(node.outputs[0]) ? needless.at(node.outputs[0]) : node.outputs[0];
-    HONE_RETURN_IF_ERROR(WithContext(WriteNode({writer, values, graph, node, result}, layers,
+    const RoundedLayer* rounded = rounding.layers.contains(&node) ? &rounding.layers.at(&node) : nullptr;
+    HONE_RETURN_IF_ERROR(WithContext(WriteNode({writer, values, graph, rounding.plan, node, result}, rounded,
                                                !node.inputs.empty() && needless.contains(node.inputs[0])),
                                      graph.origins[node.origin].Describe()));
   }
+  values.set_reader(nullptr);
   for (const Port& port : outputs) {
-    writer.set_origin(port.name);
+    writer.set_origin(port.name, std::max(graph.tensors[port.tensor].producer, 0));
     writer.AddOutput(port.name, graph.type(port.tensor), values.Read(port.tensor));
   }
-  return writer.Serialize();
+  return writer.Finish();
 }
 
 }  // namespace hone::quantize

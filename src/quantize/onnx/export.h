@@ -1,17 +1,14 @@
-// A float graph with its scales, as a QDQ ONNX file.
+// A float graph with its rounding, as a QDQ ONNX file.
 #pragma once
 
 #include "src/model/graph/sized_model.h"
 #include "src/quantize/onnx/values.h"
-#include "src/quantize/rounding/scales.h"
 
 namespace hone::quantize {
 
-// For layers, and for look-ups in tables.
-using RoundedLayers = std::map<const Node*, IntegerWeights>;
-
-// REQUIRES: the model has one region, which is from PrepareFloatGraph. `more_outputs` follow its own.
-absl::StatusOr<std::string> ExportOnnx(const SizedModel& model, const Activations& activations,
-                                       const RoundedLayers& layers, const TensorIds& more_outputs = {});
+// `more_outputs` follow the model's own. The sources of the file's nodes are places among those of the graph.
+// REQUIRES: the model has one region, which is from PrepareFloatGraph.
+absl::StatusOr<OnnxFile> ExportOnnx(const SizedModel& model, const Rounding& rounding,
+                                    const TensorIds& more_outputs = {});
 
 }  // namespace hone::quantize

@@ -92,11 +92,25 @@ OnnxValue WriteDynamicDense(const NodeExport& n, const IntegerWeights& rounded) 
   const std::string units =
       writer.Add("Mul", {input[1], writer.Constant(Array::FromFloats(scales_shape, rounded.scales))});
   const std::string real = writer.Add("Mul", {writer.Cast(sums, DType::kFloat32), units});
-  return {writer.Add("Add", {real, n.values.Read(n.node.inputs[2])}), Iota(std::ssize(n.output_shape()))};
+  return {writer.Add("Add", {real, writer.Constant(rounded.bias)}), Iota(std::ssize(n.output_shape()))};
+}
+
+// `x` has the values of the layer's input, which may have been moved.
+std::string LayerInput(const NodeExport& n, const RoundedLayer* layer, const std::string& x) {
+  return layer != nullptr && layer->precision == Precision::kWide ? n.values.RoundToSixteenBits(x, layer->wide_input)
+                                                                  : x;
+}
+
+std::string LayerBias(const NodeExport& n, const RoundedLayer* layer) {
+  if (layer == nullptr) return n.values.Read(n.node.inputs[2]);
+  const IntegerWeights& rounded = layer->integers;
+  return rounded.bias_scales.empty() ? n.writer.Constant(rounded.bias)
+                                     : Dequantized(n.writer, rounded.bias, rounded.bias_scales);
 }
 
 // As a Gemm, which unlike a MatMul has its bias inside, where it needs no rounding of its own.
-OnnxValue WriteDense(const NodeExport& n, const IntegerWeights* rounded) {
+OnnxValue WriteDense(const NodeExport& n, const RoundedLayer* layer) {
+  const IntegerWeights* rounded = layer == nullptr ? nullptr : &layer->integers;
   const auto reshaped = [&](const std::string& x, const SizeList& shape) {
     return n.values.sizes().Reshaped(x, shape);
   };
@@ -105,40 +119,36 @@ OnnxValue WriteDense(const NodeExport& n, const IntegerWeights* rounded) {
   const Array* constant = n.graph.constant(n.node.inputs[1]);
   std::string x = n.values.Read(n.node.inputs[0]);
   if (!is_matrix)
-    x = n.values.RoundLike(n.node.inputs[0],
-                           reshaped(x, {Product(n.input_shape(), 0, std::ssize(n.input_shape()) - 1), filter[1]}));
+    x = n.values.AsRead(n.node.inputs[0],
+                        reshaped(x, {Product(n.input_shape(), 0, std::ssize(n.input_shape()) - 1), filter[1]}));
   const std::string weights = rounded != nullptr
                                   ? Dequantized(n.writer, rounded->weights.Reshaped(filter.known_values()),
                                                 rounded->scales, rounded->bits, rounded->block)
                               : constant != nullptr ? n.writer.Constant(constant->Reshaped(filter.known_values()))
                                                     : reshaped(n.values.Read(n.node.inputs[1]), filter);
-  const std::string bias = rounded != nullptr && rounded->block == 0
-                               ? Dequantized(n.writer, rounded->bias, rounded->bias_scales)
-                               : n.values.Read(n.node.inputs[2]);
-  const std::string y = n.writer.Add("Gemm", {x, weights, bias}, {{"transB", int64_t{1}}});
-  return {is_matrix ? y : reshaped(n.values.RoundLike(n.result, y), n.output_shape()),
-          Iota(std::ssize(n.output_shape()))};
+  const std::string y =
+      n.writer.Add("Gemm", {LayerInput(n, layer, x), weights, LayerBias(n, layer)}, {{"transB", int64_t{1}}});
+  return {is_matrix ? y : reshaped(n.values.AsMade(n.result, y), n.output_shape()), Iota(std::ssize(n.output_shape()))};
 }
 
 }  // namespace
 
-OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeights* rounded) {
-  if (rounded != nullptr && n.values.rounds_dynamically()) return WriteDynamicDense(n, *rounded);
+OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const RoundedLayer* rounded) {
+  if (rounded != nullptr && rounded->precision == Precision::kDynamic) return WriteDynamicDense(n, rounded->integers);
   if (conv.dense) return WriteDense(n, rounded);
-  std::vector<std::string> inputs = {n.values.Read(n.node.inputs[0], ChannelsFirst())};
-  if (rounded == nullptr) {
-    inputs.insert(inputs.end(), {n.values.Read(n.node.inputs[1], ChannelsFirst()), n.values.Read(n.node.inputs[2])});
-  } else {
-    inputs.insert(inputs.end(),
-                  {Dequantized(n.writer, Evaluate(op::Transpose{ChannelsFirst()}, {rounded->weights})->front(),
-                               rounded->scales, rounded->bits),
-                   Dequantized(n.writer, rounded->bias, rounded->bias_scales)});
-  }
+  std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
   OnnxWriter::Attributes attributes = AttributesOf(conv.window);
   if (!AddPadding(conv.window, n.input_shape(), attributes))
-    inputs[0] = n.values.RoundLike(n.node.inputs[0], PaddedByNode(n, inputs[0], conv.window, 0));
+    x = n.values.AsRead(n.node.inputs[0], PaddedByNode(n, x, conv.window, 0));
   attributes["group"] = conv.groups;
-  return {n.writer.Add("Conv", inputs, attributes), ChannelsFirst()};
+  const auto dequantized = [&](const IntegerWeights& integers) {
+    return Dequantized(n.writer, Evaluate(op::Transpose{ChannelsFirst()}, {integers.weights})->front(), integers.scales,
+                       integers.bits);
+  };
+  const std::string weights =
+      rounded == nullptr ? n.values.Read(n.node.inputs[1], ChannelsFirst()) : dequantized(rounded->integers);
+  return {n.writer.Add("Conv", {LayerInput(n, rounded, x), weights, LayerBias(n, rounded)}, attributes),
+          ChannelsFirst()};
 }
 
 absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool) {

@@ -10,17 +10,23 @@ struct NodeExport {
   OnnxWriter& writer;
   OnnxValues& values;
   const Graph& graph;
+  const QuantizationPlan& plan;
   const Node& node;
   TensorId result;  // Its output, or that of the clamp which its rounding takes the place of.
 
   const SizeList& input_shape(size_t index = 0) const { return graph.type(node.inputs[index]).shape; }
+  bool reads_integers(TensorId input) const { return plan.ReadsIntegers(node, input); }
   std::string Sizes(const SizeList& sizes) const { return values.sizes().List(sizes); }
   const SizeList& output_shape() const { return graph.type(node.outputs[0]).shape; }
 };
 
 // In image_nodes.cc. `rounded` is null for a layer that stays in float.
-OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const IntegerWeights* rounded);
+OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const RoundedLayer* rounded);
 absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool);
 OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize);
+
+// In loops.cc. A loop becomes a Scan.
+void WriteLoopStart(const NodeExport& n, const op::LoopStart& start);
+void WriteLoopEnd(const NodeExport& n);
 
 }  // namespace hone::quantize

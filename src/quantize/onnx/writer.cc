@@ -1,5 +1,6 @@
 #include "src/quantize/onnx/writer.h"
 
+#include <algorithm>
 #include <set>
 
 #include "onnx/onnx_pb.h"
@@ -59,9 +60,16 @@ struct OnnxWriter::File {
   onnx::ModelProto model;
   Names tensors;
   Names nodes;
+  std::map<std::string, int> sources;
 
-  onnx::NodeProto& AddNode(const std::string& name, const std::string& type) {
-    onnx::NodeProto& node = *model.mutable_graph()->add_node();
+  // Of the Scan that has been begun.
+  onnx::GraphProto body;
+  std::set<std::string> tensors_in_body;
+  std::vector<std::string> scan_operands;
+  int64_t sequences = 0;
+
+  onnx::NodeProto& AddNode(const std::string& name, const std::string& type, bool is_in_body = false) {
+    onnx::NodeProto& node = *(is_in_body ? body : *model.mutable_graph()).add_node();
     node.set_name(nodes.Take(name));
     node.set_op_type(type);
     return node;
@@ -92,7 +100,11 @@ void OnnxWriter::AddOutput(const std::string& port, const TensorType& type, cons
 
 std::vector<std::string> OnnxWriter::AddWithOutputs(const std::string& type, const std::vector<std::string>& inputs,
                                                     const Attributes& attributes, int outputs, bool leads) {
-  onnx::NodeProto& node = file_->AddNode(leads && file_->nodes.IsFree(origin_) ? origin_ : origin_ + "/" + type, type);
+  const bool is_in_body =
+      std::ranges::any_of(inputs, [&](const std::string& input) { return file_->tensors_in_body.contains(input); });
+  onnx::NodeProto& node =
+      file_->AddNode(leads && file_->nodes.IsFree(origin_) ? origin_ : origin_ + "/" + type, type, is_in_body);
+  file_->sources[node.name()] = source_;
   node.mutable_input()->Add(inputs.begin(), inputs.end());
   for (const auto& [name, value] : attributes) {
     onnx::AttributeProto& attribute = *node.add_attribute();
@@ -100,7 +112,42 @@ std::vector<std::string> OnnxWriter::AddWithOutputs(const std::string& type, con
     std::visit([&](const auto& held) { Fill(attribute, held); }, value);
   }
   while (node.output_size() < outputs) node.add_output(file_->tensors.Take(node.name() + "/result"));
+  if (is_in_body) file_->tensors_in_body.insert(node.output().begin(), node.output().end());
   return {node.output().begin(), node.output().end()};
+}
+
+std::vector<std::string> OnnxWriter::BeginScan(const std::vector<std::string>& operands, int64_t sequences,
+                                               const std::vector<TensorType>& types) {
+  HONE_CHECK(file_->scan_operands.empty());
+  file_->scan_operands = operands;
+  file_->sequences = sequences;
+  std::vector<std::string> names;
+  for (const TensorType& type : types)
+    Describe(*file_->body.add_input(), names.emplace_back(file_->tensors.Take(origin_ + "/turn")), type);
+  file_->tensors_in_body.insert(names.begin(), names.end());
+  return names;
+}
+
+std::vector<std::string> OnnxWriter::EndScan(const std::vector<std::string>& results,
+                                             const std::vector<TensorType>& types) {
+  HONE_CHECK(!file_->scan_operands.empty());
+  // Each output of a body needs a name of its own, which is made inside it.
+  for (size_t i = 0; i < results.size(); ++i) {
+    onnx::NodeProto& copy = file_->AddNode(origin_ + "/Identity", "Identity", /*is_in_body=*/true);
+    copy.add_input(results[i]);
+    copy.add_output(file_->tensors.Take(copy.name() + "/result"));
+    Describe(*file_->body.add_output(), copy.output(0), types[i]);
+  }
+  file_->tensors_in_body.clear();
+  std::vector<std::string> names =
+      AddWithOutputs("Scan", std::exchange(file_->scan_operands, {}), {{"num_scan_inputs", file_->sequences}},
+                     static_cast<int>(results.size()));
+  onnx::AttributeProto& body = *file_->model.mutable_graph()->mutable_node()->rbegin()->add_attribute();
+  body.set_name("body");
+  body.set_type(onnx::AttributeProto::GRAPH);
+  file_->body.set_name("turn");
+  body.mutable_g()->Swap(&file_->body);
+  return names;
 }
 
 std::string OnnxWriter::Constant(const Array& value) {
@@ -128,10 +175,10 @@ std::string OnnxWriter::Cast(const std::string& x, DType dtype) {
   return Add("Cast", {x}, {{"to", OnnxTypeCode(dtype)}});
 }
 
-absl::StatusOr<std::string> OnnxWriter::Serialize() const {
+absl::StatusOr<OnnxFile> OnnxWriter::Finish() const {
   if (file_->model.ByteSizeLong() > INT32_MAX)
     return Unsupported("the quantized model is larger than the 2 GiB that one ONNX file holds");
-  return file_->model.SerializeAsString();
+  return OnnxFile{file_->model.SerializeAsString(), file_->sources};
 }
 
 }  // namespace hone::quantize

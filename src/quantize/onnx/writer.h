@@ -12,6 +12,11 @@ namespace hone::quantize {
 // Its TensorProto.DataType.
 int64_t OnnxTypeCode(DType dtype);
 
+struct OnnxFile {
+  std::string bytes;
+  std::map<std::string, int> sources;  // For each node, by its name: the number that its origin was given.
+};
+
 // Tensors go by name.
 class OnnxWriter {
  public:
@@ -36,7 +41,10 @@ class OnnxWriter {
 
   // The user's node that new nodes stand for. Its name goes to the first with `leads` set, and the others derive
   // theirs.
-  void set_origin(std::string name) { origin_ = std::move(name); }
+  void set_origin(std::string name, int source) {
+    origin_ = std::move(name);
+    source_ = source;
+  }
   std::string Add(const std::string& type, const std::vector<std::string>& inputs, const Attributes& attributes = {},
                   bool leads = true) {
     return AddWithOutputs(type, inputs, attributes, 1, leads).front();
@@ -51,13 +59,22 @@ class OnnxWriter {
   }
   std::string Cast(const std::string& x, DType dtype);
 
-  absl::StatusOr<std::string> Serialize() const;
+  // The last `sequences` of the operands are scanned, and the others carried. It gives the names that one turn has for
+  // them, whose `types` those are. Until EndScan, a node that depends on them goes into the body, and any other before
+  // it.
+  std::vector<std::string> BeginScan(const std::vector<std::string>& operands, int64_t sequences,
+                                     const std::vector<TensorType>& types);
+  // Takes what one turn gives, and gives the results of all.
+  std::vector<std::string> EndScan(const std::vector<std::string>& results, const std::vector<TensorType>& types);
+
+  absl::StatusOr<OnnxFile> Finish() const;
 
  private:
   struct File;
   std::unique_ptr<File> file_;
   int64_t opset_;
   std::string origin_;
+  int source_ = 0;
 };
 
 }  // namespace hone::quantize

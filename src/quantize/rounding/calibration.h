@@ -1,28 +1,51 @@
-// The range of each scale group.
+// What the samples say of a plan's tensors: their ranges, and the factors of their channels.
 #pragma once
 
-#include "src/quantize/probe.h"
-#include "src/quantize/rounding/plan.h"
-#include "src/quantize/rounding/ranges.h"
-#include "src/quantize/samples/samples.h"
+#include "src/quantize/float_model.h"
+#include "src/quantize/pace.h"
+#include "src/quantize/rounding/equalization.h"
+#include "src/quantize/rounding/scales.h"
 
 namespace hone::quantize {
 
-enum class Method : uint8_t { kMinMax, kPercentile, kKl, kGlobal, kDynamic };
+// kAuto has the sparing style, equalizes channels, corrects biases, and takes the ranges with the least error. The
+// others have the plain style, and do none of that.
+enum class Method : uint8_t { kAuto, kMinMax, kPercentile, kKl, kGlobal, kDynamic };
 
-// Is told of the samples that each run has used, and can end the work by failing.
-using OnSamples = std::function<absl::Status(int64_t count)>;
+struct RoundingOptions {
+  Method method = Method::kAuto;
+  double percentile = 99.999;
+  double global_bound = 8;
+  DType activations = DType::kUInt8;  // Of static nodes.
+  WeightOptions weights;
 
-inline int PassesOf(Method method) {
-  return method == Method::kGlobal || method == Method::kDynamic ? 0 : method == Method::kMinMax ? 1 : 2;
-}
+  Style style() const { return method == Method::kAuto ? Style::kSparing : Style::kPlain; }
+  bool needs_samples() const { return method != Method::kGlobal && method != Method::kDynamic; }
+};
 
-// Each is [-bound, bound], less what its clamps rule out.
-std::vector<Range> GlobalRanges(const Graph& graph, const std::vector<ScaleGroup>& groups, double bound);
+// "int8", "dynamic", "int16", "int4" or "float". That of a static node follows the options.
+const char* NameOf(Precision precision, const RoundingOptions& options);
 
-// `probe` runs `graph`, and has the groups' sources. REQUIRES: the method makes passes.
-absl::StatusOr<std::vector<Range>> Calibrate(const Graph& graph, const std::vector<ScaleGroup>& groups, Probe& probe,
-                                             const Samples& samples, Method method, double percentile,
-                                             const OnSamples& on_samples);
+struct Calibration {
+  std::map<TensorId, Range> ranges;  // Of the integer form of each member of a group.
+  ChannelFactors factors;
+  Statistics statistics;
+  // For each channel of each layer's input: by how much rounding raises the mean of its integer form.
+  std::map<TensorId, std::vector<float>> shifts;
+};
+
+// For rounding the real values to 16 bits.
+Range WideRange(const ChannelStatistics& statistics);
+
+// The groups' sources, and the layers' inputs.
+TensorIds ObservedTensors(const Parts& parts, const QuantizationPlan& plan);
+
+// Each range is [-bound, bound], less what its clamps rule out.
+Calibration CalibrateGlobally(const Graph& graph, const QuantizationPlan& plan, double bound);
+
+// `exact` runs `graph`, and shows the ObservedTensors and the layers' results. REQUIRES: the method needs samples.
+absl::StatusOr<Calibration> Calibrate(const Graph& graph, const Parts& parts, const QuantizationPlan& plan,
+                                      const RoundingOptions& options, FloatModel& exact, const Samples& samples,
+                                      Pace& pace);
 
 }  // namespace hone::quantize

@@ -1,18 +1,16 @@
-// Which tensors of a float graph become 8-bit, and which of them share a scale.
+// Which tensors of a float graph are stored as integers, which of them share a scale, and which nodes read them so.
 #pragma once
 
-#include <map>
-#include <set>
-
-#include "src/model/graph/graph.h"
+#include "src/quantize/parts.h"
 
 namespace hone::quantize {
 
-// A convolution or dense layer with constant weights.
-struct PlannedLayer {
-  const Node* node;
-  TensorId result;  // After its clamp, if it has one to itself.
-  bool integer;
+enum class Style : uint8_t {
+  // Each convolution's result is rounded before its activation, and every reader gets the rounded values. All runtimes
+  // run such a file in integers.
+  kPlain,
+  // A tensor is rounded only where an integer node reads it, so an activation takes its layer's whole sums.
+  kSparing,
 };
 
 // Tensors that only pass values on, as a reshape or a concatenation does, have the scale of those that make the values.
@@ -28,17 +26,22 @@ struct FloatNode {
   std::string reason;
 };
 
+// A tensor has up to two forms. Its *real* values are the float model's. Its *integer form* is those over the factors
+// of its channels, if it has any (see equalization.h), and then rounded, if it is in a group. It points into the graph.
 struct QuantizationPlan {
-  std::vector<PlannedLayer> layers;  // In the order in which they run.
   std::vector<ScaleGroup> groups;
-  std::vector<FloatNode> float_nodes;
-  std::vector<const Node*> tables;  // Gathers of embeddings, which get 8 bits and a scale for each row.
+  std::set<std::pair<const Node*, TensorId>> integer_reads;
+  std::set<TensorId> made_as_integers;  // Their nodes give the integer form at once.
+  std::set<TensorId> only_integers;     // Readers of their real values get those back from the integer form.
+  // Gates and means, which have a small tensor with one value for each channel. Multiplying that lets their result have
+  // other factors than their input, at no cost.
+  std::set<const Node*> changing_factors;
+  std::vector<FloatNode> float_nodes;  // Those that are no layers.
+
+  bool ReadsIntegers(const Node& node, TensorId input) const { return integer_reads.contains({&node, input}); }
 };
 
-// `keep_float` has names of nodes, and numbers of layers from 0, or from -1 backwards. The plan points into `graph`.
-absl::StatusOr<QuantizationPlan> PlanQuantization(const Graph& graph, const std::vector<std::string>& keep_float);
-// The same where only dense layers become integer, and each rounds its own input when the model runs.
-absl::StatusOr<QuantizationPlan> PlanDynamicQuantization(const Graph& graph,
-                                                         const std::vector<std::string>& keep_float);
+// If one mix has all the static nodes of another, its plan has all the other's groups, members and integer reads.
+QuantizationPlan PlanQuantization(const Graph& graph, const Parts& parts, const Mix& mix, Style style);
 
 }  // namespace hone::quantize

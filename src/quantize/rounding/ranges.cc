@@ -17,16 +17,19 @@ double Real(size_t value) { return static_cast<double>(value); }
 
 }  // namespace
 
-bool Range::Cover(std::span<const float> values) {
+// It counts, since a search that may end early makes no vectors.
+bool AreFinite(std::span<const float> values) {
+  return std::ranges::count_if(values, [](float value) { return std::isfinite(value); }) == std::ssize(values);
+}
+
+void Range::Cover(std::span<const float> values) {
   // In independent lanes, which the compiler can make vectors of.
   constexpr size_t kLanes = 16;
   std::array<float, kLanes> lows{};
   std::array<float, kLanes> highs{};
-  std::array<float, kLanes> zero_if_finite{};
   const auto take = [&](size_t lane, float value) {
     lows[lane] = std::min(lows[lane], value);
     highs[lane] = std::max(highs[lane], value);
-    zero_if_finite[lane] += value * 0;
   };
   size_t first = 0;
   for (; first + kLanes <= values.size(); first += kLanes) {
@@ -35,7 +38,6 @@ bool Range::Cover(std::span<const float> values) {
   for (const float value : values.subspan(first)) take(0, value);
   low = std::min<double>(low, std::ranges::min(lows));
   high = std::max<double>(high, std::ranges::max(highs));
-  return std::ranges::all_of(zero_if_finite, [](float sum) { return sum == 0; });
 }
 
 Histogram::Histogram(const Range& range) : range_(range), counts_(kBins) {}
@@ -62,12 +64,12 @@ double Histogram::StepFor(size_t kept) const {
   return (clipped.high - clipped.low) / kSteps / EdgeOf(1);
 }
 
-double Histogram::SquaredError(size_t kept) const {
+double Histogram::SquaredError(size_t kept, double weight_of_clipping) const {
   const double step = StepFor(kept);
   double sum = 0;
   for (size_t bin = 0; bin < kBins; ++bin) {
     const double beyond = Real(bin) + 0.5 - Real(kept);
-    sum += static_cast<double>(counts_[bin]) * (bin < kept ? step * step / 12 : beyond * beyond);
+    sum += static_cast<double>(counts_[bin]) * (bin < kept ? step * step / 12 : weight_of_clipping * beyond * beyond);
   }
   return sum;
 }
@@ -104,6 +106,16 @@ Range Histogram::LeastDivergence() const {
   for (size_t kept = kFewestKept; kept < kBins; kept += kBetweenThresholds) {
     if (SquaredError(kept) <= unclipped_error) best = std::min(best, {Divergence(kept), kept});
   }
+  return range_.Within(EdgeOf(best.second));
+}
+
+Range Histogram::LeastError() const {
+  // Rounding errors cancel in the next sum. Those of clipping all have one sign, and hit the values that matter most.
+  constexpr double kWeightOfClipping = 3;
+  if (range_.magnitude() == 0) return range_;
+  std::pair<double, size_t> best = {INFINITY, kBins};
+  for (size_t kept = kFewestKept; kept <= kBins; kept += kBetweenThresholds)
+    best = std::min(best, {SquaredError(kept, kWeightOfClipping), kept});
   return range_.Within(EdgeOf(best.second));
 }
 

@@ -8,6 +8,8 @@
 
 namespace hone::quantize {
 
+bool AreFinite(std::span<const float> values);
+
 // It always holds 0, which must be exact because padding is.
 struct Range {
   double low = 0;
@@ -15,8 +17,9 @@ struct Range {
 
   double magnitude() const { return std::max(-low, high); }
   Range Within(double threshold) const { return {std::max(low, -threshold), std::min(high, threshold)}; }
-  // False, and of no use afterwards, if a value is not finite.
-  bool Cover(std::span<const float> values);
+  Range Times(double factor) const { return {low * factor, high * factor}; }
+  void Cover(const Range& other) { *this = {std::min(low, other.low), std::max(high, other.high)}; }
+  void Cover(std::span<const float> values);
 };
 
 // Of the magnitudes of values that are not 0. Zeros are exact at any scale, and after a ReLU they would drown the rest.
@@ -31,12 +34,14 @@ class Histogram {
   Range Percentile(double percent) const;
   // Rounding to it loses the least information, among the ranges whose squared error is no worse than without clipping.
   Range LeastDivergence() const;
+  // Rounding to it, and clipping what lies beyond, gives the least squared error.
+  Range LeastError() const;
 
  private:
   double EdgeOf(size_t bin) const;
   // Of the stored values, in bins, when those from `kept` on are clipped.
   double StepFor(size_t kept) const;
-  double SquaredError(size_t kept) const;
+  double SquaredError(size_t kept, double weight_of_clipping = 1) const;
   double Divergence(size_t kept) const;
 
   Range range_;

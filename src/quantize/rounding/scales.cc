@@ -13,13 +13,9 @@ constexpr double kDeadScale = 0x1p-16;
 // Leaves most of int32 for the sum that is added to it.
 constexpr double kLargestBias = 0x1p29;
 
-bool AllFinite(const Array& values) {
-  return std::ranges::all_of(values.As<float>(), [](float value) { return std::isfinite(value); });
-}
-
 // int8 is symmetric, which runtimes rely on. Four bits cannot spare a step.
 double RoundedWeight(double weight, double scale, int64_t bits) {
-  return std::nearbyint(bits == 4 ? std::clamp(weight / scale, -8.0, 7.0) : std::clamp(weight / scale, -127.0, 127.0));
+  return std::rint(bits == 4 ? std::clamp(weight / scale, -8.0, 7.0) : std::clamp(weight / scale, -127.0, 127.0));
 }
 
 // With 4 bits, clipping the largest weights costs less than the coarser steps that they would need.
@@ -32,7 +28,10 @@ double FittingScale(std::span<const float> weights, int64_t bits) {
   for (int i = 0; i < kTries; ++i) {
     const double scale = range.magnitude() / 7 * std::pow(0.95, i);
     double error = 0;
-    for (const double weight : weights) error += std::pow(weight - RoundedWeight(weight, scale, bits) * scale, 2);
+    for (const double weight : weights) {
+      const double difference = weight - RoundedWeight(weight, scale, bits) * scale;
+      error += difference * difference;
+    }
     best = std::min(best, {error, scale});
   }
   return best.second;
@@ -51,6 +50,39 @@ void RoundRun(const Array& weights, int64_t first, int64_t count, float scale, I
 
 }  // namespace
 
+Array IntegerWeights::RealWeights() const {
+  Array real({DType::kFloat32, weights.shape()});
+  const int64_t depth = weights.size() / weights.shape()[0];
+  const int64_t run = block == 0 ? depth : block;
+  size_t runs = 0;
+  for (int64_t filter = 0; filter < weights.size(); filter += depth) {
+    for (int64_t first = filter; first < filter + depth; first += run) {
+      const float scale = scales[runs++ % scales.size()];
+      std::ranges::transform(weights.As<int8_t>().subspan(first, std::min(run, filter + depth - first)),
+                             real.As<float>().begin() + first,
+                             [&](int8_t weight) { return static_cast<float>(weight) * scale; });
+    }
+  }
+  return real;
+}
+
+Array IntegerWeights::RealBias() const {
+  std::vector<float> real = bias.Floats();
+  for (size_t o = 0; o < real.size() && !bias_scales.empty(); ++o) real[o] *= bias_scales[o % bias_scales.size()];
+  return Array::FromFloats(bias.shape(), real);
+}
+
+void IntegerWeights::AddToBias(const std::vector<double>& amounts) {
+  HONE_CHECK(std::ssize(amounts) == bias.size());
+  Array sum(bias.type());
+  for (int64_t o = 0; o < bias.size(); ++o) {
+    const double amount =
+        bias_scales.empty() ? amounts[o] : std::nearbyint(amounts[o] / bias_scales[o % bias_scales.size()]);
+    sum.SetDouble(o, bias.DoubleAt(o) + amount);
+  }
+  bias = sum;
+}
+
 Quantization ActivationScale(const Range& range, DType dtype) {
   const auto steps = static_cast<double>(Highest(dtype) - Lowest(dtype));
   const double scale = range.high == range.low
@@ -60,8 +92,8 @@ Quantization ActivationScale(const Range& range, DType dtype) {
 }
 
 IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input_scale, const WeightOptions& options) {
-  HONE_CHECK(AllFinite(weights));
-  HONE_CHECK(AllFinite(bias));
+  HONE_CHECK(AreFinite(weights.As<float>()));
+  HONE_CHECK(AreFinite(bias.As<float>()));
   const int64_t channels = bias.size();
   const int64_t depth = weights.size() / channels;
   // A filter gets a coarser scale than its weights need if its bias would not fit otherwise.
@@ -87,15 +119,16 @@ IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input
   return rounded;
 }
 
-IntegerWeights RoundWeightsAlone(const Array& weights, const WeightOptions& options) {
+IntegerWeights RoundWeightsAlone(const Array& weights, const Array& bias, const WeightOptions& options) {
   const Array no_bias({DType::kFloat32, {weights.shape()[0]}});
   IntegerWeights rounded = RoundWeights(weights, no_bias, /*input_scale=*/1, options);
+  rounded.bias = bias;
   rounded.bias_scales.clear();
   return rounded;
 }
 
 IntegerWeights RoundBlocks(const Array& weights, const Array& bias, const WeightOptions& options) {
-  HONE_CHECK(AllFinite(weights));
+  HONE_CHECK(AreFinite(weights.As<float>()));
   const int64_t depth = weights.size() / bias.size();
   IntegerWeights rounded = {Array({DType::kInt8, weights.shape()}), {}, bias, {}, options.bits, options.block};
   for (int64_t filter = 0; filter < weights.size(); filter += depth) {

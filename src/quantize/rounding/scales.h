@@ -20,16 +20,22 @@ struct WeightOptions {
 struct IntegerWeights {
   Array weights;  // int8, of the same shape.
   std::vector<float> scales;
-  Array bias;  // int32, in units of the input's scale times the weights'.
+  Array
+      bias;  // int32, in units of `bias_scales`, which are the input's scale times the weights'. Without any, float32.
   std::vector<float> bias_scales;
   int64_t bits = 8;
-  int64_t block = 0;  // If it is not 0, `scales` are by filter and block, and the bias stays in float32.
+  int64_t block = 0;  // If it is not 0, `scales` are by filter and block.
+
+  // What the integers stand for, in float32.
+  Array RealWeights() const;
+  Array RealBias() const;
+  void AddToBias(const std::vector<double>& amounts);
 };
 
 // `weights` have the output channels first. REQUIRES: all values are finite.
 IntegerWeights RoundWeights(const Array& weights, const Array& bias, float input_scale, const WeightOptions& options);
-// The same for a table, or for a dense layer whose input has no scale until it runs. It has no `bias_scales`.
-IntegerWeights RoundWeightsAlone(const Array& weights, const WeightOptions& options);
+// The same for a table, or for a dense layer whose input has no scale until it runs. Its bias stays in float32.
+IntegerWeights RoundWeightsAlone(const Array& weights, const Array& bias, const WeightOptions& options);
 // The same for a dense layer, with blocks.
 IntegerWeights RoundBlocks(const Array& weights, const Array& bias, const WeightOptions& options);
 

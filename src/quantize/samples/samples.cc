@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "src/base/arithmetic.h"
 #include "src/base/text.h"
 
 namespace hone::quantize {
@@ -161,19 +162,97 @@ absl::StatusOr<Samples> Samples::Find(const fs::path& path, const SizedModel& mo
   }
   if (samples.count_ == 0)
     return Invalid(path.string(), ": there are no samples. Give .npy or .npz files, or JPEG, PNG or BMP pictures");
+  samples.chosen_ = Iota(CeilDiv(samples.count_, samples.batch_size_));
   return samples;
 }
 
-absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& visit) const {
+int64_t Samples::count() const {
+  const int64_t repeats = chosen_.empty() ? 0 : std::max<int64_t>((chosen_.back() + 1) * batch_size_ - count_, 0);
+  return batches() * batch_size_ - repeats;
+}
+
+Samples Samples::Only(const std::function<bool(int64_t place)>& keeps) const {
+  Samples part = *this;
+  part.chosen_.clear();
+  for (int64_t place = 0; place < batches(); ++place) {
+    if (keeps(place)) part.chosen_.push_back(chosen_[place]);
+  }
+  return part;
+}
+
+Samples Samples::AtMost(int64_t most) const {
+  return Only([&](int64_t place) { return place * most % batches() < most; });
+}
+
+// Takes the samples of all files in turn, and hands on the batches that are chosen.
+class Samples::Batcher {
+ public:
+  Batcher(const Samples& samples, const std::function<absl::Status(const Batch&)>& visit,
+          const std::function<bool()>& is_enough)
+      : samples_(samples), visit_(visit), is_enough_(is_enough), wanted_(samples.chosen_) {
+    batch_.inputs.resize(samples.inputs_.size());
+  }
+
+  bool is_done() const { return wanted_.empty(); }
+  bool wants_next() const { return !is_done() && next_ / samples_.batch_size_ == wanted_.front(); }
+  void Skip() { ++next_; }
+
+  // REQUIRES: it wants the sample.
+  absl::Status Add(const std::vector<Array>& sample, const std::string& place) {
+    HONE_CHECK(wants_next());
+    HONE_RETURN_IF_ERROR(WithContext(MakeRoomFor(sample), place));
+    const int64_t batch_size = samples_.batch_size_;
+    const bool is_last = ++next_ == samples_.count_;
+    ++batch_.count;
+    for (int64_t row = batch_.count - 1; row < (is_last ? batch_size : batch_.count); ++row) {
+      for (size_t i = 0; i < sample.size(); ++i)
+        HONE_RETURN_IF_ERROR(WithContext(samples_.Store(sample[i], i, row, batch_.inputs[i]), place));
+    }
+    if (!is_last && batch_.count < batch_size) return absl::OkStatus();
+    batch_.first = next_ - batch_.count;
+    batch_.place = place;
+    HONE_RETURN_IF_ERROR(visit_(batch_));
+    batch_.count = 0;
+    wanted_ = wanted_.subspan(1);
+    if (!is_done() && is_enough_()) wanted_ = {};
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status MakeRoomFor(const std::vector<Array>& sample) {
+    for (size_t i = 0; i < sample.size(); ++i) {
+      TensorType type = {samples_.inputs_[i].dtype, sample[i].shape()};
+      if (samples_.is_batched_) type.shape.insert(type.shape.begin(), samples_.batch_size_);
+      if (batch_.inputs[i].type() == type) continue;
+      if (batch_.count > 0) return Invalid("its size is not that of the others in its batch of ", samples_.batch_size_);
+      HONE_RETURN_IF_ERROR(CheckLimits(type));
+      batch_.inputs[i] = Array(type);
+    }
+    return absl::OkStatus();
+  }
+
+  const Samples& samples_;
+  const std::function<absl::Status(const Batch&)>& visit_;
+  const std::function<bool()>& is_enough_;
+  std::span<const int64_t> wanted_;  // The batches that are still to come.
+  int64_t next_ = 0;                 // The number of the next sample.
+  Batch batch_;
+};
+
+absl::Status Samples::ReadFrom(const fs::path& path, Batcher& batcher) const {
   const std::string name = Printable(path.string());
+  if (IsImageFile(path) && !batcher.wants_next()) {
+    batcher.Skip();
+    return absl::OkStatus();
+  }
   if (IsImageFile(path)) {
     HONE_ASSIGN_OR_RETURN(const ImageLayout layout, Layout());
     const absl::StatusOr<Array> pixels = ReadImage(path, layout, options_.images);
-    return pixels.ok() ? visit({pixels->Reshaped(inputs_[0].sample)}, name) : WithContext(pixels.status(), name);
+    return pixels.ok() ? batcher.Add({pixels->Reshaped(inputs_[0].sample)}, name) : WithContext(pixels.status(), name);
   }
   absl::StatusOr<OpenFile> file = Open(path);
   HONE_RETURN_IF_ERROR(WithContext(file.status(), name));
-  for (int64_t index = 0; index < std::min(file->count, most); ++index) {
+  for (int64_t index = 0; index < file->count && !batcher.is_done(); ++index) {
     const std::string place = file->count == 1 ? name : absl::StrCat(name, ", sample ", index);
     std::vector<Array> sample;
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -181,7 +260,11 @@ absl::Status Samples::ReadFrom(const fs::path& path, int64_t most, const Visit& 
       HONE_RETURN_IF_ERROR(WithContext(values.status(), place));
       sample.push_back(values->Reshaped(file->samples[i]));
     }
-    HONE_RETURN_IF_ERROR(visit(sample, place));
+    if (batcher.wants_next()) {
+      HONE_RETURN_IF_ERROR(batcher.Add(sample, place));
+    } else {
+      batcher.Skip();
+    }
   }
   return absl::OkStatus();
 }
@@ -207,33 +290,13 @@ absl::Status Samples::Store(const Array& values, size_t input, int64_t row, Arra
   return absl::OkStatus();
 }
 
-absl::Status Samples::ForEach(const std::function<absl::Status(const Batch&)>& visit) const {
-  Batch batch;
-  batch.inputs.resize(inputs_.size());
-  const Visit add = [&](const std::vector<Array>& sample, const std::string& place) -> absl::Status {
-    for (size_t i = 0; i < sample.size(); ++i) {
-      TensorType type = {inputs_[i].dtype, sample[i].shape()};
-      if (is_batched_) type.shape.insert(type.shape.begin(), batch_size_);
-      if (batch.inputs[i].type() == type) continue;
-      if (batch.count > 0) return Invalid(place, ": its size is not that of the others in its batch of ", batch_size_);
-      HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), place));
-      batch.inputs[i] = Array(type);
-    }
-    const bool last = batch.first + ++batch.count == count_;
-    for (int64_t row = batch.count - 1; row < (last ? batch_size_ : batch.count); ++row) {
-      for (size_t i = 0; i < sample.size(); ++i)
-        HONE_RETURN_IF_ERROR(WithContext(Store(sample[i], i, row, batch.inputs[i]), place));
-    }
-    if (!last && batch.count < batch_size_) return absl::OkStatus();
-    batch.place = place;
-    HONE_RETURN_IF_ERROR(visit(batch));
-    batch.first += std::exchange(batch.count, 0);
-    return absl::OkStatus();
-  };
+absl::Status Samples::ForEach(const std::function<absl::Status(const Batch&)>& visit,
+                              const std::function<bool()>& is_enough) const {
+  Batcher batcher(*this, visit, is_enough);
   for (const fs::path& file : files_) {
-    if (batch.first < count_) HONE_RETURN_IF_ERROR(ReadFrom(file, count_ - batch.first - batch.count, add));
+    if (!batcher.is_done()) HONE_RETURN_IF_ERROR(ReadFrom(file, batcher));
   }
-  return batch.first == count_ ? absl::OkStatus() : Invalid("the samples changed while they were being read");
+  return batcher.is_done() ? absl::OkStatus() : Invalid("the samples changed while they were being read");
 }
 
 }  // namespace hone::quantize

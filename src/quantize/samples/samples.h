@@ -32,12 +32,20 @@ class Samples {
   static absl::StatusOr<Samples> Find(const std::filesystem::path& path, const SizedModel& model,
                                       SampleOptions options);
 
-  int64_t count() const { return count_; }
+  int64_t count() const;
+  int64_t batches() const { return std::ssize(chosen_); }
   int64_t batch_size() const { return batch_size_; }
   // Files of other kinds in the folder.
   int64_t skipped() const { return skipped_; }
 
-  absl::Status ForEach(const std::function<absl::Status(const Batch&)>& visit) const;
+  // Those of its batches whose places among them `keeps` takes. Samples keep their numbers.
+  Samples Only(const std::function<bool(int64_t place)>& keeps) const;
+  // No more than so many batches, evenly spread.
+  Samples AtMost(int64_t most) const;
+
+  // `is_enough` is asked before each batch.
+  absl::Status ForEach(const std::function<absl::Status(const Batch&)>& visit,
+                       const std::function<bool()>& is_enough) const;
 
  private:
   struct Input {
@@ -55,14 +63,14 @@ class Samples {
     std::vector<Shape> samples;
     int64_t count = 0;
   };
-  using Visit = std::function<absl::Status(const std::vector<Array>& sample, const std::string& place)>;
+  class Batcher;
 
   void DescribeInputs(const SizedModel& model);
   absl::Status CheckNormalizing() const;
   absl::Status ListFiles(const std::filesystem::path& path);
   absl::StatusOr<OpenFile> Open(const std::filesystem::path& path) const;
   absl::StatusOr<ImageLayout> Layout() const;
-  absl::Status ReadFrom(const std::filesystem::path& path, int64_t most, const Visit& visit) const;
+  absl::Status ReadFrom(const std::filesystem::path& path, Batcher& batcher) const;
   absl::Status Store(const Array& values, size_t input, int64_t row, Array& batch) const;
 
   SampleOptions options_;
@@ -70,7 +78,8 @@ class Samples {
   std::vector<std::filesystem::path> files_;
   bool is_batched_ = false;
   int64_t batch_size_ = 1;
-  int64_t count_ = 0;
+  int64_t count_ = 0;  // In the files.
+  IntList chosen_;     // The numbers of batches, in order.
   int64_t skipped_ = 0;
 };
 
