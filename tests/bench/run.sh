@@ -5,9 +5,9 @@ bench_packages=$venv/bench # Apart, so that the tests and mypy see what they see
 
 install_torch() {
   local torch=$root/.cache/torch
-  [[ ! -d $torch ]] || return 0
-  micromamba create --quiet --yes --prefix "$torch" --channel conda-forge python=3.12 pytorch-cpu torchvision transformers pip
-  "$torch/bin/python" -m pip install --quiet onnx onnxscript==0.7.2 # conda-forge's is too old for the exporter.
+  [[ -d $torch ]] ||
+    micromamba create --quiet --yes --prefix "$torch" --channel conda-forge python=3.12 pytorch-cpu torchvision transformers pip
+  "$torch/bin/python" -m pip install --quiet onnx timm onnxscript==0.7.2 # conda-forge's is too old for the exporter.
 }
 
 bench() {
@@ -39,7 +39,11 @@ case ${2:-} in
     install_packages time
     bench scaling
     ;;
-  quantize) bench quantizer "${@:3}" ;;
+  quantize)
+    install_packages time fonts-dejavu-core
+    install_torch
+    bench precision "${@:3}"
+    ;;
   encoders)
     install_torch
     bench compare {minilm,distilbert,vit_base,whisper_tiny}_{dynamic,static} "${@:3}"
