@@ -11,9 +11,9 @@ struct StageFacts {
 };
 
 const StageFacts& FactsOf(Stage stage) {
-  static constexpr std::array<StageFacts, 5> kStages = {{{"calibrating", {0, 0.2}},
-                                                         {"timing layers", {0.2, 0.45}},
-                                                         {"weighing each choice", {0.45, 0.7}},
+  static constexpr std::array<StageFacts, 5> kStages = {{{"calibrating", {0, 0.3}},
+                                                         {"timing layers", {0.3, 0.5}},
+                                                         {"weighing each choice", {0.5, 0.7}},
                                                          {"searching", {0.7, 0.88}},
                                                          {"comparing", {0.88, 1}}}};
   return kStages[static_cast<size_t>(stage)];
@@ -34,7 +34,7 @@ bool Pace::MustHurry(double share_of_stage) {
   return true;
 }
 
-absl::Status Pace::Walk(const Samples& samples, Stretch stretch, int64_t fewest_batches, const Visit& visit) {
+absl::Status Pace::WalkInTime(const Samples& samples, Stretch stretch, int64_t fewest_batches, const Visit& visit) {
   int64_t done = 0;
   return samples.ForEach(
       [&](const Batch& batch) -> absl::Status {
@@ -42,15 +42,6 @@ absl::Status Pace::Walk(const Samples& samples, Stretch stretch, int64_t fewest_
         return Tell(stretch.At(Ratio(++done, samples.batches())));
       },
       /*is_enough=*/[&] { return done >= fewest_batches && MustHurry(stretch.to); });
-}
-
-absl::Status Pace::WalkAll(const Samples& samples, Stretch stretch, const Visit& visit) {
-  return Walk(samples, stretch, INT64_MAX, visit);
-}
-
-absl::Status Pace::WalkInTime(const Samples& samples, Stretch stretch, const Visit& visit) {
-  constexpr int64_t kFewestBatches = 2;
-  return Walk(samples, stretch, kFewestBatches, visit);
 }
 
 }  // namespace hone::quantize

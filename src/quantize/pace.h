@@ -39,13 +39,14 @@ class Pace {
   const std::vector<std::string>& hurried() const { return hurried_; }
 
   using Visit = std::function<absl::Status(const Batch&)>;
-  absl::Status WalkAll(const Samples& samples, Stretch stretch, const Visit& visit);
-  // It stops when the stretch's time is up, but not before a few batches.
-  absl::Status WalkInTime(const Samples& samples, Stretch stretch, const Visit& visit);
+  absl::Status WalkAll(const Samples& samples, Stretch stretch, const Visit& visit) {
+    return WalkInTime(samples, stretch, /*fewest_batches=*/INT64_MAX, visit);
+  }
+  // It stops when the stretch's time is up.
+  absl::Status WalkInTime(const Samples& samples, Stretch stretch, int64_t fewest_batches, const Visit& visit);
 
  private:
   double ShareOfAll(double share_of_stage) const;
-  absl::Status Walk(const Samples& samples, Stretch stretch, int64_t fewest_batches, const Visit& visit);
 
   OnProgress on_progress_;
   absl::Time start_;

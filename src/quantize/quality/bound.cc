@@ -18,7 +18,13 @@ std::string Bound::Describe() const {
 }
 
 Verdict Check(const Bound& bound, const Quality& quality, bool is_searching) {
-  if (!bound.is_stated()) return {quality.strain <= 1, quality.strain};
+  if (!bound.is_stated()) {
+    // The default aims well inside what is safe. Two decibels of that are for the luck of the few samples that confirm
+    // it.
+    constexpr double kRoomInConfirming = 1.6;
+    const double excess = quality.strain / (is_searching ? 1 : kRoomInConfirming);
+    return {excess <= 1, excess};
+  }
   // A share that is just at its bound must not fail by the rounding of a division.
   constexpr double kSlack = 1e-9;
   double excess = 0;

@@ -112,15 +112,16 @@ absl::StatusOr<Quality> Judge::Measure(Probe& built, const Exam& exam, Stretch s
 absl::StatusOr<std::vector<SignalToNoise>> Judge::MeasureInner(Probe& built, const TensorIds& tensors,
                                                                const Samples& samples, Stretch stretch) {
   std::vector<SignalToNoise> ratios(tensors.size());
-  HONE_RETURN_IF_ERROR(pace_.WalkInTime(samples, stretch, [&](const Batch& batch) -> absl::Status {
-    HONE_RETURN_IF_ERROR(exact_.Run(batch));
-    HONE_RETURN_IF_ERROR(built.Run(batch.inputs));
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      ratios[i].Add(exact_.ValueOf(tensors[i]), built.results()[graph_.outputs.size() + i],
-                    Ratio(batch.count, samples.batch_size()));
-    }
-    return absl::OkStatus();
-  }));
+  HONE_RETURN_IF_ERROR(
+      pace_.WalkInTime(samples, stretch, /*fewest_batches=*/1, [&](const Batch& batch) -> absl::Status {
+        HONE_RETURN_IF_ERROR(exact_.Run(batch));
+        HONE_RETURN_IF_ERROR(built.Run(batch.inputs));
+        for (size_t i = 0; i < tensors.size(); ++i) {
+          ratios[i].Add(exact_.ValueOf(tensors[i]), built.results()[graph_.outputs.size() + i],
+                        Ratio(batch.count, samples.batch_size()));
+        }
+        return absl::OkStatus();
+      }));
   return ratios;
 }
 

@@ -5,6 +5,8 @@ namespace {
 
 // 16 bits have steps to spare for inputs that reach further than the samples did.
 constexpr double kRoomInSixteenBits = 2;
+// Batches, however short the budget. With fewer, new inputs are clipped so often that little could stay in 8 bits.
+constexpr int64_t kFewestToCalibrateOn = 24;
 
 // REQUIRES: the quantization is to uint8.
 void ReplaceWithRoundingErrors(const Quantization& q, std::span<float> values) {
@@ -27,8 +29,8 @@ class Calibrator {
     for (const TensorId id : ObservedTensors(parts_, plan_))
       result_.statistics.try_emplace(id, ChannelsOf(graph_.type(id)));
     const bool clips = options_.method != Method::kMinMax && (options_.method != Method::kAuto || IsNarrow());
-    HONE_RETURN_IF_ERROR(
-        pace.WalkInTime(samples, {0, clips ? 0.4 : 1}, [&](const Batch& batch) { return AddToStatistics(batch); }));
+    HONE_RETURN_IF_ERROR(pace.WalkInTime(samples, {0, clips ? 0.4 : 1}, kFewestToCalibrateOn,
+                                         [&](const Batch& batch) { return AddToStatistics(batch); }));
     // Factors would only widen the weights under one scale, and blocks multiply float inputs.
     if (options_.method == Method::kAuto && IsNarrow() && options_.weights.per_channel && options_.weights.block == 0)
       result_.factors = Equalize(graph_, plan_, result_.statistics, options_.weights.bits);
@@ -57,15 +59,16 @@ class Calibrator {
     for (const auto& [reader, id] : plan_.integer_reads) {
       if (reader->As<op::Conv>()) errors.try_emplace(id, ChannelsOf(graph_.type(id)));
     }
-    HONE_RETURN_IF_ERROR(pace.WalkInTime(samples.AtMost(kEnoughBatches), {0.85, 1}, [&](const Batch& batch) {
-      HONE_RETURN_IF_ERROR(exact_.Run(batch));
-      for (auto& [id, statistics] : errors) {
-        std::vector<float> values = Equalized(exact_.ValueOf(id).As<float>(), FactorsOf(result_.factors, id));
-        ReplaceWithRoundingErrors(ActivationScale(result_.ranges.at(id), DType::kUInt8), values);
-        statistics.Add(values);
-      }
-      return absl::OkStatus();
-    }));
+    HONE_RETURN_IF_ERROR(
+        pace.WalkInTime(samples.AtMost(kEnoughBatches), {0.85, 1}, /*fewest_batches=*/4, [&](const Batch& batch) {
+          HONE_RETURN_IF_ERROR(exact_.Run(batch));
+          for (auto& [id, statistics] : errors) {
+            std::vector<float> values = Equalized(exact_.ValueOf(id).As<float>(), FactorsOf(result_.factors, id));
+            ReplaceWithRoundingErrors(ActivationScale(result_.ranges.at(id), DType::kUInt8), values);
+            statistics.Add(values);
+          }
+          return absl::OkStatus();
+        }));
     for (const auto& [id, statistics] : errors) {
       if (statistics.tells_channels_apart()) result_.shifts[id] = statistics.Means();
     }

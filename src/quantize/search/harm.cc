@@ -56,17 +56,18 @@ class HarmMeter {
                                                   std::vector<SignalToNoise>(shop_.judge.watched().size()));
     const bool needs_values = std::ranges::count(trials, Precision::kDynamic, &Trial::precision) > 0;
     int64_t done = 0;
-    HONE_RETURN_IF_ERROR(shop_.pace.WalkInTime(samples, stretch, [&](const Batch& batch) -> absl::Status {
-      if (needs_values) HONE_RETURN_IF_ERROR(shop_.exact.Run(batch));
-      HONE_ASSIGN_OR_RETURN(const std::vector<Array> exact, simulator_.Run(batch.inputs, {}));
-      for (size_t i = 0; i < trials.size(); ++i) {
-        HONE_ASSIGN_OR_RETURN(const std::vector<Array> disturbed,
-                              simulator_.Run(batch.inputs, DisturbanceOf(trials[i])));
-        for (size_t k = 0; k < exact.size(); ++k) noise[i][k].Add(exact[k], disturbed[k], /*share=*/1);
-        HONE_RETURN_IF_ERROR(shop_.pace.Tell(stretch.At(Ratio(++done, samples.batches() * std::ssize(trials)))));
-      }
-      return absl::OkStatus();
-    }));
+    HONE_RETURN_IF_ERROR(
+        shop_.pace.WalkInTime(samples, stretch, /*fewest_batches=*/1, [&](const Batch& batch) -> absl::Status {
+          if (needs_values) HONE_RETURN_IF_ERROR(shop_.exact.Run(batch));
+          HONE_ASSIGN_OR_RETURN(const std::vector<Array> exact, simulator_.Run(batch.inputs, {}));
+          for (size_t i = 0; i < trials.size(); ++i) {
+            HONE_ASSIGN_OR_RETURN(const std::vector<Array> disturbed,
+                                  simulator_.Run(batch.inputs, DisturbanceOf(trials[i])));
+            for (size_t k = 0; k < exact.size(); ++k) noise[i][k].Add(exact[k], disturbed[k], /*share=*/1);
+            HONE_RETURN_IF_ERROR(shop_.pace.Tell(stretch.At(Ratio(++done, samples.batches() * std::ssize(trials)))));
+          }
+          return absl::OkStatus();
+        }));
     for (size_t i = 0; i < trials.size(); ++i) {
       const std::vector<double> strains = shop_.judge.Strains(noise[i]);
       units_[trials[i].unit].offers.at(trials[i].precision).harm = std::accumulate(strains.begin(), strains.end(), 0.0);
