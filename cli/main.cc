@@ -8,6 +8,7 @@
 #include "cli/completion.h"
 #include "cli/events.h"
 #include "cli/last_resort.h"
+#include "cli/open_batch.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/values.h"
@@ -19,7 +20,6 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
-constexpr int64_t kAutomaticBatch = 32;
 
 // CLI11 takes a bad value as an exception.
 template <typename T>
@@ -79,33 +79,10 @@ class CommandLine {
  private:
   absl::Status RunChosen() const {
     try {
-      return flags_.batch_is_automatic ? RunWithOpenBatchIfPossible() : chosen_(flags_);
+      return flags_.batch_is_automatic ? RunWithWidestBatch(chosen_, flags_) : chosen_(flags_);
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError(kOutOfMemory);
     }
-  }
-
-  // Every command settles the model's sizes before it writes or prints anything, so it can start again.
-  absl::Status RunWithBatchUpTo(std::optional<int64_t> most_batch) const {
-    Flags flags = flags_;
-    flags.sizes.most_batch = most_batch;
-    const bool builds_nothing = chosen_ == Tune || chosen_ == Inspect || chosen_ == LogList || chosen_ == LogExport;
-    if (builds_nothing && most_batch != 1) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));
-    return chosen_(flags);
-  }
-
-  absl::Status RunWithOpenBatchIfPossible() const {
-    const absl::Status widest = RunWithBatchUpTo(flags_.sizes.most_batch);
-    absl::Status status = widest;
-    for (const int64_t most_batch : {kAutomaticBatch, int64_t{1}}) {
-      if (!IsAboutSizes(status) || most_batch >= flags_.sizes.most_batch.value_or(INT64_MAX)) continue;
-      status = RunWithBatchUpTo(most_batch);
-      if (!status.ok()) continue;
-      Notice(absl::StrCat(
-          "the batch is ", most_batch == 1 ? "fixed at " : "limited to ", most_batch, ", since it cannot be left open",
-          most_batch == 1 ? ": " : " further: ", widest.message().substr(0, widest.message().find('\n'))));
-    }
-    return status;
   }
 
   CLI::App& Add(CLI::App& parent, const std::string& name, const std::string& description,
