@@ -12,12 +12,12 @@ TOKENS = 128
 # The first is the one that is timed, and it fills all the tokens.
 TEXTS = [
     "The harbour was quiet that morning, and the ferry left twenty minutes late because of the fog. Most of the "
-    "passengers stayed inside, where a woman sold coffee and yesterday's newspapers from a folding table. Two engineers "
-    "argued about a bridge that would never be built, and a boy counted the gulls that followed the ship. Halfway across, "
-    "the sun came through, and the island appeared all at once: a church, a row of red sheds, and sheep on the hill "
-    "behind them. The captain apologised for the delay over the loudspeaker, first in one language and then in another. "
-    "Nobody minded much. The bus on the other side always waited, since its driver was the captain's brother, and the "
-    "only shop did not open before ten in any case.",
+    "passengers stayed inside, where a woman sold coffee and yesterday's newspapers from a folding table. Two "
+    "engineers argued about a bridge that would never be built, and a boy counted the gulls that followed the ship. "
+    "Halfway across, the sun came through, and the island appeared all at once: a church, a row of red sheds, and "
+    "sheep on the hill behind them. The captain apologised for the delay over the loudspeaker, first in one language "
+    "and then in another. Nobody minded much. The bus on the other side always waited, since its driver was the "
+    "captain's brother, and the only shop did not open before ten in any case.",
     "A compiler turns a program into machine code, and a tuner searches for the fastest way to do so.",
     "Please send the invoice again; the first one had the wrong address and an old tax number on it.",
     "Bees find their way home by the sun, by landmarks, and by the smell of their own hive.",

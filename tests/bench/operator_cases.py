@@ -80,7 +80,7 @@ def case(kind: str, *operands: Operand, outputs: int = 1, **attributes: Any) -> 
     return Case(kind, operands, attributes, outputs)
 
 
-def window(size: int, stride: int = 1) -> dict[str, list[int]]:
+def window(size: int, stride: int = 1) -> dict[str, Any]:
     return {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [(size - 1) // 2] * 4}
 
 

@@ -6,10 +6,11 @@ import os
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from compare import HONE, with_spread
@@ -38,7 +39,8 @@ def quantize_with_hone(case: Case, output: Path) -> str:
     counts = Counter(layer["precision"] for layer in report["layers"])
     counts.update(f"{part['precision']} attention" for part in report["attention"])
     choices = ", ".join(f"{count} {precision}" for precision, count in counts.most_common())
-    return f"{seconds:.0f} s, {kilobytes / 1000:.0f} MB; {choices}; {report['times'][0]['quantized_us'] / 1000:.2f} ms expected"
+    expected = report["times"][0]["quantized_us"] / 1000
+    return f"{seconds:.0f} s, {kilobytes / 1000:.0f} MB; {choices}; {expected:.2f} ms expected"
 
 
 def load_tuned(model: Path, sample: Arrays, budget: float) -> Runner:
@@ -67,9 +69,10 @@ def load_all(case: Case, scratch: Path, args: argparse.Namespace) -> dict[str, R
     return runners
 
 
-def share_right(answers: list[list[Hashable]], truths: list[list[Hashable]]) -> float:
+def share_alike(answers: list[list[Hashable]], truths: list[list[Hashable]], gist: Callable[[Any], Hashable]) -> float:
     pairs = zip(answers, truths, strict=True)
-    return sum((Counter(own) & Counter(truth)).total() for own, truth in pairs) / sum(map(len, truths))
+    alike = sum((Counter(map(gist, own)) & Counter(map(gist, truth))).total() for own, truth in pairs)
+    return alike / sum(map(len, truths))
 
 
 def report(name: str, case: Case, quantizers: list[str], runners: dict[str, dict[str, Runner]]) -> None:
@@ -83,7 +86,8 @@ def report(name: str, case: Case, quantizers: list[str], runners: dict[str, dict
     truths: list[list[Hashable]] = [[label] for label in case.labels] if case.labels else answers[FLOAT]
     for each in quantizers:
         speed = with_spread([slow / own for slow, own in zip(times[FLOAT], times[each], strict=True)])
-        right, same = share_right(answers[each], truths), share_right(answers[each], answers[FLOAT])
+        right = share_alike(answers[each], truths, case.gist)
+        same = share_alike(answers[each], answers[FLOAT], lambda whole: whole)
         print(f"| {name} | {each} | {right:.1%} | {same:.1%} | {np.median(times[each]):.2f} | {speed} |", flush=True)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from compare import CACHE
@@ -32,6 +33,8 @@ class Case:
     read: Reader
     labels: list[int] | None = None  # Without any, the float model's answers are the truth.
     is_transformer: bool = False
+    # What of an answer must be the truth's, for it to be right.
+    gist: Callable[[Any], Hashable] = lambda answer: answer
 
 
 def exported(name: str, *more: Path) -> Path:
@@ -73,6 +76,11 @@ def scribe_for(data: Path) -> Scribe:
     return Scribe(sorted(word for word in words if len(word) < 11), seed=0)
 
 
+def without_spaces(words: tuple[tuple[int, ...], ...]) -> Hashable:
+    """The float recognizer drops some spaces by chance, and a crop that moves by a pixel changes which."""
+    return tuple(character for word in words for character in word)
+
+
 def read_line(runners: dict[str, Runner], line: Arrays) -> list[Hashable]:
     return [decode(runners["recognizer"](line)[0])]
 
@@ -86,14 +94,14 @@ def recognizer(data: Path) -> Case:
     scribe = scribe_for(data)
     lines: list[Arrays] = [[scribe.line()] for _ in range(CALIBRATION_SAMPLES + 500)]
     model = ocr_model("ch_PP-OCRv4_rec_infer.onnx")
-    return Case(model, lines[:CALIBRATION_SAMPLES], lines[CALIBRATION_SAMPLES:], read_line)
+    return Case(model, lines[:CALIBRATION_SAMPLES], lines[CALIBRATION_SAMPLES:], read_line, gist=without_spaces)
 
 
 def detector(data: Path) -> Case:
     scribe = scribe_for(data)
     pages: list[Arrays] = [[scribe.page()] for _ in range(CALIBRATION_SAMPLES + 60)]
     model = ocr_model("ch_PP-OCRv4_det_infer.onnx")
-    return Case(model, pages[:CALIBRATION_SAMPLES], pages[CALIBRATION_SAMPLES:], read_page)
+    return Case(model, pages[:CALIBRATION_SAMPLES], pages[CALIBRATION_SAMPLES:], read_page, gist=without_spaces)
 
 
 # A page is read with the same quantizer's recognizer, which therefore comes before the detector.

@@ -2,6 +2,7 @@
 
 import sys
 import urllib.request
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,7 +113,7 @@ def export_mobilenet_v2(folder: Path) -> Path:
     return g.classify(g.relu6(g.conv(x, "conv_head", "bn2")), "classifier", folder / "trained_mobilenet_v2.onnx")
 
 
-TRAINED = {
+TRAINED: dict[str, Callable[[Path], Path]] = {
     "trained_resnet_18": partial(export_resnet, 18),
     "trained_resnet_50": partial(export_resnet, 50),
     "trained_mobilenet_v2": export_mobilenet_v2,
@@ -120,7 +121,7 @@ TRAINED = {
 
 
 def make_trained(name: str, folder: Path, photos: list[Path]) -> Path:
-    """Quantized by onnxruntime on crops of the photos, with other crops beside it: its input, and samples to tune on."""
+    """Quantized by onnxruntime on crops of the photos, with others beside it: its input, and samples to tune on."""
     path = folder / name / "model.onnx"
     if path.exists():
         return path
