@@ -68,7 +68,7 @@ std::vector<Measure> MeasuresOf(const std::vector<TradeOff>& curve) {
 std::string Chart(const std::vector<TradeOff>& curve, const Measure& measure) {
   // The edges of the plot, within a picture of 480 by 290.
   constexpr double kLeft = 55;
-  constexpr double kRight = 460;
+  constexpr double kRight = 450;
   constexpr double kTop = 30;
   constexpr double kBottom = 245;
   constexpr int kIntervals = 4;

@@ -48,6 +48,7 @@ LIMITS = [
     "not defined on float64",
     "an input is empty",
     "reduction 'mean' is not supported",
+    "(Scan): it must have opset 9 or later",
 ]
 DIFFERENT_ANSWERS = {
     "test_resize_downsample_scales_linear_align_corners": (

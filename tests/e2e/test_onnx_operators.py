@@ -309,7 +309,9 @@ def test_pools_of_few_channels_in_either_layout(hone, channels, kind, window):
         x = model.input(values(F32, 2, 11, 41, channels) if channels_last else values(F32, 2, channels, 11, 41))
         model.op(kind, model.op("Transpose", x, perm=[0, 3, 1, 2]) if channels_last else x, **window)
         check(hone, model, 1e-6)
-        assert channels_last or "transpose" not in hone("inspect", "model", "--graph").stdout
+        if not channels_last:  # Its planes are pooled where they lie, unless they are many and their rows short.
+            is_transposed = "transpose" in hone("inspect", "model", "--graph").stdout
+            assert is_transposed == (channels >= 16 and "strides" in window)
 
 
 @pytest.mark.parametrize(

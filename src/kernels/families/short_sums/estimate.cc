@@ -46,7 +46,7 @@ Estimate ShortSumsPlan::EstimateAllUnits(const Task& task) const {
       ForEachTileSize(pixels_in_block, s.tile_pixels(), [&](double pixels, double pixel_tiles) {
         const double tiles = count * pixel_tiles * channel_tiles;
         const double streamed = (cost.tile_bytes > kNominalL1Bytes ? vectors * Real(dot.elements()) : 0) +
-                                (block_input > kNominalL1Bytes / 2 ? pixels * Real(dot.depth) : 0);
+                                (block_input > 0.5 * kNominalL1Bytes ? pixels * Real(dot.depth) : 0);
         cost.multiply += tiles * all_steps * (1 + kStepsWithHighParts) * StepCycles(*this, pixels, vectors, streamed);
         cost.multiply += tiles * runs * (pixels * vectors * 2.5 / kVectorPorts + 2);
         const double stored_runs = tile_channels == Real(task.output_channels()) ? 0 : pixels;
@@ -72,8 +72,8 @@ Estimate ShortSumsPlan::EstimateAllUnits(const Task& task) const {
                                                                                operations / kVectorPorts));
   // What outgrows the L2 cache comes from L3 again, and prefetching hides most of that.
   const double weight_bytes = padded_depth * Real(channels.channels());
-  if (weight_bytes > kNominalL2Bytes / 2) cost.overhead += 0.3 * pixel_blocks * weight_bytes / kL3BytesPerCycle;
-  if (block_input > kNominalL2Bytes / 2)
+  if (weight_bytes > 0.5 * kNominalL2Bytes) cost.overhead += 0.3 * pixel_blocks * weight_bytes / kL3BytesPerCycle;
+  if (block_input > 0.5 * kNominalL2Bytes)
     cost.overhead += 0.3 * pixel_blocks * Real(channels.tiles()) * block_input / kL3BytesPerCycle;
   return cost;
 }

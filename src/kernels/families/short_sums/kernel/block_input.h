@@ -2,6 +2,7 @@
 // are gathered from a padded copy of the block's input rows.
 #pragma once
 
+#include "src/kernels/codegen/module.h"
 #include "src/kernels/families/short_sums/kernel/split.h"
 #include "src/kernels/families/short_sums/plan.h"
 #include "src/kernels/parts/matrix_blocks.h"
