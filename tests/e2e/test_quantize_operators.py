@@ -1,5 +1,6 @@
 """Each operator means the same in the file that `hone quantize` writes, in float and between integer layers."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 import test_tflite_operators as tflite
@@ -158,3 +159,10 @@ def test_inputs_of_integer_types(hone):
     offsets = model.op("Cast", model.op("Abs", model.input(values(np.int16, 1, 4, 1, 1))), to=1)
     model.op("Add", model.op("Conv", image, values(F32, 4, 3, 1, 1)), offsets)
     assert decibels(model.answer()[0], quantize(hone, model.bytes(), list(model.inputs.values()))["results"][0]) > 35
+
+
+def test_values_that_the_model_rounds_to_four_bits_keep_their_range(hone):
+    model = Onnx(21)
+    x = model.op("MatMul", model.input(values(F32, 8, 16)), values(F32, 16, 4))
+    model.op("Add", x, model.qdq(model.input(values(F32, 8, 4) * 50), 1, np.array(0, ml_dtypes.int4)))
+    assert decibels(model.answer()[0], quantize(hone, model.bytes(), list(model.inputs.values()))["results"][0]) > 30

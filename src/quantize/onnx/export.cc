@@ -140,7 +140,12 @@ class NodeWriter {
     return Linear("DequantizeLinear", First(), dequantize.quantization, n_.graph.type(n_.node.inputs[0]).dtype);
   }
   Result operator()(const op::Quantize& quantize) {
-    return Linear("QuantizeLinear", First(), quantize.quantization, quantize.dtype);
+    HONE_ASSIGN_OR_RETURN(const OnnxValue bytes,
+                          Linear("QuantizeLinear", First(), quantize.quantization, quantize.dtype));
+    if (!quantize.range().clamps()) return bytes;
+    // A narrower type, such as int4, is held in bytes.
+    const auto bound = [&](int64_t value) { return writer_.Constant(Array::FromInts(quantize.dtype, {}, {value})); };
+    return InOrder("Clip", {bytes.name, bound(quantize.min), bound(quantize.max)});
   }
 
   template <typename Other>
