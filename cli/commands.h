@@ -76,6 +76,7 @@ struct Flags {
   double absolute_tolerance = 1e-5;
   double relative_tolerance = 1e-5;
   bool reference = false;
+  std::optional<uint64_t> noise_seed;
   bool profile = false;
   bool layers = false;
 

@@ -34,6 +34,7 @@ Json PortsJson(const driver::Inspection& model, SizedModel::Side side) {
   Json list = Json::array();
   for (const Port& port : model.graph.*side) {
     Json entry = {{"name", port.name}, {"type", nullptr}, {"shape", nullptr}};
+    if (!port.alias.empty()) entry["alias"] = port.alias;
     if (port.tensor >= 0) {
       entry.update(
           {{"type", Name(model.graph.type(port.tensor).dtype)}, {"shape", ShapeJson(ShapeOf(model, side, port))}});
@@ -116,7 +117,8 @@ std::string DescribeType(const driver::Inspection& model, SizedModel::Side side,
 void AddPorts(const char* kind, const driver::Inspection& model, SizedModel::Side side, Table& table) {
   for (const Port& port : model.graph.*side) {
     const std::string type = DescribeType(model, side, port);
-    table.AddRow({kind, port.name, type, DescribeQuantization(port.quantization)});
+    table.AddRow({kind, port.alias.empty() ? port.name : absl::StrCat(port.name, " or ", port.alias), type,
+                  DescribeQuantization(port.quantization)});
   }
 }
 

@@ -124,6 +124,8 @@ class CommandLine {
              "The sizes of an axis that the file leaves open, by its name there");
     AddSizes(command, "--shape", flags_.sizes.shapes, ParseShapeFlag, "[NAME=]1x224x224x3",
              "The shape of an input; each size may be a range or a list, as for --dim");
+    command.add_option("--signature", flags_.sizes.signature, "Of a TFLite file: the graph to take, and its names")
+        ->type_name("KEY");
     const auto set_batch = [this](const std::string& text) {
       flags_.batch_is_automatic = text == "auto";
       flags_.sizes.most_batch =
@@ -411,6 +413,7 @@ class CommandLine {
     command.add_option("--output-dir", flags_.output_dir, "Where output_0.npy and so on go; needed without --expect")
         ->type_name("DIR");
     command.add_flag("--reference", flags_.reference, "Use the scalar interpreter");
+    command.add_option("--seed", flags_.noise_seed, "Of random operators; without it, each run draws other noise");
   }
 
   // The Python package's own `hone` command takes this one before it gets here.

@@ -61,7 +61,8 @@ absl::Status Run(const Flags& flags) {
                                 .inputs = flags.inputs,
                                 .expected = flags.expected,
                                 .tolerance = {flags.absolute_tolerance, flags.relative_tolerance},
-                                .reference = flags.reference};
+                                .reference = flags.reference,
+                                .seed = flags.noise_seed};
   if (!flags.output_dir.empty() || flags.expected.empty()) options.output_dir = flags.output_dir;
   HONE_ASSIGN_OR_RETURN(const std::vector<driver::RunOutput> outputs, driver::Run(options, PrintNotices()));
   flags.json ? PrintJson(OutputsJson(outputs)) : Print(OutputsText(outputs, options));

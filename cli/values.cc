@@ -55,7 +55,7 @@ absl::StatusOr<std::pair<std::string, AxisSizes>> ParseDimFlag(const std::string
 }
 
 std::string SizeFlags(const GivenSizes& sizes) {
-  std::string flags;
+  std::string flags = sizes.signature.empty() ? "" : " --signature " + ShellWord(sizes.signature);
   for (const auto& [name, shape] : sizes.shapes) {
     const std::string axes =
         absl::StrJoin(shape, "x", [](std::string* out, const AxisSizes& axis) { *out += SizesText(axis); });

@@ -71,18 +71,19 @@ absl::StatusOr<GivenArrays> ReadArrays(const std::vector<std::string>& arguments
   return given;
 }
 
-absl::StatusOr<std::vector<const GivenArray*>> GivenArrays::Match(const std::vector<std::string>& ports,
-                                                                  const char* flag, const char* kind) const {
+absl::StatusOr<std::vector<const GivenArray*>> GivenArrays::Match(const std::vector<Port>& of_model, const char* flag,
+                                                                  const char* kind) const {
   std::vector<const GivenArray*> matched;
-  std::vector<std::string> so_far;
-  for (const std::string& port : ports) {
-    so_far.push_back(port);
-    const std::optional<size_t> found = FindArray(names, so_far);
+  std::vector<std::string> ports;
+  std::vector<ArrayName> own_names = names;
+  for (const Port& port : of_model) {
+    ReplaceAlias(own_names, port.alias, ports.emplace_back(Printable(port.name)));
+    const std::optional<size_t> found = FindArray(own_names, ports);
     matched.push_back(found ? &arrays[*found] : nullptr);
   }
   for (size_t i = 0; i < arrays.size(); ++i) {
     if (std::ranges::count(matched, &arrays[i]) > 0) continue;
-    const std::string& name = names[i].name;
+    const std::string& name = own_names[i].name;
     if (!name.empty() && std::ranges::count(ports, name) > 0) return Invalid(flag, " gives '", name, "' twice");
     if (names[i].from_archive) continue;
     const std::string all = absl::StrJoin(ports, "', '");

@@ -3,6 +3,7 @@
 
 #include "src/model/arrays/array_names.h"
 #include "src/model/arrays/npy.h"
+#include "src/model/graph/graph.h"
 
 namespace hone::driver {
 
@@ -17,7 +18,7 @@ struct GivenArrays {
 
   // For each port, its array or null. `flag` and `kind` are for messages, as in "--input" and "input". Fails if an
   // array is for no port, unless it is from an archive.
-  absl::StatusOr<std::vector<const GivenArray*>> Match(const std::vector<std::string>& ports, const char* flag,
+  absl::StatusOr<std::vector<const GivenArray*>> Match(const std::vector<Port>& of_model, const char* flag,
                                                        const char* kind) const;
 };
 

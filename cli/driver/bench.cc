@@ -89,7 +89,8 @@ absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& ca
   // A model that leaves this CPU's tiles unused is still held against their peak.
   const Target best = AsRunHere(program.target);
   HONE_ASSIGN_OR_RETURN(const double peak_before, MeasurePeak(best));
-  Stopwatch stopwatch(model, inputs);
+  model.set_seed(0);  // Noise may decide how much work a run is.
+  Stopwatch stopwatch(model, inputs, options.inputs.empty() ? runtime::kMadeUpInputs : runtime::kChecked);
   HONE_ASSIGN_OR_RETURN(const std::vector<double> times, SortedMilliseconds(stopwatch));
 
   Benchmark result = {.cpu = program.target.name,

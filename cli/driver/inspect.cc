@@ -2,6 +2,7 @@
 
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/task/layer_work.h"
+#include "src/model/graph/nesting.h"
 #include "src/model/passes/passes.h"
 
 namespace hone::driver {

@@ -1,9 +1,11 @@
 #include "cli/driver/layer_inputs.h"
 
+#include <ranges>
 #include "cli/driver/traffic.h"
 #include "src/base/statistics.h"
 #include "src/compiler/library/loaded_model.h"
 #include "src/kernels/cpu/cpus.h"
+#include "src/model/graph/nesting.h"
 #include "src/model/passes/passes.h"
 
 namespace hone::driver {
@@ -16,19 +18,16 @@ using SharesOfLayers = std::map<std::string, std::vector<double>>;
 // A layer's share hardly changes from one sample to the next.
 constexpr size_t kMostSamples = 8;
 
-// Makes the input of each integer conv or dense layer an output, in place of the graph's own. Gives the layers' names.
-std::vector<std::string> ExposeLayerInputs(Graph& graph) {
-  std::vector<std::string> layers;
-  graph.outputs.clear();
-  bool is_in_loop = false;
+// The user's names of the integer conv and dense layers that read each tensor.
+using Readers = std::map<TensorId, std::vector<std::string>>;
+
+Readers FindLayerInputs(const Graph& graph) {
+  Readers readers;
   for (const Node& node : graph.nodes) {
-    if (IsOneOf<op::LoopStart, op::LoopEnd>(node.op)) is_in_loop = !is_in_loop;
     const std::optional<Layer> layer = LayerOf(graph, node);
-    if (!layer || !layer->conv.integer || is_in_loop) continue;
-    layers.push_back(graph.origins[node.origin].name);
-    graph.outputs.push_back({absl::StrCat("input", layers.size()), node.inputs[0]});
+    if (layer && layer->conv.integer) readers[node.inputs[0]].push_back(graph.origins[node.origin].name);
   }
-  return layers;
+  return readers;
 }
 
 absl::StatusOr<SharesOfLayers> MeasureLayers(const SizedModel& imported, const Samples& samples) {
@@ -36,7 +35,7 @@ absl::StatusOr<SharesOfLayers> MeasureLayers(const SizedModel& imported, const S
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> here, ResolveCpus("native"));
   HONE_ASSIGN_OR_RETURN(SizedModel model, OptimizeModel(imported, here.front().activations()));
   // Regions may differ in their layers, so each gets a library of its own, when a sample first needs it.
-  std::map<const Graph*, std::pair<LoadedModel, std::vector<std::string>>> libraries;
+  std::map<const Graph*, std::pair<LoadedModel, Readers>> libraries;
   SharesOfLayers shares;
   for (const std::vector<std::string>& sample : samples) {
     HONE_ASSIGN_OR_RETURN(const GivenArrays given, ReadArrays(sample));
@@ -46,18 +45,22 @@ absl::StatusOr<SharesOfLayers> MeasureLayers(const SizedModel& imported, const S
     HONE_ASSIGN_OR_RETURN(const IntList sizes, model.SizesOfInputs(shapes));
     const Graph& region = model.RegionAt(sizes);
     if (!libraries.contains(&region)) {
-      Graph exposed = region;
-      const std::vector<std::string> layers = ExposeLayerInputs(exposed);
+      const Readers layers = FindLayerInputs(region);
       if (layers.empty()) break;
+      const auto read = std::views::keys(layers);
+      SizedModel exposed = model;
+      exposed.regions = {WithObservers(region, {read.begin(), read.end()})};
       const BuildOptions options = {.targets = here};
       HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanOptimizedBuild(std::move(exposed), ScheduleBook(), options));
       HONE_ASSIGN_OR_RETURN(LoadedModel loaded, LoadedModel::Load(std::move(plan), options.object));
       libraries.try_emplace(&region, std::move(loaded), layers);
     }
     auto& [library, layers] = libraries.at(&region);
-    HONE_ASSIGN_OR_RETURN(const std::vector<Array> seen, library.Run(inputs));
-    for (size_t i = 0; i < layers.size(); ++i) {
-      if (seen[i].size() > 0) shares[layers[i]].push_back(ShareOfOutliers(seen[i]));
+    HONE_RETURN_IF_ERROR(library.Run(inputs).status());
+    for (const auto& [tensor, names] : layers) {
+      for (const Array& seen : library.TakeObserved(tensor)) {
+        for (size_t i = 0; i < names.size() && seen.size() > 0; ++i) shares[names[i]].push_back(ShareOfOutliers(seen));
+      }
     }
   }
   return shares;

@@ -56,7 +56,7 @@ std::vector<std::string> NamesOf(const std::vector<Port>& ports) {
 
 absl::StatusOr<std::vector<Array>> InputsFrom(const GivenArrays& given, const SizedModel& model) {
   HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched,
-                        given.Match(NamesOf(model.graph().inputs), "--input", "input"));
+                        given.Match(model.graph().inputs, "--input", "input"));
   HONE_RETURN_IF_ERROR(CheckAllGiven(model, matched, given));
   std::vector<Array> inputs;
   for (size_t i = 0; i < matched.size(); ++i) {

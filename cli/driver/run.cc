@@ -12,25 +12,26 @@ namespace hone::driver {
 namespace {
 
 // The reference reads the file again, at the inputs' own sizes, so that it rests on nothing that a range does.
-absl::StatusOr<std::vector<Array>> InterpretAtOwnSizes(const ModelWithInputs& loaded, const std::string& path) {
+absl::StatusOr<std::vector<Array>> InterpretAtOwnSizes(const ModelWithInputs& loaded, const RunOptions& run) {
   Graph graph = loaded.model.graph();
   if (std::ssize(loaded.sizes) > (loaded.model.sized.room_axis() < 0 ? 0 : 1)) {
-    ImportOptions options;
+    ImportOptions options = {.sizes = {.signature = run.model.sizes.signature}};
     for (size_t i = 0; i < loaded.inputs.size(); ++i) {
       std::vector<AxisSizes>& shape = options.sizes.shapes[graph.inputs[i].name];
       for (const int64_t size : loaded.inputs[i].shape()) shape.push_back({{size, size}});
     }
-    HONE_ASSIGN_OR_RETURN(const ImportedModel fixed, ImportModelFile(path, options));
+    HONE_ASSIGN_OR_RETURN(const ImportedModel fixed, ImportModelFile(run.model.path, options));
     graph = fixed.graph();
   }
   HONE_ASSIGN_OR_RETURN(const Graph canonical, Canonicalize(std::move(graph), /*activations=*/DType::kUInt8));
-  return Interpret(canonical, loaded.inputs);
+  return Interpret(canonical, loaded.inputs, IntList(canonical.sizes.axes.size()), {.seed = run.seed});
 }
 
 absl::StatusOr<std::vector<Array>> Compute(const ModelWithInputs& loaded, const RunOptions& options,
                                            const Callbacks& callbacks) {
-  if (options.reference) return InterpretAtOwnSizes(loaded, options.model.path);
+  if (options.reference) return InterpretAtOwnSizes(loaded, options);
   HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(loaded.model, options.compile, callbacks));
+  model.set_seed(options.seed);
   return model.Run(loaded.inputs);
 }
 
@@ -69,7 +70,7 @@ Difference Compare(const Array& got, const Array& expected, const Tolerance& tol
 absl::Status CompareOutputs(const GivenArrays& given, const Graph& graph, const Tolerance& tolerance,
                             std::vector<RunOutput>& outputs) {
   const std::vector<std::string> names = NamesOf(graph.outputs);
-  HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched, given.Match(names, "--expect", "output"));
+  HONE_ASSIGN_OR_RETURN(const std::vector<const GivenArray*> matched, given.Match(graph.outputs, "--expect", "output"));
   if (std::ranges::count(matched, nullptr) == std::ssize(matched))
     return Invalid("--expect has no array for any of the outputs, which are '", absl::StrJoin(names, "', '"), "'");
   for (size_t i = 0; i < outputs.size(); ++i) {

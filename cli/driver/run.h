@@ -20,7 +20,8 @@ struct RunOptions {
   std::vector<std::string> expected;
   Tolerance tolerance;
   std::optional<std::string> output_dir;
-  bool reference = false;  // Use the scalar interpreter, and ignore `compile`.
+  bool reference = false;        // Use the scalar interpreter, and ignore `compile`.
+  std::optional<uint64_t> seed;  // Of the noise.
 };
 
 struct Difference {

@@ -1,19 +1,22 @@
 """Calls a loaded library on numpy arrays. `run` is on every prediction's path, and does as little as it can."""
 
 import math
+import operator
 import os
 import struct
 import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from ctypes import addressof, c_char, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import addressof, c_char, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hone._errors import HoneError, InputError
+from hone._interruptible import call_interruptibly
 from hone._library import Library, NodeArg, Shape
 
 Arrays = list[NDArray[Any]]
@@ -21,7 +24,7 @@ Arrays = list[NDArray[Any]]
 _ALIGNMENT = 64
 _MOST_PLANS = 4096
 _FIRST_ROOM = 1 << 20
-_BAD_SIZE, _BAD_INDEX, _NEEDS_ROOM = 4, 5, 6
+_BAD_SIZE, _BAD_INDEX, _NEEDS_ROOM, _INTERRUPTED = 4, 5, 6, 7
 # With addressof, a third of the time of `array.ctypes.data`. It takes only what is contiguous, writable and not empty.
 _first_byte: Any = c_char.from_buffer
 _executors: "weakref.WeakSet[Executor]" = weakref.WeakSet()
@@ -127,11 +130,11 @@ class Executor:
         self._plans[key] = plan
         return plan
 
-    def run(self, values: Sequence[Any]) -> Arrays:
+    def run(self, values: Sequence[Any], seed: int | None = None, options: object = None) -> Arrays:
         # One function with plain loops: the model has just pushed the interpreter out of the caches, so each further
         # kind of step costs about a microsecond.
         if self.library.finds_sizes:
-            return self._run_finding_sizes(self.convert(values))
+            return self._run_finding_sizes(self.convert(values), seed, options)
         try:
             key: tuple[object, ...] = ()
             sources = []
@@ -152,13 +155,15 @@ class Executor:
             array = np.empty(shape, dtype)
             outputs.append(array)
             targets.append(array.ctypes.data if 0 in shape else addressof(_first_byte(array)))
-        code, workspace = self._call(sizes, sources, targets, workspace_bytes)
+        code, workspace = self._call(sizes, sources, targets, workspace_bytes, seed, options)
         if code != 0:
             raise self._failure(code, sizes, workspace)
         self._free_workspaces.append(workspace)
         return outputs
 
-    def _call(self, sizes: bytes, sources: list[int], targets: list[int], needed_bytes: int) -> tuple[int, _Workspace]:
+    def _call(
+        self, sizes: bytes, sources: list[int], targets: list[int], needed_bytes: int, seed: int | None, options: object
+    ) -> tuple[int, _Workspace]:
         """The workspace holds the run's report, so the caller gives it back once that has been read."""
         pool = self._pool
         if pool is None:
@@ -172,19 +177,27 @@ class Executor:
 
         state = self._state_address
         ports = self._pack_inputs(*sources), self._pack_outputs(*targets)
+        if seed is not None and self.library.has_controls:
+            self.library.function("seed_next_run", None, c_void_p, c_uint64)(workspace.address, operator.index(seed))
+        run_sized = self._run_sized
+        if self.library.may_run_forever:
+            interrupt = partial(self.library.function("interrupt", None, c_void_p), workspace.address)
+            run_sized = partial(call_interruptibly, run_sized, interrupt, options)
         if state is None:
-            code = self._run_sized(sizes, ports[0], ports[1], workspace.address, None, pool.parallel_for, pool.address)
+            code = run_sized(sizes, ports[0], ports[1], workspace.address, None, pool.parallel_for, pool.address)
         else:
             with self._state_lock:
-                code = self._run_sized(sizes, *ports, workspace.address, state, pool.parallel_for, pool.address)
+                code = run_sized(sizes, *ports, workspace.address, state, pool.parallel_for, pool.address)
         return code, workspace
 
     def _failure(self, code: int, sizes: bytes, workspace: _Workspace) -> HoneError:
         if code in (_BAD_SIZE, _BAD_INDEX):
             return InputError(self.library.explain(sizes, workspace.address))
+        if code == _INTERRUPTED:
+            return HoneError("the run was stopped, since `terminate` is set in its options")
         return HoneError(f"the library refused to run, with result {code}")
 
-    def _run_finding_sizes(self, inputs: Arrays) -> Arrays:
+    def _run_finding_sizes(self, inputs: Arrays, seed: int | None, options: object) -> Arrays:
         """For a model with sizes that depend on data. It runs again with more room until that is enough."""
         library = self.library
         axes = library.sizes_for([array.shape for array in inputs])
@@ -195,7 +208,8 @@ class Executor:
             buffers = [
                 np.empty(room // dtype.itemsize if -1 in shape else math.prod(shape), dtype) for shape, dtype in layouts
             ]
-            code, workspace = self._call(sizes, sources, [buffer.ctypes.data for buffer in buffers], workspace_bytes)
+            targets = [buffer.ctypes.data for buffer in buffers]
+            code, workspace = self._call(sizes, sources, targets, workspace_bytes, seed, options)
             if code != _NEEDS_ROOM:
                 break
             # Later stages may need more still.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hone import _command, _samples
-from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, session_flags, size_flags
+from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, session_flags, model_flags
 from hone._progress import Progress, showing
 from hone._results import BuildResult, Inspection, TuneResult, from_json
 from hone._samples import Samples
@@ -19,11 +19,18 @@ def inspect(
     *,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     max_batch: int | None = None,
     cpu: str | None = None,
 ) -> Inspection:
     """Tells whether a model builds, and gives its inputs, outputs and tasks."""
-    words = ["inspect", path_word(model), *size_flags(dims, shapes), *session_flags(max_batch), *flags(cpu=cpu)]
+    words = [
+        "inspect",
+        path_word(model),
+        *model_flags(dims, shapes, signature),
+        *session_flags(max_batch),
+        *flags(cpu=cpu),
+    ]
     return from_json(Inspection, _command.ask(words))
 
 
@@ -35,6 +42,7 @@ def tune(
     trials: int | None = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     max_batch: int | None = None,
     threads: int | Sequence[int] = 1,
     cpu: str | Sequence[str] | None = None,
@@ -54,7 +62,7 @@ def tune(
     models = [model] if isinstance(model, str | os.PathLike) else list(model)
     words = [
         *map(path_word, models),
-        *size_flags(dims, shapes),
+        *model_flags(dims, shapes, signature),
         *session_flags(max_batch),
         *flags(budget=budget, trials=trials, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(search=search, seed=seed, no_model_timing=not model_timing),
@@ -71,6 +79,7 @@ def build(
     name: str | None = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     max_batch: int | None = None,
     open: str | None = None,
     threads: int = 1,
@@ -83,7 +92,7 @@ def build(
 ) -> BuildResult:
     """Writes the model as a static and a shared library, with a C header."""
     words = [
-        *size_flags(dims, shapes),
+        *model_flags(dims, shapes, signature),
         *(flags(open=open, max_batch=max_batch) if open else batch_flag(max_batch)),
         *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
         *flags(strict=strict, max_extra_weights=max_extra_weights),

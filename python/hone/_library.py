@@ -31,6 +31,7 @@ class _Tensor(ctypes.Structure):
         ("scale", c_float),
         ("zero_point", c_int32),
         ("axes", c_int32 * _MAX_RANK),
+        ("alias", c_char_p),
     )
 
 
@@ -54,6 +55,7 @@ class NodeArg:
     dtype: np.dtype[Any]
     scale: float | None  # real = (stored - zero_point) * scale, if the tensor is quantized with one scale.
     zero_point: int | None
+    alias: str | None = None  # Another name for it, from a TFLite signature.
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,9 @@ class Library:
         self.cpu: str = cpu.decode()
         self.isa: str = self.function("isa", c_char_p)().decode()
         self.state_bytes: int = self.function("state_size", c_size_t)()
+        # Users keep libraries. One without this function has no loops of that kind, no noise and no aliases.
+        self.has_controls = hasattr(self._code, f"{name}_may_run_forever")
+        self.may_run_forever: bool = self.has_controls and bool(self.function("may_run_forever", c_int)())
         self.axes = [
             OpenAxis(
                 axis.name.decode(), [(axis.ranges[2 * i], axis.ranges[2 * i + 1]) for i in range(axis.range_count)]
@@ -124,7 +129,8 @@ class Library:
         kind = tensor.type.decode()
         scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.scale else (None, None)
         onnx_type = f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})"
-        return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point)
+        alias = tensor.alias.decode() or None if self.has_controls else None
+        return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point, alias)
 
     def sizes_for(self, shapes: Sequence[Shape]) -> list[int]:
         """The size of each open axis but the room, for inputs of these shapes."""

@@ -62,8 +62,9 @@ def _shape_flag(name: str, shape: Sequence[Sizes]) -> str:
     return "--shape=" + (f"{name}=" if name else "") + "x".join(map(_sizes_text, shape))
 
 
-def size_flags(dims: Dims | None, shapes: Shapes | None) -> list[str]:
+def model_flags(dims: Dims | None, shapes: Shapes | None, signature: str | None) -> list[str]:
     return [
+        *flags(signature=signature),
         *(f"--dim={name}={_sizes_text(sizes)}" for name, sizes in (dims or {}).items()),
         *(_shape_flag(name, shape) for name, shape in (shapes or {}).items()),
     ]

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hone import _command, _samples
 from hone._errors import HoneError
-from hone._options import Dims, File, Shapes, flags, path_word, size_flags
+from hone._options import Dims, File, Shapes, flags, path_word, model_flags
 from hone._progress import Progress, showing
 from hone._results import QuantizeResult, from_json
 from hone._samples import Samples
@@ -66,6 +66,7 @@ def quantize(
     std: float | Sequence[float] | None = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     threads: int = 1,
     cpu: str | Sequence[str] | None = None,
     db: File | None = None,
@@ -90,7 +91,7 @@ def quantize(
             *flags(max_loss=max_loss, min_agreement=min_agreement, min_snr=min_snr, min_cosine=min_cosine),
             *flags(min_score=min_score, score_folder=scratch if score else None, html=html, budget=budget),
             *flags(keep_float=keep_float, output=output, threads=threads, cpu=cpu, db=db, server=server),
-            *size_flags(dims, shapes),
+            *model_flags(dims, shapes, signature),
         ]
         responder = partial(_answer_with_score, score, Path(scratch)) if score else None
         report = _command.ask(["quantize", path_word(model), *words], on_progress, responder=responder)

@@ -10,7 +10,7 @@ from hone._cache import Recipe
 from hone._errors import HoneError, InputError
 from hone._executor import Arrays, Executor
 from hone._library import NodeArg
-from hone._options import Dims, File, Shapes, absolute, size_flags
+from hone._options import Dims, File, Shapes, absolute, model_flags
 
 # By name, or in the model's order.
 Feed = Mapping[str, Any] | Sequence[Any]
@@ -40,6 +40,7 @@ class InferenceSession:
         *,
         dims: Dims | None = None,
         shapes: Shapes | None = None,
+        signature: str | None = None,
         max_batch: int | None = None,
         threads: int | None = None,
         cpu: str | None = None,
@@ -49,14 +50,16 @@ class InferenceSession:
         model = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         if lock is not None and db is not None:
             raise ValueError("schedules come from `lock` or from `db`; give only one")
-        has_build_options = any(each is not None for each in (dims, shapes, max_batch, threads, cpu, lock, db))
+        has_build_options = any(
+            each is not None for each in (dims, shapes, signature, max_batch, threads, cpu, lock, db)
+        )
         if threads is None:
             threads = getattr(sess_options, "intra_op_num_threads", 0) or 1
         if isinstance(model, Path):
             model.stat()  # A missing file raises as it does elsewhere in Python.
         recipe = Recipe(
             model,
-            size_flags(dims, shapes),
+            model_flags(dims, shapes, signature),
             max_batch,
             operator.index(threads),
             cpu,
@@ -76,6 +79,7 @@ class InferenceSession:
         self._executor = Executor(self._library)
         self._input_names = [port.name for port in self._library.inputs]
         self._output_places = {port.name: place for place, port in enumerate(self._library.outputs)}
+        self._output_aliases = {port.alias: place for place, port in enumerate(self._library.outputs) if port.alias}
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._library.inputs)
@@ -105,6 +109,9 @@ class InferenceSession:
                     values.append(feed[name])
             if len(values) == len(names) == len(feed):
                 return values
+            called = [port.alias if port.alias in feed else port.name for port in self._library.inputs]
+            if len(feed) == len(names) and all(name in feed for name in called):
+                return [feed[name] for name in called]
             raise InputError(f"the inputs are named {_listed(list(feed))}, but the model takes {_listed(names)}")
         if not isinstance(feed, list | tuple):
             raise InputError(f"the inputs are a {type(feed).__name__}; give a dict with the keys {_listed(names)}")
@@ -112,14 +119,25 @@ class InferenceSession:
             raise InputError(f"there are {len(feed)} arrays, but the model takes {len(names)}: {_listed(names)}")
         return feed
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Feed, run_options: object = None) -> Arrays:
-        """Gives new arrays: those of `output_names`, or all. Any number of threads may call it at once."""
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        run_options: object = None,
+        *,
+        seed: int | None = None,
+    ) -> Arrays:
+        """Gives new arrays: those of `output_names`, or all. Any number of threads may call it at once.
+
+        Random operators draw other noise in each run, unless there is a `seed`. Of `run_options`, only `terminate`
+        counts: setting it stops a loop that might never end, as Ctrl-C does.
+        """
         if not output_names:
-            return self._executor.run(self._in_order(input_feed))
-        places = self._output_places
+            return self._executor.run(self._in_order(input_feed), seed, run_options)
+        places = self._output_places | self._output_aliases if self._output_aliases else self._output_places
         if isinstance(output_names, str) or not all(name in places for name in output_names):
             raise InputError(f"the outputs {output_names!r} are asked for, but the model has {list(places)!r}")
-        outputs = self._executor.run(self._in_order(input_feed))
+        outputs = self._executor.run(self._in_order(input_feed), seed, run_options)
         return [outputs[places[name]] for name in output_names]
 
     def reset_state(self) -> None:

@@ -1,6 +1,6 @@
 hone_library(graph PUBLIC hone_base)
 hone_library(arrays PUBLIC hone_graph PRIVATE hone_reference PkgConfig::Zip)
-hone_library(reference PUBLIC hone_graph)
+hone_library(reference PUBLIC hone_graph PRIVATE hone_runtime)
 # Every task waits for its reference answer, and only -O3 vectorizes the sums.
 set_source_files_properties(reference/products.cc PROPERTIES COMPILE_OPTIONS -O3)
 hone_library(graph_builder FOLDERS builder PUBLIC hone_reference)

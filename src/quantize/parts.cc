@@ -40,7 +40,7 @@ absl::StatusOr<std::set<int>> KeptOrigins(const Graph& graph, const Parts& parts
   return kept;
 }
 
-std::vector<const Node*> FindTables(const Graph& graph, const std::set<int>& kept) {
+std::vector<const Node*> FindTables(const Graph& graph, const std::map<int, const char*>& kept) {
   // Smaller tables save little, and are more likely to hold numbers that must stay exact, such as anchors.
   constexpr int64_t kShortestRow = 16;
   constexpr int64_t kFewestElements = 1 << 14;
@@ -57,24 +57,13 @@ std::vector<const Node*> FindTables(const Graph& graph, const std::set<int>& kep
   return tables;
 }
 
-std::set<const Node*> NodesInLoops(const Graph& graph) {
-  std::set<const Node*> nodes;
-  bool is_inside = false;
-  for (const Node& node : graph.nodes) {
-    is_inside = is_inside || node.As<op::LoopStart>();
-    if (is_inside) nodes.insert(&node);
-    is_inside = is_inside && !node.As<op::LoopEnd>();
-  }
-  return nodes;
-}
-
 // Attention is a product of two activations whose left side comes from another, with no layer between them.
 std::vector<std::array<const Node*, 2>> FindAttention(const Graph& graph, const Parts& parts) {
   const auto can_be_integer = [&](const Node& node) {
     const TensorType& left = graph.type(node.inputs[0]);
     return IsFloat(left.dtype) && left.shape.back().least() <= passes::kSafeDepth &&
            graph.constant(node.inputs[0]) == nullptr && graph.constant(node.inputs[1]) == nullptr &&
-           !parts.kept.contains(node.origin) && !parts.in_loops.contains(&node);
+           !parts.kept.contains(node.origin);
   };
   std::vector<std::array<const Node*, 2>> pairs;
   std::vector<const Node*> scores_behind(graph.tensors.size());
@@ -102,22 +91,32 @@ bool IsLayer(const Graph& graph, const Node& node) {
 }
 
 absl::StatusOr<Parts> FindParts(const Graph& graph, const std::vector<std::string>& keep_float) {
-  Parts parts = {.in_loops = NodesInLoops(graph)};
+  Parts parts;
   const std::vector<int> uses = CountUses(graph);
   std::map<TensorId, TensorId> clamped;
   for (const Node& node : graph.nodes) {
-    if (node.As<op::Clamp>() && uses[node.inputs[0]] == 1 && !parts.in_loops.contains(&node))
-      clamped[node.inputs[0]] = node.outputs[0];
+    if (node.As<op::Clamp>() && uses[node.inputs[0]] == 1) clamped[node.inputs[0]] = node.outputs[0];
   }
   for (const Node& node : graph.nodes) {
-    if (!IsLayer(graph, node) || parts.in_loops.contains(&node)) continue;
+    if (!IsLayer(graph, node)) continue;
     parts.layers.push_back(&node);
     parts.results.push_back(clamped.contains(node.outputs[0]) ? clamped.at(node.outputs[0]) : node.outputs[0]);
   }
-  HONE_ASSIGN_OR_RETURN(parts.kept, KeptOrigins(graph, parts, keep_float));
+  HONE_ASSIGN_OR_RETURN(const std::set<int> named, KeptOrigins(graph, parts, keep_float));
+  for (const int origin : named) parts.kept[origin] = "--keep-float names it";
   parts.attention = FindAttention(graph, parts);
   parts.tables = FindTables(graph, parts.kept);
   return parts;
+}
+
+absl::Status KeepUnreachedBodies(const Graph& graph, const std::set<int>& bodies, Parts& parts) {
+  for (const Node& node : graph.nodes) {
+    if (bodies.contains(node.body)) parts.kept.emplace(node.origin, "no sample runs its branch or its loop");
+  }
+  parts.attention = FindAttention(graph, parts);
+  if (!std::ranges::all_of(parts.layers, [&](const Node* layer) { return parts.kept.contains(layer->origin); }))
+    return absl::OkStatus();
+  return Invalid("no sample runs the branches or loops that hold the model's layers. Give samples that do");
 }
 
 const char* WhyNotDynamic(const Graph& graph, const Node& layer) {

@@ -26,16 +26,18 @@ inline Precision PrecisionIn(const Mix& mix, const Node& node) {
 
 // It points into the graph. Each list is in the order in which the nodes run.
 struct Parts {
-  std::vector<const Node*> layers;  // Convolutions and dense layers with constant weights, outside loops.
-  TensorIds results;                // Of each layer: after its clamp, if it has one to itself.
+  std::vector<const Node*> layers;                    // Convolutions and dense layers with constant weights.
+  TensorIds results;                                  // Of each layer: after its clamp, if it has one to itself.
   std::vector<std::array<const Node*, 2>> attention;  // Its two products.
   std::vector<const Node*> tables;  // Gathers of embeddings, which get 8 bits and a scale for each row.
-  std::set<int> kept;               // The origins that the user keeps in float.
-  std::set<const Node*> in_loops;   // Their values cannot be observed, so they stay in float.
+  std::map<int, const char*> kept;  // The origins that stay in float, and why.
 };
 
 // `keep_float` has names of nodes, and numbers of layers from 0, or from -1 backwards.
 absl::StatusOr<Parts> FindParts(const Graph& graph, const std::vector<std::string>& keep_float);
+
+// No sample has run these bodies, so nothing is known of their values, and their nodes stay in float.
+absl::Status KeepUnreachedBodies(const Graph& graph, const std::set<int>& bodies, Parts& parts);
 
 // A convolution or dense layer on floats, with constant weights.
 bool IsLayer(const Graph& graph, const Node& node);

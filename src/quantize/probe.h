@@ -11,8 +11,9 @@ class Probe {
   static absl::StatusOr<Probe> Compile(SizedModel model, const TensorIds& inner);
 
   absl::Status Run(const std::vector<Array>& inputs);
-  // Of the last run: the model's outputs, then the distinct inner tensors.
+  // Of the last run: the model's outputs, then the distinct inner tensors that lie in no body.
   const std::vector<Array>& results() const { return results_; }
+  // One in a body has the values of all its turns along one axis, and none if the body did not run.
   // REQUIRES: it is one of the inner tensors.
   const Array& ValueOf(TensorId id) const;
 
@@ -20,6 +21,7 @@ class Probe {
   LoadedModel model_;
   std::vector<Array> results_;
   std::map<TensorId, size_t> places_;
+  std::map<TensorId, Array> in_bodies_;
 };
 
 }  // namespace hone::quantize

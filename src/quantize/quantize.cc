@@ -42,12 +42,9 @@ class Job {
     HONE_RETURN_IF_ERROR(ExportOnnx(model_, {}).status());
     HONE_ASSIGN_OR_RETURN(sets_, SampleSets::Find(model_, options_, result_.notices));
     HONE_ASSIGN_OR_RETURN(const std::vector<Shape> typical, AdoptTypicalSizes());
-    plan_ = PlanQuantization(graph_, parts_, fullest_, options_.rounding.style());
     const std::optional<Exam> report = sets_.ForReport();
     const TensorIds watched = options_.search ? WatchedTensors(graph_) : TensorIds();
-    if (report) HONE_RETURN_IF_ERROR(CompileFloatModel(watched));
-
-    HONE_ASSIGN_OR_RETURN(Calibration calibration, CalibrateAsAsked());
+    HONE_ASSIGN_OR_RETURN(Calibration calibration, PlanAndCalibrate(watched, /*has_samples=*/report.has_value()));
     NoteDeadTensors(calibration);
     Recipe recipe(graph_, parts_, options_.rounding, std::move(calibration));
     MixBuilder builder(model_, recipe, typical);
@@ -78,6 +75,25 @@ class Job {
     observed.insert(observed.end(), parts_.results.begin(), parts_.results.end());
     HONE_ASSIGN_OR_RETURN(exact_, FloatModel::Compile(model_, watched, observed));
     return absl::OkStatus();
+  }
+
+  // It starts again without the bodies that turn out to have no samples.
+  absl::StatusOr<Calibration> PlanAndCalibrate(const TensorIds& watched, bool has_samples) {
+    for (;;) {
+      plan_ = PlanQuantization(graph_, parts_, fullest_, options_.rounding.style());
+      if (has_samples) HONE_RETURN_IF_ERROR(CompileFloatModel(watched));
+      HONE_ASSIGN_OR_RETURN(Calibration calibration, CalibrateAsAsked());
+      std::set<int> unreached;
+      for (const auto& [id, statistics] : calibration.statistics) {
+        if (statistics.is_empty() && graph_.tensors[id].body != 0) unreached.insert(graph_.tensors[id].body);
+      }
+      const size_t kept_before = parts_.kept.size();
+      HONE_RETURN_IF_ERROR(KeepUnreachedBodies(graph_, unreached, parts_));
+      if (parts_.kept.size() == kept_before) return calibration;
+      result_.notices.push_back(absl::StrCat(Count(static_cast<int64_t>(parts_.kept.size() - kept_before), "node"),
+                                             " stay in float, since no sample runs their branch or their loop"));
+      HONE_ASSIGN_OR_RETURN(fullest_, FullestMix(graph_, parts_, options_));
+    }
   }
 
   absl::StatusOr<Calibration> CalibrateAsAsked() {
@@ -117,10 +133,17 @@ class Job {
   // In a build of its own, since showing a layer's result keeps its activation from joining it.
   absl::Status MeasureLayers(const Workshop& shop, const Mix& mix, const Samples& samples) {
     constexpr int64_t kBatchesForLayers = 16;
-    HONE_ASSIGN_OR_RETURN(Probe built, shop.builder.Compile(mix, parts_.results));
+    // A tensor in a body cannot be an output of the file.
+    TensorIds shown;
+    std::ranges::copy_if(parts_.results, std::back_inserter(shown),
+                         [&](TensorId id) { return graph_.tensors[id].body == 0; });
+    if (shown.empty()) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(Probe built, shop.builder.Compile(mix, shown));
     HONE_ASSIGN_OR_RETURN(const std::vector<SignalToNoise> ratios,
-                          shop.judge.MeasureInner(built, parts_.results, samples.AtMost(kBatchesForLayers), {0.9, 1}));
-    for (size_t i = 0; i < ratios.size(); ++i) result_.layers[i].decibels = ratios[i].decibels();
+                          shop.judge.MeasureInner(built, shown, samples.AtMost(kBatchesForLayers), {0.9, 1}));
+    for (size_t i = 0; i < ratios.size(); ++i)
+      result_.layers[std::ranges::find(parts_.results, shown[i]) - parts_.results.begin()].decibels =
+          ratios[i].decibels();
     return absl::OkStatus();
   }
 

@@ -5,7 +5,7 @@ namespace {
 
 std::string ReasonWithoutSearch(const Graph& graph, const Parts& parts, const Node& node, Precision precision) {
   if (precision != Precision::kFloat) return "the flags ask for it";
-  if (parts.kept.contains(node.origin)) return "--keep-float names it";
+  if (parts.kept.contains(node.origin)) return parts.kept.at(node.origin);
   const char* why_not = node.As<op::Conv>() ? WhyNotDynamic(graph, node) : nullptr;
   return why_not != nullptr ? why_not : "the flags leave it in float";
 }

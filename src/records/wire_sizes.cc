@@ -35,6 +35,7 @@ void WriteSizes(const GivenSizes& sizes, v1::JobOptions& options) {
   for (const auto& [name, axis] : sizes.dims) (*options.mutable_dims())[name] = ToWire(axis);
   options.set_max_batch(sizes.most_batch.value_or(0));
   options.set_open(sizes.any_size);
+  options.set_signature(sizes.signature);
   for (const auto& [name, shape] : sizes.typical) {
     v1::JobOptions::Array& array = *options.add_typical();
     array.set_name(name);
@@ -45,7 +46,7 @@ void WriteSizes(const GivenSizes& sizes, v1::JobOptions& options) {
 absl::StatusOr<GivenSizes> ReadSizes(const v1::JobOptions& options) {
   if (options.max_batch() < 0 || options.max_batch() > kAnySize.most)
     return Invalid("max_batch must be from 0 to ", kAnySize.most);
-  GivenSizes sizes = {.any_size = options.open()};
+  GivenSizes sizes = {.any_size = options.open(), .signature = options.signature()};
   if (options.max_batch() > 0) sizes.most_batch = options.max_batch();
   for (const v1::JobOptions::Array& array : options.typical())
     sizes.typical.emplace_back(array.name(), Shape(array.shape().begin(), array.shape().end()));

@@ -44,16 +44,39 @@ void RunPartOfPieces(void* argument, int part) {
   }
 }
 
-// Null if all of the stage hold.
-const Check* FirstFailed(const Variant& variant, const Routine& routine, const Values& values, int64_t stage) {
-  for (const Check* check = variant.checks + routine.first_check; check != variant.checks + routine.check_end;
-       ++check) {
-    if (check->stage != stage) continue;
+// Null if all of the checks [first, end) hold.
+const Check* FirstFailed(const Variant& variant, int64_t first, int64_t end, const Values& values) {
+  for (const Check* check = variant.checks + first; check != variant.checks + end; ++check) {
     const int64_t a = values.Of(check->a);
     const int64_t b = values.Of(check->b);
     if (b == kOverflow || (check->kind == Check::kEqual ? a != b : a > b)) return check;
   }
   return nullptr;
+}
+
+const Check* FirstFailed(const Variant& variant, const Routine& routine, const Values& values) {
+  return FirstFailed(variant, routine.first_check, routine.check_end, values);
+}
+
+// It differs between processes too, such as those that one has forked.
+uint64_t ReadCounterOfTime() {
+#ifdef __x86_64__
+  return __builtin_ia32_rdtsc();
+#else
+  uint64_t ticks = 0;
+  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#endif
+}
+
+void ChooseNoise(const Model& model, Report& report) {
+  if (report.seeded_for != &model) {
+    const uint64_t run = __atomic_fetch_add(model.runs, 1, __ATOMIC_RELAXED);
+    report.noise.of_series = run;
+    report.noise.of_run =
+        KeyOfTurn(Scramble(ReadCounterOfTime()) + reinterpret_cast<uintptr_t>(&report), static_cast<int64_t>(run));
+  }
+  report.seeded_for = nullptr;
 }
 
 // All that one run's calls share.
@@ -70,6 +93,7 @@ struct Run {
   void* context;
   Report& report;
   int64_t mode;
+  const Observer* observer;
 
   const void* BaseOf(const Operand& operand) const {
     switch (operand.space) {
@@ -83,13 +107,13 @@ struct Run {
     }
   }
 
-  // False if a pointer that it needs is null.
-  bool Make(const Call& call, int64_t turn) const {
+  // False if a pointer that it needs is null. Its arrays stay out of the frames of nested bodies.
+  __attribute__((noinline)) bool Make(int64_t number, int64_t turn) const {
+    const Call& call = variant.calls[number];
     const int64_t pieces = values.Of(call.pieces);
     const int64_t units = values.Of(call.units);
     if (pieces <= 0 || units <= 0) return true;
-    const int64_t scratch_bytes = values.Of(call.scratch_bytes);
-    if (scratch_bytes > 0 && workspace == nullptr) return false;
+    if (values.Of(call.scratch_bytes) > 0 && workspace == nullptr) return false;
     void* pointers[kMaxOperands + 1];
     int64_t piece_bytes[kMaxOperands + 1];
     for (int i = 0; i < call.operand_count; ++i) {
@@ -100,18 +124,25 @@ struct Run {
                     turn * values.Of(operand.step);
       piece_bytes[i] = operand.piece_bytes;
     }
+    if (call.kernel != kNoKernel) RunKernel(call, pointers, piece_bytes, pieces, units);
+    if (observer != nullptr) observer->after_call(observer->context, number, pieces, pointers, values.symbols());
+    return true;
+  }
+
+  void RunKernel(const Call& call, void* const* pointers, const int64_t* piece_bytes, int64_t pieces,
+                 int64_t units) const {
+    const int64_t scratch_bytes = values.Of(call.scratch_bytes);
     const int64_t wanted = parallel_for == nullptr ? 1 : values.Of(call.parts);
     const auto parts = static_cast<int>(wanted > 1 && wanted > pieces * units ? pieces * units : wanted);
     const Kernel kernel = variant.kernels[call.kernel];
     char* scratch = workspace + values.Of(call.scratch_offset);
     if (pieces == 1) {
       hone_call_kernel(kernel, pointers, units, parts, scratch, scratch_bytes, parallel_for, context);
-      return true;
+      return;
     }
     CallInPieces whole = {
         {kernel, pointers, units, parts, scratch, scratch_bytes}, pieces, call.operand_count, piece_bytes};
     parts == 1 ? RunPartOfPieces(&whole, 0) : parallel_for(context, RunPartOfPieces, &whole, parts);
-    return true;
   }
 
   Result Fail(Result result, int64_t message = kNoMessage) const {
@@ -120,41 +151,66 @@ struct Run {
     return result;
   }
 
-  Result BeginStage(int64_t stage) const {
-    values.Define(report.defined, stage);
-    const Check* failed = FirstFailed(variant, routine, values, stage);
+  Result MakeChecks(int64_t first, int64_t end) const {
+    const Check* failed = FirstFailed(variant, first, end, values);
     if (failed == nullptr) return kOk;
     if (failed->kind != Check::kFitsRoom) return Fail(kBadSize, failed->message);
     report.room = values.Of(failed->a);
     return Fail(kNeedsRoom, failed->message);
   }
 
-  Result MakeAndCheck(const Call& call, int64_t turn) const {
-    if (call.stage != 0 && mode == kSizesOfLastRun) return kOk;
-    if (!Make(call, turn)) return Fail(kBadArgument);
-    if (call.stage != 0) return BeginStage(call.stage);
-    if (call.message == kNoMessage || report.result == kOk) return kOk;
-    if (mode == kChecked) return Fail(kBadIndex, call.message);
-    report.result = kOk;
+  Result MakeCalls(int64_t first, int64_t end, int64_t turn) const {
+    for (int64_t number = first; number < end; ++number) {
+      if (!Make(number, turn)) return Fail(kBadArgument);
+      const Call& call = variant.calls[number];
+      if (call.checks_indices == 0 || report.result == kOk) continue;
+      if (mode == kChecked) return Fail(kBadIndex, call.message);
+      report.result = kOk;
+    }
     return kOk;
   }
 
-  Result MakeCalls(int64_t first, int64_t end) const {
-    if (const Result result = BeginStage(0); result != kOk) return result;
-    if (mode == kSizesOfLastRun) values.Define(report.defined, routine.defined_count);
-    if (end > routine.call_end) end = routine.call_end;
-    for (int64_t start = first > routine.first_call ? first : routine.first_call; start < end;) {
-      const Call& leader = variant.calls[start];
-      const int64_t stop = leader.loop_end < end ? leader.loop_end : end;
-      const int64_t turns = values.Of(leader.turns);
-      for (int64_t turn = 0; turn < turns; ++turn) {
-        for (int64_t index = start; index < stop; ++index) {
-          if (const Result result = MakeAndCheck(variant.calls[index], turn); result != kOk) return result;
-        }
-      }
-      start = stop;
+  Result Repeat(const Instruction& loop, int64_t first) const {
+    int64_t turns = values.Of(loop.turns);
+    if (mode == kMadeUpInputs && turns > loop.first) turns = loop.first;
+    const uint64_t around = report.noise.of_turns;
+    for (int64_t turn = 0; turn < turns && (loop.kind != Instruction::kWhile || report.condition != 0); ++turn) {
+      if (__atomic_load_n(&report.is_interrupted, __ATOMIC_RELAXED) != 0) return Fail(kInterrupted);
+      report.noise.of_turns = KeyOfTurn(around, turn);
+      if (const Result result = Follow(first, loop.end, turn); result != kOk) return result;
     }
+    report.noise.of_turns = around;
     return kOk;
+  }
+
+  // The instructions [first, end), in this turn of the innermost loop around them.
+  Result Follow(int64_t first, int64_t end, int64_t turn) const {
+    Result result = kOk;
+    for (int64_t place = first; place < end && result == kOk;) {
+      const Instruction& next = variant.instructions[place++];
+      switch (next.kind) {
+        case Instruction::kCalls: result = MakeCalls(next.first, next.end, turn); break;
+        case Instruction::kResize: values.Define(report.defined, routine.defined_count); [[fallthrough]];
+        case Instruction::kCheck: result = MakeChecks(next.first, next.end); break;
+        case Instruction::kBranch:
+          result = report.condition != 0 ? Follow(place, next.first, turn) : Follow(next.first, next.end, turn);
+          place = next.end;
+          break;
+        case Instruction::kRepeat:
+        case Instruction::kWhile:
+          result = Repeat(next, place);
+          place = next.end;
+          break;
+      }
+    }
+    return result;
+  }
+
+  Result Whole() const {
+    // A symbol of a body that does not run still counts towards the places of later buffers.
+    for (int64_t i = 0; i < routine.defined_count; ++i) report.defined[i] = 0;
+    const Result checked = MakeChecks(routine.first_check, routine.check_end);
+    return checked != kOk ? checked : Follow(routine.first_instruction, routine.instruction_end, /*turn=*/0);
   }
 };
 
@@ -189,7 +245,7 @@ int WriteShape(const Model& model, int port, const int64_t* sizes, const Report*
   const Routine* routine = FindRoutine(model, variant, sizes);
   if (routine == nullptr) return kBadSize;
   return WithValues(model, variant, *routine, sizes, [&](Values& values) {
-    if (FirstFailed(variant, *routine, values, /*stage=*/0) != nullptr) return kBadSize;
+    if (FirstFailed(variant, *routine, values) != nullptr) return kBadSize;
     if (report != nullptr) values.Define(report->defined, routine->defined_count);
     const Number* extents = variant.extents + (report == nullptr ? routine->first_extent : routine->first_true_extent);
     for (int64_t i = model.port_starts[port]; i < model.port_starts[port + 1]; ++i) *shape++ = values.Of(extents[i]);
@@ -247,7 +303,7 @@ int64_t hone_workspace_bytes(const Model* model, const int64_t* sizes) {
     const Routine* routine = FindRoutine(*model, *variant, sizes);
     if (routine == nullptr) return 0;
     const int64_t bytes = WithValues(*model, *variant, *routine, sizes, [&](const Values& values) {
-      return FirstFailed(*variant, *routine, values, /*stage=*/0) == nullptr ? values.Of(routine->workspace_bytes) : 0;
+      return FirstFailed(*variant, *routine, values) == nullptr ? values.Of(routine->workspace_bytes) : 0;
     });
     if (bytes == 0) return 0;
     if (bytes > most) most = bytes;
@@ -276,15 +332,15 @@ int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* rep
   for (const Variant* variant = model->variants; variant != model->variants + model->variant_count; ++variant) {
     const Routine* routine = FindRoutine(*model, *variant, sizes);
     if (routine == nullptr) return say("the sizes are missing, or are not among those that the library was built for");
-    const Check* failed = WithValues(*model, *variant, *routine, sizes, [&](const Values& values) {
-      return FirstFailed(*variant, *routine, values, /*stage=*/0);
-    });
+    const Check* failed = WithValues(*model, *variant, *routine, sizes,
+                                     [&](const Values& values) { return FirstFailed(*variant, *routine, values); });
     if (failed != nullptr)
       return hone_fill_message(model->constants + failed->message, sizes, model->axis_count, nullptr, text, capacity);
   }
   if (!IsAligned(report)) return say("the workspace is not aligned to 64 bytes");
   if (!IsOfARun(report, model) || report->result == kOk) return say("");
   if (report->result == kNeedsState) return say("the model keeps a state between runs, and was given none");
+  if (report->result == kInterrupted) return say("the run was interrupted");
   if (report->message == kNoMessage) return say("a pointer is null");
   int64_t symbols[kMaxSymbols] = {};
   for (int64_t axis = 0; axis < model->axis_count; ++axis) symbols[axis] = sizes[axis];
@@ -293,8 +349,8 @@ int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* rep
 }
 
 int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
-             void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first,
-             int64_t end, int64_t mode) {
+             void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t mode,
+             const Observer* observer) {
   if (variant == nullptr) return kUnsupportedCpu;
   if (!IsAligned(workspace)) return kBadArgument;
   // A model whose calls use no workspace runs without one. Its report then goes nowhere.
@@ -303,13 +359,26 @@ int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, c
   const Routine* routine = FindRoutine(*model, *variant, sizes);
   report.model = model;
   report.message = kNoMessage;
+  report.noise.of_turns = 0;
+  __atomic_store_n(&report.is_interrupted, 0, __ATOMIC_RELAXED);
+  if (model->runs != nullptr && workspace != nullptr) ChooseNoise(*model, report);
   report.result = model->state_bytes > 0 && state == nullptr ? kNeedsState : routine == nullptr ? kBadSize : kOk;
   if (report.result != kOk) return static_cast<int>(report.result);
   return WithValues(*model, *variant, *routine, sizes, [&](Values& values) {
-    return Run{*variant, *routine,         values,       inputs,  outputs, workspace,
-               state,    model->constants, parallel_for, context, report,  mode}
-        .MakeCalls(first, end);
+    return Run{*variant,         *routine,     values,  inputs, outputs, workspace, state,
+               model->constants, parallel_for, context, report, mode,    observer}
+        .Whole();
   });
+}
+
+void hone_seed_next_run(const Model* model, Report* report, uint64_t seed) {
+  if (report == nullptr || !IsAligned(report) || model->runs == nullptr) return;
+  report->seeded_for = model;
+  report->noise = {seed, seed, 0};
+}
+
+void hone_interrupt(Report* report) {
+  if (report != nullptr && IsAligned(report)) __atomic_store_n(&report->is_interrupted, 1, __ATOMIC_RELAXED);
 }
 
 }  // namespace hone::runtime

@@ -25,33 +25,50 @@ struct Operand {
   int64_t piece_bytes;  // What each piece adds.
 };
 
+inline constexpr int32_t kNoKernel = -1;
+
 struct Call {
-  int32_t kernel;
+  int32_t kernel;  // Or kNoKernel, for a call that only shows its operands to an Observer.
   int32_t first_operand;
   int32_t operand_count;
-  // The calls from this one up to `loop_end` are made `turns` times over. Outside loops, that is itself once.
-  int32_t loop_end;
-  Number turns;
+  int32_t checks_indices;  // If so, `message` says what is wrong with a bad one.
   // How often the kernel runs: once, once for each image (see task/layer_work.h), or never if its result is empty.
   Number pieces;
   Number units;           // Of one piece.
   Number parts;           // How many threads share the units of all pieces.
   Number scratch_offset;  // In the workspace.
   Number scratch_bytes;   // For each part.
-  // If the kernel checks indices, what to say of a bad one. Else kNoMessage.
   int64_t message;
-  // If it is not 0, the kernel has put the last of so many defined sizes into the report, and that stage begins.
-  int64_t stage;
 };
 
-// What must hold before the calls of a stage are made. Stage 0 begins with the run.
+// A routine is a list of these. A branch or a loop is followed by the instructions that it runs:
+//
+//   0  kCalls                      4  kRepeat  end=7
+//   1  kBranch  first=3, end=4     5    kCalls
+//   2    kCalls     if true        6    kCheck
+//   3    kCalls     if false       7  kCalls
+struct Instruction {
+  // NOLINTNEXTLINE(performance-enum-size): a table's rows have no padding.
+  enum Kind : int64_t {
+    kCalls,   // Makes the calls [first, end).
+    kCheck,   // Makes the checks [first, end).
+    kResize,  // The same, after it has taken in the sizes that kernels have put into the report.
+    kBranch,  // On the report's condition.
+    kRepeat,  // `turns` times. On made-up inputs, it stops after `first`.
+    kWhile,   // The same, but only while the report's condition holds.
+  };
+  Kind kind;
+  int64_t first;
+  int64_t end;
+  Number turns;
+};
+
 struct Check {
   // NOLINTNEXTLINE(performance-enum-size): a table's rows have no padding.
   enum Kind : int64_t { kAtMost, kEqual, kFitsRoom };
   Kind kind;
   Number a;
   Number b;
-  int64_t stage;
   int64_t message;
 };
 
@@ -61,9 +78,9 @@ struct Routine {
   int64_t most[kMaxAxes];
   int64_t first_step;
   int64_t step_count;
-  int64_t first_call;
-  int64_t call_end;
-  int64_t first_check;
+  int64_t first_instruction;
+  int64_t instruction_end;
+  int64_t first_check;  // These are on the open axes alone, and come before all else.
   int64_t check_end;
   int64_t defined_count;
   // The shapes of the inputs and outputs are there twice: as they are known before a run, and after it.
@@ -79,6 +96,7 @@ struct Variant {
   const Kernel* kernels;
   const Routine* routines;
   const Step* steps;
+  const Instruction* instructions;
   const Call* calls;
   const Operand* operands;
   const Check* checks;
@@ -94,6 +112,7 @@ struct Model {
   const char* first_state;
   int64_t state_bytes;
   const int64_t* port_starts;  // Where each port's shape starts among a routine's extents, and where the last ends.
+  uint64_t* runs;              // Counts them, if the model draws noise. Else it is null.
 };
 
 // All that a library remembers between calls. It starts as zeros.
@@ -102,11 +121,16 @@ struct Dispatch {
   int64_t tiles_forbidden;
 };
 
-// The others are for timing, on inputs that are made up. Kernels stay within their tensors whatever an index is.
 enum RunMode : uint8_t {
   kChecked,
-  kAnyIndex,
-  kSizesOfLastRun,  // For some of the calls, after a whole run in the same workspace. It takes any index too.
+  // For timing. Kernels stay within their tensors whatever an index is, and a loop that might never end is cut short.
+  kMadeUpInputs,
+};
+
+// It is told of each call that has been made, with the value of every symbol.
+struct Observer {
+  void (*after_call)(void* context, int64_t call, int64_t pieces, void* const* operands, const int64_t* symbols);
+  void* context;
 };
 
 extern "C" {
@@ -139,10 +163,12 @@ int hone_result_shape(const Model* model, int first, int count, int index, const
 int64_t hone_room_needed(const Model* model, const Report* report);
 // Why the sizes are refused, or else why the run failed. `report` may be null. It writes as snprintf does.
 int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* report, char* text, int64_t capacity);
-// Makes those of the variant's calls [first, end) that are for these sizes. Those in a loop are made for each turn.
+// `observer` may be null.
 int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
-             void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t first,
-             int64_t end, int64_t mode);
+             void* const* outputs, char* workspace, char* state, ParallelFor parallel_for, void* context, int64_t mode,
+             const Observer* observer);
+void hone_seed_next_run(const Model* model, Report* report, uint64_t seed);
+void hone_interrupt(Report* report);
 }
 
 }  // namespace hone::runtime

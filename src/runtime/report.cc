@@ -56,6 +56,10 @@ void hone_check_indices(const char* indices, int64_t element_bytes, int64_t coun
                                                                                      *report);
 }
 
+void hone_draw_noise(char* values, int64_t count, int64_t stream, int64_t is_seeded, const Report* report) {
+  FillWithNoise(report->noise.Of(stream, is_seeded != 0), values, count);
+}
+
 int64_t hone_fill_message(const char* message, const int64_t* symbols, int64_t symbol_count, const Report* report,
                           char* text, int64_t capacity) {
   TextWriter writer(text, capacity);

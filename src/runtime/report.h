@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "src/runtime/noise.h"
 #include "src/runtime/numbers.h"
 
 namespace hone::runtime {
@@ -16,15 +17,20 @@ enum Result : uint8_t {
   kBadSize = 4,
   kBadIndex = 5,
   kNeedsRoom = 6,
+  kInterrupted = 7,
 };
 
 struct alignas(64) Report {
   const void* model;  // Whose run wrote it. A workspace that has not been run in holds anything.
   int64_t result;
-  int64_t message;  // Where its text is among the model's constants, or kNoMessage.
-  int64_t index;    // That was out of range,
-  int64_t extent;   // and the size of the axis that it was for.
-  int64_t room;     // With kNeedsRoom, how much would have let the run go on.
+  int64_t message;         // Where its text is among the model's constants, or kNoMessage.
+  int64_t index;           // That was out of range,
+  int64_t extent;          // and the size of the axis that it was for.
+  int64_t room;            // With kNeedsRoom, how much would have let the run go on.
+  int64_t is_interrupted;  // Another thread may set it.
+  const void* seeded_for;  // If it is the model, `noise` holds the caller's seed for the next run.
+  NoiseKeys noise;
+  uint8_t condition;  // Of the next branch, or of a loop's next turn.
   int64_t defined[kMaxSymbols - kMaxAxes];
 };
 
@@ -42,6 +48,9 @@ extern "C" {
 // The first that is out of range goes into the report.
 void hone_check_indices(const char* indices, int64_t element_bytes, int64_t count, const int64_t* sizes, int64_t depth,
                         Report* report);
+
+// For the kernel of op::Noise.
+void hone_draw_noise(char* values, int64_t count, int64_t stream, int64_t is_seeded, const Report* report);
 
 // Writes as snprintf does, and gives the length of the whole text.
 int64_t hone_fill_message(const char* message, const int64_t* symbols, int64_t symbol_count, const Report* report,

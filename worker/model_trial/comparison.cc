@@ -131,7 +131,7 @@ std::vector<double> RunsWithout(const Side& side, const std::set<std::string>& k
 
 // The schedules that were measured on this CPU and are not the default. Their relative times are left to be filled in.
 absl::StatusOr<std::vector<Demotion>> PossibleDemotions(const LoadedModel& model, const ComparisonOptions& options) {
-  std::set<std::string> was_run;  // The others are for other listed sizes.
+  std::set<std::string> was_run;  // The others are for other listed sizes, or in other branches.
   for (const MadeCall& call : model.calls()) was_run.insert(call.info.tasks.begin(), call.info.tasks.end());
   std::vector<Demotion> possible;
   for (const TaskChoice& task : model.program().tasks) {
@@ -181,11 +181,11 @@ absl::StatusOr<ModelComparison> CompareWithDefault(const SizedModel& imported, S
   HONE_ASSIGN_OR_RETURN(LoadedModel default_model, Build(imported, ScheduleBook(), options));
   HONE_RETURN_IF_ERROR(default_model.SetSizes(default_model.sized().usual_sizes));
   const std::vector<Array> inputs = RandomInputs(default_model);
-  HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs, runtime::kAnyIndex));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs, runtime::kMadeUpInputs));
   ModelComparison comparison;
   while (true) {
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
-    HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs, runtime::kAnyIndex));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs, runtime::kMadeUpInputs));
     HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model.program(), outputs, default_model.program(), expected));
     Side plain = {default_model};
     Side tuned = {tuned_model};

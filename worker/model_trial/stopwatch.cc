@@ -28,23 +28,27 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
   return absl::OkStatus();
 }
 
-Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs) : model_(model) {
+Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs, runtime::RunMode mode)
+    : model_(model), mode_(mode) {
   for (const Array& input : inputs) inputs_.push_back(input.data());
 }
 
 absl::StatusOr<double> Stopwatch::TimeRun() {
   const Clock::time_point start = Clock::now();
-  HONE_RETURN_IF_ERROR(model_.RunForTiming(inputs_));
+  HONE_RETURN_IF_ERROR(model_.RunForTiming(inputs_, mode_));
   return MicrosecondsSince(start);
 }
 
 absl::StatusOr<std::vector<double>> Stopwatch::TimeCalls() {
-  std::vector<double> times(model_.calls().size());
-  for (int64_t call = 0; call < std::ssize(times); ++call) {
-    const Clock::time_point start = Clock::now();
-    HONE_RETURN_IF_ERROR(model_.RunCall(inputs_, model_.calls()[call].index));
-    times[call] = MicrosecondsSince(start);
-  }
+  std::vector<Clock::duration> of_call(model_.program().calls.size());
+  Clock::time_point last = Clock::now();
+  HONE_RETURN_IF_ERROR(model_.RunForTiming(inputs_, mode_, [&](int64_t call) {
+    const Clock::time_point now = Clock::now();
+    of_call[call] += now - std::exchange(last, now);
+  }));
+  std::vector<double> times;
+  for (const MadeCall& call : model_.calls())
+    times.push_back(std::chrono::duration<double, std::micro>(of_call[call.index]).count());
   return times;
 }
 

@@ -23,15 +23,16 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 class Stopwatch {
  public:
   // The arguments must outlive it. REQUIRES: the model's sizes have been set to those of the inputs.
-  Stopwatch(LoadedModel& model, const std::vector<Array>& inputs);
+  Stopwatch(LoadedModel& model, const std::vector<Array>& inputs, runtime::RunMode mode = runtime::kMadeUpInputs);
 
   absl::StatusOr<double> TimeRun();
-  // Of LoadedModel::calls. They run in order, so each meets the caches as it does in a whole run.
+  // Of LoadedModel::calls, with all their turns, in a whole run. REQUIRES: TimeRun has been called.
   absl::StatusOr<std::vector<double>> TimeCalls();
 
  private:
   LoadedModel& model_;
   std::vector<const void*> inputs_;
+  runtime::RunMode mode_;
 };
 
 }  // namespace hone

@@ -6,6 +6,7 @@
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/families/families.h"
 #include "src/kernels/task/extract.h"
+#include "src/model/graph/nesting.h"
 
 namespace hone {
 namespace {

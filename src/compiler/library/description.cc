@@ -19,6 +19,7 @@ PortDescription DescribePort(const SizedModel& model, SizedModel::Side side, siz
     const int open_axis = size && size->symbol() != nullptr ? size->symbol()->number : -1;
     description.axes.push_back(std::ranges::any_of(model.regions, follows_data) ? kDependsOnData : open_axis);
   }
+  description.alias = port.alias;
   if (port.quantization && port.quantization->per_tensor()) {
     description.scale = port.quantization->scale();
     description.zero_point = port.quantization->zero_point();

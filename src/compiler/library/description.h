@@ -15,6 +15,7 @@ struct PortDescription {
   IntList axes;     // For each of its axes, the open one that it is, kDependsOnData, or -1.
   float scale = 0;  // 0 unless it is quantized with one scale.
   int64_t zero_point = 0;
+  std::string alias;
 };
 
 struct Description {

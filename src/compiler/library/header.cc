@@ -28,6 +28,7 @@ extern "C" {
 #define $NAME_BAD_SIZE 4        /* The model does not take these sizes, or has open axes and needs $name_run_sized. */
 #define $NAME_BAD_INDEX 5       /* An index, such as a token, is outside the tensor that it is for. */
 #define $NAME_NEEDS_ROOM 6      /* See $name_room_needed. */
+#define $NAME_INTERRUPTED 7     /* See $name_interrupt. */
 
 /* With open axes, the counts of bytes are enough for any size. */
 #define $NAME_WORKSPACE_SIZE $workspace
@@ -72,13 +73,23 @@ int $name_output_shape(int index, const int64_t *sizes, int64_t *shape);
 int $name_result_shape(int index, const int64_t *sizes, const void *workspace, int64_t *shape);
 
 /* If such a size has no bound, $name_output_shape gives -1 for it, and the last open axis is "room". That is a number
-   of bytes of the caller's choice: the workspace grows by it, and the buffer of each such output must have so many.
+   of bytes of the caller's choice: the workspace grows with it, and the buffer of each such output must have so many.
    After $NAME_NEEDS_ROOM, run again with at least the room that this gives. */
 size_t $name_room_needed(const void *workspace);
 
 /* Says why the model does not take the sizes, or else why the run in this workspace has just failed, with the node and
    the values. `workspace` may be null. Like snprintf, it ends the text with a zero and returns the whole length. */
 size_t $name_explain(const int64_t *sizes, const void *workspace, char *text, size_t capacity);
+
+/* A model with random operators draws other noise in each run. This makes that of the next run in this workspace
+   follow from the seed alone, on every CPU. */
+void $name_seed_next_run(void *workspace, uint64_t seed);
+
+/* 1 if the model has a loop whose data says when it ends, and else 0. */
+int $name_may_run_forever(void);
+/* From another thread or a signal handler: the run in this workspace stops before a loop's next turn. A run that has
+   not begun yet is not affected, so call it until the run has returned. */
+void $name_interrupt(void *workspace);
 
 /* A pool to pass as `context`, with $name_pool_parallel_for. Its threads sleep when idle. The pool is null if the
    library was built for one thread or memory ran out; a null pool is valid, and runs jobs on the calling thread. */
@@ -106,6 +117,7 @@ typedef struct $name_tensor {
   float scale;
   int32_t zero_point;
   int32_t axes[$max_rank]; /* For each axis, the open axis that it is; -2 if it depends on data; or -1. */
+  const char *alias; /* Its name in a TFLite signature, or its tensor's if the build picked one; or "". */
 } $name_tensor;
 
 typedef struct $name_axis {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "src/base/arithmetic.h"
+#include "src/compiler/placement/workspace.h"
 
 namespace hone {
 namespace {
@@ -18,7 +19,7 @@ absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes) {
 }  // namespace
 
 absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions options) {
-  options.export_calls = true;
+  options.export_observed_run = true;
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options));
   LoadedModel model;
   model.plan_ = std::move(plan);
@@ -36,7 +37,8 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   find(destroy_pool, "_pool_destroy");
   find(model.parallel_for_, "_pool_parallel_for");
   find(model.workspace_size_at_, "_workspace_size_at");
-  find(model.run_calls_, "_run_calls");
+  find(model.run_observed_, "_run_observed");
+  find(model.seed_next_run_, "_seed_next_run");
   find(model.result_shape_, "_result_shape");
   find(model.room_needed_, "_room_needed");
   find(model.explain_, "_explain");
@@ -45,6 +47,9 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   model.target_ = model.program().target;
   if (absl::string_view(isa()) != model.target_.isa->name) model.target_ = WithoutTiles(model.target_);
   model.state_ = model.program().first_state;
+  for (const CallInfo& call : model.program().call_infos) {
+    if (call.observed) model.observed_.try_emplace(call.observed->first);
+  }
   model.pool_.reset(create_pool(), destroy_pool);
   model.sizes_ = model.sized().usual_sizes;
   return model;
@@ -59,13 +64,12 @@ absl::Status LoadedModel::Explain(const void* workspace) const {
 absl::Status LoadedModel::SetSizes(const IntList& sizes) {
   if (workspace_ != nullptr && sizes == sizes_) return absl::OkStatus();
   sizes_ = sizes;
-  has_run_ = false;
+  calls_.clear();
   workspace_.reset();
   outputs_.clear();
   output_pointers_.clear();
   const int64_t bytes = workspace_size_at_(sizes_.data());
   if (bytes == 0) return Explain(/*workspace=*/nullptr);
-  calls_ = CallsAt(program(), sized(), sizes_);
   for (const TensorType& type : sized().TypesAt(&Graph::outputs, sizes_)) {
     const bool takes_room = sized().room_axis() >= 0 && !type.shape.known();
     HONE_ASSIGN_OR_RETURN(outputs_.emplace_back(),
@@ -76,26 +80,51 @@ absl::Status LoadedModel::SetSizes(const IntList& sizes) {
   return absl::OkStatus();
 }
 
-int LoadedModel::RunCalls(const std::vector<const void*>& inputs, int64_t first, int64_t end, runtime::RunMode mode) {
-  return run_calls_(sizes_.data(), inputs.data(), output_pointers_.data(), workspace_.get(), state_.data(),
-                    parallel_for_, pool_.get(), first, end, mode);
+int LoadedModel::RunOnce(const std::vector<const void*>& inputs, runtime::RunMode mode, AfterCall after_call) {
+  if (seed_ || mode == runtime::kMadeUpInputs) seed_next_run_(workspace_.get(), seed_.value_or(0));
+  const auto forward = [](void* context, auto... arguments) { (*static_cast<AfterCall*>(context))(arguments...); };
+  const runtime::Observer observer = {forward, &after_call};
+  return run_observed_(sizes_.data(), inputs.data(), output_pointers_.data(), workspace_.get(), state_.data(),
+                       parallel_for_, pool_.get(), mode, after_call ? &observer : nullptr);
 }
 
 absl::Status LoadedModel::RunWhole(const std::vector<const void*>& inputs, runtime::RunMode mode) {
   if (workspace_ == nullptr) HONE_RETURN_IF_ERROR(SetSizes(IntList(sizes_)));
+  std::map<int64_t, int64_t> macs_of_call;
+  const auto note = [&](int64_t call, int64_t pieces, void* const* operands, const int64_t* symbols) {
+    const CallInfo& info = program().call_infos[call];
+    const auto value_of = [&](const SizeList& sizes) {
+      if (sizes.known()) return sizes.known_values();
+      Substitution now = SubstitutingValues({symbols, symbols + kMaxSymbols});
+      return Substituted(sizes, now).known_values();
+    };
+    macs_of_call[call] += pieces * value_of({info.macs}).front();
+    if (!info.observed) return;
+    const auto& [label, type] = *info.observed;
+    Array& seen = observed_[label].emplace_back(TensorType{type.dtype, value_of(type.shape)});
+    std::copy_n(static_cast<const char*>(operands[0]), seen.bytes().size(), seen.data());
+  };
   for (;;) {
-    const int result = RunCalls(inputs, 0, INT64_MAX, mode);
-    has_run_ = result == runtime::kOk;
-    if (result != runtime::kNeedsRoom) return has_run_ ? absl::OkStatus() : Explain(workspace_.get());
+    const bool takes_notes = calls_.empty() || !observed_.empty();
+    macs_of_call.clear();
+    for (auto& [label, arrays] : observed_) arrays.clear();
+    const int result = RunOnce(inputs, mode, takes_notes ? AfterCall(note) : nullptr);
+    if (result == runtime::kOk) break;
+    if (result != runtime::kNeedsRoom) return Explain(workspace_.get());
     IntList roomier = sizes_;
-    roomier.back() = 2 * room_needed_(workspace_.get());  // Later stages may need more still.
+    roomier.back() = 2 * std::min(room_needed_(workspace_.get()), kMaxWorkspaceBytes);  // Later stages may need more.
     HONE_RETURN_IF_ERROR(SetSizes(roomier));
   }
+  if (!calls_.empty()) return absl::OkStatus();
+  for (const auto& [call, macs] : macs_of_call) calls_.push_back({call, program().call_infos[call], macs});
+  return absl::OkStatus();
 }
 
-absl::Status LoadedModel::RunCall(const std::vector<const void*>& inputs, int64_t call) {
-  if (!has_run_) HONE_RETURN_IF_ERROR(RunForTiming(inputs));
-  const int result = RunCalls(inputs, call, call + 1, runtime::kSizesOfLastRun);
+absl::Status LoadedModel::RunForTiming(const std::vector<const void*>& inputs, runtime::RunMode mode,
+                                       const std::function<void(int64_t)>& after_call) {
+  if (!after_call) return RunWhole(inputs, mode);
+  HONE_CHECK(workspace_ != nullptr);
+  const int result = RunOnce(inputs, mode, [&](int64_t call, auto...) { after_call(call); });
   return result == runtime::kOk ? absl::OkStatus() : Explain(workspace_.get());
 }
 

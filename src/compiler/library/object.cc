@@ -33,18 +33,20 @@ class ObjectWriter {
         kernels.push_back(Kernel(program, kernels.size(), variant.target));
       variants.push_back(RecordOf<runtime::Variant>(
           {Text(variant.target.name), Text(variant.target.isa->name), ir_.getInt64(variant.required_features),
-           Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.calls),
-           Table(program.operands), Table(program.checks), Table(program.extents)}));
+           Global(Record(kernels)), Table(program.routines), Table(program.steps), Table(program.instructions),
+           Table(program.calls), Table(program.operands), Table(program.checks), Table(program.extents)}));
     }
     const std::string& state = programs.front().first_state;
     IntList port_starts = {0};
     for (const std::vector<PortDescription>* ports : {&description.inputs, &description.outputs}) {
       for (const PortDescription& port : *ports) port_starts.push_back(port_starts.back() + std::ssize(port.shape));
     }
-    return Global(
-        RecordOf<runtime::Model>({Global(Record(variants)), ir_.getInt64(variants.size()),
-                                  ir_.getInt64(programs.front().routines.size()), ir_.getInt64(description.axes.size()),
-                                  Bytes(constants), Bytes(state), ir_.getInt64(state.size()), Table(port_starts)}));
+    llvm::Constant* runs = llvm::Constant::getNullValue(ir_.getPtrTy());
+    if (programs.front().draws_noise) runs = Variable(ir_.getInt64(0));
+    return Global(RecordOf<runtime::Model>({Global(Record(variants)), ir_.getInt64(variants.size()),
+                                            ir_.getInt64(programs.front().routines.size()),
+                                            ir_.getInt64(description.axes.size()), Bytes(constants), Bytes(state),
+                                            ir_.getInt64(state.size()), Table(port_starts), runs}));
   }
 
   // The records are the structs of the header.
@@ -68,29 +70,18 @@ class ObjectWriter {
     });
   }
 
-  void AddInterface(llvm::Constant* model, int64_t workspace_bytes, int64_t state_bytes) {
+  void AddInterface(llvm::Constant* model, int64_t workspace_bytes, const Program& any_program) {
     llvm::Type* pointer = ir_.getPtrTy();
     llvm::Type* integer = ir_.getInt32Ty();
     llvm::Type* wide = ir_.getInt64Ty();
     llvm::Type* nothing = ir_.getVoidTy();
     llvm::Constant* null = llvm::Constant::getNullValue(pointer);
-    llvm::GlobalVariable* dispatch = Global(RecordOf<runtime::Dispatch>({null, ir_.getInt64(0)}));
-    dispatch->setConstant(false);
+    llvm::Constant* dispatch = Variable(RecordOf<runtime::Dispatch>({null, ir_.getInt64(0)}));
     const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
     // `given` are the first of the parameters that follow the variant.
     const auto run_sized = [&](const Values& given) {
-      Values arguments = {model,
-                          variant(),
-                          null,
-                          null,
-                          null,
-                          null,
-                          null,
-                          null,
-                          null,
-                          ir_.getInt64(0),
-                          ir_.getInt64(INT64_MAX),
-                          ir_.getInt64(runtime::kChecked)};
+      Values arguments = {model, variant(), null, null, null, null, null, null, null, ir_.getInt64(runtime::kChecked),
+                          null};
       std::ranges::copy(given, arguments.begin() + 2);
       return Call("hone_run", integer, arguments);
     };
@@ -106,7 +97,7 @@ class ObjectWriter {
     Export("run_parallel", integer, {pointer, pointer, pointer, pointer, pointer}, [&](const Values& given) {
       return run({given[0], given[1], given[2], /*state=*/null, given[3], given[4]});
     });
-    Export("state_size", wide, {}, [&](const Values&) { return ir_.getInt64(state_bytes); });
+    Export("state_size", wide, {}, [&](const Values&) { return ir_.getInt64(any_program.first_state.size()); });
     Export("state_reset", nothing, {pointer},
            [&](const Values& given) { return Call("hone_reset_state", nothing, {model, given[0]}); });
     Export("run_stateful", integer, {pointer, pointer, pointer, pointer, pointer, pointer}, run);
@@ -119,8 +110,14 @@ class ObjectWriter {
     });
     std::vector<llvm::Type*> parameters = {pointer, pointer, pointer, pointer, pointer, pointer, pointer};
     Export("run_sized", integer, parameters, run_sized);
-    parameters.insert(parameters.end(), {wide, wide, wide});
-    if (options_.export_calls) Export("run_calls", integer, parameters, run_sized);
+    parameters.insert(parameters.end(), {wide, pointer});
+    if (options_.export_observed_run) Export("run_observed", integer, parameters, run_sized);
+    Export("seed_next_run", nothing, {pointer, wide},
+           [&](const Values& given) { return Call("hone_seed_next_run", nothing, {model, given[0], given[1]}); });
+    Export("interrupt", nothing, {pointer},
+           [&](const Values& given) { return Call("hone_interrupt", nothing, given); });
+    Export("may_run_forever", integer, {},
+           [&](const Values&) { return ir_.getInt32(any_program.has_open_ended_loop ? 1 : 0); });
 
     // A library for one thread has the same interface, and imports nothing for it.
     const bool threaded = options_.threads > 1;
@@ -177,7 +174,7 @@ class ObjectWriter {
                              ir_.getInt32(port.shape.size()),
                              llvm::ConstantDataArray::get(context, llvm::ArrayRef<int64_t>(shape)),
                              llvm::ConstantFP::get(ir_.getFloatTy(), port.scale), ir_.getInt32(port.zero_point),
-                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int32_t>(axes))}));
+                             llvm::ConstantDataArray::get(context, llvm::ArrayRef<int32_t>(axes)), Text(port.alias)}));
     }
     ExportRows("describe_" + side, rows);
     llvm::Type* integer = ir_.getInt32Ty();
@@ -228,6 +225,12 @@ class ObjectWriter {
     auto* global = new llvm::GlobalVariable(llvm_, value->getType(), /*isConstant=*/true,
                                             llvm::GlobalValue::PrivateLinkage, value);
     global->setAlignment(llvm::Align(kAlignment));
+    return global;
+  }
+
+  llvm::Constant* Variable(llvm::Constant* first_value) {
+    llvm::GlobalVariable* global = Global(first_value);
+    global->setConstant(false);
     return global;
   }
 
@@ -297,7 +300,7 @@ absl::StatusOr<ObjectFile> CompileObject(const Description& description, const s
   Module module(programs.front().target.architecture());
   ObjectWriter writer(module, options);
   llvm::Constant* model = writer.AddTables(description, programs, std::exchange(constants, {}));
-  writer.AddInterface(model, WorkspaceBytes(programs), std::ssize(programs.front().first_state));
+  writer.AddInterface(model, WorkspaceBytes(programs), programs.front());
   writer.AddDescription(model, description);
   const auto uses_tiles = [](const Program& program) {
     return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);

@@ -9,9 +9,8 @@ namespace hone {
 struct ObjectOptions {
   std::string name;
   int threads = 1;
-  // Also export NAME_run_calls, which is NAME_run_sized with a first and an end call and a runtime::RunMode, for
-  // timing.
-  bool export_calls = false;
+  // Also export NAME_run_observed, which is NAME_run_sized with a runtime::RunMode and a runtime::Observer.
+  bool export_observed_run = false;
 };
 
 struct ObjectFile {

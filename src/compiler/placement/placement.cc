@@ -54,10 +54,9 @@ class Placer {
     // Backwards, so that a concat has its place before its parts look for theirs.
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (IsAlias(*node) || node->As<op::WriteState>()) continue;
-      for (const TensorId output : node->outputs) {
-        if (Offer(output, {Operand::kWorkspace, static_cast<int>(placement_.buffer_bytes.size())}))
-          placement_.buffer_bytes.push_back(BytesOf(output));
-      }
+      for (const TensorId output : node->outputs) OfferBuffer(output);
+      if (node->As<op::If>()) OfferPlacesToResults(*node);
+      if (node->As<op::Loop>()) PlaceParameters(*node);
       // A part may be computed before a kernel has defined the size of the whole, or of the parts before it.
       if (node->As<op::Concat>() && !DependsOnData(*node)) OfferPlacesToParts(*node);
     }
@@ -69,6 +68,10 @@ class Placer {
 
  private:
   bool IsAlias(const Node& node) const { return !node.outputs.empty() && placement_.is_alias[node.outputs[0]]; }
+
+  bool IsMadeIn(TensorId tensor, int body) const {
+    return graph_.producer(tensor) != nullptr && graph_.tensors[tensor].body == body;
+  }
 
   bool DependsOnData(const Node& node) const {
     const auto depends = [&](TensorId tensor) { return graph_.type(tensor).shape.depends_on_data(); };
@@ -88,7 +91,7 @@ class Placer {
   std::vector<const Node*> LastReaders() const {
     std::vector<const Node*> readers(graph_.tensors.size());
     for (const Node& node : graph_.nodes) {
-      for (const TensorId input : node.inputs) readers[input] = graph_.producer(input) == nullptr ? nullptr : &node;
+      for (const TensorId input : node.inputs) readers[input] = IsMadeIn(input, node.body) ? &node : nullptr;
     }
     for (const Node& node : graph_.nodes) {
       if (!IsAlias(node) && !node.As<op::Concat>()) continue;
@@ -130,6 +133,49 @@ class Placer {
     return free;
   }
 
+  void OfferBuffer(TensorId tensor) {
+    if (Offer(tensor, {Operand::kWorkspace, static_cast<int>(placement_.buffer_bytes.size())}))
+      placement_.buffer_bytes.push_back(BytesOf(tensor));
+  }
+
+  static bool HasSizeOf(const op::Junction& junction, const TensorType& type) {
+    return std::ranges::find_first_of(type.shape, junction.defines) != type.shape.end();
+  }
+
+  void OfferPlacesToResults(const Node& branch) {
+    const size_t count = branch.outputs.size();
+    for (size_t i = 0; i < 2 * count; ++i) {
+      const TensorId result = branch.inputs[1 + i];
+      const TensorId output = branch.outputs[i % count];
+      const Place place = placement_.places[output].value_or(Place());
+      // In the workspace, where a buffer lies may follow from a size that is defined only when the branch has run.
+      const bool is_ready =
+          place.space == Operand::kOutput || !HasSizeOf(branch.As<op::If>()->results, graph_.type(output));
+      const bool has_its_size = owner_[result] == result || !graph_.type(result).shape.depends_on_data();
+      if (is_ready && has_its_size && IsMadeIn(owner_[result], branch.bodies[i / count].number)) Offer(result, place);
+    }
+  }
+
+  // A carried value that only gains rows at its end grows where it lies.
+  void PlaceParameters(const Node& node) {
+    const op::Loop& loop = *node.As<op::Loop>();
+    const Body& body = node.bodies[0];
+    for (const TensorId parameter : body.parameters) OfferBuffer(parameter);
+    for (size_t i = 0; i < loop.carried.types.size(); ++i) {
+      if (!HasSizeOf(loop.carried, loop.carried.types[i])) continue;
+      const TensorId parameter = body.parameters[loop.slices.size() + i];
+      const Place place = placement_.places[parameter].value_or(Place());
+      placement_.growing_buffers.insert(place.index);
+      const TensorId next = node.inputs[loop.first_next() + i];
+      const Node* maker = graph_.producer(next);
+      if (!IsMadeIn(next, body.number) || !maker->As<op::Concat>()) continue;
+      const TensorId start = maker->inputs[0];
+      if (Product(graph_.type(next).shape, 0, maker->As<op::Concat>()->axis) == 1 && owner_[start] == parameter &&
+          !part_starts_[start])
+        Offer(next, place);
+    }
+  }
+
   void OfferPlacesToParts(const Node& concat) {
     const int64_t axis = concat.As<op::Concat>()->axis;
     const SizeList& shape = graph_.type(concat.outputs[0]).shape;
@@ -137,6 +183,7 @@ class Placer {
         PlacesOfParts(graph_, concat, placement_.places[concat.outputs[0]].value_or(Place()));
     for (size_t i = 0; i < places.size(); ++i) {
       const TensorId part = concat.inputs[i];
+      if (!IsMadeIn(owner_[part], concat.body)) continue;
       if (Product(shape, 0, axis) == 1) {
         Offer(part, places[i]);
         continue;
@@ -178,7 +225,7 @@ class Placer {
 
 bool SharesItsInput(const Graph& graph, const Node& node) {
   const auto* slice = node.As<op::Slice>();
-  if (slice == nullptr) return IsOneOf<op::Reshape, op::DefineSize>(node.op);
+  if (slice == nullptr) return IsOneOf<op::Reshape, op::DefineSize, op::Observe>(node.op);
   if (graph.constant(node.inputs[0]) != nullptr || slice->steps != Shape(slice->steps.size(), 1)) return false;
   // One run: every axis after the first that has several cells is whole.
   const SizeList& whole = graph.type(node.inputs[0]).shape;

@@ -1,7 +1,9 @@
 // Where each computed tensor lives, chosen so that few bytes are copied: a reshape, or a slice that is one run or only
 // of channels, shares its input's bytes, outputs are computed in the caller's buffers, the parts of a concat are
-// computed inside it, and a sum replaces its residual.
+// computed inside it, a branch computes its results in their places, and a sum replaces its residual.
 #pragma once
+
+#include <set>
 
 #include <map>
 #include <optional>
@@ -28,6 +30,7 @@ struct Placement {
   std::vector<bool> is_alias;                // For each tensor: it is bytes of its node's input, and needs no kernel.
   SizeList spans;                            // For each tensor, its bytes with the gaps of its view.
   SizeList buffer_bytes;
+  std::set<int> growing_buffers;  // Those of carried values whose sizes change from turn to turn.
 };
 
 // Beyond the tensors that are `viewed` already, slices of channels and the parts of a concat may get a view.

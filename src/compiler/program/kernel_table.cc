@@ -35,9 +35,12 @@ std::optional<int> KernelTable::OfOperator(const Op& op, const OpTypes& types) {
   for (const auto& [known, kernel] : recent) {
     if (known == op) return kernel;
   }
-  const auto make = [&](const auto& kind) -> std::optional<KernelCode> {
-    if constexpr (requires { MakeOpKernel(kind, types); }) return MakeOpKernel(kind, types);
-    return std::nullopt;
+  const auto make = [&]<typename Kind>(const Kind& kind) -> std::optional<KernelCode> {
+    if constexpr (HasNoKernel<Kind>) {
+      return std::nullopt;
+    } else {
+      return MakeOpKernel(kind, types);
+    }
   };
   const auto* conv = std::get_if<op::Conv>(&op);
   std::optional<KernelCode> code = conv != nullptr && conv->integer ? std::nullopt : std::visit(make, op);

@@ -19,6 +19,8 @@ struct CallInfo {
   std::vector<std::string> tasks;  // Their keys.
   std::string algorithm;           // Of a task, or those of fused tasks joined by " + ".
   std::vector<int> origins;        // The nodes of the user's file that it is for.
+  // Of an op::Observe: its label, and the type of its one operand.
+  std::optional<std::pair<int64_t, TensorType>> observed;
 };
 
 // Fills the padding of the next call's input.
@@ -29,6 +31,7 @@ struct Program {
   std::vector<KernelCode> kernels;
   std::vector<runtime::Routine> routines;  // One for each region of sizes.
   std::vector<runtime::Step> steps;
+  std::vector<runtime::Instruction> instructions;
   std::vector<runtime::Call> calls;
   std::vector<runtime::Operand> operands;
   std::vector<runtime::Check> checks;
@@ -36,6 +39,8 @@ struct Program {
   int64_t workspace_bytes = 0;  // Enough for any size.
   std::string first_state;      // Empty unless the model keeps a state between runs.
 
+  bool draws_noise = false;
+  bool has_open_ended_loop = false;
   std::vector<CallInfo> call_infos;  // One for each call.
   std::vector<TaskChoice> tasks;     // In order of first use.
   ExtraWeights extra_weights;
@@ -48,14 +53,5 @@ absl::StatusOr<Program> MakeProgram(const SizedModel& model, const TaskCalls& ta
 
 // Finds an index that is out of range for the next call.
 inline constexpr const char* kIndexCheckKernel = "check-indices";
-
-// A call as one run makes it.
-struct MadeCall {
-  int64_t index;  // Among the program's.
-  CallInfo info;
-  int64_t macs;  // Of all its pieces and turns.
-};
-// Sizes that depend on data count as their usual values. REQUIRES: the program is of this model, which takes the sizes.
-std::vector<MadeCall> CallsAt(const Program& program, const SizedModel& model, const IntList& sizes);
 
 }  // namespace hone

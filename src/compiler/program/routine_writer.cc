@@ -1,5 +1,7 @@
 #include "src/compiler/program/routine_writer.h"
 
+#include "src/model/graph/nesting.h"
+
 namespace hone {
 namespace {
 
@@ -7,21 +9,32 @@ using runtime::Check;
 using runtime::Number;
 using runtime::Operand;
 
+constexpr const char* kNeedsRoom = "the tensors whose sizes depend on data need more room than this run was given";
+
 // Stands for a value in a message; see runtime/report.h.
 std::string MarkFor(int slot) { return {runtime::kNumberMark, static_cast<char>(slot + 1)}; }
 
 }  // namespace
 
-RoutineWriter::RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants,
-                             const SizeList& buffer_bytes, std::optional<Size> room, int threads)
+RoutineWriter::RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants, const Placement& placement,
+                             std::optional<Size> room, int threads)
     : program_(program),
       graph_(graph),
       constants_(constants),
       room_(room),
       threads_(threads),
       first_call_(std::ssize(program.calls)),
-      first_operand_(std::ssize(program.operands)) {
-  for (const Size& bytes : buffer_bytes) buffers_.push_back({bytes});
+      first_operand_(std::ssize(program.operands)),
+      growing_buffers_(placement.growing_buffers) {
+  for (const Size& bytes : placement.buffer_bytes) buffers_.push_back({bytes});
+  // These keep their places while their sizes change, so each gets all the room.
+  for (const int buffer : growing_buffers_) buffers_[buffer].bytes = room_.value_or(buffers_[buffer].bytes);
+  AddRequirements(/*point=*/0, Nesting(graph).DueOnEntering(/*body=*/0));
+}
+
+Place RoutineWriter::AddBuffer(const Size& bytes) {
+  buffers_.push_back({bytes});
+  return {Operand::kWorkspace, static_cast<int>(buffers_.size() - 1)};
 }
 
 void RoutineWriter::Use(int buffer, int64_t first, int64_t last) {
@@ -48,9 +61,9 @@ bool RoutineWriter::KeepsImagesApart(const std::vector<Place>& places, const Siz
 //   after    a(0) b(0)  a(1) b(1)  a(2) b(2)
 void RoutineWriter::RunImageByImage(int64_t first, int64_t end, const Size& images) {
   std::map<int, int64_t> inner;  // The bytes of an image, by buffer.
+  flow_.RepeatCalls(first, end, numbers_.Of(images));
   for (runtime::Call& call : std::span(program_.calls).subspan(first, end - first)) {
-    call.loop_end = static_cast<int32_t>(end);
-    call.turns = std::exchange(call.pieces, 1);
+    call.pieces = 1;
     for (Operand& operand : OperandsOf(call)) {
       operand.step = std::exchange(operand.piece_bytes, 0);
       if (operand.space != Operand::kWorkspace) continue;
@@ -72,7 +85,10 @@ void RoutineWriter::FindStretchesOfImages() {
   for (auto first = images_of_call_.begin(); first != images_of_call_.end();) {
     int64_t end = first->first;
     auto next = first;
-    for (; next != images_of_call_.end() && next->first == end && next->second == first->second; ++next) ++end;
+    for (; next != images_of_call_.end() && next->first == end && next->second == first->second; ++next) {
+      if (next != first && flow_.IsFirstOfRow(end)) break;
+      ++end;
+    }
     if (end - first->first > 1) RunImageByImage(first->first, end, first->second);
     first = next;
   }
@@ -80,12 +96,13 @@ void RoutineWriter::FindStretchesOfImages() {
 
 void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                             const CallPieces& pieces) {
-  const KernelCode& code = program_.kernels[kernel];
+  const KernelCode nothing = {.operand_count = static_cast<int>(places.size())};
+  const KernelCode& code = kernel == runtime::kNoKernel ? nothing : program_.kernels[kernel];
   if (code.reads_sizes) places.push_back({Operand::kSizes});
   HONE_CHECK(std::ssize(places) == code.operand_count && code.operand_count <= runtime::kMaxOperands + 1);
   const int64_t number = std::ssize(program_.calls);
   // Threads do better to take whole images of each call.
-  if (pieces.are_images && threads_ == 1 && KeepsImagesApart(places, pieces.count))
+  if (pieces.are_images && threads_ == 1 && loop_starts_.empty() && KeepsImagesApart(places, pieces.count))
     images_of_call_.emplace(number, pieces.count);
   const bool is_chosen = work.threads > 0 && work.of_piece.known();
   const int64_t threads = is_chosen ? std::min<int64_t>(work.threads, threads_) : threads_;
@@ -100,13 +117,12 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
   program_.calls.push_back({.kernel = kernel,
                             .first_operand = static_cast<int32_t>(program_.operands.size()),
                             .operand_count = code.operand_count,
-                            .loop_end = static_cast<int32_t>(number + 1),
-                            .turns = 1,
                             .pieces = numbers_.Of(pieces.count),
                             .units = numbers_.Of(code.units),
                             .parts = numbers_.Of(parts),
                             .scratch_bytes = numbers_.Of(code.scratch_bytes),
                             .message = runtime::kNoMessage});
+  flow_.AddCall(number);
   scratch_of_call_.push_back(buffers_.size());
   buffers_.push_back({std::min(parts.most(), most_parts) * code.scratch_bytes, number, number});
   for (const Place& place : places) {
@@ -121,25 +137,65 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
 int64_t RoutineWriter::AddMessage(const std::string& text) { return constants_.Add({text.c_str(), text.size() + 1}); }
 
 void RoutineWriter::ReportBadIndexAt(const Origin& origin) {
+  program_.calls.back().checks_indices = 1;
   program_.calls.back().message = AddMessage(absl::StrCat(
       origin.Describe(), ": ", DescribeBadIndex(MarkFor(runtime::kIndexSlot), MarkFor(runtime::kExtentSlot))));
 }
 
-void RoutineWriter::EndLoop(const Size& turns) {
-  const int64_t end = std::ssize(program_.calls);
-  images_of_call_.erase(images_of_call_.lower_bound(loop_start_), images_of_call_.end());  // Loops do not nest.
-  for (runtime::Call& call : std::span(program_.calls).subspan(loop_start_)) {
-    call.loop_end = static_cast<int32_t>(end);
-    call.turns = numbers_.Of(turns);
-    // The next turn may need what this call read or wrote.
+void RoutineWriter::BeginLoop(const op::Loop& loop) {
+  loop_starts_.push_back(std::ssize(program_.calls));
+  flow_.BeginLoop(loop.is_conditional, numbers_.Of(loop.turns),
+                  loop.is_open_ended() ? op::Loop::kUsualTurns : INT64_MAX);
+}
+
+void RoutineWriter::EndLoop() {
+  const int64_t start = loop_starts_.back();
+  loop_starts_.pop_back();
+  flow_.End();
+  // What came from outside is needed again in the next turn, and a stack holds the results of the earlier ones.
+  for (const runtime::Call& call : std::span(program_.calls).subspan(start)) {
     for (const Operand& operand : OperandsOf(call)) {
-      if (operand.space == Operand::kWorkspace) Use(operand.port, loop_start_, end - 1);
+      if (operand.space == Operand::kWorkspace && (buffers_[operand.port].first < start || operand.step != 0))
+        Use(operand.port, start, std::ssize(program_.calls) - 1);
     }
   }
 }
 
-void RoutineWriter::AddCheck(Check::Kind kind, Number a, Number b, int stage, const std::string& message) {
-  program_.checks.push_back({kind, a, b, stage, AddMessage(message)});
+void RoutineWriter::AddCheck(size_t point, Check::Kind kind, Number a, Number b, const std::string& message) {
+  checks_[point].push_back({kind, a, b, AddMessage(message)});
+}
+
+void RoutineWriter::AddCheckOfStage(int stage, Check::Kind kind, Number a, Number b, const std::string& message) {
+  for (auto [entry, end] = points_of_stage_.equal_range(stage); entry != end; ++entry)
+    AddCheck(entry->second, kind, a, b, message);
+}
+
+void RoutineWriter::AddRequirements(size_t point, const std::vector<const Requirement*>& requirements) {
+  for (const Requirement* requirement : requirements) {
+    const auto& [surplus, is_exact] = requirement->comparison;
+    AddCheck(point, is_exact ? Check::kEqual : Check::kAtMost, 0, numbers_.Of(surplus),
+             DescribeUnmet(graph_, *requirement, MarkFor));
+  }
+}
+
+void RoutineWriter::AddChecks(const std::vector<const Requirement*>& requirements, const std::vector<int>& symbols) {
+  if (requirements.empty() && symbols.empty()) return;
+  const size_t point = checks_.size();
+  checks_.emplace_back();
+  flow_.AddChecks(symbols.empty() ? runtime::Instruction::kCheck : runtime::Instruction::kResize,
+                  static_cast<int64_t>(point));
+  AddRequirements(point, requirements);
+  for (const int symbol : symbols) points_of_stage_.emplace(symbol + 1 - kMaxOpenAxes, point);
+}
+
+void RoutineWriter::CheckRoomAt(const Place& place, const Size& bytes) {
+  const bool has_the_room = place.space == Operand::kOutput
+                                ? graph_.type(graph_.outputs[place.index].tensor).shape.depends_on_data()
+                                : place.space == Operand::kWorkspace && growing_buffers_.contains(place.index);
+  if (!room_ || !has_the_room) return;
+  flow_.AddChecks(runtime::Instruction::kCheck, std::ssize(checks_));
+  checks_.emplace_back();
+  AddCheck(checks_.size() - 1, Check::kFitsRoom, numbers_.Of(place.offset + bytes), numbers_.Of(*room_), kNeedsRoom);
 }
 
 // Without an axis for room, every tensor whose size depends on data has a bound, and gets that much. A kernel's scratch
@@ -154,25 +210,31 @@ void RoutineWriter::ReserveForMostData() {
     if (!bytes.depends_on_data()) continue;
     buffer.bytes = bytes.most() <= kMaxTensorBytes ? bytes.most() : with_most_data(bytes);
     if (IsAtMost(bytes, buffer.bytes)) continue;
-    AddCheck(Check::kAtMost, numbers_.Of(bytes), numbers_.Of(buffer.bytes), OpenSizes::StageOf(bytes),
-             absl::StrCat("a layer needs more scratch memory than the workspace has for it. ", kFixTheSizes));
+    AddCheckOfStage(OpenSizes::StageOf(bytes), Check::kAtMost, numbers_.Of(bytes), numbers_.Of(buffer.bytes),
+                    absl::StrCat("a layer needs more scratch memory than the workspace has for it. ", kFixTheSizes));
   }
 }
 
-// The room holds all buffers that depend on data, and is also the size of the caller's buffer for each such output.
+// The room holds all buffers that depend on data.
 void RoutineWriter::CheckRoom(const WorkspacePlan& plan, const Size& room) {
-  Number in_workspace = 0;
+  Number needed = 0;
   for (int stage = 1; stage < std::ssize(plan.bytes_of_stage); ++stage) {
-    in_workspace = numbers_.Add(in_workspace, plan.bytes_of_stage[stage]);
-    Number needed = in_workspace;
-    for (const Port& output : graph_.outputs) {
-      const TensorType& type = graph_.type(output.tensor);
-      if (type.shape.depends_on_data() && OpenSizes::StageOf(type.bytes()) == stage)
-        needed = numbers_.Max(needed, numbers_.Of(type.bytes()));
-    }
-    AddCheck(Check::kFitsRoom, needed, numbers_.Of(room), stage,
-             "the tensors whose sizes depend on data need more room than this run was given");
+    needed = numbers_.Add(needed, plan.bytes_of_stage[stage]);
+    AddCheckOfStage(stage, Check::kFitsRoom, needed, numbers_.Of(room), kNeedsRoom);
   }
+}
+
+void RoutineWriter::WriteInstructions(runtime::Routine& routine) {
+  IntList starts = {std::ssize(program_.checks)};
+  for (const std::vector<Check>& checks : checks_) {
+    program_.checks.insert(program_.checks.end(), checks.begin(), checks.end());
+    starts.push_back(std::ssize(program_.checks));
+  }
+  routine.first_check = starts[0];
+  routine.check_end = starts[1];
+  routine.first_instruction = std::ssize(program_.instructions);
+  flow_.Write(starts, program_.instructions);
+  routine.instruction_end = std::ssize(program_.instructions);
 }
 
 void RoutineWriter::AddExtents(const std::function<Size(const Size&)>& as_reported) {
@@ -187,18 +249,9 @@ void RoutineWriter::AddExtents(const std::function<Size(const Size&)>& as_report
 absl::Status RoutineWriter::Finish() {
   FindStretchesOfImages();
   runtime::Routine routine = {.first_step = std::ssize(program_.steps),
-                              .first_call = first_call_,
-                              .call_end = std::ssize(program_.calls),
-                              .first_check = std::ssize(program_.checks),
                               .defined_count = std::ssize(graph_.sizes.defined)};
   std::ranges::transform(graph_.sizes.axes, routine.least, &Size::least);
   std::ranges::transform(graph_.sizes.axes, routine.most, &Size::most);
-  for (const Requirement& requirement : graph_.sizes.requirements) {
-    const auto& [surplus, is_exact] = requirement.comparison;
-    AddCheck(is_exact ? Check::kEqual : Check::kAtMost, 0, numbers_.Of(surplus), OpenSizes::StageOf(surplus),
-             DescribeUnmet(graph_, requirement, MarkFor));
-  }
-
   if (!room_) ReserveForMostData();
   constexpr int64_t kReportBytes = sizeof(runtime::Report);
   const WorkspacePlan plan = PlanWorkspace(buffers_, graph_.sizes, kReportBytes, numbers_);
@@ -208,10 +261,10 @@ absl::Status RoutineWriter::Finish() {
   const int64_t most_bytes = plan.most_bytes + room.most() + kReportBytes;
   if (most_bytes > kMaxWorkspaceBytes) {
     AddCheck(
-        Check::kAtMost, routine.workspace_bytes, kMaxWorkspaceBytes, /*stage=*/0,
+        /*point=*/0, Check::kAtMost, routine.workspace_bytes, kMaxWorkspaceBytes,
         absl::StrCat("the workspace would exceed ", kMaxWorkspaceBytes >> 30, " GiB. Use a smaller batch or input"));
   }
-  routine.check_end = std::ssize(program_.checks);
+  WriteInstructions(routine);
   program_.workspace_bytes = std::max(program_.workspace_bytes, std::min(most_bytes, kMaxWorkspaceBytes));
 
   // As in a Place, the port of an operand in the workspace says which buffer it lies in.

@@ -1,8 +1,13 @@
-// Fills a program's tables for one region of sizes: calls, their operands, and the workspace that those lie in.
+// Fills a program's tables for one region of sizes: calls, their operands, checks, and the workspace that those lie in.
 #pragma once
+
+#include <map>
+#include <set>
+#include <vector>
 
 #include "src/compiler/placement/placement.h"
 #include "src/compiler/placement/workspace.h"
+#include "src/compiler/program/flow.h"
 #include "src/compiler/program/program.h"
 
 namespace hone {
@@ -22,9 +27,8 @@ struct CallWork {
 
 class RoutineWriter {
  public:
-  // `buffer_bytes` are of the buffers that places name. `room` is the model's axis of that kind, if it has one. The
-  // first three must outlive it.
-  RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants, const SizeList& buffer_bytes,
+  // `room` is the model's axis of that kind, if it has one. The first three must outlive it.
+  RoutineWriter(Program& program, const Graph& graph, ConstantPool& constants, const Placement& placement,
                 std::optional<Size> room, int threads);
 
   int threads() const { return threads_; }
@@ -34,13 +38,22 @@ class RoutineWriter {
   void AddCall(int kernel, std::vector<Place> places, const CallWork& work, CallInfo info,
                const CallPieces& pieces = {});
 
-  // These say what the last call does besides; see runtime::Call.
+  // The last call checks indices.
   void ReportBadIndexAt(const Origin& origin);
-  void BeginStage(int stage) { program_.calls.back().stage = stage; }
+  // In the workspace, beside those of the placement.
+  Place AddBuffer(const Size& bytes);
 
-  // The calls between these two are repeated.
-  void StartLoop() { loop_start_ = std::ssize(program_.calls); }
-  void EndLoop(const Size& turns);
+  // `symbols` are those that the calls so far have put into the report, and that begin their stages here.
+  void AddChecks(const std::vector<const Requirement*>& requirements, const std::vector<int>& symbols = {});
+  // Before so many bytes are written there. It matters where the place has only the run's room.
+  void CheckRoomAt(const Place& place, const Size& bytes);
+
+  // Branches and conditional loops go by the report's condition.
+  void BeginBranch() { flow_.BeginBranch(); }
+  void BeginOtherBranch() { flow_.BeginOtherBranch(); }
+  void EndBranch() { flow_.End(); }
+  void BeginLoop(const op::Loop& loop);
+  void EndLoop();
 
   absl::Status Finish();
 
@@ -51,7 +64,12 @@ class RoutineWriter {
   void RunImageByImage(int64_t first, int64_t end, const Size& images);
   void FindStretchesOfImages();
   int64_t AddMessage(const std::string& text);
-  void AddCheck(runtime::Check::Kind kind, runtime::Number a, runtime::Number b, int stage, const std::string& message);
+  void AddCheck(size_t point, runtime::Check::Kind kind, runtime::Number a, runtime::Number b,
+                const std::string& message);
+  void AddCheckOfStage(int stage, runtime::Check::Kind kind, runtime::Number a, runtime::Number b,
+                       const std::string& message);
+  void AddRequirements(size_t point, const std::vector<const Requirement*>& requirements);
+  void WriteInstructions(runtime::Routine& routine);
   void ReserveForMostData();
   void CheckRoom(const WorkspacePlan& plan, const Size& room);
   void AddExtents(const std::function<Size(const Size&)>& as_reported);
@@ -66,7 +84,12 @@ class RoutineWriter {
   std::vector<size_t> scratch_of_call_;  // Places in `buffers_`, from the first call of this routine on.
   const int64_t first_call_;
   const int64_t first_operand_;
-  int64_t loop_start_ = 0;
+  Flow flow_;
+  IntList loop_starts_;  // The first calls of the loops that are being written.
+  // The checks that are made together, at each point. The first point is the start of a run.
+  std::vector<std::vector<runtime::Check>> checks_ = {{}};
+  std::multimap<int, size_t> points_of_stage_ = {{0, 0}};
+  std::set<int> growing_buffers_;
   std::vector<int> origins_;
   std::map<int64_t, Size> images_of_call_;  // For those that may run image by image.
 };

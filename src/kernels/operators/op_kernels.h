@@ -30,6 +30,12 @@ struct OpTypes {
   auto operator<=>(const OpTypes&) const = default;
 };
 
+// Passes turn the first few into other operators, products are tasks, and the rest take only copies.
+template <typename Kind>
+concept HasNoKernel = AnyOf<Kind, op::Clamp, op::Quantize, op::Dequantize, op::DequantizeBlocks, op::QuantizedAdd,
+                            op::Opaque, op::Products, op::Reshape, op::Concat, op::If, op::Loop, op::ReadState,
+                            op::WriteState, op::DefineSize, op::Observe>;
+
 // elementwise_kernels.cc
 KernelCode MakeOpKernel(const op::Map& map, const OpTypes& types);
 KernelCode MakeOpKernel(const op::Lookup& lookup, const OpTypes& types);
@@ -57,6 +63,8 @@ KernelCode MakeCopyKernel(const OpTypes& types);
 // Operands: indices into axes of these sizes in turn, and the runtime::Report, which gets the first that is out of
 // range.
 KernelCode MakeIndexCheck(const TensorType& indices, const SizeList& axes);
+// Operands: the result, and the runtime::Report.
+KernelCode MakeOpKernel(const op::Noise& noise, const OpTypes& types);
 KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types);
 KernelCode MakeOpKernel(const op::NonMaxSuppression& nms, const OpTypes& types);
 KernelCode MakeOpKernel(const op::SelectDetections& select, const OpTypes& types);

@@ -56,6 +56,13 @@ KernelCode MakeIndexCheck(const TensorType& indices, const SizeList& axes) {
   return {.scratch_bytes = RoundUp(8 * std::ssize(axes), kAlignment), .emit = emit};
 }
 
+KernelCode MakeOpKernel(const op::Noise& noise, const OpTypes&) {
+  return {.emit = [=](VectorBuilder& v, const KernelArguments& arguments) {
+    v.CallRuntime("hone_draw_noise", {arguments.operands[0], v.At(Product(noise.shape)), noise.stream,
+                                      int64_t{noise.is_seeded ? 1 : 0}, arguments.operands[1]});
+  }};
+}
+
 KernelCode MakeOpKernel(const op::TopK& top, const OpTypes& types) {
   const DType dtype = types.in[0].dtype;
   const SizeList& shape = types.shape(0);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "src/kernels/task/layer_work.h"
+#include "src/model/graph/nesting.h"
 
 namespace hone {
 namespace {

@@ -70,8 +70,8 @@ LayerWork WorkOfProducts(const op::Products& products, Substitution& usually) {
   return work;
 }
 
-// The tasks of one layer in the regions of listed sizes keep to the layout of the smallest that has enough pixels to
-// stand for many.
+// The tasks of one layer, in the regions of listed sizes or in several branches, keep to the layout of the smallest
+// that has enough pixels to stand for many.
 void ShareWeights(const std::vector<Task*>& tasks) {
   constexpr int64_t kEnoughPixels = 32;
   const auto is_like_first = [&](const Task* task) { return ImagesOf(*task) == ImagesOf(*tasks.front()); };
@@ -150,14 +150,20 @@ std::vector<RegionWork> WorkOfLayers(const SizedModel& model) {
   for (size_t region = 0; region < regions.size(); ++region) {
     const Graph& graph = model.regions[region];
     Substitution usually = SubstitutingValues(graph.sizes.usual);
+    std::map<std::pair<Shape, std::string_view>, int> first_origins;  // By the weights of layers in bodies.
     for (const Node& node : graph.nodes) {
       const std::optional<Layer> layer = LayerOf(graph, node);
       if (!layer) continue;
       LayerWork& work = regions[region][&node] =
           layer->products ? WorkOfProducts(*layer->products, usually) : WorkOfConv(*layer, usually);
       // A depthwise layer's few weights are not worth a restriction.
-      if (regions.size() > 1 && !layer->products && work.task.op() != Task::DEPTHWISE)
-        tasks_of_weights[{node.origin, layer->weights.shape()}].push_back(&work.task);
+      if (layer->products || work.task.op() == Task::DEPTHWISE) continue;
+      const Array& weights = layer->weights;
+      int origin = node.origin;
+      if (node.body != 0 && !layer->weights_arrive)
+        origin = first_origins.try_emplace({weights.shape(), {weights.data(), weights.bytes().size()}}, origin)
+                     .first->second;
+      if (regions.size() > 1 || node.body != 0) tasks_of_weights[{origin, weights.shape()}].push_back(&work.task);
     }
   }
   for (const auto& [weights, tasks] : tasks_of_weights) ShareWeights(tasks);

@@ -14,6 +14,13 @@ struct ArrayName {
   bool from_archive = false;
 };
 
+// Gives an array that is called by a port's alias the port's own name.
+inline void ReplaceAlias(std::vector<ArrayName>& arrays, const std::string& alias, const std::string& name) {
+  for (ArrayName& array : arrays) {
+    if (!alias.empty() && array.name == alias) array.name = name;
+  }
+}
+
 // The array for the last of `ports`. Those without a name go in order to the ports that no array names.
 inline std::optional<size_t> FindArray(const std::vector<ArrayName>& arrays, const std::vector<std::string>& ports) {
   const auto named = [&](const std::string& port) {

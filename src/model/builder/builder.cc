@@ -5,6 +5,7 @@
 #include "src/model/builder/simplify.h"
 #include "src/model/builder/size_arithmetic.h"
 #include "src/model/graph/functions.h"
+#include "src/model/graph/junctions.h"
 #include "src/model/reference/reference.h"
 
 namespace hone {
@@ -76,9 +77,10 @@ Shape GraphBuilder::Fixed(const SizeList& sizes) {
   return values;
 }
 
-void GraphBuilder::Keep(Needs& needs) {
+void GraphBuilder::Keep(Needs& needs, int body) {
   for (Requirement& requirement : needs.Take()) {
     requirement.origin = origin_;
+    requirement.body = body;
     if (ok()) graph_.sizes.Require(std::move(requirement));
   }
 }
@@ -88,11 +90,16 @@ Size GraphBuilder::DefineSize(TensorId scalar, SizeRange range) {
     return Clamped(Cast(x, DType::kInt64), static_cast<double>(range.least), static_cast<double>(range.most));
   });
   if (const std::optional<Array> known = Value(value)) return known->IntAt(0);
+  const Size symbol = NewSymbol(range);
+  if (!symbol.known()) Add(op::DefineSize{symbol.last_symbol()}, {value});
+  return symbol;
+}
+
+Size GraphBuilder::NewSymbol(SizeRange range) {
   const int number = kMaxOpenAxes + static_cast<int>(graph_.sizes.defined.size());
   if (number == kMaxSymbols)
     Fail(Unsupported("more than ", kMaxSymbols - kMaxOpenAxes, " sizes of the model depend on data"));
   if (!ok() || range.is_single()) return range.least;
-  Add(op::DefineSize{number}, {value});
   return graph_.sizes.defined.emplace_back(
       Size::Symbol(number, range, absl::StrCat("computed", number - kMaxOpenAxes + 1)));
 }
@@ -105,7 +112,9 @@ Size GraphBuilder::SizeInElement(TensorId tensor, int64_t index) {
   return Current(sizes_in_elements_.at({tensor, index}));
 }
 
-void GraphBuilder::DrawConclusions() { Fail(conclusions_.Draw(graph_)); }
+void GraphBuilder::DrawConclusions() {
+  if (open_bodies_.empty()) Fail(conclusions_.Draw(graph_));
+}
 
 std::vector<DType> GraphBuilder::dtypes(const TensorIds& ids) const {
   std::vector<DType> all(ids.size());
@@ -114,7 +123,7 @@ std::vector<DType> GraphBuilder::dtypes(const TensorIds& ids) const {
 }
 
 TensorId GraphBuilder::Input(const TensorType& type) {
-  graph_.tensors.push_back({.type = type});
+  graph_.tensors.push_back({.type = type, .body = body()});
   return static_cast<TensorId>(graph_.tensors.size() - 1);
 }
 
@@ -126,8 +135,7 @@ TensorId GraphBuilder::Constant(Array value) {
 
 std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& inputs,
                                             const std::vector<TensorType>& types) {
-  if (IsOneOf<op::Opaque, op::LoopStart, op::LoopEnd, op::ReadState, op::WriteState, op::DefineSize>(op))
-    return std::nullopt;
+  if (IsOneOf<op::Opaque, op::ReadState, op::WriteState, op::DefineSize, op::Observe>(op)) return std::nullopt;
   if (!std::ranges::all_of(types, [](const TensorType& type) { return type.shape.known(); })) return std::nullopt;
   const int64_t elements = types[0].elements().known_value();
   std::vector<Array> results;
@@ -135,7 +143,7 @@ std::optional<TensorIds> GraphBuilder::Fold(const Op& op, const TensorIds& input
     for (const TensorType& type : types) results.emplace_back(type);
   } else {
     if (!std::ranges::all_of(inputs, [&](TensorId id) { return graph_.constant(id) != nullptr; })) return std::nullopt;
-    if ((Dequantizes(op) && !fold_dequantize_) || !HasKnownSettings(op)) return std::nullopt;
+    if ((Dequantizes(op) && !fold_dequantize_) || IsOneOf<op::Noise>(op) || !HasKnownSettings(op)) return std::nullopt;
     if (!inputs.empty() && DoesNothing(op, type(inputs[0]), types[0])) return TensorIds{inputs[0]};
     std::vector<Array> values;
     int64_t growth = elements;
@@ -161,8 +169,9 @@ TensorIds GraphBuilder::AddWithOutputs(const Op& op, const TensorIds& inputs, si
   if (!ok()) return TensorIds(output_count, kNoTensor);
   const absl::StatusOr<std::vector<TensorType>> types = InferTypes(op, graph_.types(inputs), needs_);
   Fail(types.status());
-  Keep(needs_);
+  Keep(needs_, body());
   if (!ok()) return TensorIds(output_count, kNoTensor);
+  if (CountBodies(op) > 0) return AddWithBodies(op, inputs, *types);
   const auto* transpose = std::get_if<op::Transpose>(&op);
   if (transpose == nullptr) return AddChecked(op, inputs, *types);
   const std::pair key(inputs[0], transpose->permutation);
@@ -178,7 +187,7 @@ TensorIds GraphBuilder::AddChecked(const Op& op, const TensorIds& inputs, const 
 }
 
 TensorIds GraphBuilder::AddNode(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types) {
-  Node node = {.op = op, .inputs = inputs, .origin = origin_};
+  Node node = {.op = op, .inputs = inputs, .origin = origin_, .body = body()};
   for (const TensorType& type : types) {
     node.outputs.push_back(Input(type));
     graph_.tensors.back().producer = static_cast<int>(graph_.nodes.size());

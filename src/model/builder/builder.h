@@ -74,17 +74,42 @@ class GraphBuilder {
   bool Require(const Claim& claim, const Parts&... cause) {
     Needs needs;
     Fail(needs.Add(claim, cause...));
-    Keep(needs);
+    Keep(needs, body());
     return ok();
   }
   // A new symbol, which has the value of this integer scalar, kept within the range.
   Size DefineSize(TensorId scalar, SizeRange range);
+  // The same for an op::Junction to define.
+  Size NewSymbol(SizeRange range);
   // The one symbol for an element of a tensor, which may have any value. REQUIRES: the tensor's shape is known.
   Size SizeInElement(TensorId tensor, int64_t index);
   // Lets the graph take its new requirements for granted; see conclusions.h. Sizes that the caller holds are stale
-  // afterwards, until Current renews them.
+  // afterwards, until Current renews them. Inside a body it does nothing.
   void DrawConclusions();
   Size Current(const Size& size) const { return conclusions_.Current(size); }
+
+  // The nodes between these two lie in a body, which goes to the op::If or the op::Loop that is added next. The first
+  // gives the parameters. A pass gives the number that the body had.
+  TensorIds BeginBody(const std::vector<TensorType>& parameters, std::optional<int> number = std::nullopt);
+  void EndBody();
+  // The number of the body that new nodes lie in.
+  int body() const { return open_bodies_.empty() ? 0 : open_bodies_.back().body.number; }
+
+  // For trying something out. Going back takes away the nodes, symbols and requirements since then, and any failure.
+  // Constants stay. REQUIRES: no conclusions have been drawn since, and the same bodies are open.
+  struct Checkpoint {
+    size_t nodes;
+    size_t tensors;
+    size_t symbols;
+    size_t requirements;
+    size_t closed_bodies;
+    int origin;
+
+    // Whether a size could have been written before then.
+    bool Knows(const Size& size) const { return size.last_symbol() < kMaxOpenAxes + static_cast<int64_t>(symbols); }
+  };
+  Checkpoint Mark() const;
+  void GoBackTo(const Checkpoint& mark);
 
   // Sizes as values. The result is a constant if they are known.
   TensorId Sizes(const SizeList& values) { return Add(op::Sizes{DType::kInt64, {std::ssize(values)}, values}, {}); }
@@ -113,10 +138,21 @@ class GraphBuilder {
  private:
   TensorIds AddChecked(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
   TensorIds AddNode(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
-  void Keep(Needs& needs);
+  TensorIds AddWithBodies(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
+  void Keep(Needs& needs, int body);
+  // Takes what has been made since out of the tables of things that are made only once.
+  void Forget(const Checkpoint& mark);
   std::optional<TensorIds> Fold(const Op& op, const TensorIds& inputs, const std::vector<TensorType>& types);
 
+  struct OpenBody {
+    Body body;
+    Checkpoint start;
+  };
+
   Graph graph_;
+  std::vector<OpenBody> open_bodies_;
+  std::vector<Body> closed_bodies_;  // They wait for their nodes.
+  int last_body_ = 0;
   absl::Status status_;
   int origin_ = 0;
   bool fold_dequantize_;

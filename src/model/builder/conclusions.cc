@@ -1,6 +1,7 @@
 #include "src/model/builder/conclusions.h"
 
 #include <bit>
+#include "src/model/graph/nesting.h"
 
 namespace hone {
 namespace {
@@ -27,6 +28,13 @@ std::optional<Size> SolvedFor(const Size& symbol, const Size& surplus) {
   if (surplus - rest != symbol && rest - surplus != symbol) return std::nullopt;
   const Size value = surplus - rest == symbol ? -rest : rest;
   return value.least() >= std::min<int64_t>(symbol.least(), 0) ? std::optional(value) : std::nullopt;
+}
+
+// Such a symbol has other values in a loop's earlier turns, and its node needs it as it is.
+bool EndsInJunction(const Graph& graph, const Size& size) {
+  return size.depends_on_data() && std::ranges::any_of(graph.nodes, [&](const Node& node) {
+           return !node.bodies.empty() && std::ranges::count(SymbolsDefinedBy(node), size.last_symbol()) > 0;
+         });
 }
 
 }  // namespace
@@ -66,7 +74,8 @@ bool Conclusions::DrawFrom(const Comparison& comparison, const OpenSizes& sizes)
 absl::Status Conclusions::Draw(Graph& graph) {
   bool has_found = false;
   for (; requirements_seen_ < graph.sizes.requirements.size(); ++requirements_seen_) {
-    const auto& [comparison, cause, origin] = graph.sizes.requirements[requirements_seen_];
+    const auto& [comparison, cause, origin, body] = graph.sizes.requirements[requirements_seen_];
+    if (body != 0 || EndsInJunction(graph, comparison.surplus)) continue;
     has_found |= DrawFrom(comparison, graph.sizes);
     HONE_RETURN_IF_ERROR(Needs::Implied().Add({{{Current(comparison.surplus), comparison.is_exact}}}, cause));
   }

@@ -3,6 +3,8 @@
 //   requirement               conclusion
 //   height - 3 >= 0           height is at least 3, and so max(height - 2, 0) is height - 2
 //   batch2 - batch == 0       batch2 is batch everywhere, and passes see that two tensors have one shape
+//
+// What a body requires says nothing, since it may never run.
 #pragma once
 
 #include "src/model/graph/graph.h"

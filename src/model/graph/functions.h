@@ -40,6 +40,8 @@ Expr Erf(Expr x);
 Expr Tanh(Expr x);
 Expr Sin(Expr x);
 Expr Cos(Expr x);
+Expr Atan(Expr x);
+Expr Atan2(Expr y, Expr x);
 
 // Through float64, so a power that float32 holds comes out exactly.
 Expr Pow(Expr base, Expr exponent);

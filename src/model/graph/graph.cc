@@ -1,9 +1,11 @@
 #include "src/model/graph/graph.h"
 
 #include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "src/base/text.h"
+#include "src/model/graph/nesting.h"
 
 namespace hone {
 
@@ -19,7 +21,10 @@ std::vector<TensorType> Graph::types(const TensorIds& ids) const {
 std::vector<int> CountUses(const Graph& graph) {
   std::vector<int> uses(graph.tensors.size());
   for (const Node& node : graph.nodes) {
-    for (const TensorId input : node.inputs) ++uses[input];
+    for (const TensorId input : node.inputs) {
+      const Tensor& tensor = graph.tensors[input];
+      uses[input] += tensor.body != node.body && node.bodies.empty() && !tensor.constant ? 2 : 1;
+    }
   }
   for (const Port& output : graph.outputs) {
     if (output.tensor >= 0) ++uses[output.tensor];
@@ -35,13 +40,20 @@ void RemoveDeadNodes(Graph& graph) {
     }
   }
   std::vector<Node> nodes;
+  std::set<int> live_bodies = {0};
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const bool stays = IsOneOf<op::Opaque, op::WriteState, op::DefineSize>(node->op);
+    const bool stays = IsOneOf<op::Opaque, op::WriteState, op::Observe>(node->op) || !SymbolsDefinedBy(*node).empty();
+    if (!live_bodies.contains(node->body)) continue;
     if (!stays && std::ranges::none_of(node->outputs, [&](TensorId id) { return live[id]; })) continue;
     for (const TensorId id : node->inputs) live[id] = true;
     for (const TensorId id : node->outputs) live[id] = true;
+    for (const Body& body : node->bodies) {
+      live_bodies.insert(body.number);
+      for (const TensorId id : body.parameters) live[id] = true;
+    }
     nodes.push_back(std::move(*node));
   }
+  std::erase_if(graph.sizes.requirements, [&](const Requirement& each) { return !live_bodies.contains(each.body); });
   std::ranges::reverse(nodes);
 
   std::vector<Tensor> tensors;
@@ -53,6 +65,9 @@ void RemoveDeadNodes(Graph& graph) {
   }
   for (int index = 0; index < std::ssize(nodes); ++index) {
     for (TensorId& id : nodes[index].inputs) id = renumbered[id];
+    for (Body& body : nodes[index].bodies) {
+      for (TensorId& id : body.parameters) id = renumbered[id];
+    }
     for (TensorId& id : nodes[index].outputs) {
       id = renumbered[id];
       tensors[id].producer = index;
@@ -77,18 +92,6 @@ int64_t StateBytes(const Graph& graph) {
         bytes, (read != nullptr ? read->offset : write->offset) + graph.type(node.inputs[0]).bytes().known_value());
   }
   return bytes;
-}
-
-std::vector<int64_t> CountTurns(const Graph& graph) {
-  std::vector<int64_t> turns;
-  int64_t current = 1;
-  Substitution usually = SubstitutingValues(graph.sizes.usual);
-  for (const Node& node : graph.nodes) {
-    if (node.As<op::LoopEnd>()) current = 1;
-    turns.push_back(current);
-    if (const auto* loop = node.As<op::LoopStart>()) current = std::max<int64_t>(usually(loop->turns).known_value(), 1);
-  }
-  return turns;
 }
 
 std::string Finding::FirstNodes() const {
@@ -133,12 +136,20 @@ std::string ToString(const Graph& graph) {
     absl::StrAppend(&text, "%", input.tensor, " = input '", input.name, "' : ", ToString(graph.type(input.tensor)),
                     "\n");
   }
-  for (const Node& node : graph.nodes) {
-    absl::StrAppend(&text, absl::StrJoin(node.outputs, ", ", name), " = ", Name(node.op), "(",
-                    absl::StrJoin(node.inputs, ", ", name), ")",
-                    node.outputs.empty() ? "" : " : " + ToString(graph.type(node.outputs[0])), "  # ",
-                    graph.origins[node.origin].name, "\n");
-  }
+  const Nesting nesting(graph);
+  const std::function<void(int, const std::string&)> print = [&](int body, const std::string& indent) {
+    for (const Node* node : nesting.NodesIn(body)) {
+      for (const Body& inner : node->bodies) {
+        absl::StrAppend(&text, indent, "body(", absl::StrJoin(inner.parameters, ", ", name), "):\n");
+        print(inner.number, indent + "  ");
+      }
+      absl::StrAppend(&text, indent, absl::StrJoin(node->outputs, ", ", name), " = ", Name(node->op), "(",
+                      absl::StrJoin(node->inputs, ", ", name), ")",
+                      node->outputs.empty() ? "" : " : " + ToString(graph.type(node->outputs[0])), "  # ",
+                      graph.origins[node->origin].name, "\n");
+    }
+  };
+  print(/*body=*/0, "");
   for (const Port& output : graph.outputs)
     absl::StrAppend(&text, "output '", output.name, "' = %", output.tensor, "\n");
   return text;

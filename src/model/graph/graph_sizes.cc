@@ -51,8 +51,8 @@ std::string DescribeUnmet(const Graph& graph, const Requirement& requirement,
                       absl::StrJoin(values, ", and "));
 }
 
-absl::Status CheckRequirements(const Graph& graph, const IntList& values, int stage) {
-  const Requirement* unmet = graph.sizes.FirstUnmet(values, stage);
+absl::Status CheckRequirements(const Graph& graph, const IntList& values) {
+  const Requirement* unmet = graph.sizes.FirstUnmet(values);
   if (unmet == nullptr) return absl::OkStatus();
   return Invalid(DescribeUnmet(graph, *unmet, [&](int symbol) { return absl::StrCat(values[symbol]); }));
 }

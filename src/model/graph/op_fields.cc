@@ -31,8 +31,10 @@ struct Namer {
   const char* operator()(const op::DequantizeBlocks&) const { return "dequantize-blocks"; }
   const char* operator()(const op::CumulativeSum&) const { return "cumulative-sum"; }
   const char* operator()(const op::ScatterNd&) const { return "scatter-nd"; }
-  const char* operator()(const op::LoopStart&) const { return "loop-start"; }
-  const char* operator()(const op::LoopEnd&) const { return "loop-end"; }
+  const char* operator()(const op::If&) const { return "branch"; }
+  const char* operator()(const op::Loop&) const { return "loop"; }
+  const char* operator()(const op::Noise&) const { return "noise"; }
+  const char* operator()(const op::Observe&) const { return "observe"; }
   const char* operator()(const op::ReadState&) const { return "read-state"; }
   const char* operator()(const op::WriteState&) const { return "write-state"; }
   const char* operator()(const op::Rows&) const { return "rows"; }
@@ -40,9 +42,6 @@ struct Namer {
   const char* operator()(const op::Sizes&) const { return "sizes"; }
   const char* operator()(const op::DefineSize&) const { return "define-size"; }
 };
-
-template <typename Kind, typename... Kinds>
-concept AnyOf = (std::same_as<Kind, Kinds> || ...);
 
 class SizeLister {
  public:
@@ -61,11 +60,10 @@ class SizeLister {
   void operator()(op::Pad& x) { Add(x.before, x.after); }
   void operator()(op::TopK& x) { Add(x.k); }
   void operator()(op::NonMaxSuppression& x) { Add(x.most_per_class); }
-  void operator()(op::Opaque& x) {
-    for (TensorType& type : x.outputs) Add(type.shape);
-  }
-  void operator()(op::LoopStart& x) { Add(x.turns); }
-  void operator()(op::LoopEnd& x) { Add(x.turns); }
+  void operator()(op::Opaque& x) { Add(x.outputs); }
+  void operator()(op::If& x) { Add(x.results.types, x.results.defines); }
+  void operator()(op::Loop& x) { Add(x.turns, x.slices, x.carried.types, x.carried.defines); }
+  void operator()(op::Noise& x) { Add(x.shape); }
   void operator()(op::Sizes& x) { Add(x.values); }
   void operator()(op::Products& x) {
     Add(x.batch, x.rows, x.left);
@@ -77,7 +75,7 @@ class SizeLister {
   template <AnyOf<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::MatMul,
                   op::Reduce, op::ArgExtreme, op::Transpose, op::Concat, op::Gather, op::GatherNd, op::SelectDetections,
                   op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::ReadState, op::WriteState, op::Rows,
-                  op::DefineSize>
+                  op::DefineSize, op::Observe>
                 Kind>
   void operator()(Kind&) {}
 
@@ -89,6 +87,9 @@ class SizeLister {
   void AddOne(op::Products::Operand& operand) { Add(operand.offset, operand.strides); }
   void AddOne(Window& window) {
     Add(window[0].pad_before, window[0].pad_after, window[1].pad_before, window[1].pad_after);
+  }
+  void AddOne(std::vector<TensorType>& types) {
+    for (TensorType& type : types) AddOne(type.shape);
   }
   void AddOne(SizeList& list) {
     for (Size& size : list) AddOne(size);

@@ -112,16 +112,46 @@ bool IsSound(const op::ScatterNd& scatter, const Types& in) {
   return in.size() == 3 && IsSound(scatter.combine, 2) && scatter.combine.back().dtype == in[0].dtype;
 }
 bool IsSound(const op::NonMaxSuppression&, const Types& in) { return in.size() == 5; }
-bool IsSound(const op::LoopStart& loop, const Types& in) { return IsWithin(loop.sequences, 1, std::ssize(in)); }
-bool IsSound(const op::LoopEnd&, const Types& in) { return in.size() >= 2; }
+bool IsSound(const op::Noise&, const Types& in) { return in.empty(); }
 
-template <typename Kind>
-bool IsSound(const Kind& kind, const Types& in) {
-  if constexpr (requires { kind.offset; }) {
-    if (!IsWithin(kind.offset, 0, kMaxTensorBytes)) return false;
+// Each symbol that it defines is a size of some value, and so gets one.
+bool IsSound(const op::Junction& junction) {
+  for (int64_t i = 0; i < std::ssize(junction.defines); ++i) {
+    const Size& symbol = junction.defines[i];
+    const auto has_it = [&](const TensorType& type) { return std::ranges::count(type.shape, symbol) > 0; };
+    if (symbol.symbol() == nullptr || !symbol.depends_on_data() ||
+        symbol.last_symbol() != junction.defines[0].last_symbol() + i || std::ranges::none_of(junction.types, has_it))
+      return false;
   }
-  return std::ssize(in) ==
-         (IsOneOf<op::QuantizedAdd, op::MatMul, op::Gather, op::GatherNd, op::SelectDetections>(kind) ? 2 : 1);
+  return true;
+}
+
+bool IsSound(const op::If& branch, const Types& in) {
+  return IsSound(branch.results) && !branch.results.types.empty() && in.size() == 1 + 2 * branch.results.types.size() &&
+         in[0] == TensorType{DType::kBool, {}};
+}
+
+bool IsSound(const op::Loop& loop, const Types& in) {
+  if (!IsSound(loop.carried) || in.size() < loop.first_result() || in.size() == loop.slices.size()) return false;
+  return !loop.is_conditional || (in.size() == loop.first_result() && !loop.carried.types.empty() &&
+                                  loop.carried.types[0] == TensorType{DType::kBool, {}});
+}
+
+template <AnyOf<op::ReadState, op::WriteState> Kind>
+bool IsSound(const Kind& state, const Types& in) {
+  return in.size() == 1 && IsWithin(state.offset, 0, kMaxTensorBytes);
+}
+
+template <AnyOf<op::QuantizedAdd, op::MatMul, op::Gather, op::GatherNd, op::SelectDetections> Kind>
+bool IsSound(const Kind&, const Types& in) {
+  return in.size() == 2;
+}
+
+template <AnyOf<op::Lookup, op::Clamp, op::Pool, op::ArgExtreme, op::Reshape, op::Transpose, op::TopK,
+                op::CumulativeSum, op::Observe>
+              Kind>
+bool IsSound(const Kind&, const Types& in) {
+  return in.size() == 1;
 }
 
 }  // namespace

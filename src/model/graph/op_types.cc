@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "src/base/arithmetic.h"
+#include "src/model/graph/junctions.h"
 #include "src/model/graph/op_settings.h"
 #include "src/model/graph/ops.h"
 
@@ -410,22 +411,14 @@ Inferred Infer(const op::SelectDetections& select, const Types& in, Needs& needs
   return Types{{kFloat, {batch, slots, 4}}, {kFloat, {batch, slots}}, {kFloat, {batch, slots}}, {kFloat, {batch}}};
 }
 
-Inferred Infer(const op::LoopStart& loop, const Types& in, Needs& needs) {
-  Types out = in;
-  for (int64_t i = 0; i < loop.sequences; ++i) {
-    HONE_RETURN_IF_ERROR(CheckAxis(0, in[i]));
-    if (in[i].is_empty()) return Unsupported("an input is empty, with shape ", ToString(in[i].shape));
-    HONE_RETURN_IF_ERROR(needs.Add(AtMost(1, loop.turns) && Same(in[i].shape[0], loop.turns), "a sequence of shape ",
-                                   in[i].shape, " is empty, or not as long as the others"));
-    out[i].shape.erase(out[i].shape.begin());
-  }
-  return out;
-}
+Inferred Infer(const op::If& branch, const Types& in, Needs& needs) { return InferBranch(branch, in, needs); }
+Inferred Infer(const op::Loop& loop, const Types& in, Needs& needs) { return InferLoop(loop, in, needs); }
+Inferred Infer(const op::Observe&, const Types& in, Needs&) { return in; }
 
-Inferred Infer(const op::LoopEnd& loop, const Types& in, Needs&) {
-  Types out(in.begin() + 1, in.end());
-  out[0].shape.insert(out[0].shape.begin(), loop.turns);
-  return out;
+Inferred Infer(const op::Noise& noise, const Types&, Needs& needs) {
+  const TensorType out = {DType::kFloat32, noise.shape};
+  HONE_RETURN_IF_ERROR(CheckGivenShape(out, needs));
+  return Types{out};
 }
 
 Inferred InferState(const Types& in) {
@@ -451,7 +444,7 @@ Inferred Infer(const op::Sizes& sizes, const Types&, Needs& needs) {
 absl::Status CheckRareFloats(const Op& op, const Types& in) {
   const auto* conv = std::get_if<op::Conv>(&op);
   if (IsOneOf<op::Map, op::Reshape, op::Transpose, op::Slice, op::Pad, op::Concat, op::Gather, op::GatherNd, op::Opaque,
-              op::Rows, op::Products>(op) ||
+              op::Rows, op::Products, op::If, op::Loop, op::Observe>(op) ||
       (conv != nullptr && conv->tail)) {
     return absl::OkStatus();
   }

@@ -20,7 +20,7 @@ absl::StatusOr<AxisSizes> MakeAxisSizes(AxisSizes sizes);
 inline constexpr SizeRange kAnySize = {0, kMaxTensorBytes};
 inline bool IsFixed(const AxisSizes& sizes) { return sizes.size() == 1 && sizes[0].is_single(); }
 
-// What the user says of the inputs' sizes.
+// What the user says of the inputs and their sizes.
 struct GivenSizes {
   // Whole shapes, by the input's name. The empty name stands for a model's only input.
   std::map<std::string, std::vector<AxisSizes>> shapes;
@@ -33,6 +33,8 @@ struct GivenSizes {
   bool any_size = false;
   // The arrays of one sample of real traffic, each with the name of its input, or with none if they are in order.
   std::vector<std::pair<std::string, Shape>> typical;
+  // The key of the TFLite signature whose graph is the model. Without one, that is the first graph.
+  std::string signature;
 };
 
 struct OpenAxis {

@@ -4,16 +4,22 @@
 
 namespace hone {
 
-void OpenSizes::Require(Requirement requirement) {
-  if (std::ranges::find(requirements, requirement.comparison, &Requirement::comparison) == requirements.end())
-    requirements.push_back(std::move(requirement));
+bool OpenSizes::Requires(const Comparison& comparison, int body) const {
+  return std::ranges::any_of(requirements, [&](const Requirement& known) {
+    return known.comparison == comparison && (known.body == body || known.body == 0);
+  });
 }
 
-const Requirement* OpenSizes::FirstUnmet(const IntList& values, int stage) const {
+void OpenSizes::Require(Requirement requirement) {
+  if (!Requires(requirement.comparison, requirement.body)) requirements.push_back(std::move(requirement));
+}
+
+const Requirement* OpenSizes::FirstUnmet(const IntList& values) const {
   Substitution value_of = SubstitutingValues(values);
   const auto unmet = std::ranges::find_if(requirements, [&](const Requirement& requirement) {
     const Comparison& comparison = requirement.comparison;
-    return StageOf(comparison.surplus) == stage && !comparison.HoldsFor(value_of(comparison.surplus).known_value());
+    return requirement.body == 0 && !comparison.surplus.depends_on_data() &&
+           !comparison.HoldsFor(value_of(comparison.surplus).known_value());
   });
   return unmet == requirements.end() ? nullptr : &*unmet;
 }

@@ -40,6 +40,17 @@ Formula op::Resize::SourceInside(int axis) const {
   });
 }
 
+bool op::Loop::is_open_ended() const {
+  constexpr int64_t kManyTurns = 1 << 16;
+  return is_conditional || (slices.empty() && (turns.depends_on_data() || turns.least() > kManyTurns));
+}
+
+std::vector<TensorType> op::Loop::parameters() const {
+  std::vector<TensorType> types = slices;
+  types.insert(types.end(), carried.types.begin(), carried.types.end());
+  return types;
+}
+
 SizeList IndexedAxes(const Op& op, const SizeList& data, const SizeList& indices) {
   if (const auto* gather = std::get_if<op::Gather>(&op)) return {data[gather->axis]};
   if (!IsOneOf<op::GatherNd, op::ScatterNd>(op)) return {};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <limits>
 #include <optional>
 #include <string>
@@ -372,21 +373,58 @@ struct SelectDetections {
   bool operator==(const SelectDetections&) const = default;
 };
 
-// The nodes between these two run `turns` times, and loops do not nest. Nothing else sees a loop: to passes these are
-// nodes like any other, and only LoopEnd's outputs are read after it.
-//
-//                   inputs                                         outputs
-//   LoopStart       sequences [turns,...], first carried values    this turn's slices, this turn's carried values
-//   LoopEnd         any output of LoopStart, one result of this    the results [turns,...], the last carried values
-//                   turn, the next carried values
-struct LoopStart {
-  Size turns = 1;
-  int64_t sequences = 1;
-  bool operator==(const LoopStart&) const = default;
+// Where values from several places meet: the results of two branches, or what enters a loop and what each turn hands
+// on. A size in which they differ is one of the symbols that the node `defines`, and takes that of the values which
+// arrive.
+struct Junction {
+  std::vector<TensorType> types;
+  SizeList defines;  // Their numbers follow each other.
+  bool operator==(const Junction&) const = default;
 };
-struct LoopEnd {
+
+// Runs the first of its two bodies if the condition holds, and else the second. They have no parameters.
+// Inputs: the condition, which is a bool scalar; the first body's results; the second's.
+struct If {
+  Junction results;
+  bool operator==(const If&) const = default;
+};
+
+// Runs its body `turns` times. If it `is_conditional`, the first carried value is a bool scalar, no turn begins while
+// that is false, and nothing is stacked.
+//
+//   inputs         sequences [turns,...] | first carried values | next carried values | results of a turn
+//                                                                 \____________ the body's results ______/
+//   parameters     a slice of each       | carried values
+//   outputs        last carried values   | results [turns,...]
+struct Loop {
+  // What tuning and timing take for a loop whose data says when it ends.
+  static constexpr int64_t kUsualTurns = 16;
   Size turns = 1;
-  bool operator==(const LoopEnd&) const = default;
+  std::vector<TensorType> slices;
+  Junction carried;
+  bool is_conditional = false;
+
+  // Whether no tensor's size limits how long it runs.
+  bool is_open_ended() const;
+  std::vector<TensorType> parameters() const;
+  size_t first_carried() const { return slices.size(); }
+  size_t first_next() const { return slices.size() + carried.types.size(); }
+  size_t first_result() const { return slices.size() + 2 * carried.types.size(); }
+  bool operator==(const Loop&) const = default;
+};
+
+// Uniform float32 values from 0 to below 1, as runtime/noise.h makes them. It has no inputs.
+struct Noise {
+  SizeList shape;
+  int64_t stream = 0;      // Nodes with the same one draw the same values.
+  bool is_seeded = false;  // The file gives a seed, so each process draws the same series of runs.
+  bool operator==(const Noise&) const = default;
+};
+
+// Shows its input, which is also its output, to whoever watches the run. That reaches tensors inside bodies.
+struct Observe {
+  int64_t label = 0;
+  bool operator==(const Observe&) const = default;
 };
 
 // The bytes at `offset` in the state that the caller keeps between runs. The input is their value before the first.
@@ -427,8 +465,8 @@ using Op =
     std::variant<op::Map, op::Lookup, op::Clamp, op::Quantize, op::Dequantize, op::QuantizedAdd, op::Conv, op::MatMul,
                  op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose, op::Slice, op::Pad,
                  op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression, op::SelectDetections,
-                 op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::LoopStart, op::LoopEnd,
-                 op::ReadState, op::WriteState, op::Rows, op::Products, op::Sizes, op::DefineSize>;
+                 op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::If, op::Loop, op::ReadState,
+                 op::WriteState, op::Rows, op::Products, op::Sizes, op::DefineSize, op::Noise, op::Observe>;
 
 const char* Name(const Op& op);
 
@@ -436,6 +474,10 @@ template <typename... Kinds>
 bool IsOneOf(const Op& op) {
   return (std::holds_alternative<Kinds>(op) || ...);
 }
+
+// For lists of kinds in visitors that have no catch-all, so that a new kind does not compile until each has its place.
+template <typename Kind, typename... Kinds>
+concept AnyOf = (std::same_as<Kind, Kinds> || ...);
 
 // The verifier: gives the types of the outputs, and fails if the operator's settings or its inputs do not suit it. Once
 // it passes, and what it adds to `needs` holds, no index goes out of range.

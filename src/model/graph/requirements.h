@@ -38,6 +38,7 @@ struct Requirement {
   Comparison comparison;
   std::string cause;  // What is wrong if it does not hold.
   int origin = 0;     // An index into Graph::origins.
+  int body = 0;       // It must hold only if the body of this number runs.
 };
 
 // Collects requirements.

@@ -225,6 +225,26 @@ Expr Tanh(Expr x) {
 Expr Sin(Expr x) { return IsReal(x.dtype()) ? SineOfTurns(Turns(x)) : InFloat32(Sin, x); }
 Expr Cos(Expr x) { return IsReal(x.dtype()) ? SineOfTurns(Turns(x) + 0.25) : InFloat32(Cos, x); }
 
+// The angle is counted from the nearest of 0, pi/4 and pi/2, so that the series needs to reach only tan(pi/8).
+Expr Atan(Expr x) {
+  if (!IsReal(x.dtype())) return InFloat32(Atan, x);
+  const Expr size = Abs(x);
+  const auto by_range = [&](Expr small, Expr middle, Expr large) {
+    return Select(std::numbers::sqrt2 + 1 < size, large, Select(std::numbers::sqrt2 - 1 < size, middle, small));
+  };
+  const Expr z = by_range(size, size - 1, x.Constant(-1)) / by_range(x.Constant(1), size + 1, size);
+  const Expr rest = z * Series(z * z, 9, [](int k) { return (k % 2 == 0 ? 1.0 : -1.0) / (2 * k + 1); });
+  const Expr angle = rest + by_range(x.Constant(0), x.Constant(std::numbers::pi / 4), x.Constant(std::numbers::pi / 2));
+  return Select(x < 0, Negate(angle), Select(Equal(x, 0), x, angle));
+}
+
+// Zeros count by their signs, and two infinities make a diagonal.
+Expr Atan2(Expr y, Expr x) {
+  const Expr slope = Select(Equal(Abs(y), Abs(x)), Select(Equal(y, 0), y.Constant(0), y.Constant(1)), Abs(y) / Abs(x));
+  const Expr upper = Select(Bits(x) < 0, std::numbers::pi - Atan(slope), Atan(slope));
+  return Select(Bits(y) < 0, Negate(upper), upper);
+}
+
 Expr Pow(Expr base, Expr exponent) {
   if (!IsReal(base.dtype()) && !IsReal(exponent.dtype())) return WholePower(base, Cast(exponent, base.dtype()));
   const bool in_float32 = IsFloat(base.dtype()) && IsFloat(exponent.dtype());

@@ -40,7 +40,7 @@ IntList SizesThatWork(const Graph& region, const std::vector<OpenAxis>& axes, co
             std::max<int64_t>(sizes[axis] + (attempt % 2 == 0 ? -attempt / 2 : attempt / 2 + 1), attempt == 0 ? 0 : 1);
       }
       sizes = BroughtIntoRange(used, sizes);
-      if (region.sizes.FirstUnmet(sizes, /*stage=*/0) == nullptr) return sizes;
+      if (region.sizes.FirstUnmet(sizes) == nullptr) return sizes;
     }
   }
   return BroughtIntoRange(used, wanted);

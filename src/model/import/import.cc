@@ -59,7 +59,7 @@ absl::Status TakeTypicalSizes(const GivenSizes& given, ImportedModel& model) {
   std::vector<std::string> inputs;
   std::vector<Shape> shapes;
   for (const Port& input : model.graph().inputs) {
-    inputs.push_back(Printable(input.name));
+    ReplaceAlias(names, input.alias, inputs.emplace_back(Printable(input.name)));
     const std::optional<size_t> array = FindArray(names, inputs);
     if (!array) return Invalid("it has no array for input '", inputs.back(), "'");
     shapes.push_back(given.typical[*array].second);
@@ -79,7 +79,9 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
                                           const ImportOptions& options) {
   const bool tflite = bytes.size() >= 8 && bytes.compare(4, 4, "TFL3") == 0;
   if (!tflite) HONE_RETURN_IF_ERROR(CheckForOtherFormats(bytes));
-  const absl::StatusOr<Importer> importer = tflite ? OpenTflite(bytes) : OpenOnnx(bytes, path);
+  if (!tflite && !options.sizes.signature.empty() && !options.allow_other_shapes)
+    return Invalid("--signature is for TFLite files, and this is none");
+  const absl::StatusOr<Importer> importer = tflite ? OpenTflite(bytes, options.sizes.signature) : OpenOnnx(bytes, path);
   InputSizes sizes(options);
   absl::StatusOr<ImportedModel> first = importer.ok() ? ImportRegion(*importer, sizes) : importer.status();
   if (!first.ok()) HONE_RETURN_IF_ERROR(CheckForTensorFlowGraph(bytes));

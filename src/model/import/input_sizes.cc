@@ -33,7 +33,7 @@ AxisSizes Only(int64_t size) { return {{size, size}}; }
 }  // namespace
 
 const Shape* InputSizes::ArrayShape() const {
-  const std::optional<size_t> array = FindArray(options_.array_names, input_names_);
+  const std::optional<size_t> array = FindArray(array_names_, input_names_);
   return array ? &options_.array_shapes[*array] : nullptr;
 }
 
@@ -124,9 +124,11 @@ void InputSizes::NoteMissing(const DeclaredInput& input, const std::vector<size_
 absl::StatusOr<InputSizes::Settled> InputSizes::Settle(const DeclaredInput& input) {
   const auto& shapes = options_.sizes.shapes;
   auto found = shapes.find(input.name);
+  if (found == shapes.end() && !input.alias.empty()) found = shapes.find(input.alias);
   if (found == shapes.end() && input_names_.empty()) found = shapes.find("");
   const std::vector<AxisSizes>* given = found == shapes.end() ? nullptr : &found->second;
-  input_names_.push_back(Printable(input.name));
+  ReplaceAlias(array_names_, input.alias, input_names_.emplace_back(Printable(input.name)));
+  aliases_.insert(input.alias);
 
   size_t rank = given != nullptr ? given->size() : input.shape.size();
   if (input.rank == DeclaredInput::kKnown && rank != input.shape.size())
@@ -160,7 +162,8 @@ absl::Status InputSizes::Finish() const {
   for (const auto& [name, shape] : options_.sizes.shapes) {
     if (name.empty() && input_names_.size() != 1)
       return SizesError("--shape needs NAME= before the sizes, since the inputs are '", inputs, "'");
-    if (!name.empty() && std::ranges::count(input_names_, Printable(name)) == 0 && !options_.allow_other_shapes)
+    if (!name.empty() && std::ranges::count(input_names_, Printable(name)) == 0 && !aliases_.contains(name) &&
+        !options_.allow_other_shapes)
       return SizesError("--shape names '", Printable(name), "', but the inputs are '", inputs, "'");
   }
   for (const auto& [name, sizes] : options_.sizes.dims) {

@@ -14,13 +14,14 @@ struct DeclaredInput {
   Shape shape;  // A negative size is unknown.
   Rank rank = kKnown;
   std::vector<std::string> axis_names;  // Empty where the file has none.
+  std::string alias;                    // As in a Port.
 };
 
 class InputSizes {
  public:
   // `region` says for each open axis which entry of its list of sizes it has. Without it, each has the first.
   explicit InputSizes(const ImportOptions& options, IntList region = {})
-      : options_(options), region_(std::move(region)) {}
+      : options_(options), region_(std::move(region)), array_names_(options.array_names) {}
 
   struct Settled {
     SizeList shape;
@@ -49,6 +50,8 @@ class InputSizes {
 
   const ImportOptions& options_;
   IntList region_;
+  std::vector<ArrayName> array_names_;  // With the inputs' own names in the place of their aliases.
+  std::set<std::string> aliases_;
   std::vector<std::string> input_names_;
   std::set<std::string> axis_names_;  // That --dim can take.
   std::vector<OpenAxis> axes_;

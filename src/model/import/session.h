@@ -3,8 +3,10 @@
 
 #include <filesystem>
 #include <functional>
+#include <span>
 
 #include "src/model/import/input_sizes.h"
+#include "src/model/import/lowering/control.h"
 #include "src/model/import/lowering/element_type.h"
 
 namespace hone {
@@ -15,6 +17,16 @@ absl::Status CheckNodeCount(int64_t nodes);
 
 // For a function, or a composite, that is called from so many others.
 absl::Status CheckNesting(int depth);
+
+// For a branch or a loop that lies in so many others.
+absl::Status CheckBodyNesting(int depth);
+
+// The main graph of a file, or one that a node runs. Nodes go by their numbers, which count those of all graphs.
+struct FileBody {
+  std::vector<int> nodes;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
 
 // A node as the file has it. Values are numbered by the importer; -1 is an absent one.
 struct FileNode {
@@ -38,6 +50,8 @@ struct FileReader {
   std::function<bool(int index)> is_known;
   // Whether an unknown operator's output has the type of its first input.
   std::function<bool(int index)> keeps_type = [](int) { return false; };
+  // Whether converting a node a second time leaves no trace of the first.
+  bool can_go_back = false;
 };
 
 class ImportSession {
@@ -53,18 +67,33 @@ class ImportSession {
   // Gives the shape that is used.
   absl::StatusOr<SizeList> AddInput(int value, ElementType element, const DeclaredInput& input);
   // Converts the nodes in an order that their data allows.
-  absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileReader& reader);
+  // The arguments must outlive the conversion, in which `reader` may call AddBody.
+  absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileBody& main, const FileReader& reader);
+  // Converts a body's nodes for these arguments, and gives its results. Failures go to the builder.
+  TensorIds AddBody(const FileBody& body, const TensorIds& arguments);
+  ControlNotes& control() { return control_; }
   absl::Status AddOutput(int value, const FileReader& reader);
   // The result has one region, and its `file_bytes` are only the external ones.
   absl::StatusOr<ImportedModel> Finish();
 
  private:
-  absl::Status AddNode(int index, const FileNode& node, const FileReader& reader);
+  // What follows from a node's requirements is taken for granted only where no attempt may be taken back.
+  absl::Status AddInOrder(std::span<const int> order, bool draws_conclusions);
+  absl::Status AddNode(int index, bool draws_conclusions);
+  // Whether the rest of a body suits this branch of its first node.
+  bool TakesBranch(std::span<const int> rest, bool side);
+  void MarkUnsupported(int index, std::string reason);
+  void GoBackTo(const GraphBuilder::Checkpoint& mark, size_t unsupported_count);
   void AddStandIn(int index, const FileNode& node, const TensorIds& inputs, const FileReader& reader);
   absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
 
   InputSizes& sizes_;
   GraphBuilder builder_;
+  const std::vector<FileNode>* nodes_ = nullptr;
+  const FileReader* reader_ = nullptr;
+  ControlNotes control_;
+  std::vector<int> unsupported_;  // The nodes, in the order in which they were found to be so.
+  int64_t conversions_ = 0;
   int64_t external_bytes_ = 0;
   std::map<int, TensorId> tensors_;  // kNoTensor for a value that an unsupported node hides.
   // Outputs that hone does not compute, which matters only if they are read: their node, and their number there.
@@ -82,7 +111,7 @@ struct Importer {
 };
 
 // `bytes` must outlive the result.
-absl::StatusOr<Importer> OpenTflite(const std::string& bytes);
+absl::StatusOr<Importer> OpenTflite(const std::string& bytes, const std::string& signature);
 absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path);
 
 }  // namespace hone

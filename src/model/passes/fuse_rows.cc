@@ -63,8 +63,9 @@ class Grouper {
       : graph_(graph), maker_(graph.tensors.size(), kNoGroup), reducer_(graph.tensors.size(), kNoGroup) {}
 
   std::vector<Group> Run() {
+    int body = 0;
     for (const Node& node : graph_.nodes) {
-      if (IsOneOf<op::LoopStart, op::LoopEnd, op::DefineSize>(node.op)) {
+      if (std::exchange(body, node.body) != node.body || !node.bodies.empty() || node.As<op::DefineSize>()) {
         for (; first_open_ < groups_.size(); ++first_open_) groups_[first_open_].is_open = false;
       }
       const int own = node.As<op::Map>() || ReducesRows(graph_, node) ? GroupFor(node) : kNoGroup;

@@ -1,22 +1,25 @@
 #include "src/model/passes/passes.h"
 
 #include <set>
+#include <tuple>
 
 namespace hone {
 namespace {
 
 // Until now a float tensor may be larger than the limit, in case it is only a step of a quantized layer.
 absl::Status CheckTensorsThatAreLeft(Graph& graph) {
-  std::set<std::pair<DType, SizeList>> seen;
+  std::set<std::tuple<DType, SizeList, int>> seen;
   for (const Node& node : graph.nodes) {
     for (const TensorIds* side : {&node.inputs, &node.outputs}) {
       for (const TensorId tensor : *side) {
         const TensorType& type = graph.type(tensor);
         HONE_RETURN_IF_ERROR(WithContext(CheckLimits(type), graph.origins[node.origin].Describe()));
-        if (type.shape.known() || !seen.emplace(type.dtype, type.shape).second) continue;
+        const int body = graph.tensors[tensor].body;
+        if (type.shape.known() || !seen.emplace(type.dtype, type.shape, body).second) continue;
         Needs needs;
         HONE_RETURN_IF_ERROR(needs.Add(WithinLimit(type), "a tensor of ", type, kTooLarge));
-        for (const Requirement& limit : needs.Take()) graph.sizes.Require({limit.comparison, limit.cause, node.origin});
+        for (const Requirement& limit : needs.Take())
+          graph.sizes.Require({limit.comparison, limit.cause, node.origin, body});
       }
     }
   }

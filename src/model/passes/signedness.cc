@@ -22,6 +22,7 @@ std::vector<bool> TensorsToShift(const Graph& graph, DType activations) {
     for (const Port& port : *ports) pinned.push_back(port.tensor);
   }
   for (const Node& node : graph.nodes) {
+    for (const Body& body : node.bodies) pinned.insert(pinned.end(), body.parameters.begin(), body.parameters.end());
     const bool picks = OnlyPicksValues(node.op);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (picks && IsDataInput(node.op, i)) {

@@ -5,7 +5,9 @@ namespace hone::passes {
 
 void MarkSlowNodes(Graph& graph) {
   const auto mark = [&](const Node* node) {
-    if (node == nullptr || IsOneOf<op::Quantize, op::Dequantize, op::DequantizeBlocks, op::Opaque>(node->op)) return;
+    if (node == nullptr ||
+        IsOneOf<op::Quantize, op::Dequantize, op::DequantizeBlocks, op::Opaque, op::If, op::Loop>(node->op))
+      return;
     std::string& reason = graph.origins[node->origin].float_reason;
     if (reason.empty()) reason = "the model does not quantize its input or its output";
   };

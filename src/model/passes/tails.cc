@@ -85,12 +85,6 @@ std::optional<TensorId> WithTail(Rewriter& rewriter, const Node& layer, const Te
 
 absl::StatusOr<Graph> FoldTails(const Graph& graph) {
   Rewriter rewriter(graph);
-  // A layer cannot move into a loop or out of one. Each stretch between two ends of loops has its own number.
-  IntList stretches;
-  for (const Node& node : graph.nodes)
-    stretches.push_back((stretches.empty() ? 0 : stretches.back()) +
-                        (IsOneOf<op::LoopStart, op::LoopEnd>(node.op) ? 1 : 0));
-  const auto stretch_of = [&](const Node* node) { return stretches[node - graph.nodes.data()]; };
   return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
     const auto* map = node.As<op::Map>();
     if (map == nullptr || map->formula.size() > kMostOperations) return std::nullopt;
@@ -99,7 +93,7 @@ absl::StatusOr<Graph> FoldTails(const Graph& graph) {
     // Of several, the last: the others' sums are there by then.
     for (int64_t i = std::ssize(inputs) - 1; i >= 0; --i) {
       const Node* layer = LayerBehind(graph, rewriter, node.inputs[i], result);
-      if (layer == nullptr || stretch_of(layer) != stretch_of(&node)) continue;
+      if (layer == nullptr) continue;
       TensorIds ordered = inputs;
       std::swap(ordered[0], ordered[i]);
       const std::optional<TensorId> fused = WithTail(rewriter, *layer, graph.type(layer->outputs[0]),

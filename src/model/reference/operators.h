@@ -45,6 +45,7 @@ void Run(const op::NonMaxSuppression& nms, const Arrays& in, Arrays& out);
 void Run(const op::SelectDetections& select, const Arrays& in, Arrays& out);
 
 inline void Run(const op::DefineSize&, const Arrays& in, Arrays& out) { out = in; }
+inline void Run(const op::Observe&, const Arrays& in, Arrays& out) { out = in; }
 // The interpreter starts from the first state, and runs once.
 inline void Run(const op::ReadState&, const Arrays& in, Arrays& out) { out = in; }
 inline void Run(const op::WriteState&, const Arrays& in, Arrays& out) { out = in; }

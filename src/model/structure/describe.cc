@@ -1,6 +1,7 @@
 // From a model to its structure.
 #include <map>
 
+#include "src/model/graph/nesting.h"
 #include "src/model/structure/operators.h"
 #include "src/model/structure/structure.h"
 #include "src/model/structure/values.h"
@@ -43,17 +44,28 @@ class Describer {
       const Array* values = graph.constant(tensor);
       return values == nullptr ? numbers.at(tensor) : ~PlaceOf(*values, values->size() == 1 || is_setting(*values));
     };
-    for (const Node& node : graph.nodes) {
-      Structure::Node& entry = *written.add_nodes();
-      HONE_ASSIGN_OR_RETURN(const v1::Operator op, structure::WriteOperator(node.op, sizes));
-      const auto [place, is_new] = operators.emplace(op.SerializeAsString(), written.operators_size());
-      if (is_new) *written.add_operators() = op;
-      entry.set_op(place->second);
-      entry.set_origin(node.origin);
-      for (size_t i = 0; i < node.inputs.size(); ++i)
-        entry.add_inputs(number_of(node.inputs[i], [&](const Array& values) { return IsSetting(node, i, values); }));
-      for (const TensorId output : node.outputs) numbers.emplace(output, numbers.size());
-    }
+    const Nesting nesting(graph);
+    using Nodes = google::protobuf::RepeatedPtrField<Structure::Node>;
+    const std::function<absl::Status(int, Nodes&)> add_nodes = [&](int body, Nodes& nodes) -> absl::Status {
+      for (const Node* node : nesting.NodesIn(body)) {
+        Structure::Node& entry = *nodes.Add();
+        HONE_ASSIGN_OR_RETURN(const v1::Operator op, structure::WriteOperator(node->op, sizes));
+        const auto [place, is_new] = operators.emplace(op.SerializeAsString(), written.operators_size());
+        if (is_new) *written.add_operators() = op;
+        entry.set_op(place->second);
+        entry.set_origin(node->origin);
+        for (const Body& inner : node->bodies) {
+          for (const TensorId parameter : inner.parameters) numbers.emplace(parameter, numbers.size());
+          HONE_RETURN_IF_ERROR(add_nodes(inner.number, *entry.add_bodies()->mutable_nodes()));
+        }
+        for (size_t i = 0; i < node->inputs.size(); ++i)
+          entry.add_inputs(
+              number_of(node->inputs[i], [&](const Array& values) { return IsSetting(*node, i, values); }));
+        for (const TensorId output : node->outputs) numbers.emplace(output, numbers.size());
+      }
+      return absl::OkStatus();
+    };
+    HONE_RETURN_IF_ERROR(add_nodes(/*body=*/0, *written.mutable_nodes()));
     for (const Port& output : graph.outputs)
       written.add_outputs(number_of(output.tensor, [](const Array&) { return false; }));
     return absl::OkStatus();

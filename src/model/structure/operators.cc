@@ -16,61 +16,76 @@ constexpr int64_t kMaxChannels = 1 << 24;
 
 // One list of each kind's fields, by their names in operators.proto, serves a Writer and a Reader. Fields that only
 // passes fill in are in none.
-template <typename Archive, typename Kind>
-bool Fields([[maybe_unused]] Archive& a, [[maybe_unused]] Kind& x) {
-  if constexpr (std::is_same_v<Kind, Operation>)
-    return a("op", x.op) && a("dtype", x.dtype) && a("args", x.args) && a("immediate", x.immediate);
-  if constexpr (std::is_same_v<Kind, Quantization>)
-    return a.Channels("scales", x.scales) && a.Channels("zero_points", x.zero_points) && a("axis", x.axis);
-  if constexpr (std::is_same_v<Kind, SizedWindowAxis>)
-    return a("kernel", x.kernel) && a("stride", x.stride) && a("dilation", x.dilation) &&
-           a("pad_before", x.pad_before) && a("pad_after", x.pad_after);
-  if constexpr (std::is_same_v<Kind, op::IntegerConv>)
-    return a("input_zero_point", x.input_zero_point) && a.Channels("weight_zero_points", x.weight_zero_points);
-  if constexpr (std::is_same_v<Kind, op::Pool::Margin>) return a("before", x.before) && a("after", x.after);
-  if constexpr (std::is_same_v<Kind, op::Resize::Axis>) return a("size", x.size) && a("scale", x.scale);
-  if constexpr (std::is_same_v<Kind, op::Map>) return a("formula", x.formula);
-  if constexpr (std::is_same_v<Kind, op::Clamp>) return a("min", x.min) && a("max", x.max);
-  if constexpr (std::is_same_v<Kind, op::Quantize>)
-    return a("quantization", x.quantization) && a("dtype", x.dtype) && a("min", x.min) && a("max", x.max);
-  if constexpr (std::is_same_v<Kind, op::Dequantize>) return a("quantization", x.quantization);
-  if constexpr (std::is_same_v<Kind, op::DequantizeBlocks>)
-    return a("axis", x.axis) && a("block", x.block) && a("bits", x.bits) && a("may_round_input", x.may_round_input);
-  if constexpr (std::is_same_v<Kind, op::Conv>)
-    return a("window", x.window) && a("groups", x.groups) && a("dense", x.dense) && a("integer", x.integer);
-  if constexpr (std::is_same_v<Kind, op::Pool>)
-    return a("kind", x.kind) && a("window", x.window) && a("counted", x.counted);
-  if constexpr (std::is_same_v<Kind, op::Reduce>)
-    return a("kind", x.kind) && a("first_axis", x.first_axis) && a("end_axis", x.end_axis);
-  if constexpr (std::is_same_v<Kind, op::CumulativeSum>) return a("axis", x.axis);
-  if constexpr (std::is_same_v<Kind, op::ArgExtreme>)
-    return a("axis", x.axis) && a("minimum", x.minimum) && a("last", x.last);
-  if constexpr (std::is_same_v<Kind, op::Resize>)
-    return a("mode", x.mode) && a("multiplies", x.multiplies) && a("axes", x.axes);
-  if constexpr (std::is_same_v<Kind, op::Reshape>) return a("shape", x.shape);
-  if constexpr (std::is_same_v<Kind, op::Transpose>) return a("permutation", x.permutation);
-  if constexpr (std::is_same_v<Kind, op::Slice>)
-    return a("starts", x.starts) && a("steps", x.steps) && a("shape", x.shape);
-  if constexpr (std::is_same_v<Kind, op::Pad>) return a("before", x.before) && a("after", x.after);
-  if constexpr (std::is_same_v<Kind, op::Concat>) return a("axis", x.axis);
-  if constexpr (std::is_same_v<Kind, op::Gather>) return a("axis", x.axis);
-  if constexpr (std::is_same_v<Kind, op::GatherNd>) return a("batch_axes", x.batch_axes);
-  if constexpr (std::is_same_v<Kind, op::ScatterNd>) return a("combine", x.combine);
-  if constexpr (std::is_same_v<Kind, op::TopK>) return a("k", x.k) && a("largest", x.largest);
-  if constexpr (std::is_same_v<Kind, op::NonMaxSuppression>)
-    return a("most_per_class", x.most_per_class) && a("centered_boxes", x.centered_boxes);
-  if constexpr (std::is_same_v<Kind, op::SelectDetections>)
-    return a("max_detections", x.max_detections) && a("classes_per_detection", x.classes_per_detection) &&
-           a("detections_per_class", x.detections_per_class) && a("per_class", x.per_class) &&
-           a("score_threshold", x.score_threshold) && a("iou_threshold", x.iou_threshold);
-  if constexpr (std::is_same_v<Kind, op::LoopStart>) return a("turns", x.turns) && a("sequences", x.sequences);
-  if constexpr (std::is_same_v<Kind, op::LoopEnd>) return a("turns", x.turns);
-  if constexpr (std::is_same_v<Kind, op::ReadState>) return a("offset", x.offset);
-  if constexpr (std::is_same_v<Kind, op::WriteState>) return a("offset", x.offset);
-  if constexpr (std::is_same_v<Kind, op::Sizes>)
-    return a("dtype", x.dtype) && a("shape", x.shape) && a("values", x.values);
-  if constexpr (std::is_same_v<Kind, op::DefineSize>) return a("symbol", x.symbol);
-  return std::is_same_v<Kind, op::MatMul>;
+bool Fields(auto& a, Operation& x) {
+  return a("op", x.op) && a("dtype", x.dtype) && a("args", x.args) && a("immediate", x.immediate);
+}
+bool Fields(auto& a, Quantization& x) {
+  return a.Channels("scales", x.scales) && a.Channels("zero_points", x.zero_points) && a("axis", x.axis);
+}
+bool Fields(auto& a, SizedWindowAxis& x) {
+  return a("kernel", x.kernel) && a("stride", x.stride) && a("dilation", x.dilation) && a("pad_before", x.pad_before) &&
+         a("pad_after", x.pad_after);
+}
+bool Fields(auto& a, op::IntegerConv& x) {
+  return a("input_zero_point", x.input_zero_point) && a.Channels("weight_zero_points", x.weight_zero_points);
+}
+bool Fields(auto& a, op::Pool::Margin& x) { return a("before", x.before) && a("after", x.after); }
+bool Fields(auto& a, op::Resize::Axis& x) { return a("size", x.size) && a("scale", x.scale); }
+bool Fields(auto& a, op::Map& x) { return a("formula", x.formula); }
+bool Fields(auto& a, op::Clamp& x) { return a("min", x.min) && a("max", x.max); }
+bool Fields(auto& a, op::Quantize& x) {
+  return a("quantization", x.quantization) && a("dtype", x.dtype) && a("min", x.min) && a("max", x.max);
+}
+bool Fields(auto& a, op::Dequantize& x) { return a("quantization", x.quantization); }
+bool Fields(auto& a, op::DequantizeBlocks& x) {
+  return a("axis", x.axis) && a("block", x.block) && a("bits", x.bits) && a("may_round_input", x.may_round_input);
+}
+bool Fields(auto& a, op::Conv& x) {
+  return a("window", x.window) && a("groups", x.groups) && a("dense", x.dense) && a("integer", x.integer);
+}
+bool Fields(auto& a, op::Pool& x) { return a("kind", x.kind) && a("window", x.window) && a("counted", x.counted); }
+bool Fields(auto& a, op::Reduce& x) {
+  return a("kind", x.kind) && a("first_axis", x.first_axis) && a("end_axis", x.end_axis);
+}
+bool Fields(auto& a, op::CumulativeSum& x) { return a("axis", x.axis); }
+bool Fields(auto& a, op::ArgExtreme& x) { return a("axis", x.axis) && a("minimum", x.minimum) && a("last", x.last); }
+bool Fields(auto& a, op::Resize& x) { return a("mode", x.mode) && a("multiplies", x.multiplies) && a("axes", x.axes); }
+bool Fields(auto& a, op::Reshape& x) { return a("shape", x.shape); }
+bool Fields(auto& a, op::Transpose& x) { return a("permutation", x.permutation); }
+bool Fields(auto& a, op::Slice& x) { return a("starts", x.starts) && a("steps", x.steps) && a("shape", x.shape); }
+bool Fields(auto& a, op::Pad& x) { return a("before", x.before) && a("after", x.after); }
+bool Fields(auto& a, op::Concat& x) { return a("axis", x.axis); }
+bool Fields(auto& a, op::Gather& x) { return a("axis", x.axis); }
+bool Fields(auto& a, op::GatherNd& x) { return a("batch_axes", x.batch_axes); }
+bool Fields(auto& a, op::ScatterNd& x) { return a("combine", x.combine); }
+bool Fields(auto& a, op::TopK& x) { return a("k", x.k) && a("largest", x.largest); }
+bool Fields(auto& a, op::NonMaxSuppression& x) {
+  return a("most_per_class", x.most_per_class) && a("centered_boxes", x.centered_boxes);
+}
+bool Fields(auto& a, op::SelectDetections& x) {
+  return a("max_detections", x.max_detections) && a("classes_per_detection", x.classes_per_detection) &&
+         a("detections_per_class", x.detections_per_class) && a("per_class", x.per_class) &&
+         a("score_threshold", x.score_threshold) && a("iou_threshold", x.iou_threshold);
+}
+bool Fields(auto& a, TensorType& x) { return a("dtype", x.dtype) && a("shape", x.shape); }
+bool Fields(auto& a, op::Junction& x) { return a("types", x.types) && a("defines", x.defines); }
+bool Fields(auto& a, op::If& x) { return a("results", x.results); }
+bool Fields(auto& a, op::Loop& x) {
+  return a("turns", x.turns) && a("slices", x.slices) && a("carried", x.carried) &&
+         a("is_conditional", x.is_conditional);
+}
+bool Fields(auto& a, op::Noise& x) {
+  return a("shape", x.shape) && a("stream", x.stream) && a("is_seeded", x.is_seeded);
+}
+bool Fields(auto& a, op::ReadState& x) { return a("offset", x.offset); }
+bool Fields(auto& a, op::WriteState& x) { return a("offset", x.offset); }
+bool Fields(auto& a, op::Sizes& x) { return a("dtype", x.dtype) && a("shape", x.shape) && a("values", x.values); }
+bool Fields(auto& a, op::DefineSize& x) { return a("symbol", x.symbol); }
+bool Fields(auto&, op::MatMul&) { return true; }
+// No importer writes these into a model that builds.
+template <AnyOf<op::Lookup, op::QuantizedAdd, op::Rows, op::Products, op::Opaque, op::Observe> Kind>
+bool Fields(auto&, Kind&) {
+  return false;
 }
 
 const FieldDescriptor* FieldNamed(const Message& message, const char* name) {

@@ -1,8 +1,10 @@
 #include "src/quantize/onnx/export.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "src/model/graph/nesting.h"
 #include "src/quantize/onnx/formula.h"
 #include "src/quantize/onnx/nodes.h"
 
@@ -243,13 +245,17 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayer* rounded, bool ne
                                         Iota(std::ssize(sizes->shape))});
     return absl::OkStatus();
   }
+  if (const auto* noise = n.node.As<op::Noise>()) {
+    OnnxWriter::Attributes attributes;
+    if (noise->is_seeded) attributes["seed"] = std::bit_cast<float>(static_cast<int32_t>(noise->stream));
+    const std::string zeros = n.writer.Add("ConstantOfShape", {n.Sizes(noise->shape)}, {}, /*leads=*/false);
+    n.values.Define(n.node.outputs[0],
+                    {n.writer.Add("RandomUniformLike", {zeros}, attributes), Iota(std::ssize(noise->shape))});
+    return absl::OkStatus();
+  }
   const TensorId first = n.node.inputs[0];
   if (needless) {
     n.values.Define(n.node.outputs[0], {n.values.Read(first, n.values.OrderOf(first)), n.values.OrderOf(first)});
-  } else if (const auto* start = n.node.As<op::LoopStart>()) {
-    WriteLoopStart(n, *start);
-  } else if (n.node.As<op::LoopEnd>()) {
-    WriteLoopEnd(n);
   } else if (const auto* nms = n.node.As<op::NonMaxSuppression>()) {
     WriteSuppression(n, *nms);
   } else if (const auto* top = n.node.As<op::TopK>()) {
@@ -266,6 +272,46 @@ absl::Status WriteNode(const NodeExport& n, const RoundedLayer* rounded, bool ne
   }
   return absl::OkStatus();
 }
+
+class GraphWriter {
+ public:
+  GraphWriter(OnnxWriter& writer, OnnxValues& values, const Graph& graph, const Rounding& rounding)
+      : writer_(writer),
+        values_(values),
+        graph_(graph),
+        rounding_(rounding),
+        nesting_(graph),
+        needless_(NeedlessClamps(graph, rounding)) {}
+
+  absl::Status WriteNodesOf(int body) {
+    for (const Node* node : nesting_.NodesIn(body))
+      HONE_RETURN_IF_ERROR(WithContext(Write(*node), graph_.origins[node->origin].Describe()));
+    if (const Node* owner = nesting_.OwnerOf(body)) TurnTo(*owner);
+    return absl::OkStatus();
+  }
+
+ private:
+  void TurnTo(const Node& node) {
+    writer_.set_origin(graph_.origins[node.origin].name, static_cast<int>(&node - graph_.nodes.data()));
+    values_.set_reader(&node);
+  }
+
+  absl::Status Write(const Node& node) {
+    TurnTo(node);
+    const TensorId result = needless_.contains(node.outputs[0]) ? needless_.at(node.outputs[0]) : node.outputs[0];
+    const NodeExport n = {writer_, values_, graph_, rounding_.plan, node, result};
+    if (!node.bodies.empty()) return WriteWithBodies(n, [&](int body) { return WriteNodesOf(body); });
+    const RoundedLayer* rounded = rounding_.layers.contains(&node) ? &rounding_.layers.at(&node) : nullptr;
+    return WriteNode(n, rounded, !node.inputs.empty() && needless_.contains(node.inputs[0]));
+  }
+
+  OnnxWriter& writer_;
+  OnnxValues& values_;
+  const Graph& graph_;
+  const Rounding& rounding_;
+  const Nesting nesting_;
+  const std::map<TensorId, TensorId> needless_;
+};
 
 }  // namespace
 
@@ -292,17 +338,7 @@ absl::StatusOr<OnnxFile> ExportOnnx(const SizedModel& model, const Rounding& rou
     values.sizes().AddInput(port.name, port.open_axes);
     values.Define(port.tensor, {port.name, Iota(graph.type(port.tensor).rank())});
   }
-  const std::map<TensorId, TensorId> needless = NeedlessClamps(graph, rounding);
-  for (int place = 0; place < std::ssize(graph.nodes); ++place) {
-    const Node& node = graph.nodes[place];
-    writer.set_origin(graph.origins[node.origin].name, place);
-    values.set_reader(&node);
-    const TensorId result = needless.contains(node.outputs[0]) ? needless.at(node.outputs[0]) : node.outputs[0];
-    const RoundedLayer* rounded = rounding.layers.contains(&node) ? &rounding.layers.at(&node) : nullptr;
-    HONE_RETURN_IF_ERROR(WithContext(WriteNode({writer, values, graph, rounding.plan, node, result}, rounded,
-                                               !node.inputs.empty() && needless.contains(node.inputs[0])),
-                                     graph.origins[node.origin].Describe()));
-  }
+  HONE_RETURN_IF_ERROR(GraphWriter(writer, values, graph, rounding).WriteNodesOf(/*body=*/0));
   values.set_reader(nullptr);
   for (const Port& port : outputs) {
     writer.set_origin(port.name, std::max(graph.tensors[port.tensor].producer, 0));

@@ -22,6 +22,7 @@ const std::vector<KnownFunction>& KnownFunctions() {
                                                                   {"Erf", Erf},
                                                                   {"Sin", Sin},
                                                                   {"Cos", Cos},
+                                                                  {"Atan", Atan},
                                                                   {"Exp", Exp},
                                                                   {"Exp", ExpUpToOne},
                                                                   {"Log", Log},

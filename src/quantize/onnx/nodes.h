@@ -25,8 +25,7 @@ OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const RoundedLaye
 absl::StatusOr<OnnxValue> WritePool(const NodeExport& n, const op::Pool& pool);
 OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize);
 
-// In loops.cc. A loop becomes a Scan.
-void WriteLoopStart(const NodeExport& n, const op::LoopStart& start);
-void WriteLoopEnd(const NodeExport& n);
+// In bodies.cc, for a branch or a loop. `write_nodes` writes those of one body.
+absl::Status WriteWithBodies(const NodeExport& n, const std::function<absl::Status(int body)>& write_nodes);
 
 }  // namespace hone::quantize

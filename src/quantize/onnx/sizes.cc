@@ -20,10 +20,18 @@ OnnxSizes::OnnxSizes(OnnxWriter& writer)
 
 void OnnxSizes::AddInput(const std::string& name, const IntList& open_axes) {
   for (int64_t axis = 0; axis < std::ssize(open_axes); ++axis) {
-    if (open_axes[axis] < 0) continue;
-    symbols_.emplace(open_axes[axis],
-                     [=, this] { return Add("Gather", {Add("Shape", {name}), writer_.Ints({axis})}); });
+    const auto symbol = static_cast<int>(open_axes[axis]);
+    if (symbol >= 0 && !symbols_.contains(symbol)) DefineAsAxis(symbol, name, axis);
   }
+}
+
+void OnnxSizes::DefineAsAxis(int symbol, const std::string& tensor, int64_t axis) {
+  symbols_[symbol] = [=, this] { return Add("Gather", {Add("Shape", {tensor}), writer_.Ints({axis})}); };
+}
+
+void OnnxSizes::EndBody() {
+  std::tie(value_of_, open_lists_) = std::move(outside_.back());
+  outside_.pop_back();
 }
 
 void OnnxSizes::Define(int symbol, const std::string& scalar) {

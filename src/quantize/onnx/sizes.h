@@ -18,6 +18,11 @@ class OnnxSizes {
   void AddInput(const std::string& name, const IntList& open_axes);
   void Define(int symbol, const std::string& scalar);
 
+  void DefineAsAxis(int symbol, const std::string& tensor, int64_t axis);
+  // What is worked out between these two is forgotten, since it lies in a body.
+  void BeginBody() { outside_.emplace_back(value_of_, open_lists_); }
+  void EndBody();
+
   std::string List(const SizeList& sizes);
   std::string Reshaped(const std::string& x, const SizeList& shape, bool leads = false);
 
@@ -31,6 +36,7 @@ class OnnxSizes {
   std::map<int, std::function<std::string()>> symbols_;
   SizeFolder<std::string> value_of_;
   std::map<SizeList, std::string> open_lists_;
+  std::vector<std::pair<SizeFolder<std::string>, std::map<SizeList, std::string>>> outside_;
 };
 
 }  // namespace hone::quantize

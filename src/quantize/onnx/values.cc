@@ -75,6 +75,17 @@ void OnnxValues::Define(TensorId id, OnnxValue value, bool already_rounded) {
   made_[id] = std::move(value);
 }
 
+void OnnxValues::BeginBody() {
+  sizes_.BeginBody();
+  outside_.emplace_back(names_, rounded_dynamically_);
+}
+
+void OnnxValues::EndBody() {
+  sizes_.EndBody();
+  std::tie(names_, rounded_dynamically_) = std::move(outside_.back());
+  outside_.pop_back();
+}
+
 Shape OnnxValues::OrderOf(TensorId id) const {
   return made_.contains(id) ? made_.at(id).order : Iota(graph_.type(id).rank());
 }

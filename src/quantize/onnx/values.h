@@ -26,6 +26,10 @@ class OnnxValues {
 
   // `value` has the form that the plan says its node makes. It is rounded here unless it is `already_rounded`.
   void Define(TensorId id, OnnxValue value, bool already_rounded = false);
+  // The forms that are derived between these two are forgotten, since they lie in a body.
+  void BeginBody();
+  void EndBody();
+
   // The order that costs nothing.
   Shape OrderOf(TensorId id) const;
   // An `order` with more axes than the tensor puts axes of size 1 in front first, as broadcasting does.
@@ -72,6 +76,7 @@ class OnnxValues {
   std::map<std::tuple<TensorId, Form, Shape>, std::string> names_;
   std::map<TensorId, std::array<std::string, 2>> parameters_;  // The scale and the zero point.
   std::map<TensorId, std::vector<std::string>> rounded_dynamically_;
+  std::vector<std::pair<decltype(names_), decltype(rounded_dynamically_)>> outside_;
 };
 
 }  // namespace hone::quantize

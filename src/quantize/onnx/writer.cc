@@ -25,6 +25,19 @@ void Describe(onnx::ValueInfoProto& info, const std::string& name, const TensorT
     size.known() ? shape.add_dim()->set_dim_value(size.known_value()) : shape.add_dim()->set_dim_param(ToString(size));
 }
 
+// An open size has no name there. Runtimes take two tensors with the same names for equal in size, in any turns.
+void DescribeInBody(onnx::ValueInfoProto& info, const std::string& name, const TensorType& type) {
+  Describe(info, name, type);
+  for (auto& axis : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+    if (axis.has_dim_param()) axis.clear_dim_param();
+  }
+}
+
+void Fill(onnx::AttributeProto& attribute, float value) {
+  attribute.set_type(onnx::AttributeProto::FLOAT);
+  attribute.set_f(value);
+}
+
 void Fill(onnx::AttributeProto& attribute, int64_t value) {
   attribute.set_type(onnx::AttributeProto::INT);
   attribute.set_i(value);
@@ -62,14 +75,14 @@ struct OnnxWriter::File {
   Names nodes;
   std::map<std::string, int> sources;
 
-  // Of the Scan that has been begun.
-  onnx::GraphProto body;
-  std::set<std::string> tensors_in_body;
-  std::vector<std::string> scan_operands;
-  int64_t sequences = 0;
+  std::vector<onnx::GraphProto> open_bodies;
+  std::vector<onnx::GraphProto> ended_bodies;
+  std::multimap<size_t, int> weights_by_hash;  // Places among the initializers.
 
-  onnx::NodeProto& AddNode(const std::string& name, const std::string& type, bool is_in_body = false) {
-    onnx::NodeProto& node = *(is_in_body ? body : *model.mutable_graph()).add_node();
+  onnx::GraphProto& current() { return open_bodies.empty() ? *model.mutable_graph() : open_bodies.back(); }
+
+  onnx::NodeProto& AddNode(const std::string& name, const std::string& type) {
+    onnx::NodeProto& node = *current().add_node();
     node.set_name(nodes.Take(name));
     node.set_op_type(type);
     return node;
@@ -100,10 +113,7 @@ void OnnxWriter::AddOutput(const std::string& port, const TensorType& type, cons
 
 std::vector<std::string> OnnxWriter::AddWithOutputs(const std::string& type, const std::vector<std::string>& inputs,
                                                     const Attributes& attributes, int outputs, bool leads) {
-  const bool is_in_body =
-      std::ranges::any_of(inputs, [&](const std::string& input) { return file_->tensors_in_body.contains(input); });
-  onnx::NodeProto& node =
-      file_->AddNode(leads && file_->nodes.IsFree(origin_) ? origin_ : origin_ + "/" + type, type, is_in_body);
+  onnx::NodeProto& node = file_->AddNode(leads && file_->nodes.IsFree(origin_) ? origin_ : origin_ + "/" + type, type);
   file_->sources[node.name()] = source_;
   node.mutable_input()->Add(inputs.begin(), inputs.end());
   for (const auto& [name, value] : attributes) {
@@ -112,45 +122,55 @@ std::vector<std::string> OnnxWriter::AddWithOutputs(const std::string& type, con
     std::visit([&](const auto& held) { Fill(attribute, held); }, value);
   }
   while (node.output_size() < outputs) node.add_output(file_->tensors.Take(node.name() + "/result"));
-  if (is_in_body) file_->tensors_in_body.insert(node.output().begin(), node.output().end());
   return {node.output().begin(), node.output().end()};
 }
 
-std::vector<std::string> OnnxWriter::BeginScan(const std::vector<std::string>& operands, int64_t sequences,
-                                               const std::vector<TensorType>& types) {
-  HONE_CHECK(file_->scan_operands.empty());
-  file_->scan_operands = operands;
-  file_->sequences = sequences;
+std::vector<std::string> OnnxWriter::BeginBody(const std::vector<TensorType>& inputs) {
+  onnx::GraphProto& body = file_->open_bodies.emplace_back();
+  body.set_name(file_->nodes.Take(origin_ + "/body"));
   std::vector<std::string> names;
-  for (const TensorType& type : types)
-    Describe(*file_->body.add_input(), names.emplace_back(file_->tensors.Take(origin_ + "/turn")), type);
-  file_->tensors_in_body.insert(names.begin(), names.end());
+  for (const TensorType& type : inputs)
+    DescribeInBody(*body.add_input(), names.emplace_back(file_->tensors.Take(origin_ + "/turn")), type);
   return names;
 }
 
-std::vector<std::string> OnnxWriter::EndScan(const std::vector<std::string>& results,
-                                             const std::vector<TensorType>& types) {
-  HONE_CHECK(!file_->scan_operands.empty());
+void OnnxWriter::EndBody(const std::vector<std::string>& results, const std::vector<TensorType>& types) {
+  HONE_CHECK(!file_->open_bodies.empty());
   // Each output of a body needs a name of its own, which is made inside it.
   for (size_t i = 0; i < results.size(); ++i) {
-    onnx::NodeProto& copy = file_->AddNode(origin_ + "/Identity", "Identity", /*is_in_body=*/true);
-    copy.add_input(results[i]);
-    copy.add_output(file_->tensors.Take(copy.name() + "/result"));
-    Describe(*file_->body.add_output(), copy.output(0), types[i]);
+    const std::string copy = Add("Identity", {results[i]}, {}, /*leads=*/false);
+    DescribeInBody(*file_->current().add_output(), copy, types[i]);
   }
-  file_->tensors_in_body.clear();
-  std::vector<std::string> names =
-      AddWithOutputs("Scan", std::exchange(file_->scan_operands, {}), {{"num_scan_inputs", file_->sequences}},
-                     static_cast<int>(results.size()));
-  onnx::AttributeProto& body = *file_->model.mutable_graph()->mutable_node()->rbegin()->add_attribute();
-  body.set_name("body");
-  body.set_type(onnx::AttributeProto::GRAPH);
-  file_->body.set_name("turn");
-  body.mutable_g()->Swap(&file_->body);
-  return names;
+  file_->ended_bodies.push_back(std::move(file_->open_bodies.back()));
+  file_->open_bodies.pop_back();
+}
+
+void OnnxWriter::AttachBodies(const std::vector<const char*>& attributes) {
+  HONE_CHECK(file_->ended_bodies.size() >= attributes.size());
+  for (auto name = attributes.rbegin(); name != attributes.rend(); ++name) {
+    onnx::AttributeProto& attribute = *file_->current().mutable_node()->rbegin()->add_attribute();
+    attribute.set_name(*name);
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    attribute.mutable_g()->Swap(&file_->ended_bodies.back());
+    file_->ended_bodies.pop_back();
+  }
 }
 
 std::string OnnxWriter::Constant(const Array& value) {
+  constexpr size_t kFewestBytesOfWeights = 1024;
+  if (value.bytes().size() < kFewestBytesOfWeights) return NewConstant(value);
+  const size_t hash = std::hash<std::string_view>()({value.data(), value.bytes().size()});
+  for (auto [entry, end] = file_->weights_by_hash.equal_range(hash); entry != end; ++entry) {
+    const onnx::TensorProto& known = file_->model.graph().initializer(entry->second);
+    if (known.data_type() == TypeCode(value.dtype()) && std::ranges::equal(known.dims(), value.shape()) &&
+        known.raw_data() == value.bytes())
+      return known.name();
+  }
+  file_->weights_by_hash.emplace(hash, file_->model.graph().initializer_size());
+  return NewConstant(value);
+}
+
+std::string OnnxWriter::NewConstant(const Array& value) {
   onnx::TensorProto& tensor = *file_->model.mutable_graph()->add_initializer();
   tensor.set_name(file_->tensors.Take(origin_ + "/constant"));
   tensor.set_data_type(TypeCode(value.dtype()));
@@ -164,7 +184,7 @@ std::string OnnxWriter::FourBitConstant(const Array& value) {
   std::string packed((value.size() + 1) / 2, 0);
   for (int64_t i = 0; i < value.size(); ++i)
     packed[i / 2] = static_cast<char>(packed[i / 2] | (value.IntAt(i) & 15) << (i % 2 * 4));
-  std::string name = Constant(value);
+  std::string name = NewConstant(value);
   onnx::TensorProto& tensor = *file_->model.mutable_graph()->mutable_initializer()->rbegin();
   tensor.set_data_type(kInt4);
   tensor.set_raw_data(packed);

@@ -20,7 +20,7 @@ struct OnnxFile {
 // Tensors go by name.
 class OnnxWriter {
  public:
-  using Attributes = std::map<std::string, std::variant<int64_t, Shape, std::string>>;
+  using Attributes = std::map<std::string, std::variant<int64_t, float, Shape, std::string>>;
 
   // Old enough for most runtimes, and new enough for scales by channel and HardSwish.
   static constexpr int64_t kUsualOpset = 17;
@@ -51,6 +51,7 @@ class OnnxWriter {
   }
   std::vector<std::string> AddWithOutputs(const std::string& type, const std::vector<std::string>& inputs,
                                           const Attributes& attributes, int outputs, bool leads = true);
+  // Equal weights are written once, as those of two branches are.
   std::string Constant(const Array& value);
   // REQUIRES: the values are int8 from -8 to 7.
   std::string FourBitConstant(const Array& value);
@@ -59,17 +60,17 @@ class OnnxWriter {
   }
   std::string Cast(const std::string& x, DType dtype);
 
-  // The last `sequences` of the operands are scanned, and the others carried. It gives the names that one turn has for
-  // them, whose `types` those are. Until EndScan, a node that depends on them goes into the body, and any other before
-  // it.
-  std::vector<std::string> BeginScan(const std::vector<std::string>& operands, int64_t sequences,
-                                     const std::vector<TensorType>& types);
-  // Takes what one turn gives, and gives the results of all.
-  std::vector<std::string> EndScan(const std::vector<std::string>& results, const std::vector<TensorType>& types);
+  // Until EndBody, nodes go into a graph of their own. Gives the names of its inputs.
+  std::vector<std::string> BeginBody(const std::vector<TensorType>& inputs);
+  void EndBody(const std::vector<std::string>& results, const std::vector<TensorType>& types);
+  // The bodies that have ended last become these attributes of the node that was added last.
+  void AttachBodies(const std::vector<const char*>& attributes);
 
   absl::StatusOr<OnnxFile> Finish() const;
 
  private:
+  std::string NewConstant(const Array& value);
+
   struct File;
   std::unique_ptr<File> file_;
   int64_t opset_;

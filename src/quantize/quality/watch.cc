@@ -45,10 +45,10 @@ TensorIds WatchedTensors(const Graph& graph) {
     const TensorId id = waiting.back();
     waiting.pop_back();
     if (!seen.insert(id).second || !ancestry[id].has_a_layer) continue;
-    // What lies in a loop cannot be watched.
-    if (graph.producer(id)->As<op::LoopEnd>() && !IsFloat(graph.type(id).dtype)) continue;
-    const bool jumps =
-        (ancestry[id].is_picked || !IsFloat(graph.type(id).dtype)) && !graph.producer(id)->As<op::LoopEnd>();
+    // What lies in a body is not there in every run, or is there many times, so it cannot be watched.
+    const bool leaves_body = !graph.producer(id)->bodies.empty();
+    if (leaves_body && !IsFloat(graph.type(id).dtype)) continue;
+    const bool jumps = (ancestry[id].is_picked || !IsFloat(graph.type(id).dtype)) && !leaves_body;
     if (const Node* before = jumps ? graph.producer(id) : ConcatBehind(graph, id)) {
       waiting.insert(waiting.end(), before->inputs.begin(), before->inputs.end());
     } else {

@@ -159,7 +159,7 @@ class QuantizationPlanner {
   Form FormOf(const Node& node) {
     if (node.As<op::Conv>()) return IsStatic(node) ? Form::kLayer : Form::kNone;
     if (node.As<op::MatMul>()) return IsStatic(node) ? Form::kProduct : Form::kNone;
-    if (parts_.kept.contains(node.origin) || composite_.contains(node.origin) || parts_.in_loops.contains(&node) ||
+    if (parts_.kept.contains(node.origin) || composite_.contains(node.origin) ||
         !IsFloat(graph_.type(node.outputs[0]).dtype))
       return Form::kNone;
     if (const std::optional<TensorId> gated = GatedInput(node); gated && style_ == Style::kSparing)
@@ -259,8 +259,7 @@ class QuantizationPlanner {
   }
 
   const char* WhyFloat(const Node& node, Form form) const {
-    if (parts_.kept.contains(node.origin)) return "--keep-float names it";
-    if (parts_.in_loops.contains(&node)) return "it lies in a recurrent loop";
+    if (parts_.kept.contains(node.origin)) return parts_.kept.at(node.origin);
     if (form != Form::kNone) return "its result is only needed in float";
     const bool has_a_form = !composite_.contains(node.origin) && !node.As<op::Conv>() && !node.As<op::MatMul>();
     return has_a_form && !InputsAreOnOffer(node) ? "its input is float" : "it has no integer form";
@@ -271,11 +270,10 @@ class QuantizationPlanner {
     std::set<int> listed;
     for (size_t i = 0; i < forms_.size(); ++i) {
       const Node& node = graph_.nodes[i];
-      const bool computes = !OnlyPicksValues(node.op) && std::ranges::any_of(node.inputs, [&](TensorId id) {
-        return IsFloat(graph_.type(id).dtype);
-      });
-      const bool has_a_precision = IsLayer(graph_, node) && !parts_.in_loops.contains(&node);
-      if (IsInteger(i) || forms_[i] == Form::kFormula || has_a_precision || !computes) continue;
+      const bool computes =
+          !OnlyPicksValues(node.op) && node.bodies.empty() &&
+          std::ranges::any_of(node.inputs, [&](TensorId id) { return IsFloat(graph_.type(id).dtype); });
+      if (IsInteger(i) || forms_[i] == Form::kFormula || IsLayer(graph_, node) || !computes) continue;
       if (listed.insert(node.origin).second) nodes.push_back({graph_.origins[node.origin], WhyFloat(node, forms_[i])});
     }
     return nodes;

@@ -22,6 +22,7 @@ class ChannelStatistics {
 
   int64_t channels() const { return std::ssize(channels_); }
   int64_t runs() const { return runs_; }
+  bool is_empty() const { return values_in_channel_ == 0; }
   int64_t values_in_channel() const { return values_in_channel_; }
   // Whether each channel has had enough values to say anything of it alone.
   bool tells_channels_apart() const;

@@ -58,6 +58,7 @@ void Samples::DescribeInputs(const SizedModel& model) {
   batch_size_ = is_batched_ ? first_size(types[0]) : 1;
   for (size_t i = 0; i < types.size(); ++i) {
     Input& input = inputs_.emplace_back(Input{model.graph().inputs[i].name, types[i].dtype});
+    input.alias = model.graph().inputs[i].alias;
     const SizeList declared = model.ShapeOfInput(i);
     for (int64_t axis = is_batched_ ? 1 : 0; axis < types[i].rank(); ++axis) {
       input.sample.push_back(types[i].shape[axis].known_value());
@@ -119,7 +120,8 @@ absl::StatusOr<Samples::OpenFile> Samples::Open(const fs::path& path) const {
   OpenFile file;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Input& input = inputs_[i];
-    const auto stream = FindStream(streams, input.name, i, inputs_.size());
+    const bool has_alias = !input.alias.empty() && std::ranges::count(streams, input.alias, &ArrayStream::name) > 0;
+    const auto stream = FindStream(streams, has_alias ? input.alias : input.name, i, inputs_.size());
     if (stream == streams.end()) {
       return Invalid("it has no array for input '", input.name,
                      "'. Write an .npz file with numpy.savez, whose arrays are named or ordered as the inputs: '",

@@ -56,6 +56,7 @@ class Samples {
 
     // For a file of this shape.
     Shape SampleIn(const Shape& stack) const;
+    std::string alias;
   };
   // A stream and the shape of a sample for each input, and the number of samples.
   struct OpenFile {

@@ -45,7 +45,7 @@ absl::StatusOr<double> EstimateTaskMicroseconds(const Task& task, const Target& 
 
 double EstimateOtherMicroseconds(const Graph& graph, const Node& node, bool is_task, const Target& target,
                                  int threads) {
-  if (IsOneOf<op::Reshape, op::LoopStart, op::LoopEnd>(node.op)) return 0;
+  if (IsOneOf<op::Reshape, op::If, op::Loop>(node.op)) return 0;
   // Three of 128 bits on Arm, whose activations are signed. On x86-64, three of 256 bits, or half as many of 512.
   const double operations_in_a_cycle = target.activations() == DType::kInt8 ? 12 : 24;
   const auto elements_of = [&](TensorId id) { return Real(Usually(graph, graph.type(id).elements())); };

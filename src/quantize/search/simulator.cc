@@ -23,8 +23,10 @@ class Simulator::GraphMaker {
       for (const size_t input : {1, 2}) AddInput(*graph_.constant(layer->inputs[input]));
     }
     for (const TensorId id : roundable) {
-      if (graph_.producer(id) == nullptr) rewriter_.Replace(id, OfferRounded(id, rewriter_.Translate(id)));
+      if (graph_.producer(id) == nullptr && graph_.tensors[id].body == 0)
+        rewriter_.Replace(id, OfferRounded(id, rewriter_.Translate(id)));
     }
+    rewriter_.set_parameter_rule([&](TensorId id, TensorId values) { return OfferRounded(id, values); });
     return rewriter_.RunForAllOutputs([&](const Node& copied, const TensorIds& inputs) {
       return std::optional(AddNode(graph_.nodes[&copied - copy_.nodes.data()], inputs));
     });

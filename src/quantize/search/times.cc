@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/kernels/task/layer_work.h"
+#include "src/model/graph/nesting.h"
 #include "src/model/passes/passes.h"
 #include "src/quantize/search/estimates.h"
 

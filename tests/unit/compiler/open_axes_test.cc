@@ -109,9 +109,9 @@ class Maker {
     const auto step = [&](const TensorIds& slices, const TensorIds& state) {
       const TensorId sum =
           b_.Binary(Opcode::kAdd, slices[0], Rounded(Dense(b_, Rounded(state[0]), weights, std::nullopt)));
-      return Turn{sum, {b_.Map(sum, Tanh)}};
+      return Turn{{sum}, {b_.Map(sum, Tanh)}};
     };
-    return MoveAxis(b_, Loop(b_, {MoveAxis(b_, x, 1, 0)}, {zeros}, random_.OneIn(2), step).result, 0, 1);
+    return MoveAxis(b_, Recur(b_, {MoveAxis(b_, x, 1, 0)}, {zeros}, random_.OneIn(2), step).results[0], 0, 1);
   }
 
   TensorId OnTokens(TensorId x) {

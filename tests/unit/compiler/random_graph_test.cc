@@ -7,6 +7,7 @@
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
 #include "src/model/import/lowering/loops.h"
+#include "src/model/import/lowering/resampling.h"
 #include "src/model/import/lowering/shaping.h"
 #include "src/model/passes/passes.h"
 #include "src/model/reference/reference.h"
@@ -182,8 +183,9 @@ class GraphMaker {
       case 10: {
         const double slope = random_.Float(0.3F, 3);
         const int64_t size = random_.Int(1, 14);
-        return ResizeNearest(b_, x, random_.Int(1, 3), size,
-                             [=](Expr index, Expr, Expr) { return Floor(index * slope) - 1; });
+        return ResizeNearest(b_, x,
+                             {random_.Int(1, 3), size, b_.Scalar(DType::kFloat32, 1),
+                              [=](Expr index, Expr, Expr, Expr) { return Floor(index * slope) - 1; }});
       }
       case 11: return b_.Transpose(x, random_.Pick<Shape>({{0, 3, 1, 2}, {0, 2, 3, 1}, {0, 2, 1, 3}, {0, 1, 3, 2}}));
       case 12: {
@@ -216,11 +218,13 @@ class GraphMaker {
         b_.Reshape(x, {b_.shape(x)[0] * b_.shape(x)[1], b_.shape(x)[2], b_.shape(x)[3].known_value()});
     const TensorId first = Squeeze(b_, SliceAxis(b_, rows, 0, 0, 1), {0});
     const TensorId weights = Weights({b_.shape(x)[3].known_value(), b_.shape(x)[3].known_value()});
-    const Turn last = Loop(b_, {rows}, {first}, random_.OneIn(2), [&](const TensorIds& slices, const TensorIds& state) {
-      const TensorId sum = b_.Binary(Opcode::kAdd, slices[0], Dense(b_, Requantized(state[0]), weights, std::nullopt));
-      return Turn{b_.Binary(Opcode::kSub, sum, first), {b_.Map(sum, Tanh)}};
-    });
-    return random_.OneIn(2) ? last.result : last.carried[0];
+    const Turn last =
+        Recur(b_, {rows}, {first}, random_.OneIn(2), [&](const TensorIds& slices, const TensorIds& state) {
+          const TensorId sum =
+              b_.Binary(Opcode::kAdd, slices[0], Dense(b_, Requantized(state[0]), weights, std::nullopt));
+          return Turn{{b_.Binary(Opcode::kSub, sum, first)}, {b_.Map(sum, Tanh)}};
+        });
+    return random_.OneIn(2) ? last.results[0] : last.carried[0];
   }
 
   TensorId OfSixteenBits(TensorId x) {

@@ -3,6 +3,7 @@
 #include "src/kernels/task/extract.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
+#include "src/model/import/lowering/resampling.h"
 #include "src/model/import/lowering/shaping.h"
 #include "src/model/passes/passes.h"
 #include "src/model/reference/reference.h"
@@ -120,8 +121,9 @@ class TransformerMaker {
     const TensorId gated = rounded(b_.Binary(Opcode::kMul, second, rounded(b_.Map(first, Logistic))));
     const SizedWindowAxis axis = {.kernel = 3, .pad_before = 1, .pad_after = 1};
     const TensorId pooled = rounded(Pool(b_, op::Pool::kMax, {axis, axis}, layer(second, half)));
-    const TensorId enlarged = ResizeNearest(b_, rounded(Input({DType::kFloat32, {shape[0], shape[1] / 2, 4, half}})), 1,
-                                            shape[1], [](Expr index, Expr, Expr) { return Floor(index / 2); });
+    const TensorId enlarged = ResizeNearest(b_, rounded(Input({DType::kFloat32, {shape[0], shape[1] / 2, 4, half}})),
+                                            {1, shape[1], b_.Scalar(DType::kFloat32, 2),
+                                             [](Expr index, Expr, Expr, Expr scale) { return Floor(index / scale); }});
     const TensorId joined = Concat(b_, {first, gated, pooled, rounded(b_.Map(second, Tanh)), rounded(enlarged)}, 3);
     return Finish({layer(rounded(joined), 8)});
   }

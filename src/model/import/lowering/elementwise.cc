@@ -60,6 +60,8 @@ std::span<const ElementwiseOperator> ElementwiseOperators() {
       {"LOG", "Log", Unary(Log)},
       {"SIN", "Sin", Unary(Sin)},
       {"COS", "Cos", Unary(Cos)},
+      {nullptr, "Atan", Unary(Atan)},
+      {"ATAN2", nullptr, Binary(Atan2)},
       {nullptr, "IsNaN", Unary(IsNan)},
       {nullptr, "Erf", Unary(Erf)},
       {"TANH", "Tanh", Unary(Tanh)},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "src/base/arithmetic.h"
 #include "src/model/graph/functions.h"
@@ -9,26 +10,6 @@
 
 namespace hone {
 namespace {
-
-// Rewrites one spatial axis of a transposed convolution's weights as [stride, taps], the taps in the order in which a
-// plain convolution meets them. Output q * stride + r of the full result is the sum over t of x[q - t] * w[r + t *
-// stride].
-TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const SizedWindowAxis& window) {
-  const auto padded_after = [&](TensorId x, int64_t along, int64_t cells) {
-    Shape after(b.rank(x));
-    if (b.ok()) after[along] = cells;
-    return Pad(b, x, Shape(after.size()), after);
-  };
-  if (!b.ok()) return kNoTensor;
-  Shape shape = b.Fixed(b.shape(weights));
-  shape[axis] = window.kernel * window.dilation;
-  weights = b.Reshape(padded_after(Unsqueeze(b, weights, {axis + 1}), axis + 1, window.dilation - 1), shape);
-  const int64_t taps = CeilDiv(window.extent(), window.stride);
-  weights = padded_after(weights, axis, taps * window.stride - shape[axis]);
-  shape[axis] = taps;
-  shape.insert(shape.begin() + axis + 1, window.stride);
-  return MoveAxis(b, Reverse(b, b.Reshape(weights, shape), axis), axis, axis + 1);
-}
 
 // Weights settle how many channels an input has that leaves them open.
 TensorId WithChannels(GraphBuilder& b, TensorId x, const Size& channels) {
@@ -60,15 +41,6 @@ TensorId TimesWeights(GraphBuilder& b, TensorId x, TensorId weights, const SizeL
   const TensorId image = ReshapeInferring(b, b.Transpose(by_group, {0, 2, 1, 3}), {1, -1, rows, groups * depth});
   const TensorId y = Conv(b, {.groups = groups}, image, Unsqueeze(b, filters, {1, 2}), std::nullopt);
   return b.Reshape(b.Transpose(ReshapeInferring(b, y, {-1, rows, groups, result.back()}), {0, 2, 1, 3}), result);
-}
-
-// For each output cell, as float32 between the input's first cell and its last.
-TensorId SourcesAlong(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
-  if (!b.ok()) return kNoTensor;
-  const TensorIds numbers = {b.Convert(Positions(b, size), DType::kFloat32),
-                             b.SizeAs(DType::kFloat32, b.shape(x)[axis]), b.SizeAs(DType::kFloat32, size)};
-  return b.MapAll(numbers,
-                  [&](const std::vector<Expr>& in) { return Min(Max(source(in[0], in[1], in[2]), 0), in[1] - 1); });
 }
 
 }  // namespace
@@ -154,6 +126,23 @@ TensorId ConvOfBytes(GraphBuilder& b, Window window, const Bytes& image, const B
   return b.Reshape(MatMulOfBytes(b, {windows, image.zero_points}, {by_column, filters.zero_points}), result);
 }
 
+TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const SizedWindowAxis& window) {
+  const auto padded_after = [&](TensorId x, int64_t along, int64_t cells) {
+    Shape after(b.rank(x));
+    if (b.ok()) after[along] = cells;
+    return Pad(b, x, Shape(after.size()), after);
+  };
+  if (!b.ok()) return kNoTensor;
+  Shape shape = b.Fixed(b.shape(weights));
+  shape[axis] = window.kernel * window.dilation;
+  weights = b.Reshape(padded_after(Unsqueeze(b, weights, {axis + 1}), axis + 1, window.dilation - 1), shape);
+  const int64_t taps = CeilDiv(window.extent(), window.stride);
+  weights = padded_after(weights, axis, taps * window.stride - shape[axis]);
+  shape[axis] = taps;
+  shape.insert(shape.begin() + axis + 1, window.stride);
+  return MoveAxis(b, Reverse(b, b.Reshape(weights, shape), axis), axis, axis + 1);
+}
+
 // A plain convolution makes all stride x stride phases of the output as channels, so nothing is multiplied by a gap.
 TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias) {
@@ -195,6 +184,30 @@ TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, Tensor
   for (int axis = 0; axis < 2 && kind == op::Pool::kAverage; ++axis)
     pool.counted[axis] = {counted[axis].pad_before, counted[axis].pad_after};
   return b.Add(pool, {x});
+}
+
+TensorId TapsOfMaxima(GraphBuilder& b, const Window& window, TensorId x, TensorId maxima) {
+  constexpr int64_t kMostTaps = 1024;  // Each takes a node.
+  const auto& [rows, columns] = window;
+  if (rows.kernel * columns.kernel > kMostTaps)
+    b.Fail(Unsupported("it gives indices only for windows of up to ", kMostTaps, " cells"));
+  if (!b.ok()) return kNoTensor;
+  // The padding is NaN, which equals no maximum.
+  const SizeList before = {0, rows.pad_before, columns.pad_before, 0};
+  const SizeList after = {0, rows.pad_after, columns.pad_after, 0};
+  const TensorId values = Pad(b, b.Convert(x, DType::kFloat32), before, after, Border::kConstant,
+                              b.Scalar(DType::kFloat32, std::numeric_limits<double>::quiet_NaN()));
+  maxima = b.Convert(maxima, DType::kFloat32);
+  TensorId first = BroadcastTo(b, b.Scalar(DType::kInt32, 0), b.shape(maxima));
+  for (int64_t tap = rows.kernel * columns.kernel - 1; tap >= 0; --tap) {
+    const op::Slice cells = {{0, tap / columns.kernel * rows.dilation, tap % columns.kernel * columns.dilation, 0},
+                             {1, rows.stride, columns.stride, 1},
+                             b.shape(maxima)};
+    first = b.MapAll({b.Add(cells, {values}), maxima, first}, [&](const std::vector<Expr>& in) {
+      return Select(Equal(in[0], in[1]), in[2].Constant(static_cast<double>(tap)), in[2]);
+    });
+  }
+  return first;
 }
 
 TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape& axes, bool keep_axes) {
@@ -267,25 +280,6 @@ Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float e
 TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon) {
   const TensorId mean_square = Reduce(b, op::Reduce::kMean, b.Map(x, [](Expr v) { return v * v; }), axes);
   return b.Binary(Opcode::kMul, x, b.Map(mean_square, [&](Expr v) { return 1 / Sqrt(v + epsilon); }));
-}
-
-TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
-  const TensorId cells = b.Convert(SourcesAlong(b, x, axis, size, source), DType::kInt64);
-  const std::optional<Array> known = b.Value(cells);
-  return known && b.shape(x)[axis] == size && known->Ints() == Iota(known->size()) ? x : Gather(b, x, cells, axis);
-}
-
-TensorId ResizeLinear(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source) {
-  const TensorId sources = SourcesAlong(b, x, axis, size, source);
-  if (!b.ok()) return kNoTensor;
-  const auto cells = [&](Expr (*round)(Expr)) {
-    return Gather(b, x, b.Convert(b.Map(sources, round), DType::kInt64), axis);
-  };
-  SizeList along_axis(b.rank(x) - axis, 1);
-  along_axis[0] = size;
-  const TensorId weights = b.Reshape(b.Map(sources, [](Expr at) { return at - Floor(at); }), along_axis);
-  return b.MapAll({cells(Floor), cells(Ceil), weights},
-                  [](const std::vector<Expr>& in) { return in[0] + (in[1] - in[0]) * in[2]; });
 }
 
 }  // namespace hone

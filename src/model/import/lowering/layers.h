@@ -25,12 +25,20 @@ TensorId MatMulOfBytes(GraphBuilder& b, const Bytes& left, const Bytes& right);
 // The same for a convolution without groups, whose image has one zero point and whose filters may each have one.
 // REQUIRES: the filters' shape is known. The window's taps are few, since each takes a node.
 TensorId ConvOfBytes(GraphBuilder& b, Window window, const Bytes& image, const Bytes& filters);
+// Rewrites one spatial axis of a transposed convolution's weights as [stride, taps], the taps in the order in which a
+// plain convolution meets them. Output q * stride + r of the full result is the sum over t of x[q - t] * w[r + t *
+// stride].
+TensorId SplitIntoPhases(GraphBuilder& b, TensorId weights, int64_t axis, const SizedWindowAxis& window);
 // `weights` are [O,KH,KW,C/groups]. The output starts `pad_before` cells into the full result, and has `size` cells.
 TensorId TransposedConv(GraphBuilder& b, const Window& window, int64_t groups, const SizeList& size, TensorId x,
                         TensorId weights, std::optional<TensorId> bias);
 
 // An average counts the cells in the image, and those in the `counted` padding around it.
 TensorId Pool(GraphBuilder& b, op::Pool::Kind kind, const Window& window, TensorId x, const Window& counted = {});
+// For each cell of `maxima`, which a pool with this window has made of x, the first tap that holds it. Taps count row
+// by row, as int32.
+TensorId TapsOfMaxima(GraphBuilder& b, const Window& window, TensorId x, TensorId maxima);
+
 TensorId Reduce(GraphBuilder& b, op::Reduce::Kind kind, TensorId x, const Shape& axes, bool keep_axes = true);
 // With `exclusive`, a cell is no part of its own sum.
 TensorId CumulativeSum(GraphBuilder& b, TensorId x, int64_t axis, bool exclusive, bool reverse);
@@ -48,13 +56,5 @@ Standardized Standardize(GraphBuilder& b, TensorId x, const Shape& axes, float e
 
 // x over the root of its mean square along `axes`.
 TensorId NormalizeByRms(GraphBuilder& b, TensorId x, const Shape& axes, float epsilon);
-
-// Where an output cell of one axis lies in the input. The arguments are float32: its index, and the sizes of both.
-using SourceOfCell = std::function<Expr(Expr index, Expr from, Expr to)>;
-// Both resize one axis, and take a source outside it to its edge. REQUIRES: for the first, sources are whole numbers.
-TensorId ResizeNearest(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source);
-// This is for the modes that op::Resize lacks.
-TensorId ResizeLinear(GraphBuilder& b, TensorId x, int64_t axis, const Size& size, const SourceOfCell& source);
-inline constexpr int64_t kMaxResize = 1 << 20;
 
 }  // namespace hone

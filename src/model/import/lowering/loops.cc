@@ -4,29 +4,47 @@
 
 namespace hone {
 
-Turn Loop(GraphBuilder& b, TensorIds sequences, const TensorIds& first, bool reverse,
-          const std::function<Turn(const TensorIds& slices, const TensorIds& carried)>& body) {
-  const Turn failed = {.carried = TensorIds(first.size(), kNoTensor)};
-  if (!b.ok()) return failed;
-  const Size turns = b.shape(sequences[0]).at(0);
-  if (!IsListable(b, turns)) return failed;
-  const int64_t slices = std::ssize(sequences);
-  TensorIds inputs = std::move(sequences);
-  for (TensorId& sequence : inputs) sequence = reverse ? Reverse(b, sequence, 0) : sequence;
-  inputs.insert(inputs.end(), first.begin(), first.end());
-  const TensorIds started = b.AddWithOutputs(op::LoopStart{turns, slices}, inputs, inputs.size());
+Turn AddLoop(GraphBuilder& b, const LoopInputs& inputs, size_t result_count, const TurnWriter& body) {
+  const Turn failed = {TensorIds(result_count, kNoTensor), TensorIds(inputs.first.size(), kNoTensor)};
+  op::Loop loop = {.turns = inputs.turns, .is_conditional = inputs.is_conditional};
+  for (const TensorId sequence : inputs.sequences) {
+    if (!ResolveAxis(b, 0, b.rank(sequence))) return failed;
+    loop.slices.push_back({b.dtype(sequence), b.shape(sequence).Part(1, b.rank(sequence))});
+  }
+  for (const TensorId first : inputs.first) loop.carried.types.push_back(b.type(first));
   if (!b.ok()) return failed;
 
-  const Turn turn = body({started.begin(), started.begin() + slices}, {started.begin() + slices, started.end()});
-  for (size_t i = 0; i < first.size() && b.ok(); ++i) {
-    b.Require(Holds(b.dtype(turn.carried[i]) == b.dtype(first[i])) && Same(b.shape(turn.carried[i]), b.shape(first[i])),
-              "its state is ", b.type(first[i]), ", and a step gives ", b.type(turn.carried[i]));
+  const GraphBuilder::Checkpoint before = b.Mark();
+  const TensorIds parameters = b.BeginBody(loop.parameters());
+  const auto first_carried = parameters.begin() + std::ssize(loop.slices);
+  const Turn turn = body({parameters.begin(), first_carried}, {first_carried, parameters.end()});
+  b.EndBody();
+  if (turn.carried.size() != inputs.first.size() || turn.results.size() != result_count)
+    b.Fail(Invalid("its body has other outputs than it has"));
+  const auto is_known_outside = [&](const Size& size) { return before.Knows(size); };
+  for (const TensorId result : turn.results) {
+    if (!std::ranges::all_of(b.shape(result), is_known_outside))
+      b.Fail(Unsupported("the size of an output that it stacks depends on the data of each turn"));
   }
-  TensorIds made = {started[0], turn.result};
-  made.insert(made.end(), turn.carried.begin(), turn.carried.end());
-  const TensorIds ended = b.AddWithOutputs(op::LoopEnd{turns}, made, 1 + first.size());
+
+  TensorIds operands;
+  for (const TensorIds* part : {&inputs.sequences, &inputs.first, &turn.carried, &turn.results})
+    operands.insert(operands.end(), part->begin(), part->end());
+  const TensorIds outputs = b.AddWithOutputs(loop, operands, inputs.first.size() + result_count);
   if (!b.ok()) return failed;
-  return {reverse ? Reverse(b, ended[0], 0) : ended[0], {ended.begin() + 1, ended.end()}};
+  const auto first_stack = outputs.begin() + std::ssize(inputs.first);
+  return {{first_stack, outputs.end()}, {outputs.begin(), first_stack}};
+}
+
+Turn Recur(GraphBuilder& b, TensorIds sequences, const TensorIds& first, bool reverse, const TurnWriter& body) {
+  const Size turns = b.ok() ? b.shape(sequences[0]).at(0) : 1;
+  if (b.type(sequences[0]).is_empty())
+    b.Fail(Unsupported("an input is empty, with shape ", ToString(b.shape(sequences[0]))));
+  if (IsListable(b, turns)) b.Require(AtMost(1, turns), "a sequence of shape ", b.shape(sequences[0]), " is empty");
+  for (TensorId& sequence : sequences) sequence = reverse ? Reverse(b, sequence, 0) : sequence;
+  Turn all = AddLoop(b, {turns, sequences, first}, /*result_count=*/1, body);
+  if (reverse) all.results[0] = Reverse(b, all.results[0], 0);
+  return all;
 }
 
 TensorId StackWeights(GraphBuilder& b, const TensorIds& matrices) {

@@ -354,6 +354,14 @@ TensorId Positions(GraphBuilder& b, const Size& count, int64_t later_axes) {
   return b.Reshape(b.Map(b.Add(op::CumulativeSum{}, {ones}), [](Expr sum) { return sum - 1; }), shape);
 }
 
+TensorId OneHot(GraphBuilder& b, TensorId indices, const Size& size, int64_t axis, TensorId off, TensorId on) {
+  const std::optional<int64_t> place = ResolveAxis(b, axis, b.rank(indices) + 1);
+  if (!place || !IsCount(b, size, 0, "a depth")) return kNoTensor;
+  return b.MapAll({Unsqueeze(b, b.Convert(indices, DType::kInt64), {*place}),
+                   Positions(b, size, b.rank(indices) - *place), b.Reshape(on, {}), b.Reshape(off, {})},
+                  [](const std::vector<Expr>& in) { return Select(Equal(in[0], in[1]), in[2], in[3]); });
+}
+
 bool IsListable(GraphBuilder& b, const Size& cells) {
   if (cells.least() > kMaxListed)
     b.Fail(Invalid("an axis of ", cells.least(), " is too long for it; the limit is ", kMaxListed));

@@ -44,6 +44,8 @@ TensorId BatchToSpace(GraphBuilder& b, TensorId x, const Shape& blocks, const Si
 
 // 0, 1, ..., count - 1 as int64, followed by so many axes of size 1.
 TensorId Positions(GraphBuilder& b, const Size& count, int64_t later_axes = 0);
+// `on` where the position along a new axis of this size is the index, and `off` elsewhere.
+TensorId OneHot(GraphBuilder& b, TensorId indices, const Size& size, int64_t axis, TensorId off, TensorId on);
 // Fails if a table with an entry for each of so many cells along an axis would be too large.
 bool IsListable(GraphBuilder& b, const Size& cells);
 

@@ -125,8 +125,9 @@ Bias BiasOfAttention(Call n, const Heads& heads) {
     const bool is_bool = b.dtype(n.in(3)) == DType::kBool;
     SizeList after(b.rank(n.in(3)));
     after.back() = Greater(b.shape(heads.key)[2] - b.shape(n.in(3)).back(), 0);
-    const TensorId refusal = b.Scalar(b.dtype(n.in(3)), is_bool ? 0 : -kInfinity);
-    const TensorId mask = Pad(b, n.in(3), Shape(after.size()), after, Border::kConstant, refusal);
+    const TensorId given = is_bool ? n.in(3) : b.Convert(n.in(3), b.dtype(heads.query));
+    const TensorId refusal = b.Scalar(b.dtype(given), is_bool ? 0 : -kInfinity);
+    const TensorId mask = Pad(b, given, Shape(after.size()), after, Border::kConstant, refusal);
     is_bool ? bias.AddUnless(mask) : bias.Add(mask);
   }
   TensorId first_position = b.SizeAs(DType::kInt64, heads.past);

@@ -65,8 +65,9 @@ TensorId MatMulNBits(Call n) {
   if (n.has(4)) {
     Shape in_order = Iota(shape[1]);
     for (int64_t& input : in_order) input /= block;
-    if (n.Ints(4) != in_order) {
-      for (TensorId* each : {&scales, &zero_points}) *each = Gather(b, *each, n.in(4), 1);
+    const TensorId of_inputs = SliceAxis(b, n.in(4), 0, 0, shape[1]);  // It may be padded to whole blocks.
+    if (n.WithInputs({of_inputs}).Ints(0) != in_order) {
+      for (TensorId* each : {&scales, &zero_points}) *each = Gather(b, *each, of_inputs, 1);
       blocks.block = 1;
     }
   }

@@ -39,8 +39,14 @@ int64_t CountNodes(absl::string_view model) {
 absl::Status ParseOnnxFile(const std::string& bytes, onnx::ModelProto& model) {
   HONE_RETURN_IF_ERROR(CheckNodeCount(CountNodes(bytes)));
   const google::protobuf::LogSilencer quiet;
+  // Each body takes three levels. There are enough for a file well past hone's own limit to be told of that.
+  constexpr int kMostLevels = 1000;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kMostLevels);
   // Writers put the opsets after the graph, so a file that lacks them was cut between two fields.
-  if (model.ParseFromString(bytes) && model.has_graph() && (model.ir_version() < 3 || !model.opset_import().empty()))
+  if (model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() && model.has_graph() &&
+      (model.ir_version() < 3 || !model.opset_import().empty()))
     return absl::OkStatus();
   if (model.has_ir_version())
     return Invalid("this ONNX file is truncated or damaged. Download or export the model again");

@@ -39,29 +39,51 @@ class Inliner {
     for (const onnx::FunctionProto& function : model.functions())
       functions_[SignatureOf(function.domain(), function.name(), NewerFields(function, kOverloadOfFunction))] =
           &function;
-    const onnx::GraphProto& graph = model.graph();
-    for (const onnx::ValueInfoProto& input : graph.input()) names_.insert(input.name());
-    for (const onnx::TensorProto& tensor : graph.initializer()) names_.insert(tensor.name());
-    for (const onnx::NodeProto& node : graph.node()) names_.insert(node.output().begin(), node.output().end());
+    TakeNames(model.graph());
   }
 
-  absl::Status Add(const onnx::NodeProto& node, int depth) {
-    HONE_RETURN_IF_ERROR(CheckNodeCount(++visited_));
-    bytes_left_ -= static_cast<int64_t>(node.ByteSizeLong());
-    if (bytes_left_ < 0) return Invalid("the model's functions are too large once each call is written out");
-    const auto function =
-        functions_.find(SignatureOf(node.domain(), node.op_type(), NewerFields(node, kOverloadOfNode)));
-    if (function == functions_.end()) {
-      *nodes_.Add() = node;
-      return absl::OkStatus();
-    }
-    HONE_RETURN_IF_ERROR(CheckNesting(depth));
-    return AddCall(node, *function->second, depth);
+  absl::Status InlineInto(onnx::GraphProto& graph, int depth) {
+    Nodes nodes;
+    for (onnx::NodeProto& node : *graph.mutable_node()) HONE_RETURN_IF_ERROR(Add(std::move(node), depth, nodes));
+    graph.mutable_node()->Swap(&nodes);
+    return absl::OkStatus();
   }
-
-  google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes() { return nodes_; }
 
  private:
+  using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+  using Attributes = std::map<std::string, onnx::AttributeProto>;
+
+  // What one call makes of its function's names and references.
+  struct Binding {
+    std::string prefix;
+    Attributes attributes;
+    std::map<std::string, std::string> names = {{"", ""}};
+  };
+
+  void TakeNames(const onnx::GraphProto& graph) {
+    for (const onnx::ValueInfoProto& input : graph.input()) names_.insert(input.name());
+    for (const onnx::TensorProto& tensor : graph.initializer()) names_.insert(tensor.name());
+    for (const onnx::NodeProto& node : graph.node()) {
+      names_.insert(node.output().begin(), node.output().end());
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) TakeNames(attribute.g());
+      }
+    }
+  }
+
+  absl::Status Add(onnx::NodeProto node, int depth, Nodes& nodes) {
+    HONE_RETURN_IF_ERROR(CheckNodeCount(++visited_));
+    HONE_RETURN_IF_ERROR(CheckNesting(depth));
+    const auto function =
+        functions_.find(SignatureOf(node.domain(), node.op_type(), NewerFields(node, kOverloadOfNode)));
+    if (function != functions_.end()) return AddCall(node, *function->second, depth, nodes);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) HONE_RETURN_IF_ERROR(InlineInto(*attribute.mutable_g(), depth + 1));
+    }
+    *nodes.Add() = std::move(node);
+    return absl::OkStatus();
+  }
+
   // These keep a small file from taking much memory.
   static constexpr int64_t kGrowth = 2;
   static constexpr int64_t kSlack = 1 << 28;
@@ -84,43 +106,62 @@ class Inliner {
     return attributes;
   }
 
-  absl::Status AddCall(const onnx::NodeProto& call, const onnx::FunctionProto& function, int depth) {
-    const std::string prefix = (call.name().empty() ? function.name() : call.name()) + "/";
+  void Rename(std::string& name, Binding& binding) {
+    if (!binding.names.contains(name)) binding.names[name] = NewName(binding.prefix + name);
+    name = binding.names.at(name);
+  }
+
+  void Bind(onnx::GraphProto& body, Binding& binding) {
+    for (auto* list : {body.mutable_input(), body.mutable_output(), body.mutable_value_info()}) {
+      for (onnx::ValueInfoProto& info : *list) Rename(*info.mutable_name(), binding);
+    }
+    for (onnx::TensorProto& tensor : *body.mutable_initializer()) Rename(*tensor.mutable_name(), binding);
+    for (onnx::SparseTensorProto& tensor : *body.mutable_sparse_initializer())
+      Rename(*tensor.mutable_values()->mutable_name(), binding);
+    for (onnx::NodeProto& node : *body.mutable_node()) Bind(node, binding);
+  }
+
+  void Bind(onnx::NodeProto& node, Binding& binding) {
+    if (!node.name().empty()) node.set_name(binding.prefix + node.name());
+    for (auto* names : {node.mutable_input(), node.mutable_output()}) {
+      for (std::string& name : *names) Rename(name, binding);
+    }
+    google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
+    written.Swap(node.mutable_attribute());
+    for (onnx::AttributeProto& attribute : written) {
+      const std::string& reference = attribute.ref_attr_name();
+      if (attribute.has_g()) Bind(*attribute.mutable_g(), binding);
+      if (!reference.empty() && !binding.attributes.contains(reference)) continue;
+      (*node.add_attribute() = reference.empty() ? attribute : binding.attributes.at(reference))
+          .set_name(attribute.name());
+    }
+  }
+
+  absl::Status AddCall(const onnx::NodeProto& call, const onnx::FunctionProto& function, int depth, Nodes& nodes) {
     if (call.input_size() > function.input_size() || call.output_size() > function.output_size())
       return Invalid("node '", Printable(call.name()), "' has more inputs or outputs than its function");
-    HONE_ASSIGN_OR_RETURN(const auto attributes, AttributesOf(call, function));
-    std::map<std::string, std::string> outer = {{"", ""}};
+    Binding binding = {.prefix = (call.name().empty() ? function.name() : call.name()) + "/"};
+    HONE_ASSIGN_OR_RETURN(binding.attributes, AttributesOf(call, function));
     for (int i = 0; i < function.input_size(); ++i)
-      outer[function.input(i)] = i < call.input_size() ? call.input(i) : "";
+      binding.names[function.input(i)] = i < call.input_size() ? call.input(i) : "";
     for (int i = 0; i < call.output_size(); ++i) {
-      if (call.output(i).empty() || outer.emplace(function.output(i), call.output(i)).second) continue;
-      onnx::NodeProto& copy = *nodes_.Add();  // The output is an input, or another output.
+      if (call.output(i).empty() || binding.names.emplace(function.output(i), call.output(i)).second) continue;
+      onnx::NodeProto& copy = *nodes.Add();  // The output is an input, or another output.
       copy.set_op_type("Identity");
-      copy.add_input(outer.at(function.output(i)));
+      copy.add_input(binding.names.at(function.output(i)));
       copy.add_output(call.output(i));
     }
-
     for (onnx::NodeProto node : function.node()) {
-      if (!node.name().empty()) node.set_name(prefix + node.name());
-      for (auto* names : {node.mutable_input(), node.mutable_output()}) {
-        for (std::string& name : *names)
-          name = outer.contains(name) ? outer.at(name) : outer[name] = NewName(prefix + name);
-      }
-      google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
-      written.Swap(node.mutable_attribute());
-      for (const onnx::AttributeProto& attribute : written) {
-        const std::string& reference = attribute.ref_attr_name();
-        if (!reference.empty() && !attributes.contains(reference)) continue;
-        (*node.add_attribute() = reference.empty() ? attribute : attributes.at(reference)).set_name(attribute.name());
-      }
-      HONE_RETURN_IF_ERROR(Add(node, depth + 1));
+      Bind(node, binding);
+      bytes_left_ -= static_cast<int64_t>(node.ByteSizeLong());
+      if (bytes_left_ < 0) return Invalid("the model's functions are too large once each call is written out");
+      HONE_RETURN_IF_ERROR(Add(std::move(node), depth + 1, nodes));
     }
     return absl::OkStatus();
   }
 
   std::map<Signature, const onnx::FunctionProto*> functions_;
   std::set<std::string> names_;
-  google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes_;
   int64_t bytes_left_;
   int64_t visited_ = 0;
   int64_t renamed_ = 0;
@@ -130,9 +171,7 @@ class Inliner {
 
 absl::Status InlineFunctions(onnx::ModelProto& model) {
   if (model.functions().empty()) return absl::OkStatus();
-  Inliner inliner(model);
-  for (const onnx::NodeProto& node : model.graph().node()) HONE_RETURN_IF_ERROR(inliner.Add(node, /*depth=*/0));
-  model.mutable_graph()->mutable_node()->Swap(&inliner.nodes());
+  HONE_RETURN_IF_ERROR(Inliner(model).InlineInto(*model.mutable_graph(), /*depth=*/0));
   // A function's opsets must mean what the model's do, but the model need not name them all.
   for (const onnx::FunctionProto& function : model.functions())
     model.mutable_opset_import()->MergeFrom(function.opset_import());

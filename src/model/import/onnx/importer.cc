@@ -1,12 +1,12 @@
 // Reads the structure of an ONNX file. Its operators are in the files beside this one.
 #include <unordered_map>
-#include <unordered_set>
 
 #include "absl/strings/match.h"
 #include "src/base/text.h"
 #include "src/model/import/onnx/external_data.h"
 #include "src/model/import/onnx/file.h"
 #include "src/model/import/onnx/functions.h"
+#include "src/model/import/onnx/listing.h"
 #include "src/model/import/onnx/node.h"
 #include "src/model/import/onnx/notes.h"
 #include "src/model/import/onnx/tensor.h"
@@ -23,6 +23,7 @@ const OnnxConverters& Converters() {
     AddOnnxArithmetic(*all);
     AddOnnxAttention(*all);
     AddOnnxBlocks(*all);
+    AddOnnxControl(*all);
     AddOnnxEinsum(*all);
     AddOnnxGridSample(*all);
     AddOnnxLayers(*all);
@@ -30,7 +31,13 @@ const OnnxConverters& Converters() {
     AddOnnxRecurrent(*all);
     AddOnnxShaping(*all);
     AddOnnxResize(*all);
+    AddOnnxRoiAlign(*all);
+    AddOnnxSequences(*all);
+    AddOnnxSignals(*all);
+    AddOnnxRandom(*all);
+    AddOnnxWindows(*all);
     AddOnnxQuantized(*all);
+    AddOnnxFused(*all);
     return all;
   }();
   return converters;
@@ -39,50 +46,22 @@ const OnnxConverters& Converters() {
 // Operators that hone cannot run, but can see past in a file that declares no inner shapes.
 bool KeepsType(const std::string& type) {
   return absl::StrContains(
-      " Acos Acosh Asin Asinh Atan Atanh BitShift Celu Cosh Hardmax LRN MeanVarianceNormalization"
+      " Acos Acosh Asin Asinh Atanh BitShift Celu Cosh Hardmax LRN MeanVarianceNormalization"
       " ReverseSequence Shrink Sinh Tan ",
       " " + type + " ");
 }
 
-bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-// Each is a loop, and loops do not nest.
-bool IsRecurrent(const std::string& type) { return type == "GRU" || type == "RNN" || type.ends_with("LSTM"); }
-
-// Null unless the node is a Scan that has one.
-const onnx::GraphProto* BodyOf(const onnx::NodeProto& node) {
-  if (node.op_type() != "Scan") return nullptr;
-  const auto body = std::ranges::find(node.attribute(), "body", &onnx::AttributeProto::name);
-  return body != node.attribute().end() && body->has_g() ? &body->g() : nullptr;
-}
-
-// The tensors that a body reads and does not make.
-std::set<std::string> OuterNamesIn(const onnx::GraphProto* body) {
-  std::set<std::string> names;
-  if (body == nullptr) return names;
-  for (const onnx::NodeProto& node : body->node()) names.insert(node.input().begin(), node.input().end());
-  for (const onnx::ValueInfoProto& output : body->output()) names.insert(output.name());
-  for (const onnx::ValueInfoProto& input : body->input()) names.erase(input.name());
-  for (const onnx::TensorProto& initializer : body->initializer()) names.erase(initializer.name());
-  for (const onnx::NodeProto& node : body->node()) {
-    for (const std::string& name : node.output()) names.erase(name);
-  }
-  names.erase("");
-  return names;
+bool TakesSequences(const std::string& type) {
+  return type.starts_with("Sequence") || type == "ConcatFromSequence" || type == "Identity" || type == "Loop";
 }
 
 class OnnxImporter {
  public:
-  OnnxImporter(const onnx::ModelProto& model, std::filesystem::path path, ImportSession& session)
-      : graph_(model.graph()), path_(std::move(path)), session_(session), b_(session.builder()) {
+  OnnxImporter(const onnx::ModelProto& model, const OnnxListing& file, std::filesystem::path path,
+               ImportSession& session)
+      : graph_(model.graph()), file_(file), path_(std::move(path)), session_(session), b_(session.builder()) {
     const auto opset = std::ranges::find_if(model.opset_import(), IsDefaultDomain, &onnx::OperatorSetIdProto::domain);
     if (opset != model.opset_import().end()) opset_ = opset->version();
-    for (const onnx::SparseTensorProto& tensor : graph_.sparse_initializer())
-      sparse_initializers_[Number(tensor.values().name())] = &tensor;
-    for (const onnx::TensorProto& tensor : graph_.initializer()) initializers_[Number(tensor.name())] = &tensor;
-    for (const auto* list : {&graph_.value_info(), &graph_.output()}) {
-      for (const onnx::ValueInfoProto& info : *list) declared_[Number(info.name())] = &info.type().tensor_type();
-    }
   }
 
   absl::Status Run() {
@@ -91,39 +70,35 @@ class OnnxImporter {
           absl::StrCat("the model has opset ", opset_, ", and hone reads its operators as opset ", kNewestOpset,
                        " defines them. Compare the outputs with another runtime's, or export it for that one"));
     }
-    for (const onnx::ValueInfoProto& input : graph_.input()) {
-      const int value = Number(input.name());
-      if (!initializers_.contains(value) && !sparse_initializers_.contains(value))
-        HONE_RETURN_IF_ERROR(AddInput(input));
+    for (int i = 0; i < graph_.input_size(); ++i) {
+      const int value = file_.main.inputs[i];
+      if (value < 0 || !IsInitializer(value)) HONE_RETURN_IF_ERROR(AddInput(graph_.input(i), value));
     }
-    for (const onnx::NodeProto& file : graph_.node()) nodes_.push_back(ListNode(file));
-    std::vector<int> outputs;
-    for (const onnx::ValueInfoProto& output : graph_.output()) outputs.push_back(Number(output.name()));
-    read_.insert(outputs.begin(), outputs.end());
     const FileReader reader = {
-        .name = [&](int value) { return Printable(names_[value]); },
+        .name = [&](int value) { return Printable(file_.values[value].name); },
         .constant = [&](int value) { return AddConstant(value); },
         .declared_type = [&](int value) { return DeclaredType(value); },
         .element_type = [&](int value, DType held) { return ElementType{held, narrowings_[value]}; },
-        .convert = [&](int index,
-                       const TensorIds& operands) { return Convert(graph_.node(index), nodes_[index], operands); },
-        .is_known = [&](int index) { return Converters().contains(nodes_[index].origin.type); },
-        .keeps_type = [&](int index) { return KeepsType(nodes_[index].origin.type); }};
-    HONE_RETURN_IF_ERROR(session_.AddNodes(nodes_, reader));
-    for (const int value : outputs) HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader));
+        .convert = [&](int index, const TensorIds& operands) { return Convert(index, operands); },
+        .is_known = [&](int index) { return Converters().contains(file_.nodes[index].origin.type); },
+        .keeps_type = [&](int index) { return KeepsType(file_.nodes[index].origin.type); },
+        .can_go_back = true};
+    HONE_RETURN_IF_ERROR(session_.AddNodes(file_.nodes, file_.main, reader));
+    for (const int value : file_.main.outputs) {
+      HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader));
+      if (sequences_.contains(b_.graph().outputs.back().tensor))
+        return Unsupported("output '", reader.name(value), "' is a sequence. Export the model with tensors as outputs");
+    }
     DescribeQuantizedPorts();
     return absl::OkStatus();
   }
 
  private:
-  int Number(const std::string& name) {
-    if (name.empty()) return -1;
-    const auto [entry, added] = numbers_.emplace(name, static_cast<int>(names_.size()));
-    if (added) names_.push_back(name);
-    return entry->second;
+  bool IsInitializer(int value) const {
+    return file_.values[value].initializer != nullptr || file_.values[value].sparse_initializer != nullptr;
   }
 
-  absl::Status AddInput(const onnx::ValueInfoProto& input) {
+  absl::Status AddInput(const onnx::ValueInfoProto& input, int value) {
     const onnx::TypeProto::Tensor& tensor = input.type().tensor_type();
     const absl::StatusOr<ElementType> element =
         input.type().has_tensor_type() ? OnnxElementType(tensor.elem_type()) : Unsupported("it is no tensor");
@@ -138,7 +113,6 @@ class OnnxImporter {
       file.axis_names.push_back(axis.dim_param());
     }
     const Shape& declared = file.shape;
-    const int value = Number(input.name());
     HONE_ASSIGN_OR_RETURN(const SizeList shape, session_.AddInput(value, *element, file));
     narrowings_[value] = element->narrowing;
     for (int axis = 0; axis < std::ssize(declared); ++axis) {
@@ -148,40 +122,25 @@ class OnnxImporter {
     return absl::OkStatus();
   }
 
-  // After its own inputs come those that its body reads from outside.
-  FileNode ListNode(const onnx::NodeProto& file) {
-    FileNode node;
-    for (const std::string& name : file.input()) node.inputs.push_back(Number(name));
-    for (const std::string& name : OuterNamesIn(BodyOf(file))) node.inputs.push_back(Number(name));
-    for (const std::string& name : file.output()) node.outputs.push_back(Number(name));
-    read_.insert(node.inputs.begin(), node.inputs.end());
-    if (!node.inputs.empty() && (file.op_type().starts_with("Cast") || file.op_type() == "IsInf"))
-      read_as_stored_.insert(node.inputs[0]);
-    node.origin.name = Printable(file.name().empty() && !file.output().empty() ? file.output(0) : file.name());
-    node.origin.type =
-        Printable(IsDefaultDomain(file.domain()) ? file.op_type() : file.domain() + "." + file.op_type());
-    return node;
-  }
-
   absl::StatusOr<TensorId> AddConstant(int value) {
-    const auto dense = initializers_.find(value);
-    const bool is_dense = dense != initializers_.end();
-    if (!is_dense && !sparse_initializers_.contains(value)) return kNoTensor;
-    HONE_ASSIGN_OR_RETURN(const OnnxTensor tensor, is_dense ? ReadOnnxTensor(*dense->second, path_)
-                                                            : ReadOnnxTensor(*sparse_initializers_.at(value), path_));
-    if (is_dense && dense->second->data_location() == onnx::TensorProto::EXTERNAL)
+    if (!IsInitializer(value)) return kNoTensor;
+    const onnx::TensorProto* dense = file_.values[value].initializer;
+    HONE_ASSIGN_OR_RETURN(const OnnxTensor tensor,
+                          dense != nullptr ? ReadOnnxTensor(*dense, path_)
+                                           : ReadOnnxTensor(*file_.values[value].sparse_initializer, path_));
+    if (dense != nullptr && dense->data_location() == onnx::TensorProto::EXTERNAL)
       session_.CountExternalBytes(StoredBytes(tensor.type, tensor.values.size()));
     narrowings_[value] = tensor.type.narrowing;
     return b_.Constant(tensor.values);
   }
 
   std::optional<TensorType> DeclaredType(int value) const {
-    const auto declared = declared_.find(value);
-    if (resized_ || declared == declared_.end() || !declared->second->has_shape()) return std::nullopt;
-    const absl::StatusOr<ElementType> element = OnnxElementType(declared->second->elem_type());
+    const onnx::TypeProto::Tensor* declared = file_.values[value].declared;
+    if (resized_ || declared == nullptr || !declared->has_shape()) return std::nullopt;
+    const absl::StatusOr<ElementType> element = OnnxElementType(declared->elem_type());
     if (!element.ok()) return std::nullopt;
     TensorType type = {element->held, {}};
-    for (const auto& axis : declared->second->shape().dim()) {
+    for (const auto& axis : declared->shape().dim()) {
       if (!axis.has_dim_value() && !symbols_.contains(axis.dim_param())) return std::nullopt;
       type.shape.push_back(axis.has_dim_value() ? axis.dim_value() : b_.Current(symbols_.at(axis.dim_param())));
     }
@@ -217,53 +176,36 @@ class OnnxImporter {
     }
   }
 
-  // Adds the nodes of a body, which has these arguments and these tensors from outside, and gives its results.
-  TensorIds AddBody(const onnx::GraphProto& body, const TensorIds& arguments, std::map<int, TensorId> tensors) {
-    if (std::ssize(arguments) != body.input_size())
-      return {
-          b_.Fail(Invalid("its body takes ", Count(body.input_size(), "input"), ", and is given ", arguments.size()))};
-    for (int i = 0; i < body.input_size(); ++i) tensors[Number(body.input(i).name())] = arguments[i];
-    for (const onnx::TensorProto& initializer : body.initializer()) {
-      const absl::StatusOr<OnnxTensor> tensor = initializer.data_location() == onnx::TensorProto::EXTERNAL
-                                                    ? Unsupported("its body has constants in another file")
-                                                    : ReadOnnxTensor(initializer, path_);
-      tensors[Number(initializer.name())] = tensor.ok() ? b_.Constant(tensor->values) : b_.Fail(tensor.status());
-    }
-    const auto find = [&](int value) {
-      if (value < 0 || tensors.contains(value)) return value < 0 ? kNoTensor : tensors.at(value);
-      return b_.Fail(
-          Invalid("its body reads tensor '", Printable(names_[value]), "' before anything gives it a value"));
-    };
-    std::vector<FileNode> nodes;
-    for (const onnx::NodeProto& proto : body.node()) nodes.push_back(ListNode(proto));
-    for (const onnx::ValueInfoProto& output : body.output()) read_.insert(Number(output.name()));
-    for (int i = 0; i < body.node_size() && b_.ok(); ++i) {
-      if (!Converters().contains(nodes[i].origin.type) || BodyOf(body.node(i)) != nullptr ||
-          IsRecurrent(nodes[i].origin.type))
-        return {b_.Fail(Unsupported("its body has ", nodes[i].origin.Describe(), ", which hone cannot run in a loop"))};
-      TensorIds inputs(nodes[i].inputs.size());
-      std::ranges::transform(nodes[i].inputs, inputs.begin(), find);
-      const TensorIds results = b_.ok() ? Convert(body.node(i), nodes[i], inputs) : TensorIds();
-      for (size_t k = 0; k < std::min(results.size(), nodes[i].outputs.size()); ++k)
-        tensors[nodes[i].outputs[k]] = results[k];
-    }
-    TensorIds results;
-    for (const onnx::ValueInfoProto& output : body.output()) results.push_back(find(Number(output.name())));
+  // A body's last inputs and outputs stand for the node's last ones, and are as narrow as those.
+  TensorIds AddBody(int index, const std::string& attribute, const TensorIds& arguments, OnnxDetails& details) {
+    const FileNode& node = file_.nodes[index];
+    const OnnxListing::Operator& op = file_.operators[index];
+    if (!op.bodies.contains(attribute)) return {b_.Fail(Invalid("it has no ", attribute))};
+    const FileBody& body = op.bodies.at(attribute);
+    for (int64_t back = 1; back <= std::min<int64_t>(std::ssize(body.inputs), op.file->input_size()); ++back)
+      narrowings_[*(body.inputs.end() - back)] = narrowings_[node.inputs[op.file->input_size() - back]];
+    TensorIds results = session_.AddBody(body, arguments);
+    for (size_t back = 1; back <= std::min(body.outputs.size(), node.outputs.size()); ++back)
+      details.result_narrowings[node.outputs.size() - back] = narrowings_[body.outputs[body.outputs.size() - back]];
     return results;
   }
 
-  TensorIds Convert(const onnx::NodeProto& proto, const FileNode& file, TensorIds inputs) {
-    OnnxDetails details;
+  TensorIds Convert(int index, TensorIds inputs) {
+    const FileNode& file = file_.nodes[index];
+    const onnx::NodeProto& proto = *file_.operators[index].file;
+    inputs.resize(proto.input_size());
+    OnnxDetails details = {.control = session_.control(), .sequences = sequences_};
+    details.add_body = [&](const std::string& attribute, const TensorIds& arguments) {
+      return AddBody(index, attribute, arguments, details);
+    };
     for (const onnx::AttributeProto& attribute : proto.attribute()) ReadAttribute(attribute, details);
-    if (const onnx::GraphProto* body = BodyOf(proto)) {
-      std::map<int, TensorId> outer;
-      for (size_t i = proto.input_size(); i < inputs.size(); ++i) outer[file.inputs[i]] = inputs[i];
-      inputs.resize(proto.input_size());
-      details.add_body = [=, this](const TensorIds& arguments) { return AddBody(*body, arguments, outer); };
-    }
     for (const int value : file.inputs) details.input_narrowings.push_back(narrowings_[value]);
-    for (const int value : file.outputs) details.outputs_read.push_back(value >= 0 && read_.contains(value));
-    details.is_read_as_stored = !file.outputs.empty() && read_as_stored_.contains(file.outputs[0]);
+    for (const int value : file.outputs) details.outputs_read.push_back(value >= 0 && file_.values[value].is_read);
+    details.is_read_as_stored =
+        !file.outputs.empty() && file.outputs[0] >= 0 && file_.values[file.outputs[0]].is_read_as_stored;
+    if (!TakesSequences(file.origin.type) &&
+        std::ranges::any_of(inputs, [&](TensorId id) { return sequences_.contains(id); }))
+      b_.Fail(Invalid("an input is a sequence, where a tensor is needed"));
     if (!b_.ok()) return {};
     const OnnxNode node(b_, inputs, opset_, details);
     TensorIds results = Converters().at(file.origin.type)(node);
@@ -303,20 +245,14 @@ class OnnxImporter {
   }
 
   const onnx::GraphProto& graph_;
+  const OnnxListing& file_;
   std::filesystem::path path_;
   ImportSession& session_;
   GraphBuilder& b_;
   int64_t opset_ = 1;
-  std::unordered_map<std::string, int> numbers_;
-  std::vector<std::string> names_;
-  std::unordered_map<int, const onnx::TensorProto*> initializers_;
-  std::unordered_map<int, const onnx::SparseTensorProto*> sparse_initializers_;
   std::unordered_map<int, ElementType::Narrowing> narrowings_;
-  std::unordered_set<int> read_;
-  std::unordered_set<int> read_as_stored_;
-  std::unordered_map<int, const onnx::TypeProto::Tensor*> declared_;
+  OnnxSequences sequences_;
   std::map<std::string, Size> symbols_;
-  std::vector<FileNode> nodes_;
   bool resized_ = false;  // The file's shapes for inner tensors do not hold.
 };
 
@@ -326,7 +262,9 @@ absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesyste
   const auto model = std::make_shared<onnx::ModelProto>();
   HONE_RETURN_IF_ERROR(ParseOnnxFile(bytes, *model));
   HONE_RETURN_IF_ERROR(InlineFunctions(*model));
-  return Importer{.add_to = [model, path](ImportSession& session) { return OnnxImporter(*model, path, session).Run(); },
+  HONE_ASSIGN_OR_RETURN(OnnxListing listing, ListOnnxGraph(model->graph()));
+  return Importer{.add_to = [model, file = std::move(listing),
+                             path](ImportSession& session) { return OnnxImporter(*model, file, path, session).Run(); },
                   .external_files = ExternalDataLocations(*model),
                   .onnx_notes = NotesOf(*model)};
 }

@@ -53,9 +53,18 @@ void OnnxNode::Expect(const std::string& name, int64_t only) const {
     b.Fail(Unsupported(name, "=", value, " is not supported, only ", only));
 }
 
-TensorIds OnnxNode::AddBody(const TensorIds& arguments) const {
-  details_.unread.erase("body");
-  return details_.add_body ? details_.add_body(arguments) : TensorIds{b.Fail(Invalid("it has no body"))};
+TensorIds OnnxNode::AddBody(const std::string& attribute, const TensorIds& arguments) const {
+  details_.unread.erase(attribute);
+  return details_.add_body(attribute, arguments);
+}
+
+const OnnxSequence* OnnxNode::SequenceBehind(TensorId id) const {
+  const auto found = details_.sequences.find(id);
+  return found == details_.sequences.end() ? nullptr : &found->second;
+}
+
+TensorId OnnxNode::StandInFor(OnnxSequence sequence) const {
+  return details_.sequences.emplace(b.Scalar(DType::kBool, 0), std::move(sequence)).first->first;
 }
 
 void OnnxNode::Ignore(std::initializer_list<const char*> names) const {

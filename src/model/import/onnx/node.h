@@ -6,21 +6,31 @@
 #include <set>
 #include <string>
 
+#include "src/model/import/lowering/control.h"
 #include "src/model/import/lowering/element_type.h"
 #include "src/model/import/lowering/operands.h"
 
 namespace hone {
 
+// A list of tensors, which exists only while a model is imported. Where its length is not known then, its items have
+// one shape, and are a stack.
+struct OnnxSequence {
+  TensorIds items;
+  std::optional<TensorId> stack;
+};
+// By the tensors that stand for them, whose values mean nothing.
+using OnnxSequences = std::map<TensorId, OnnxSequence>;
+
 // All of a node but the tensors that it reads.
 struct OnnxDetails {
+  ControlNotes& control;
+  OnnxSequences& sequences;
   std::map<std::string, Array> numbers;  // Every attribute that is a number, a list of numbers or a tensor.
   std::map<std::string, ElementType> tensor_types;
   std::map<std::string, std::vector<std::string>> texts;
   std::set<std::string> unread;  // Attributes of any kind that no converter has asked for.
 
-  // For a node with a body: adds that body's nodes for these arguments, and gives its results.
-  std::function<TensorIds(const TensorIds& arguments)> add_body;
-
+  std::function<TensorIds(const std::string& attribute, const TensorIds& arguments)> add_body;
   std::vector<ElementType::Narrowing> input_narrowings;
   std::vector<bool> outputs_read;
   bool is_read_as_stored = false;  // The first output goes to an operator that takes float16 without widening it.
@@ -39,6 +49,9 @@ class OnnxNode : public Operands {
 
   // The same attributes, for a converter that is a step of another.
   OnnxNode WithInputs(TensorIds inputs) const { return {b, std::move(inputs), opset, details_}; }
+
+  // For a step that has attributes of its own.
+  OnnxDetails BlankDetails() const { return {details_.control, details_.sequences}; }
 
   using Operands::Int;
   using Operands::Ints;
@@ -63,8 +76,12 @@ class OnnxNode : public Operands {
   // For attributes that cannot change the result.
   void Ignore(std::initializer_list<const char*> names) const;
 
-  // Adds the nodes of its attribute `body`, and gives their results.
-  TensorIds AddBody(const TensorIds& arguments) const;
+  // Adds the nodes of the graph in this attribute, and gives their results.
+  TensorIds AddBody(const std::string& attribute, const TensorIds& arguments) const;
+  ControlNotes& control() const { return details_.control; }
+  // Null if the tensor stands for none.
+  const OnnxSequence* SequenceBehind(TensorId id) const;
+  TensorId StandInFor(OnnxSequence sequence) const;
 
   ElementType TypeOfInput(size_t index) const { return {b.dtype(in(index)), NarrowingOfInput(index)}; }
   ElementType TypeOfTensor(const std::string& attribute) const;
@@ -93,6 +110,7 @@ struct OnnxConverters : std::map<std::string, OnnxConverter> {
 void AddOnnxArithmetic(OnnxConverters& converters);
 void AddOnnxAttention(OnnxConverters& converters);
 void AddOnnxBlocks(OnnxConverters& converters);
+void AddOnnxControl(OnnxConverters& converters);
 void AddOnnxEinsum(OnnxConverters& converters);
 void AddOnnxGridSample(OnnxConverters& converters);
 void AddOnnxLayers(OnnxConverters& converters);
@@ -100,8 +118,17 @@ void AddOnnxNormalizations(OnnxConverters& converters);
 void AddOnnxRecurrent(OnnxConverters& converters);
 void AddOnnxResize(OnnxConverters& converters);
 void AddOnnxShaping(OnnxConverters& converters);
-// Builds on the others, so it goes last.
+void AddOnnxRandom(OnnxConverters& converters);
+void AddOnnxRoiAlign(OnnxConverters& converters);
+void AddOnnxSequences(OnnxConverters& converters);
+void AddOnnxSignals(OnnxConverters& converters);
+void AddOnnxWindows(OnnxConverters& converters);
+// These build on the others, so they go last.
 void AddOnnxQuantized(OnnxConverters& converters);
+void AddOnnxFused(OnnxConverters& converters);
+
+// The sequence as one tensor. Fails if it has no items, or if their shapes differ.
+TensorId StackOf(GraphBuilder& b, const OnnxSequence& sequence);
 
 // From a TensorProto.DataType.
 absl::StatusOr<ElementType> OnnxElementType(int64_t type);

@@ -9,9 +9,16 @@ namespace {
 
 using Call = const OnnxNode&;
 
-constexpr int64_t kFloat32Code = 1;
 constexpr float kUsualEpsilon = 1e-5F;
 constexpr float kEpsilonOfFusedOperators = 1e-12F;
+
+// It may ask for wider statistics. Long sums are kept in float64 anyway, and the variance is that of centred values.
+void ReadStashType(Call n) {
+  constexpr int64_t kFloat32Code = 1;
+  constexpr int64_t kFloat64Code = 11;
+  if (n.Int("stash_type", kFloat32Code) != kFloat64Code || n.IsOutputRead(1) || n.IsOutputRead(2))
+    n.Expect("stash_type", kFloat32Code);
+}
 
 TensorId ScaleAndShift(GraphBuilder& b, TensorId x, TensorId scale, std::optional<TensorId> shift) {
   const TensorId scaled = b.Binary(Opcode::kMul, x, scale);
@@ -50,7 +57,7 @@ TensorId InstanceNormalization(Call n) {
 // Before opset 21, the scale and the shift go by group.
 TensorId GroupNormalization(Call n) {
   GraphBuilder& b = n.b;
-  n.Expect("stash_type", kFloat32Code);
+  ReadStashType(n);
   const SizeList shape = b.shape(n.in(0));
   const int64_t groups = n.Int("num_groups", 0);
   if (shape.size() < 2 || groups < 1 || b.Fixed(shape[1]) % groups != 0)
@@ -62,17 +69,27 @@ TensorId GroupNormalization(Call n) {
 }
 
 TensorIds LayerNormalization(Call n) {
-  n.Expect("stash_type", kFloat32Code);
+  ReadStashType(n);
   const Standardized x = Standardize(n.b, n.in(0), AxesFrom(n, n.Int("axis", -1)), n.Float("epsilon", kUsualEpsilon));
   for (const size_t statistic : {1, 2}) n.SetResultType({DType::kFloat32}, statistic);
   return {ScaleAndShift(n.b, x.value, n.in(1), n.optional(2)), x.mean, x.inverse_deviation};
 }
 
 TensorId RmsNormalization(Call n) {
-  n.Expect("stash_type", kFloat32Code);
+  ReadStashType(n);
   n.SetResultType(n.TypeOfInput(1));
   const Shape axes = AxesFrom(n, n.Int("axis", -1));
   return n.b.Binary(Opcode::kMul, NormalizeByRms(n.b, n.in(0), axes, n.Float("epsilon", kUsualEpsilon)), n.in(1));
+}
+
+// A row of zeros stays that.
+TensorId LpNormalization(Call n) {
+  const int64_t p = n.Int("p", 2);
+  if (p != 1 && p != 2) return n.b.Fail(Invalid("its p must be 1 or 2"));
+  const TensorId terms = n.b.Map(n.in(0), [&](Expr x) { return p == 1 ? Abs(x) : x * x; });
+  const TensorId norm = n.b.Map(Reduce(n.b, op::Reduce::kSum, terms, {n.Int("axis", -1)}),
+                                [&](Expr sum) { return p == 1 ? sum : Sqrt(sum); });
+  return n.b.Map(n.in(0), norm, [](Expr x, Expr size) { return Select(Equal(size, 0), size, x / size); });
 }
 
 // Inputs: x, what is added to it, the scale, the shift unless `by_rms`, and a bias. The last output is the sum.
@@ -109,6 +126,7 @@ TensorIds EmbedLayerNormalization(Call n) {
 void AddOnnxNormalizations(OnnxConverters& c) {
   c.Add("BatchNormalization", BatchNormalization);
   c.Add("InstanceNormalization", InstanceNormalization);
+  c.Add("LpNormalization", LpNormalization);
   c.Add("GroupNormalization", GroupNormalization);
   c["LayerNormalization"] = LayerNormalization;
   c.Add("RMSNormalization", RmsNormalization);

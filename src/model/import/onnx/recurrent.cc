@@ -1,5 +1,5 @@
 // ONNX's LSTM, GRU and RNN, and onnxruntime's DynamicQuantizeLSTM. The products with the input are one dense layer
-// over all steps, and the rest is a loop. A Scan is such a loop as the file spells it out.
+// over all steps, and the rest is a loop.
 #include "absl/strings/ascii.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
@@ -148,12 +148,12 @@ Turn RunDirection(const Kind& kind, const Cell& cell, TensorId x, TensorId input
   const auto choose = [&](TensorId condition, TensorId a, TensorId otherwise) {
     return b.MapAll({condition, a, otherwise}, [](const std::vector<Expr>& in) { return Select(in[0], in[1], in[2]); });
   };
-  Turn last = Loop(b, sequences, first, reverse, [&](const TensorIds& slices, const TensorIds& state) {
+  Turn last = Recur(b, sequences, first, reverse, [&](const TensorIds& slices, const TensorIds& state) {
     TensorIds next = kind.step(cell, slices[0], state);
-    if (slices.size() == 1) return Turn{next[0], next};
+    if (slices.size() == 1) return Turn{{next[0]}, next};
     const TensorId result = choose(slices[1], next[0], zeros);
     for (size_t i = 0; i < next.size(); ++i) next[i] = choose(slices[1], next[i], state[i]);
-    return Turn{result, next};
+    return Turn{{result}, next};
   });
   for (size_t i = 0; i < kind.states && n.has(kLengths); ++i)  // As in onnxruntime, no step at all gives zeros.
     last.carried[i] = choose(OfDirection(b, sequences[1], 0), last.carried[i], zeros);
@@ -192,7 +192,7 @@ TensorIds Recurrent(Call n, const Kind& kind) {
       cell.activations.push_back(reader.Read(names[d * kind.activations.size() + i]));
     const Turn last =
         RunDirection(kind, cell, x, SliceAxis(b, biases, 0, 0, width), d == 1 || direction == "reverse", batch_axis);
-    outputs[0].push_back(Unsqueeze(b, last.result, {1}));
+    outputs[0].push_back(Unsqueeze(b, last.results[0], {1}));
     for (size_t i = 0; i < kind.states; ++i) outputs[1 + i].push_back(Unsqueeze(b, last.carried[i], {1 - batch_axis}));
   }
   TensorIds results = {MoveAxis(b, Concat(b, outputs[0], 1), 2, 2 * batch_axis)};
@@ -228,38 +228,9 @@ TensorIds DynamicQuantizeLstm(Call n) {
   return n.b.ok() ? Lstm(n.WithInputs(inputs)) : TensorIds();
 }
 
-// Its inputs, and those of its body, are the carried values and then the sequences. Its outputs are in the same order.
-TensorIds Scan(Call n) {
-  GraphBuilder& b = n.b;
-  const TensorIds inputs = n.all();
-  const int64_t carried = std::ssize(inputs) - n.Int("num_scan_inputs", 0);
-  if (carried < 0 || carried >= std::ssize(inputs))
-    return {b.Fail(Invalid("its num_scan_inputs does not suit its inputs"))};
-  for (const char* name : {"scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"}) {
-    if (std::ranges::any_of(n.Ints(name, {}), [](int64_t value) { return value != 0; }))
-      b.Fail(Unsupported("its ", name, " must be 0"));
-  }
-  if (n.opset < 9 || static_cast<int64_t>(n.output_count()) != carried + 1)
-    b.Fail(Unsupported("it must have opset 9 or later, and one output that is scanned"));
-  const TensorIds sequences(inputs.begin() + carried, inputs.end());
-  if (std::ranges::any_of(sequences, [&](TensorId id) { return b.rank(id) == 0; }))
-    b.Fail(Invalid("an input that it scans has no axis"));
-  Turn last = Loop(b, sequences, {inputs.begin(), inputs.begin() + carried}, /*reverse=*/false,
-                   [&](const TensorIds& slices, TensorIds arguments) {
-                     arguments.insert(arguments.end(), slices.begin(), slices.end());
-                     TensorIds results = n.AddBody(arguments);
-                     if (std::ssize(results) != carried + 1) b.Fail(Invalid("its body has other outputs than it has"));
-                     results.resize(carried + 1, kNoTensor);
-                     return Turn{results.back(), {results.begin(), results.end() - 1}};
-                   });
-  last.carried.push_back(last.result);
-  return last.carried;
-}
-
 }  // namespace
 
 void AddOnnxRecurrent(OnnxConverters& c) {
-  c["Scan"] = Scan;
   c["LSTM"] = Lstm;
   c["GRU"] = [](Call n) { return Recurrent(n, {3, 1, {"Sigmoid", "Tanh"}, GruStep}); };
   c["RNN"] = [](Call n) { return Recurrent(n, {1, 1, {"Tanh"}, RnnStep}); };

@@ -157,6 +157,17 @@ TensorId Triangle(Call n) {
   return b.Map(kept, n.in(0), [](Expr keep, Expr x) { return Select(keep, x, x.Constant(0)); });
 }
 
+// Inputs: indices, of which a negative one counts from the end; the depth; and the two values.
+TensorId OneHotOfIndices(Call n) {
+  GraphBuilder& b = n.b;
+  const Size depth = n.WithInputs({b.Convert(n.in(1), DType::kInt64)}).OneSize(0);
+  const TensorId indices = b.Map(b.Convert(n.in(0), DType::kInt64), b.SizeAs(DType::kInt64, depth),
+                                 [](Expr index, Expr size) { return Select(index < 0, index + size, index); });
+  const TensorIds values = Split(b, n.in(2), 0, {1, 1});
+  n.SetResultType(n.TypeOfInput(2));
+  return b.ok() ? OneHot(b, indices, depth, n.Int("axis", -1), values[0], values[1]) : kNoTensor;
+}
+
 TensorIds Dropout(Call n) {
   // These are for training.
   n.Ignore({"ratio", "seed", "is_test"});
@@ -206,6 +217,7 @@ void AddOnnxShaping(OnnxConverters& c) {
   c.Add("ScatterElements", [](Call n) { return Scatter(n, FullIndices(n)); });
   c["Scatter"] = c["ScatterElements"];
   c.Add("Trilu", Triangle);
+  c.Add("OneHot", OneHotOfIndices);
   c.Add("DepthToSpace", InBlocksOfPixels<DepthToSpace>);
   c.Add("SpaceToDepth", InBlocksOfPixels<SpaceToDepth>);
 }

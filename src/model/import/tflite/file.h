@@ -1,4 +1,4 @@
-// A TFLite file as one flat list of operators: composites, and the subgraph that runs once, are written out in place.
+// A TFLite file as one list of operators. Composites, and the subgraph that runs once, are written out in place.
 #pragma once
 
 #include "src/model/import/session.h"
@@ -16,7 +16,8 @@ struct TfliteValue {
 struct TfliteOperator {
   const tfl::Operator* file;
   std::vector<int> intermediates;
-  bool runs_once = false;  // Before the first run.
+  bool runs_once = false;        // Before the first run.
+  std::vector<FileBody> bodies;  // The two branches of an IF, or the condition and the body of a WHILE.
 };
 
 struct TfliteFile {
@@ -24,14 +25,17 @@ struct TfliteFile {
   const tfl::Model* model = nullptr;
   // The main subgraph's tensors come first, and keep their numbers. Each call of another gets values of its own.
   std::vector<TfliteValue> values;
-  std::vector<int> inputs;
-  std::vector<int> outputs;
+  FileBody main;
+  // What the main subgraph's signature calls its inputs and its outputs, by their values.
+  std::map<int, std::string> signed_inputs;
+  std::map<int, std::string> signed_outputs;
+  std::vector<std::string> signatures;  // The keys of all.
   // A composite's node follows its subgraph's, and only hands on their results.
   std::vector<FileNode> nodes;
   std::vector<TfliteOperator> operators;  // One for each node.
 };
 
-// The result points into `bytes`.
-absl::StatusOr<TfliteFile> ReadTfliteFile(const std::string& bytes);
+// The main subgraph is that of the signature with this key, or else the first. The result points into `bytes`.
+absl::StatusOr<TfliteFile> ReadTfliteFile(const std::string& bytes, const std::string& signature);
 
 }  // namespace hone

@@ -1,6 +1,8 @@
-// From a TFLite file to a graph: what all operators have in common. Each one's own part is in tflite_*.cc.
+// From a TFLite file to a graph: what all operators have in common. Each one's own part is in the files beside this
+// one.
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "src/base/text.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/variables.h"
@@ -14,7 +16,10 @@ const TfliteConverters& Converters() {
   static const TfliteConverters& converters = *[] {
     auto* all = new TfliteConverters;
     AddTfliteArithmetic(*all);
+    AddTfliteControl(*all);
     AddTfliteLayers(*all);
+    AddTfliteMediaPipe(*all);
+    AddTfliteSignals(*all);
     AddTfliteRecurrent(*all);
     AddTfliteShaping(*all);
     return all;
@@ -29,7 +34,8 @@ bool IsAmong(const FileNode& node, absl::string_view types) {
 
 constexpr absl::string_view kOnVariables = " VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE ";
 // The runtime does these without a look at scales.
-constexpr absl::string_view kOnStoredValues = " CAST RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE STABLEHLO_COMPOSITE ";
+constexpr absl::string_view kOnStoredValues =
+    " CAST RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE STABLEHLO_COMPOSITE IF WHILE ";
 // And these too, which matters only where the scale of the output is not that of the input.
 constexpr absl::string_view kCopying =
     " SLICE STRIDED_SLICE REVERSE_V2 UNPACK SPLIT_V TILE BROADCAST_TO GATHER GATHER_ND DEPTH_TO_SPACE SPACE_TO_DEPTH"
@@ -38,16 +44,31 @@ constexpr absl::string_view kCopying =
 constexpr absl::string_view kHybrid =
     " FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D EMBEDDING_LOOKUP UNIDIRECTIONAL_SEQUENCE_LSTM "
     "BIDIRECTIONAL_SEQUENCE_LSTM ";
+// A complex tensor is held as its two parts. These take both, and the second list moves each part alike.
+constexpr absl::string_view kOnBothParts = " COMPLEX_ABS REAL IMAG ";
+constexpr absl::string_view kOnEachPart =
+    " RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE REVERSE_V2 UNPACK PACK SPLIT SPLIT_V TILE GATHER PAD"
+    " CONCATENATION ";
+
 // Others take int32 for plain numbers, or for a bias.
 constexpr absl::string_view kScalingInt32 = " QUANTIZE DEQUANTIZE ";
 
 class TfliteImporter {
  public:
-  TfliteImporter(const TfliteFile& file, ImportSession& session)
-      : file_(file), session_(session), b_(session.builder()), tensors_(file, b_), variables_(b_) {}
+  TfliteImporter(const TfliteFile& file, bool has_picked_signature, ImportSession& session)
+      : file_(file),
+        has_picked_signature_(has_picked_signature),
+        session_(session),
+        b_(session.builder()),
+        tensors_(file, b_),
+        variables_(b_) {}
 
   absl::Status Run() {
-    for (const int value : file_.inputs) HONE_RETURN_IF_ERROR(AddInput(value));
+    for (const int value : file_.main.inputs) HONE_RETURN_IF_ERROR(AddInput(value));
+    if (file_.signatures.size() > 1 && !has_picked_signature_) {
+      session_.AddNotice(absl::StrCat("the file has the signatures '", absl::StrJoin(file_.signatures, "', '"),
+                                      "'. Its first graph is used, and --signature picks another"));
+    }
     FindVariables();
     const FileReader reader = {
         .name = [&](int value) { return Printable(file_.values[value].name); },
@@ -56,12 +77,18 @@ class TfliteImporter {
         .element_type = [&](int value, DType held) { return tensors_.TypeOf(value).value_or(ElementType{held}); },
         .convert = [&](int index, const TensorIds& operands) { return Convert(index, operands); },
         .is_known = [&](int index) { return IsKnown(file_.nodes[index]); }};
-    HONE_RETURN_IF_ERROR(session_.AddNodes(file_.nodes, reader));
-    for (const int value : file_.outputs) {
+    HONE_RETURN_IF_ERROR(session_.AddNodes(file_.nodes, file_.main, reader));
+    for (const int value : file_.main.outputs) {
       if (tensors_.IsResource(value))
         return Unsupported("output '", reader.name(value), "' is a variable, and no tensor");
+      if (tensors_.IsComplex(value))
+        return Unsupported("output '", reader.name(value),
+                           "' is complex. Convert the model with its real and imaginary parts as outputs");
       HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader));
       Port& port = b_.graph().outputs.back();
+      const Port names = NamesOfPort(value, file_.main.outputs, file_.signed_outputs);
+      port.name = Printable(names.name);
+      port.alias = names.alias;
       if (port.tensor != kNoTensor) port.quantization = tensors_.QuantizationOf(value, b_.type(port.tensor));
     }
     variables_.Finish();
@@ -73,9 +100,23 @@ class TfliteImporter {
     return Converters().contains(node.origin.type) || IsAmong(node, kOnVariables);
   }
 
+  // A port has the name of its tensor, and that in the signature as its alias. Picking a signature swaps the two.
+  Port NamesOfPort(int value, const std::vector<int>& side, const std::map<int, std::string>& signed_names) const {
+    const auto names_of = [&](int port) {
+      const std::string& own = file_.values[port].name;
+      if (!signed_names.contains(port)) return std::pair(own, std::string());
+      return has_picked_signature_ ? std::pair(signed_names.at(port), own) : std::pair(own, signed_names.at(port));
+    };
+    const auto [name, alias] = names_of(value);
+    const bool is_taken =
+        std::ranges::any_of(side, [&, alias = alias](int other) { return names_of(other).first == alias; });
+    return {.name = name, .alias = is_taken ? "" : Printable(alias)};
+  }
+
   absl::Status AddInput(int value) {
     const tfl::Tensor& tensor = tensors_.At(value);
-    const std::string& name = file_.values[value].name;
+    const Port names = NamesOfPort(value, file_.main.inputs, file_.signed_inputs);
+    const std::string& name = names.name;
     const absl::StatusOr<ElementType> element = tensors_.TypeOf(value);
     if (!element.ok()) {
       return Unsupported("input '", Printable(name), "': ", element.status().message(),
@@ -85,7 +126,8 @@ class TfliteImporter {
     // Old files never say that a tensor has a rank.
     const auto rank =
         declared.empty() && !tensor.has_rank() ? DeclaredInput::kScalarUnlessGiven : DeclaredInput::kKnown;
-    HONE_ASSIGN_OR_RETURN(const SizeList shape, session_.AddInput(value, *element, {name, declared, rank}));
+    HONE_ASSIGN_OR_RETURN(const SizeList shape,
+                          session_.AddInput(value, *element, {name, declared, rank, {}, names.alias}));
     if (rank == DeclaredInput::kScalarUnlessGiven && shape.empty())
       session_.AddNotice(absl::StrCat("input '", Printable(name),
                                       "' has no shape, so it is taken for a scalar; --shape sets another"));
@@ -206,11 +248,59 @@ class TfliteImporter {
     return absl::OkStatus();
   }
 
+  // Gives the real parts of the outputs, and keeps the imaginary ones.
+  TensorIds ConvertComplex(const FileNode& node, TensorIds inputs, TfliteDetails& details) {
+    const auto convert = [&](const TensorIds& operands) {
+      const TfliteNode n(b_, operands, details);
+      TensorIds results = Converters().at(node.origin.type)(n);
+      b_.Fail(details.options.CheckAllRead());
+      b_.Fail(n.CheckInputsRead());
+      return results;
+    };
+    details.output_types.assign(node.outputs.size(), DType::kFloat32);
+    TensorIds other_parts = inputs;
+    bool has_both_parts = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!imaginary_parts_.contains(node.inputs[i])) continue;
+      other_parts[i] = imaginary_parts_.at(node.inputs[i]);
+      has_both_parts = true;
+    }
+    if (has_both_parts && node.origin.type == "SHAPE") return convert(inputs);
+    if (has_both_parts && IsAmong(node, kOnBothParts) && inputs.size() == 1)
+      return convert({inputs[0], other_parts[0]});
+    TensorIds real;
+    TensorIds imaginary;
+    if (node.origin.type == "RFFT2D" && !has_both_parts) {
+      imaginary = convert(inputs);
+      real = {imaginary.front()};
+      imaginary.erase(imaginary.begin());
+    } else if (has_both_parts && IsAmong(node, kOnEachPart)) {
+      real = convert(inputs);
+      imaginary = convert(other_parts);
+    } else {
+      b_.Fail(Unsupported("complex values can only be moved, or turned into real ones"));
+    }
+    for (size_t i = 0; i < std::min(imaginary.size(), node.outputs.size()); ++i) {
+      if (!tensors_.IsComplex(node.outputs[i])) b_.Fail(Invalid("its output must be complex"));
+      imaginary_parts_[node.outputs[i]] = imaginary[i];
+    }
+    return real;
+  }
+
   TensorIds Convert(int index, TensorIds stored) {
     const FileNode& node = file_.nodes[index];
     const TfliteOperator& op = file_.operators[index];
     b_.Fail(CheckFields(node, *op.file));
-    TfliteDetails details = {*op.file, TfliteOptions(*op.file)};
+    TfliteDetails details = {*op.file, TfliteOptions(*op.file), session_.control()};
+    details.add_body = [&](size_t which, const TensorIds& arguments) {
+      return session_.AddBody(op.bodies.at(which), arguments);
+    };
+    const auto is_complex = [&](int value) { return value >= 0 && tensors_.IsComplex(value); };
+    if (b_.ok() && (std::ranges::any_of(node.inputs, is_complex) || std::ranges::any_of(node.outputs, is_complex)))
+      return ConvertComplex(node, stored, details);
+    const auto is_variable = [&](int value) { return value >= 0 && tensors_.At(value).is_variable(); };
+    if (b_.body() != 0 && (IsAmong(node, kOnVariables) || std::ranges::any_of(node.inputs, is_variable)))
+      b_.Fail(Unsupported("a variable cannot be used inside IF or WHILE"));
     std::vector<ElementType> output_types;
     for (const int value : node.outputs) {
       const absl::StatusOr<ElementType> type =
@@ -252,19 +342,23 @@ class TfliteImporter {
   }
 
   const TfliteFile& file_;
+  bool has_picked_signature_;
   ImportSession& session_;
   GraphBuilder& b_;
   TfliteTensors tensors_;
   Variables variables_;
   std::map<int, std::string> variable_names_;  // By the value of a handle.
-  bool resized_ = false;                       // The file's shapes for inner tensors do not hold.
+  std::map<int, TensorId> imaginary_parts_;
+  bool resized_ = false;  // The file's shapes for inner tensors do not hold.
 };
 
 }  // namespace
 
-absl::StatusOr<Importer> OpenTflite(const std::string& bytes) {
-  HONE_ASSIGN_OR_RETURN(TfliteFile file, ReadTfliteFile(bytes));
-  return Importer{[file = std::move(file)](ImportSession& session) { return TfliteImporter(file, session).Run(); }};
+absl::StatusOr<Importer> OpenTflite(const std::string& bytes, const std::string& signature) {
+  HONE_ASSIGN_OR_RETURN(TfliteFile file, ReadTfliteFile(bytes, signature));
+  return Importer{[file = std::move(file), is_picked = !signature.empty()](ImportSession& session) {
+    return TfliteImporter(file, is_picked, session).Run();
+  }};
 }
 
 }  // namespace hone

@@ -5,7 +5,9 @@
 #include "src/base/text.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
+#include "src/model/import/lowering/resampling.h"
 #include "src/model/import/lowering/shaping.h"
+#include "src/model/import/lowering/volumes.h"
 #include "src/model/import/tflite/dynamic_range.h"
 #include "src/model/import/tflite/node.h"
 
@@ -82,6 +84,44 @@ TensorIds TransposeConv(Call n) {
   return {n.Activate(TransposedConv(n.b, *window, 1, {output[1], output[2]}, n.in(2), n.in(1), bias), options)};
 }
 
+// Pads as for volumes of this shape. The weights are [KD,KH,KW,...].
+std::optional<VolumeWindow> WindowOverVolume(Call n, TfliteOptions& options, const SizeList& volume, TensorId weights) {
+  if (!HasRank(n.b, weights, 5)) return std::nullopt;
+  const Shape filter = n.b.Fixed(n.b.shape(weights));
+  const std::optional<Window> plane =
+      SlidingWindow(n, options, volume.Part(1, 5), {filter[1], filter[2]}, /*dilated=*/true);
+  const SizedWindowAxis depth = {filter[0], options.Int("stride_d"), options.Int("dilation_d", 1)};
+  if (!plane || !IsSane(n.b, {depth, depth})) return std::nullopt;
+  return VolumeWindow{options.Flag("valid") ? depth : depth.PaddedSame(volume[1]), *plane};
+}
+
+// The weights end in [C,O].
+TensorIds Conv3d(Call n) {
+  GraphBuilder& b = n.b;
+  TfliteOptions& options = n.options<tfl::Conv3d>();
+  if (!HasRank(b, n.in(0), 5)) return {};
+  const std::optional<VolumeWindow> window = WindowOverVolume(n, options, b.shape(n.in(0)), n.in(1));
+  if (!window) return {};
+  const auto in_planes = [&](TensorId planes, TensorId weights) {
+    return Conv(b, {.window = window->plane}, planes, weights, n.Bias(2, n.in(0), n.in(1)));
+  };
+  return {n.Activate(ConvOfVolumes(b, window->depth, 1, n.in(0), MoveAxis(b, n.in(1), 4, 0), std::nullopt, in_planes),
+                     options)};
+}
+
+// Inputs: the output's shape, weights that end in [O,C], x, and a bias.
+TensorIds TransposeConv3d(Call n) {
+  TfliteOptions& options = n.options<tfl::Conv3d>();
+  const SizeList output = n.Sizes(0);
+  if (output.size() != 5 || !CheckLimits({DType::kInt8, output}).ok())
+    return {n.b.Fail(Invalid("its output shape is ", ToString(output)))};
+  const std::optional<VolumeWindow> window = WindowOverVolume(n, options, output, n.in(1));
+  if (!window) return {};
+  const TensorId weights = MoveAxis(n.b, n.in(1), 3, 0);
+  const std::optional<TensorId> bias = n.Bias(3, n.in(2), n.in(1));
+  return {n.Activate(TransposedConvOfVolumes(n.b, *window, 1, output.Part(1, 4), n.in(2), weights, bias), options)};
+}
+
 // Integers without scales are multiplied as they are.
 TensorIds BatchMatMul(Call n) {
   TfliteOptions& options = n.options<tfl::BatchMatMul>();
@@ -141,14 +181,16 @@ TensorIds ResizeToNearest(Call n) {
   const bool align_corners = options.Flag("align_corners");
   const double half = options.Flag("half_pixel") ? 0.5 : 0;
   // In float32, as the runtime computes it, because nearest cells differ at ties otherwise.
-  const auto source = [&](Expr index, Expr from, Expr to) {
+  const auto source = [&](Expr index, Expr from, Expr to, Expr) {
     if (!align_corners) return Floor((index + half) * (from / to));
     const Expr at = (index + half) * Select(1 < to, (from - 1) / (to - 1), from);
     return Select(at - Floor(at) < 0.5, Floor(at), Floor(at) + 1);
   };
   const std::optional<SizeList> size = ResizedImage(n);
   if (!size) return {};
-  return {ResizeNearest(n.b, ResizeNearest(n.b, n.in(0), 2, (*size)[1], source), 1, (*size)[0], source)};
+  const TensorId unused_scale = n.b.Scalar(DType::kFloat32, 1);
+  const TensorId widened = ResizeNearest(n.b, n.in(0), {2, (*size)[1], unused_scale, source});
+  return {ResizeNearest(n.b, widened, {1, (*size)[0], unused_scale, source})};
 }
 
 TensorIds ResizeBilinearly(Call n) {
@@ -241,6 +283,8 @@ void AddTfliteLayers(TfliteConverters& c) {
   c["DEPTHWISE_CONV_2D"] = DepthwiseConv2d;
   c["FULLY_CONNECTED"] = FullyConnected;
   c["TRANSPOSE_CONV"] = TransposeConv;
+  c["CONV_3D"] = Conv3d;
+  c["CONV_3D_TRANSPOSE"] = TransposeConv3d;
   c["BATCH_MATMUL"] = BatchMatMul;
   c["AVERAGE_POOL_2D"] = Pooling(op::Pool::kAverage);
   c["MAX_POOL_2D"] = Pooling(op::Pool::kMax);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "src/model/import/lowering/control.h"
 #include "src/model/import/lowering/operands.h"
 #include "src/model/import/tflite/options.h"
 
@@ -13,6 +14,9 @@ namespace hone {
 struct TfliteDetails {
   const tfl::Operator& file;
   TfliteOptions options;
+  ControlNotes& control;
+  // Adds the nodes of one of the subgraphs that it runs, and gives their results.
+  std::function<TensorIds(size_t which, const TensorIds& arguments)> add_body;
   std::vector<DType> output_types;
   // How its inner values are quantized, where the file says so.
   std::vector<std::optional<Quantization>> intermediates;
@@ -45,7 +49,10 @@ using TfliteConverters = std::map<std::string, TfliteConverter>;
 
 // By operator name.
 void AddTfliteArithmetic(TfliteConverters& converters);
+void AddTfliteControl(TfliteConverters& converters);
 void AddTfliteLayers(TfliteConverters& converters);
+void AddTfliteMediaPipe(TfliteConverters& converters);
+void AddTfliteSignals(TfliteConverters& converters);
 void AddTfliteRecurrent(TfliteConverters& converters);
 void AddTfliteShaping(TfliteConverters& converters);
 

@@ -81,11 +81,11 @@ class Lstm {
         Dense(b_, x, StackWeights(b_, weights), normalizes() ? std::nullopt : std::optional(Concat(b_, biases, 0)));
     const TensorIds first = {b_.Reshape(hidden_.tensor, {batch, b_.shape(recurrent_)[1]}),
                              b_.Reshape(cell_.tensor, {batch, size_})};
-    const Turn last = Loop(b_, {from_input}, first, reverse,
-                           [&](const TensorIds& slices, const TensorIds& state) { return Step(slices[0], state); });
+    const Turn last = Recur(b_, {from_input}, first, reverse,
+                            [&](const TensorIds& slices, const TensorIds& state) { return Step(slices[0], state); });
     n_.details.updates[slots_.hidden] = b_.Reshape(last.carried[0], b_.shape(hidden_.tensor));
     n_.details.updates[slots_.cell()] = b_.Reshape(last.carried[1], b_.shape(cell_.tensor));
-    return last.result;
+    return last.results[0];
   }
 
  private:
@@ -136,7 +136,7 @@ class Lstm {
     const TensorId cell = cell_.Store(b_, Clipped(blended, cell_clip_));
     const TensorId memory = cell_.Read(b_, cell);
     const TensorId hidden = Projected(b_.Binary(Opcode::kMul, opening(kOutput, memory), Activated(memory)));
-    return {hidden, {hidden, cell}};
+    return {{hidden}, {hidden, cell}};
   }
 
   // In the full-integer form, the last intermediate says how `output` is rounded.

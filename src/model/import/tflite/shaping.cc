@@ -170,6 +170,9 @@ TensorId ReverseAxes(Call n) {
 }  // namespace
 
 void AddTfliteShaping(TfliteConverters& c) {
+  c["ONE_HOT"] = [](Call n) {
+    return TensorIds{OneHot(n.b, n.in(0), n.OneSize(1), n.options<tfl::OneHot>().Int("axis"), n.in(3), n.in(2))};
+  };
   const auto add = [&](const char* name, TensorId (*convert)(Call)) {
     c[name] = [convert](Call n) { return TensorIds{convert(n)}; };
   };

@@ -8,6 +8,7 @@
 namespace hone {
 namespace {
 
+constexpr int kComplex64Type = 8;
 constexpr int kResourceType = 13;
 
 absl::Status CheckFields(const tfl::Tensor& tensor) {
@@ -26,6 +27,7 @@ absl::Status CheckFields(const tfl::Tensor& tensor) {
 }  // namespace
 
 bool TfliteTensors::IsResource(int value) const { return At(value).type() == kResourceType; }
+bool TfliteTensors::IsComplex(int value) const { return At(value).type() == kComplex64Type; }
 
 absl::StatusOr<ElementType> TfliteTensors::TypeOf(const tfl::Tensor& tensor) {
   using enum DType;

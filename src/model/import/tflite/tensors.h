@@ -12,6 +12,7 @@ class TfliteTensors {
 
   const tfl::Tensor& At(int value) const { return *file_.values[value].tensor; }
   bool IsResource(int value) const;
+  bool IsComplex(int value) const;
   // Also fails if the tensor has a field that hone does not read.
   absl::StatusOr<ElementType> TypeOf(int value) const { return TypeOf(At(value)); }
   // Nothing if the file has no values for it.
