@@ -50,7 +50,8 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   for (const CallInfo& call : model.program().call_infos) {
     if (call.observed) model.observed_.try_emplace(call.observed->first);
   }
-  model.pool_.reset(create_pool(), destroy_pool);
+  // The deleter holds the library, so that the pool's threads end before their code goes, also in an assignment.
+  model.pool_.reset(create_pool(), [destroy_pool, library = model.library_](void* pool) { destroy_pool(pool); });
   model.sizes_ = model.sized().usual_sizes;
   return model;
 }

@@ -62,7 +62,7 @@ class LoadedModel {
   size_t variant_ = 0;
   Target target_;
   LoadedLibrary library_;
-  std::shared_ptr<void> pool_;  // After the library, so that its threads end before their code goes.
+  std::shared_ptr<void> pool_;
   std::shared_ptr<void> workspace_;
   std::vector<std::shared_ptr<void>> outputs_;
   std::vector<void*> output_pointers_;

@@ -113,13 +113,11 @@ absl::StatusOr<std::vector<std::string>> ExportedSymbols(absl::string_view libra
 absl::StatusOr<LoadedLibrary> LoadedLibrary::Load(absl::string_view bytes) {
   LoadedLibrary library;
   HONE_ASSIGN_OR_RETURN(const FileDescriptor file, MakeMemoryFile(bytes));
-  library.handle_.reset(dlopen(UniquePath(file).c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (library.handle_ == nullptr)
-    return absl::UnavailableError(absl::StrCat("cannot load generated code: ", dlerror()));
+  void* handle = dlopen(UniquePath(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return absl::UnavailableError(absl::StrCat("cannot load generated code: ", dlerror()));
+  library.handle_.reset(handle, dlclose);
   return library;
 }
-
-void LoadedLibrary::Close::operator()(void* handle) const { dlclose(handle); }
 
 void* LoadedLibrary::FindSymbol(const std::string& name) const { return dlsym(handle_.get(), name.c_str()); }
 

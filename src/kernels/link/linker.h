@@ -19,7 +19,7 @@ inline bool IsElf(absl::string_view bytes) { return bytes.substr(0, 4) == "\177E
 // What a shared library for any architecture defines for others. Fails if it is truncated or damaged.
 absl::StatusOr<std::vector<std::string>> ExportedSymbols(absl::string_view library);
 
-// A shared library, loaded from memory.
+// A shared library, loaded from memory. It stays loaded while a copy of this lives.
 class LoadedLibrary {
  public:
   static absl::StatusOr<LoadedLibrary> Load(absl::string_view bytes);
@@ -31,12 +31,9 @@ class LoadedLibrary {
   }
 
  private:
-  struct Close {
-    void operator()(void* handle) const;
-  };
   void* FindSymbol(const std::string& name) const;
 
-  std::unique_ptr<void, Close> handle_;
+  std::shared_ptr<void> handle_;
 };
 
 }  // namespace hone
