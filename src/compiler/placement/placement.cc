@@ -166,7 +166,8 @@ class Placer {
       const TensorId parameter = body.parameters[loop.slices.size() + i];
       const Place place = placement_.places[parameter].value_or(Place());
       placement_.growing_buffers.insert(place.index);
-      const TensorId next = node.inputs[loop.first_next() + i];
+      if (part_starts_[node.inputs[loop.first_next() + i]]) continue;
+      const TensorId next = owner_[node.inputs[loop.first_next() + i]];
       const Node* maker = graph_.producer(next);
       if (!IsMadeIn(next, body.number) || !maker->As<op::Concat>()) continue;
       const TensorId start = maker->inputs[0];

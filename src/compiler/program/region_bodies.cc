@@ -88,11 +88,12 @@ absl::Status RegionWriter::AddLoop(const Node& node, const std::string& layer) {
     Copy(result, PlaceOf(result), AtEachTurn(PlaceOf(node.outputs[i]), graph_.type(result)), StridesIn(result), layer);
   }
   HandOn(node, std::span(node.inputs).subspan(loop.first_next(), carried), layer);
-  routine_.EndLoop();
+  std::vector<Place> places;
+  for (const TensorId id : std::span(body.parameters).subspan(loop.slices.size())) places.push_back(PlaceOf(id));
+  routine_.EndLoop(places);
 
   routine_.AddChecks(nesting_.DueAfter(node), SymbolsDefinedBy(node));
-  for (size_t i = 0; i < carried; ++i)
-    CopyLike(node.outputs[i], PlaceOf(body.parameters[loop.slices.size() + i]), PlaceOf(node.outputs[i]), layer);
+  for (size_t i = 0; i < carried; ++i) CopyLike(node.outputs[i], places[i], PlaceOf(node.outputs[i]), layer);
   return absl::OkStatus();
 }
 

@@ -148,10 +148,12 @@ void RoutineWriter::BeginLoop(const op::Loop& loop) {
                   loop.is_open_ended() ? op::Loop::kUsualTurns : INT64_MAX);
 }
 
-void RoutineWriter::EndLoop() {
+void RoutineWriter::EndLoop(const std::vector<Place>& carried) {
   const int64_t start = loop_starts_.back();
   loop_starts_.pop_back();
   flow_.End();
+  // No call before the loop touches a carried value that starts empty.
+  for (const Place& place : carried) Use(place.index, start, std::ssize(program_.calls) - 1);
   // What came from outside is needed again in the next turn, and a stack holds the results of the earlier ones.
   for (const runtime::Call& call : std::span(program_.calls).subspan(start)) {
     for (const Operand& operand : OperandsOf(call)) {

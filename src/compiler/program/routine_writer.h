@@ -53,7 +53,7 @@ class RoutineWriter {
   void BeginOtherBranch() { flow_.BeginOtherBranch(); }
   void EndBranch() { flow_.End(); }
   void BeginLoop(const op::Loop& loop);
-  void EndLoop();
+  void EndLoop(const std::vector<Place>& carried);
 
   absl::Status Finish();
 

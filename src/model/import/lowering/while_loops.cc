@@ -111,7 +111,7 @@ class WhileWriter {
     };
 
     put_in(b_.BeginBody(loop.parameters()));
-    TurnOfWhile turn = b_.ok() ? body_(values) : TurnOfWhile();
+    TurnOfWhile turn = b_.ok() ? body_({values.begin(), values.begin() + std::ssize(first_)}) : TurnOfWhile();
     turn.goes_on = AsCondition(b_, turn.goes_on);
     const TensorIds next = TakeIn(turn, values);
     b_.EndBody();
@@ -164,7 +164,10 @@ TensorId PushOnto(GraphBuilder& b, TensorId stack, TensorId item) {
     b.Require(Same(OneUnlessEmpty({shape[0]}) * (std::exchange(shape[axis], wanted) - wanted), 0),
               "values of different shapes are stacked, such as one of ", b.shape(item));
   }
-  return b.Add(op::Concat{0}, {b.Reshape(stack, shape), Unsqueeze(b, item, {0})});
+  // They are joined flat, since the other axes of an empty stack need not be the item's.
+  const auto flat = [&](TensorId id) { return b.Reshape(id, {b.type(id).elements()}); };
+  shape[0] = shape[0] + 1;
+  return b.Reshape(b.Add(op::Concat{0}, {flat(stack), flat(item)}), shape);
 }
 
 }  // namespace hone
