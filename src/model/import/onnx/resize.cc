@@ -68,7 +68,8 @@ std::vector<ResizedAxis> ByScales(Call n, const Shape& axes) {
     attribute = Array::FromFloats({4}, {1, 1, n.Float("height_scale", 1), n.Float("width_scale", 1)});
   const size_t input = IsEarlyForm(n) ? 1 : 2;
   const TensorId scales = n.has(input) ? n.in(input) : b.Constant(attribute.value_or(Array()));
-  if (b.shape(scales) != SizeList{std::ssize(axes)}) b.Fail(Invalid("it needs a scale or a size for each axis"));
+  if (HasRank(b, scales, 1))
+    b.Require(Same(b.shape(scales)[0], std::ssize(axes)), "it needs a scale or a size for each axis");
   std::vector<ResizedAxis> resized;
   for (int64_t i = 0; i < std::ssize(axes) && b.ok(); ++i)
     resized.push_back(ByScale(n, axes[i], ElementOf(b, b.Convert(scales, DType::kFloat32), i), Floor));

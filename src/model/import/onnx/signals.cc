@@ -72,13 +72,18 @@ TensorId CosineWindow(Call n, const std::array<double, 3>& a) {
   return CastTo(b, window, *type);
 }
 
+TensorId HammingWindow(Call n) {
+  if (n.opset < 29) return CosineWindow(n, {25.0 / 46, 21.0 / 46, 0});
+  return CosineWindow(n, {n.Float("alpha", 0.54F), n.Float("beta", 0.46F), 0});
+}
+
 }  // namespace
 
 void AddOnnxSignals(OnnxConverters& c) {
   c.Add("DFT", Dft);
   c.Add("STFT", Stft);
   c.Add("HannWindow", [](Call n) { return CosineWindow(n, {0.5, 0.5, 0}); });
-  c.Add("HammingWindow", [](Call n) { return CosineWindow(n, {25.0 / 46, 21.0 / 46, 0}); });
+  c.Add("HammingWindow", HammingWindow);
   c.Add("BlackmanWindow", [](Call n) { return CosineWindow(n, {0.42, 0.5, 0.08}); });
 }
 
