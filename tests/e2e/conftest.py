@@ -61,6 +61,8 @@ class Hone:
         return done
 
     def save(self, model, name="model"):
+        """Takes bytes, a proto, or a model of models.py."""
+        model = model.bytes() if hasattr(model, "bytes") else model
         (self.folder / name).write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         return name
 

@@ -1,5 +1,7 @@
 """Small TFLite and ONNX files, and their own runtimes' answers."""
 
+import itertools
+
 import flatbuffers
 import numpy as np
 import onnx
@@ -101,6 +103,7 @@ class Onnx:
     def __init__(self, opset=17):
         self.opset = opset
         self.nodes, self.constants, self.inputs = [], [], {}
+        self.numbers = itertools.count()
 
     def input(self, array):
         self.inputs[f"x{len(self.inputs)}"] = array
@@ -114,9 +117,31 @@ class Onnx:
             if not isinstance(value, str):
                 self.constants.append(numpy_helper.from_array(np.asarray(value), names[-1]))
         domain, _, kind = kind.rpartition(".")
-        results = [f"y{len(self.nodes)}_{index}" for index in range(outputs)]
-        self.nodes.append(helper.make_node(kind, names, results, f"{kind}_{len(self.nodes)}", "", domain, **attributes))
+        number = next(self.numbers)
+        results = [f"y{number}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(kind, names, results, f"{kind}_{number}", "", domain, **attributes))
         return results[0] if outputs == 1 else results
+
+    def body(self, write, *parameters):
+        """A graph of the nodes that `write` adds. It takes the names of `parameters`, which are (type, rank)."""
+        outer, self.nodes, number = self.nodes, [], next(self.numbers)
+        inputs = [
+            helper.make_tensor_value_info(
+                f"p{number}_{i}", helper.np_dtype_to_tensor_dtype(np.dtype(kind)), [None] * rank
+            )
+            for i, (kind, rank) in enumerate(parameters)
+        ]
+        results = [self.op("Identity", result) for result in write(*(port.name for port in inputs))]
+        inner, self.nodes = self.nodes, outer
+        return helper.make_graph(inner, f"body_{number}", inputs, map(helper.make_empty_tensor_value_info, results))
+
+    def branches(self, condition, first, second, outputs=1):
+        return self.op("If", condition, outputs=outputs, then_branch=self.body(first), else_branch=self.body(second))
+
+    def loop(self, turns, condition, first, types, write, stacks=0):
+        """`write` takes the turn's number and the carried values. It gives the condition, those, and what is stacked."""
+        body = self.body(lambda number, _, *carried: write(number, *carried), (np.int64, 0), (bool, 0), *types)
+        return self.op("Loop", turns, condition, *first, outputs=len(first) + stacks, body=body)
 
     def qdq(self, x, scale, zero_point):
         stored = self.op("QuantizeLinear", x, np.float32(scale), zero_point)

@@ -174,7 +174,7 @@ def window(d, kernel):
     return padding | d.some(**spatial)
 
 
-@drawn(ROUNDS, ranks=(3, 4), types=FLOATS)
+@drawn(ROUNDS, ranks=(3, 4, 5), types=FLOATS)
 def convolution(d):
     channels, kernel = d.value.shape[1], d.ints(1, 3, d.value.ndim - 2)
     groups = d.pick(1, 1, channels)
@@ -188,7 +188,7 @@ def convolution(d):
     d.op("ConvTranspose", d.x, d.like(channels, 2, *kernel), d.like(2 * groups), group=groups, **attributes)
 
 
-@drawn(ROUNDS, ranks=(3, 4), types=(F32, F16, U8))
+@drawn(ROUNDS, ranks=(3, 4, 5), types=(F32, F16, U8))
 def pool(d):
     kernel = [d.int(1, min(3, size)) for size in d.value.shape[2:]]
     kind, attributes = d.pick(("MaxPool", {}), ("AveragePool", d.some(count_include_pad=1)))
@@ -289,6 +289,112 @@ def resize(d):
     )
     scales = np.array([1, 1, d.pick(0.5, 1, 1.5, 2, 3), d.pick(0.75, 1, 2, 2.5)], F32)
     d.op("Resize", d.x, "", *d.pick([scales], ["", np.array([*d.value.shape[:2], *d.ints(1, 9, 2)])]), **attributes)
+
+
+@drawn(ROUNDS, ranks=(4,), types=(F32,), opset=19)
+def filtered_resize(d):
+    attributes = d.pick({"mode": "cubic"}, {"mode": "cubic", "antialias": 1}, {"mode": "linear", "antialias": 1})
+    attributes |= d.some(coordinate_transformation_mode=d.pick("pytorch_half_pixel", "align_corners", "asymmetric"))
+    if attributes["mode"] == "cubic":
+        attributes |= d.some(cubic_coeff_a=-0.5, exclude_outside=1)
+    if d.flag():
+        scales = np.array([1, 1, d.pick(0.5, 1.5, 2), d.pick(0.4, 0.75, 2.5)], F32)
+        return d.op("Resize", d.x, "", d.late_or_constant(scales), **attributes)
+    attributes |= d.some(keep_aspect_ratio_policy=d.pick("not_larger", "not_smaller"))
+    d.op("Resize", d.x, "", "", np.array(d.ints(2, 9, 2)), axes=[2, 3], **attributes)
+
+
+@drawn(ROUNDS, ranks=(4,), types=(F32,), opset=16)
+def roi_align(d):
+    count, corners = d.int(1, 4), d.random.uniform(-2, 7, (4, 2))
+    regions = np.hstack([corners, corners + d.random.uniform(0, 9, (4, 2))])[:count].astype(F32)
+    attributes = d.some(
+        mode="max",
+        output_height=d.int(1, 3),
+        output_width=d.int(1, 4),
+        sampling_ratio=d.int(1, 3),
+        spatial_scale=0.5,
+        coordinate_transformation_mode="output_half_pixel",
+    )
+    images = np.array(d.ints(0, len(d.value) - 1, count))
+    d.op("RoiAlign", d.x, d.late_or_constant(regions), d.late_or_constant(images), **attributes)
+
+
+@drawn(EXACT, ranks=(3, 4), types=(F32, U8), opset=12)
+def pool_with_indices(d):
+    kernel = [d.int(1, min(3, size)) for size in d.value.shape[2:]]
+    if d.flag():
+        attributes = window(d, kernel) | d.some(storage_order=1, ceil_mode=1)
+        return d.op("MaxPool", d.x, outputs=2, kernel_shape=kernel, **attributes)
+    attributes = {"kernel_shape": kernel, "strides": kernel}
+    d.op("MaxUnpool", *d.op("MaxPool", d.x, outputs=2, **attributes), np.array(d.value.shape), **attributes)
+
+
+@drawn(EXACT, ranks=(1, 2, 3), types=(F32, I64), opset=11)
+def one_hot(d):
+    depth = d.late_or_constant(np.array(d.int(1, 30)))
+    indices = d.op("Cast", d.x, to=TensorProto.INT64)
+    d.op("OneHot", indices, depth, np.array([-1, 2], F32), **d.some(axis=d.axis(d.value.ndim + 1)))
+
+
+@drawn(ROUNDS, types=(F32,))
+def lp_normalization(d):
+    d.op("LpNormalization", d.x, **d.some(p=1, axis=d.axis(d.value.ndim)))
+
+
+@drawn(ROUNDS, types=(F32,), edges=True)
+def arctangent(d):
+    d.op("Atan", d.x)
+
+
+@drawn(ROUNDS, ranks=(2, 3), types=(F32,), opset=20)
+def fourier(d):
+    # The spectrum of a constant is nearly all rounding errors.
+    uneven = d.op("Add", d.x, d.values(F32, d.value.shape))
+    parts = [d.op("Unsqueeze", x, np.array([-1])) for x in (uneven, d.op("Abs", uneven))[: d.int(1, 2)]]
+    attributes = d.pick({}, {"inverse": 1}, {"onesided": 1} if len(parts) == 1 else {})
+    # At long lengths other than powers of two, onnxruntime's own error is over the tolerance.
+    length = d.pick("", np.array(d.int(1, 16)), np.array(1024))
+    d.op("DFT", d.op("Concat", *parts, axis=-1), length, np.array(d.int(1, d.value.ndim - 1)), **attributes)
+
+
+@drawn(ROUNDS, ranks=(2,), types=(F32,), opset=17)
+def spectrogram(d):
+    signal = d.op("Unsqueeze", d.op("Tile", d.x, np.array([1, 12])), np.array([2]))
+    length = np.array(d.int(2, 12))
+    taper = d.op(d.pick("HannWindow", "HammingWindow", "BlackmanWindow"), length, **d.some(periodic=0))
+    d.op("STFT", signal, np.array(d.int(1, 5)), *d.pick([taper], ["", length], [taper, length]), **d.some(onesided=0))
+
+
+@drawn(EXACT, types=(F32, I64), opset=13)
+def sequences(d):
+    axis = d.axis(d.value.ndim)
+    sequence = d.op("SplitToSequence", d.x, *d.pick([], [np.array(1)]), axis=axis)
+    if d.flag():
+        sequence = d.op("SequenceInsert", sequence, d.op("Neg", d.op("SequenceAt", sequence, np.array(-1))))
+    if d.flag():
+        return d.op("SequenceAt", sequence, d.late_or_constant(np.array(d.int(-1, 0))))
+    d.op("ConcatFromSequence", sequence, axis=d.axis(d.value.ndim), **d.some(new_axis=1))
+
+
+@drawn(ROUNDS, ranks=(2, 3, 4), types=(F32,))
+def fused_product(d):
+    activation = d.pick({"activation": "Relu"}, {"activation": "LeakyRelu", "activation_alpha": 0.25})
+    if d.value.ndim == 2 and d.flag():
+        return d.op("com.microsoft.FusedGemm", d.x, d.like(d.value.shape[1], 3), d.like(3), **activation)
+    batches = {"transBatchA": 1, "transBatchB": 1} if d.value.ndim > 2 and d.flag() else {}
+    attributes = d.pick({"transA": 1}, {"transB": 1}) | batches | d.some(alpha=0.125)
+    d.op("com.microsoft.FusedMatMul", d.x, d.late_or_constant(d.like(*d.value.shape)), **attributes)
+
+
+@drawn(ROUNDS, ranks=(4,), types=(F32,))
+def fused_convolution(d):
+    name, values = d.pick(
+        ("Relu", []), ("Sigmoid", []), ("LeakyRelu", [0.1]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.3, 0.4])
+    )
+    channels, attributes = d.value.shape[1], {"activation": name} | ({"activation_params": values} if values else {})
+    operands = [d.like(channels, channels, 3, 3), d.like(channels), *[d.x] * d.flag()]
+    d.op("com.microsoft.FusedConv", d.x, *operands, pads=[1] * 4, **attributes)
 
 
 @drawn(ROUNDS, ranks=(4,), types=(F32,), opset=20)

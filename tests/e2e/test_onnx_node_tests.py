@@ -21,6 +21,7 @@ INNER_TYPES = {"BFLOAT16": np.float32, "INT4": np.int8, "UINT4": np.uint8, "INT2
 STATIC_INPUTS = {
     "ConstantOfShape": [0],
     "CumSum": [1],
+    "DFT": [1, 2],
     "Dropout": [2],
     "Expand": [1],
     "NonMaxSuppression": [2],
@@ -31,6 +32,7 @@ STATIC_INPUTS = {
     "Slice": [1, 2, 3, 4],
     "Split": [1],
     "Squeeze": [1],
+    "STFT": [1, 3],
     "Tile": [1],
     "TopK": [1],
     "Unsqueeze": [1],
@@ -38,23 +40,22 @@ STATIC_INPUTS = {
 } | {name: [1] for name in DOCUMENTED if name.startswith("Reduce")}
 # The words of refusals that docs/operators.md explains.
 LIMITS = [
-    "3 spatial axes",
-    "mode 'cubic' is not supported",
     "'tf_crop_and_resize' is not supported",
-    "antialias=1 is not supported",
-    "keep_aspect_ratio_policy",
     "training mode",
     "output number 2 is not supported",
     "not defined on float64",
     "an input is empty",
     "reduction 'mean' is not supported",
-    "(Scan): it must have opset 9 or later",
+    "it has 4 spatial axes",
 ]
 DIFFERENT_ANSWERS = {
     "test_resize_downsample_scales_linear_align_corners": (
         "its answer aligns corners to a fractional output size; hone, like onnxruntime, uses the real size"
     ),
-}
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "its answer counts cells beyond the padding; hone, like onnxruntime, does not"
+    ),
+} | {f"test_bernoulli{end}": "its answer is one draw; see test_noise.py" for end in ("", "_double", "_seed")}
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -96,6 +97,8 @@ def test_node(hone, name):
     # The ONNX project's own tolerance. In 16 bits its answers are rounded at each step of an operator, and hone's once.
     coarsest = min({"FLOAT16": 9, "BFLOAT16": 6}.get(type_of(port), 99) for port in graph.output)
     tolerance = {"rtol": max(CASES[name].rtol, 2.0**-coarsest), "atol": CASES[name].atol}
+    if graph.node[0].op_type == "DFT":  # Where the true value is 0, its answers hold rounding errors of up to 2e-7.
+        tolerance["atol"] = 1e-6
     inputs = []
     for port, array in zip(graph.input, given, strict=True):
         if port.name in static:

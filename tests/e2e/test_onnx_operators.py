@@ -356,3 +356,11 @@ def test_an_instance_norm_is_one_pass_over_each_plane(hone):
     check(hone, model, 1e-4)
     graph = hone("inspect", "model", "--graph").stdout
     assert graph.count("= rows(") == 1 and "= map(" not in graph and "= reduce(" not in graph
+
+
+@pytest.mark.parametrize("length", [600, 1031])
+def test_a_long_fourier_transform_is_numpys(hone, length):
+    m, x = Onnx(20), values(np.float32, 2, length, 2)
+    m.op("DFT", m.input(x), "", np.array(1))
+    exact = np.fft.fft(x.astype(float) @ [1, 1j])
+    hone.check(m, [x], [np.stack([exact.real, exact.imag], -1).astype(np.float32)], 3e-4, float_kernels=True)

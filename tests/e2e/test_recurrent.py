@@ -252,13 +252,9 @@ def scan_model(body_node="Tanh", **attributes):
 
 
 def test_a_scan_is_a_loop(hone):
-    model = scan_model()
-    hone.check(model.bytes(), list(model.inputs.values()), model.answer(), 1e-5, float_kernels=True)
-    for other, cause in (
-        (scan_model("Acos"), "(Acos)"),
-        (scan_model(scan_input_directions=[0, 1]), "scan_input_directions"),
-    ):
-        assert cause in hone.refusal("build", hone.save(other.bytes()), "--output-dir", "lib")
+    for model in (scan_model(), scan_model(scan_input_directions=[0, 1])):
+        hone.check(model.bytes(), list(model.inputs.values()), model.answer(), 1e-5, float_kernels=True)
+    assert "(Acos)" in hone.refusal("build", hone.save(scan_model("Acos")), "--output-dir", "lib")
 
 
 def test_variables_are_told_apart_by_container_and_name(hone):

@@ -211,6 +211,44 @@ def resize(d):
     d.op(name, d.x, d.ints(1, 9, 2), options=(table, d.pick({}, {"alignCorners": True}, {"halfPixelCenters": True})))
 
 
+@drawn(ranks=(5,), types=(F32,))
+def convolution_3d(d):
+    kernel, channels, is_valid = [d.int(1, min(3, size)) for size in d.value.shape[1:4]], d.value.shape[4], d.flag()
+    strides = d.ints(1, 2, 3)
+    options = dict(zip(("strideD", "strideH", "strideW"), strides, strict=True)) | {"padding": is_valid}
+    if d.flag():
+        weights = d.values(F32, (*kernel, channels, 3))
+        return d.op(
+            "CONV_3D",
+            d.x,
+            weights,
+            d.values(F32, (3,)),
+            options=("Conv3D", options | d.some(fusedActivationFunction=1)),
+        )
+    sizes = np.array(d.value.shape[1:4]) * strides + is_valid * (np.array(kernel) - strides)
+    shape = np.array([len(d.value), *sizes, 3], I32)
+    d.op("CONV_3D_TRANSPOSE", shape, d.values(F32, (*kernel, 3, channels)), d.x, options=("Conv3D", options))
+
+
+@drawn(ranks=(2, 3), types=(F32,), steps=1)
+def fourier(d):
+    d.op("RFFT2D", d.x, [d.pick(1, 2, 4), d.pick(2, 8, 1024)], dtype=np.complex64)
+    if d.flag():
+        d.op("RESHAPE", d.x, [-1], dtype=np.complex64)
+    d.op(d.pick("COMPLEX_ABS", "REAL", "IMAG"), d.x, dtype=F32)
+
+
+@drawn(types=(F32,), edges=True, steps=1)
+def arctangent(d):
+    d.op("ATAN2", d.x, d.stored(F32, d.value.shape))
+
+
+@drawn(ranks=(1, 2, 3), types=(I32,))
+def one_hot(d):
+    values = [np.array(d.int(1, 30), I32), np.array(2, F32), np.array(-1, F32)]
+    d.op("ONE_HOT", d.x, *values, options=("OneHot", {"axis": d.int(-1, d.value.ndim)}), dtype=F32)
+
+
 def draw(seed):
     """Gives its words, the model, its inputs, LiteRT's outputs and their tolerance; or None if that refuses it."""
     d = Draw(seed)
