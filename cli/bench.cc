@@ -23,6 +23,14 @@ Json BenchmarkJson(const driver::Benchmark& result, const Flags& flags) {
                {"macs", result.macs},
                {"peak_macs_per_second", result.peak_macs_per_second},
                {"peak_share", result.peak_share}};
+  if (!result.steps.empty()) json["bytes_per_second"] = result.bytes_per_second;
+  for (const driver::StepTime& step : result.steps) {
+    json["steps"].push_back({{"past", step.past},
+                             {"tokens", step.tokens},
+                             {"median_ms", step.median_ms},
+                             {"bytes", step.bytes},
+                             {"bandwidth_share", step.bandwidth_share}});
+  }
   if (!flags.profile && !flags.layers) return json;
   json["kinds"] = Json::array();
   for (const driver::KindTime& kind : driver::TotalsByKind(result.layers))
@@ -58,6 +66,17 @@ std::string LayersTable(const std::vector<driver::LayerTime>& layers) {
   return table.ToString();
 }
 
+std::string StepsTable(const driver::Benchmark& result) {
+  Table table({"Step", ">ms", ">Tokens a second", ">Of bandwidth"});
+  for (const driver::StepTime& step : result.steps) {
+    const bool is_prompt = step.tokens > 1;
+    table.AddRow({is_prompt ? absl::StrCat("A prompt of ", step.tokens) : absl::StrCat("A token after ", step.past),
+                  Fixed(step.median_ms, 3), Fixed(static_cast<double>(step.tokens) * 1000 / step.median_ms, 0),
+                  is_prompt ? "" : Percent(step.bandwidth_share)});
+  }
+  return absl::StrCat(table.ToString(), "The memory gives ", WithPrefix(result.bytes_per_second), "B a second.\n");
+}
+
 std::string Summary(const driver::Benchmark& result, int threads) {
   return absl::StrCat(Fixed(result.median_ms, 3), " ms (median of ", result.runs, " runs; fastest ",
                       Fixed(result.min_ms, 3), ") for ", result.cpu, " (", result.isa, ") on ",
@@ -81,6 +100,7 @@ absl::Status Bench(const Flags& flags) {
     Print(KindsTable(result.layers) + "\n");
     Print(flags.layers ? LayersTable(result.layers) + "\n" : "--layers lists each layer.\n");
   }
+  if (!result.steps.empty()) Print(StepsTable(result) + "\n");
   Print(Summary(result, flags.threads));
   return absl::OkStatus();
 }

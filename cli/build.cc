@@ -60,6 +60,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
           {"cpus", cpus},
           {"workspace_bytes", WorkspaceBytes(library.programs)},
           {"library_bytes", library.library_bytes},
+          {"weights_bytes", library.weights_bytes},
           {"extra_weights", extra_weights},
           {"schedule_keys", schedule_keys},
           {"tasks", tasks},
@@ -125,8 +126,9 @@ void PrintLibrary(const driver::BuiltLibrary& library, bool brief) {
                        " default", DescribeExtraWeights(program), "\n"));
   }
   Print(absl::StrCat("Wrote ", brief ? library.files.front() : absl::StrJoin(library.files, ", "), ". The library has ",
-                     Bytes(library.library_bytes), ", and the workspace ",
-                     DescribeWorkspace(WorkspaceBytes(library.programs)), ".\n"));
+                     Bytes(library.library_bytes),
+                     library.weights_bytes == 0 ? "" : ", its weights file " + Bytes(library.weights_bytes),
+                     ", and the workspace ", DescribeWorkspace(WorkspaceBytes(library.programs)), ".\n"));
 }
 
 }  // namespace

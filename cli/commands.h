@@ -70,6 +70,7 @@ struct Flags {
   bool strict = false;
   bool brief = false;
   std::optional<int64_t> max_extra_weights;
+  bool weights_file = false;
 
   std::vector<std::string> inputs;
   std::vector<std::string> expected;

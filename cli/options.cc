@@ -22,7 +22,8 @@ driver::CompileOptions CompileOptionsFrom(const Flags& flags) {
           .threads = flags.threads,
           .name = flags.name,
           .schedules = {.lock_file = flags.lock, .farm = GivenFarm(flags), .log = flags.db},
-          .max_extra_weights = flags.max_extra_weights};
+          .max_extra_weights = flags.max_extra_weights,
+          .weights_file = flags.weights_file};
 }
 
 std::string LogPathFrom(const Flags& flags) { return flags.db.value_or(driver::kDefaultLog); }

@@ -51,9 +51,33 @@ absl::StatusOr<ModelWithInputs> LoadForTiming(const BenchOptions& options, const
   ModelWithInputs loaded;
   HONE_ASSIGN_OR_RETURN(loaded.model, LoadModel(options.model, callbacks));
   loaded.sizes = loaded.model.sized.usual_sizes;
-  if (!loaded.sizes.empty())
-    callbacks.notice("timing " + DescribeSizes(loaded.model.sized.axes, loaded.sizes) + "; --input gives other sizes");
   return loaded;
+}
+
+int64_t BytesOfStep(const LoadedModel& model) {
+  int64_t bytes = 0;
+  for (const MadeCall& call : model.calls()) bytes += call.info.weight_bytes;
+  const std::vector<TensorType> outputs = model.sized().TypesAt(&Graph::outputs, model.sizes());
+  for (const Cache& cache : model.sized().caches) bytes += outputs[cache.output].bytes().known_value();
+  return bytes;
+}
+
+// Those that the model takes. It is left at the sizes of the last.
+absl::StatusOr<std::vector<StepTime>> TimeSteps(LoadedModel& model) {
+  constexpr std::array<StepTime, 3> kSteps = {{{0, 256}, {64, 1}, {1000, 1}}};
+  std::vector<StepTime> steps;
+  for (StepTime step : kSteps) {
+    const std::optional<IntList> sizes = model.sized().SizesOfStep(step.past, step.tokens);
+    if (!sizes) continue;
+    HONE_RETURN_IF_ERROR(model.SetSizes(*sizes));
+    const std::vector<Array> inputs = RandomInputs(model);
+    Stopwatch stopwatch(model, inputs);
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, SortedMilliseconds(stopwatch));
+    step.median_ms = Median(times);
+    step.bytes = BytesOfStep(model);
+    steps.push_back(step);
+  }
+  return steps;
 }
 
 // A task's key starts with its operator.
@@ -83,13 +107,19 @@ std::vector<KindTime> TotalsByKind(const std::vector<LayerTime>& layers) {
 absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const ModelWithInputs loaded, LoadForTiming(options, callbacks));
   HONE_ASSIGN_OR_RETURN(LoadedModel model, CompileAndLoad(loaded.model, options.compile, callbacks));
-  HONE_RETURN_IF_ERROR(model.SetSizes(loaded.sizes));
+  model.set_seed(0);  // Noise may decide how much work a run is.
+  std::vector<StepTime> steps;
+  if (options.inputs.empty() && !model.sized().caches.empty()) {
+    HONE_ASSIGN_OR_RETURN(steps, TimeSteps(model));
+  }
+  if (steps.empty()) HONE_RETURN_IF_ERROR(model.SetSizes(loaded.sizes));
+  if (options.inputs.empty() && !loaded.sizes.empty())
+    callbacks.notice("timing " + DescribeSizes(model.sized().axes, model.sizes()) + "; --input gives other sizes");
   const std::vector<Array> inputs = options.inputs.empty() ? RandomInputs(model) : loaded.inputs;
   const Program& program = model.program();
   // A model that leaves this CPU's tiles unused is still held against their peak.
   const Target best = AsRunHere(program.target);
   HONE_ASSIGN_OR_RETURN(const double peak_before, MeasurePeak(best));
-  model.set_seed(0);  // Noise may decide how much work a run is.
   Stopwatch stopwatch(model, inputs, options.inputs.empty() ? runtime::kMadeUpInputs : runtime::kChecked);
   HONE_ASSIGN_OR_RETURN(const std::vector<double> times, SortedMilliseconds(stopwatch));
 
@@ -105,7 +135,13 @@ absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& ca
   }
   for (const MadeCall& call : model.calls()) result.macs += call.macs;
   for (size_t axis = 0; axis < loaded.sizes.size(); ++axis)
-    result.sizes[model.sized().axes[axis].name] = loaded.sizes[axis];
+    result.sizes[model.sized().axes[axis].name] = steps.empty() ? loaded.sizes[axis] : model.sizes()[axis];
+  if (!steps.empty()) {
+    HONE_ASSIGN_OR_RETURN(result.bytes_per_second, MeasureBandwidth(best, options.compile.threads));
+  }
+  for (StepTime& step : steps)
+    step.bandwidth_share = static_cast<double>(step.bytes) / (step.median_ms / 1000) / result.bytes_per_second;
+  result.steps = std::move(steps);
 
   if (best.isa != program.target.isa)
     callbacks.notice(

@@ -32,6 +32,15 @@ struct KindTime {
 // The slowest first.
 std::vector<KindTime> TotalsByKind(const std::vector<LayerTime>& layers);
 
+// A run of a decoder, with its caches in place.
+struct StepTime {
+  int64_t past = 0;
+  int64_t tokens = 0;
+  double median_ms = 0;
+  int64_t bytes = 0;           // That it must read: the weights of its layers, and its caches.
+  double bandwidth_share = 0;  // Those bytes a second, over what the threads can read at best.
+};
+
 struct Benchmark {
   std::string cpu;                       // Of the variant that the library chose.
   std::string isa;                       // That it ran with.
@@ -46,6 +55,9 @@ struct Benchmark {
   double peak_macs_per_second = 0;  // Of one core.
   double peak_share = 0;            // Of the peak of as many cores as there are threads.
   std::vector<LayerTime> layers;    // Only with `profile`.
+  // For a decoder without given inputs: a prompt, and single tokens. The figures above are those of the last.
+  std::vector<StepTime> steps;
+  double bytes_per_second = 0;  // The memory's, if there are steps.
 };
 
 absl::StatusOr<Benchmark> Bench(const BenchOptions& options, const Callbacks& callbacks);

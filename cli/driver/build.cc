@@ -57,9 +57,10 @@ std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs,
 
 absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, const std::filesystem::path& folder,
                                                       const std::string& name) {
-  const std::vector<OutputFile> files = {{folder / ("lib" + name + ".a"), library.static_library},
-                                         {folder / ("lib" + name + ".so"), library.shared_library},
-                                         {folder / (name + ".h"), library.header}};
+  std::vector<OutputFile> files = {{folder / ("lib" + name + ".a"), {library.static_library}},
+                                   {folder / ("lib" + name + ".so"), {library.shared_library}},
+                                   {folder / (name + ".h"), {library.header}}};
+  if (library.weights) files.push_back({folder / (name + ".weights"), library.weights->pieces()});
   HONE_RETURN_IF_ERROR(WriteFiles(files));
   std::vector<std::string> paths(files.size());
   std::ranges::transform(files, paths.begin(), &OutputFile::path);
@@ -82,10 +83,15 @@ absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks&
   if (request.on_untuned && !untuned.empty()) HONE_RETURN_IF_ERROR(request.on_untuned(untuned));
 
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options.object));
+  if (library.weights && !options.object.weights_outside) {
+    callbacks.notice(absl::StrCat("the weights are too large for a library, so they are in a file of their own, which ",
+                                  options.object.name, "_load_weights loads"));
+  }
   HONE_ASSIGN_OR_RETURN(std::vector<std::string> files, WriteLibrary(library, request.output_dir, options.object.name));
   return BuiltLibrary{.files = std::move(files),
                       .programs = std::move(plan.programs),
                       .library_bytes = std::ssize(library.shared_library),
+                      .weights_bytes = library.weights ? library.weights->size() : 0,
                       .external_files = model.external_files};
 }
 

@@ -6,8 +6,9 @@
 namespace hone::driver {
 
 absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, const ImportedModel& model) {
-  BuildOptions build = {.object = {.name = options.name, .threads = options.threads},
-                        .weight_room = options.max_extra_weights.value_or(DefaultWeightRoom(model.file_bytes))};
+  BuildOptions build = {
+      .object = {.name = options.name, .threads = options.threads, .weights_outside = options.weights_file},
+      .weight_room = options.max_extra_weights.value_or(DefaultWeightRoom(model.file_bytes))};
   HONE_ASSIGN_OR_RETURN(build.targets, ResolveCpus(options.cpus));
   return build;
 }

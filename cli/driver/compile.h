@@ -14,6 +14,7 @@ struct CompileOptions {
   ScheduleSource schedules;
   // Bytes that faster algorithms may add to the weights, for each CPU. The default follows the model's size.
   std::optional<int64_t> max_extra_weights;
+  bool weights_file = false;
 };
 
 // The one place where the user's options become the compiler's.

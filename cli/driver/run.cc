@@ -40,7 +40,7 @@ absl::Status WriteOutputs(const std::filesystem::path& folder, std::vector<RunOu
   std::vector<OutputFile> files;
   for (size_t i = 0; i < outputs.size(); ++i) {
     contents[i] = WriteNpy(outputs[i].values);
-    files.push_back({.path = folder / absl::StrCat("output_", i, ".npy"), .contents = contents[i]});
+    files.push_back({.path = folder / absl::StrCat("output_", i, ".npy"), .pieces = {contents[i]}});
     outputs[i].file = files.back().path;
   }
   return WriteFiles(files);

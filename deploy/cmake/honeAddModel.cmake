@@ -1,14 +1,15 @@
 # hone_add_model(<name> MODEL <file> [LOCK <file>] [CPUS <cpu>...] [THREADS <n>] [SHAPES <input>=<sizes>...]
-#                [DIMS <axis>=<sizes>...] [MAX_EXTRA_WEIGHTS <size>] [DEPENDS <file>...] [STRICT])
+#                [DIMS <axis>=<sizes>...] [MAX_EXTRA_WEIGHTS <size>] [DEPENDS <file>...] [STRICT] [WEIGHTS_FILE])
 #
 # Defines the static library target <name>, whose header is <name>.h. It is built again when the model, the lock file,
-# a file in DEPENDS (such as ONNX external data) or hone itself changes.
+# a file in DEPENDS (such as ONNX external data) or hone itself changes. The target's property HONE_WEIGHTS_FILE is
+# where the weights are if they lie outside the library.
 function(hone_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT" "MODEL;LOCK;THREADS;MAX_EXTRA_WEIGHTS" "CPUS;SHAPES;DIMS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT;WEIGHTS_FILE" "MODEL;LOCK;THREADS;MAX_EXTRA_WEIGHTS" "CPUS;SHAPES;DIMS;DEPENDS")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES OR NOT ARG_MODEL)
     message(FATAL_ERROR "hone_add_model(${name}) takes MODEL <file>, and optionally LOCK <file>, CPUS <cpu>..., "
                         "THREADS <n>, SHAPES <input>=<sizes>..., DIMS <axis>=<sizes>..., MAX_EXTRA_WEIGHTS <size>, "
-                        "DEPENDS <file>... and STRICT")
+                        "DEPENDS <file>..., STRICT and WEIGHTS_FILE")
   endif()
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   string(MAKE_C_IDENTIFIER "${name}" symbol)
@@ -41,10 +42,15 @@ function(hone_add_model name)
   if(ARG_STRICT)
     list(APPEND arguments --strict)
   endif()
+  set(outputs "${folder}/lib${symbol}.a" "${folder}/lib${symbol}.so" "${folder}/${symbol}.h")
+  if(ARG_WEIGHTS_FILE)
+    list(APPEND arguments --weights-file)
+    list(APPEND outputs "${folder}/${symbol}.weights")
+  endif()
 
   # It runs in its own folder, so that no stray hone.db decides the code.
   file(MAKE_DIRECTORY "${folder}")
-  add_custom_command(OUTPUT "${folder}/lib${symbol}.a" "${folder}/lib${symbol}.so" "${folder}/${symbol}.h"
+  add_custom_command(OUTPUT ${outputs}
     COMMAND hone::hone ${arguments}
     DEPENDS ${sources} "$<TARGET_FILE:hone::hone>"
     WORKING_DIRECTORY "${folder}"
@@ -54,6 +60,7 @@ function(hone_add_model name)
   add_library(${name} STATIC IMPORTED GLOBAL)
   set_target_properties(${name} PROPERTIES
     IMPORTED_LOCATION "${folder}/lib${symbol}.a"
+    HONE_WEIGHTS_FILE "${folder}/${symbol}.weights"
     INTERFACE_INCLUDE_DIRECTORIES "${folder}")
   add_dependencies(${name} ${symbol}_hone_build)
   if(ARG_THREADS GREATER 1)

@@ -1,10 +1,11 @@
 """Built libraries, kept by the digest of all that decides their code.
 
 The program gives a key for all of that but the schedules. Which of those count is known only after a first build, so
-there are two kinds of file:
+there are these files:
 
-    <key>.json                            the keys of the model's tasks
-    <key and the schedules of those>.so   the library
+    <key>.json                                 the keys of the model's tasks
+    <key and the schedules of those>.so        the library
+    <key and the schedules of those>.weights   its weights, if they are too large for it
 """
 
 import hashlib
@@ -12,13 +13,13 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from hone import _cache_files, _command
-from hone._errors import HoneError
+from hone._errors import HoneError, WeightsError
 from hone._library import Library
 from hone._options import flags, session_flags
 from hone._results import BuildResult, from_json
@@ -101,8 +102,9 @@ def _find(recipe: Recipe, identity: _Identity) -> Library | None:
     name = task_keys and _library_file_name(recipe, identity, json.loads(task_keys))
     if not name or (file := _cache_files.find(name)) is None:
         return None
-    with file:
-        return Library(file, _NAME)
+    with file, suppress(WeightsError):
+        return Library(file, _NAME, _cache_files.weights_of(name))
+    return None
 
 
 def _build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library | None:
@@ -112,7 +114,10 @@ def _build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library 
         afterwards = commands.identify()
         if (afterwards.key, afterwards.stamp) != (identity.key, identity.stamp):
             return None
-        _cache_files.store(_library_file_name(recipe, identity, task_keys), built.read_bytes())
+        name = _library_file_name(recipe, identity, task_keys)
+        if (weights := _weights_beside(built, _NAME)).exists():
+            _cache_files.store_weights(name, weights)
+        _cache_files.store(name, built.read_bytes())
         _cache_files.store(f"{identity.key}.json", json.dumps(task_keys).encode())
         # The copy in the cache shares its pages with other processes, but may be gone already.
         library = _find(recipe, identity) or _load(built, _NAME)
@@ -120,9 +125,13 @@ def _build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library 
     return library
 
 
+def _weights_beside(library: Path, name: str) -> Path:
+    return library.with_name(f"{name}.weights")
+
+
 def _load(path: Path, name: str) -> Library:
     with open(path, "rb") as file:
-        return Library(file, name)
+        return Library(file, name, _weights_beside(path, name))
 
 
 def _find_or_build(recipe: Recipe, commands: _Commands, identity: _Identity) -> Library | None:

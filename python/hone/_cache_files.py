@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import mmap
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -59,6 +60,18 @@ def store(name: str, contents: bytes) -> None:
         draft.replace(folder() / name)
 
 
+def weights_of(library: str) -> Path:
+    return (folder() / library).with_suffix(".weights")
+
+
+def store_weights(library: str, built: Path) -> None:
+    """Likewise. They need no seal, since their library checks them."""
+    _make_folder()
+    draft = weights_of(library).with_suffix(".weights.draft")
+    with suppress(FileNotFoundError):
+        shutil.copyfile(built, draft).replace(weights_of(library))
+
+
 @contextmanager
 def locked(name: str) -> Iterator[None]:
     _make_folder()
@@ -71,11 +84,13 @@ def locked(name: str) -> Iterator[None]:
 
 
 def make_room() -> None:
-    """Drops the libraries that were used longest ago."""
+    """Drops the libraries that were used longest ago, but never the last, whatever its size."""
     with suppress(FileNotFoundError):  # Another process is at it too.
         libraries = sorted(((path.stat(), path) for path in folder().glob("*.so")), key=lambda pair: -pair[0].st_mtime)
         total = 0
         for facts, path in libraries:
-            total += facts.st_size
-            if total > _MOST_BYTES:
+            weights = weights_of(path.name)
+            total += facts.st_size + (weights.stat().st_size if weights.exists() else 0)
+            if total > _MOST_BYTES and path != libraries[0][1]:
+                weights.unlink(missing_ok=True)
                 path.unlink()

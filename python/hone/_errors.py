@@ -7,3 +7,7 @@ class HoneError(RuntimeError):
 
 class InputError(HoneError, ValueError):
     """A name, a type, a shape or an index does not suit the model. The message gives both sides."""
+
+
+class WeightsError(HoneError):
+    """A library cannot use its weights file."""

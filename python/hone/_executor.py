@@ -8,13 +8,15 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from ctypes import addressof, c_char, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from contextlib import suppress
+from ctypes import addressof, c_char, c_int, c_size_t, c_uint64, c_void_p
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hone._caches import Block, Caches, Step
 from hone._errors import HoneError, InputError
 from hone._interruptible import call_interruptibly
 from hone._library import Library, NodeArg, Shape
@@ -70,6 +72,14 @@ def _convert(value: Any, port: NodeArg) -> NDArray[Any]:
     return np.asarray(array, port.dtype, order="C")
 
 
+def _pack_sizes(axes: list[int]) -> bytes:
+    return struct.pack(f"{len(axes)}q", *axes)
+
+
+def _shapes_of(arrays: Arrays) -> dict[int, Shape]:
+    return {place: array.shape for place, array in enumerate(arrays)}
+
+
 class Executor:
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -79,6 +89,7 @@ class Executor:
         self._pack_inputs = struct.Struct(f"{len(library.inputs)}P").pack
         self._pack_outputs = struct.Struct(f"{len(library.outputs)}P").pack
         self._plans: dict[tuple[object, ...], _Plan] = {}
+        self._caches = Caches(library) if library.caches else None
         self._free_workspaces: deque[_Workspace] = deque()
         self._room = _FIRST_ROOM
         self._pool: _Pool | None = None
@@ -113,18 +124,19 @@ class Executor:
 
     def _plan_at(self, axes: list[int]) -> _Plan:
         library = self.library
-        sizes = struct.pack(f"{len(axes)}q", *axes)
-        workspace_bytes = library.function("workspace_size_at", c_size_t, c_char_p)(sizes)
+        sizes = _pack_sizes(axes)
+        workspace_bytes = library.workspace_size_at(sizes)
         if workspace_bytes == 0:
             raise InputError(library.explain(sizes))
-        outputs = list(zip(library.output_shapes(sizes), (port.dtype for port in library.outputs), strict=True))
+        shapes = library.output_shapes(sizes, range(len(library.outputs)))
+        outputs = list(zip(shapes, (port.dtype for port in library.outputs), strict=True))
         return _Plan(sizes, outputs, workspace_bytes)
 
     def _plan_for(self, inputs: Arrays) -> _Plan:
         key = tuple(fact for array in inputs for fact in (array.dtype, array.shape))
         if plan := self._plans.get(key):
             return plan
-        plan = self._plan_at(self.library.sizes_for([array.shape for array in inputs]))
+        plan = self._plan_at(self.library.sizes_for(_shapes_of(inputs)))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         self._plans[key] = plan
@@ -135,6 +147,8 @@ class Executor:
         # kind of step costs about a microsecond.
         if self.library.finds_sizes:
             return self._run_finding_sizes(self.convert(values), seed, options)
+        if self._caches is not None:
+            return self._run_with_caches(self._caches, values, seed, options)
         try:
             key: tuple[object, ...] = ()
             sources = []
@@ -173,7 +187,7 @@ class Executor:
         except IndexError:
             workspace = _Workspace(needed_bytes)
         if workspace.size < needed_bytes:
-            workspace = _Workspace(needed_bytes)
+            workspace = _Workspace(needed_bytes + needed_bytes // 4)  # A decoder needs a little more for each token.
 
         state = self._state_address
         ports = self._pack_inputs(*sources), self._pack_outputs(*targets)
@@ -197,10 +211,55 @@ class Executor:
             return HoneError("the run was stopped, since `terminate` is set in its options")
         return HoneError(f"the library refused to run, with result {code}")
 
+    def _run_with_caches(self, caches: Caches, values: Sequence[Any], seed: int | None, options: object) -> Arrays:
+        library = self.library
+        earlier = caches.step_before(values)
+        inputs = list(values)
+        unchecked = range(len(inputs)) if earlier is None else caches.other_inputs
+        for place in unchecked:
+            inputs[place] = _convert(inputs[place], library.inputs[place])
+        sampled = [*unchecked, *(kind.inputs[0] for kind in caches.kinds)]
+        axes = library.sizes_for({place: inputs[place].shape for place in sampled})
+
+        dense = _pack_sizes(axes + caches.axes(capacity=0))
+        presents = library.output_shapes(dense, [kind.outputs[0] for kind in caches.kinds])
+        outputs: list[Any] = [None] * len(library.outputs)
+        sources, targets = [0] * len(inputs), [0] * len(outputs)
+        for place in caches.other_inputs:
+            sources[place] = inputs[place].ctypes.data
+        for place, shape in zip(caches.other_outputs, library.output_shapes(dense, caches.other_outputs), strict=True):
+            outputs[place] = np.empty(shape, library.outputs[place].dtype)
+            targets[place] = outputs[place].ctypes.data
+
+        def run_in(step: Step) -> Arrays:
+            sizes = _pack_sizes(axes + caches.axes(step.block.capacity, append_only=step.depth > 0))
+            for kind, addresses in zip(caches.kinds, step.block.addresses, strict=True):
+                for past, present, address in zip(kind.inputs, kind.outputs, addresses, strict=True):
+                    sources[past] = targets[present] = address
+            if (workspace_bytes := library.workspace_size_at(sizes)) == 0:
+                raise InputError(library.explain(sizes))
+            code, workspace = self._call(sizes, sources, targets, workspace_bytes, seed, options)
+            if code != 0:
+                raise self._failure(code, sizes, workspace)
+            self._free_workspaces.append(workspace)
+            step.show_presents(presents, outputs)
+            return outputs
+
+        longest = caches.longest(presents)
+        if earlier is not None and longest <= earlier.block.capacity and (later := earlier.go_on()):
+            with suppress(InputError):  # A padded text would replace cells that the caller has seen.
+                return run_in(later)
+        capacity = caches.with_room(longest)
+        if library.workspace_size_at(_pack_sizes(axes + caches.axes(capacity))) == 0:
+            capacity = longest  # With room to spare, the buffers would be past the limit of a tensor.
+        block = Block(caches.kinds, presents, capacity)
+        block.fill(inputs)
+        return run_in(Step(block, depth=0))
+
     def _run_finding_sizes(self, inputs: Arrays, seed: int | None, options: object) -> Arrays:
         """For a model with sizes that depend on data. It runs again with more room until that is enough."""
         library = self.library
-        axes = library.sizes_for([array.shape for array in inputs])
+        axes = library.sizes_for(_shapes_of(inputs))
         sources = [array.ctypes.data for array in inputs]
         while True:
             room = self._room

@@ -89,12 +89,13 @@ def build(
     server: str | None = None,
     strict: bool = False,
     max_extra_weights: int | str | None = None,
+    weights_file: bool = False,
 ) -> BuildResult:
     """Writes the model as a static and a shared library, with a C header."""
     words = [
         *model_flags(dims, shapes, signature),
         *(flags(open=open, max_batch=max_batch) if open else batch_flag(max_batch)),
         *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
-        *flags(strict=strict, max_extra_weights=max_extra_weights),
+        *flags(strict=strict, max_extra_weights=max_extra_weights, weights_file=weights_file),
     ]
     return from_json(BuildResult, _command.ask(["build", path_word(model), *words]))

@@ -2,21 +2,26 @@
 
 import ctypes
 import itertools
+import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from hone._errors import HoneError, InputError
+from hone._errors import HoneError, InputError, WeightsError
 
 Shape = tuple[int, ...]
 
 _MAX_RANK = 12
+_Shape = c_int64 * _MAX_RANK
 _DEPENDS_ON_DATA = -2
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_WEIGHTS_FAULTS = {8: "is missing, or cannot be read", 9: "is that of another build", 10: "is truncated or damaged"}
 _serial_numbers = itertools.count(1)
 _dlclose = ctypes.CDLL(None).dlclose
 
@@ -43,6 +48,10 @@ class _Axis(ctypes.Structure):
         ("range_count", c_int),
         ("ranges", POINTER(c_int64)),
     )
+
+
+class _Cache(ctypes.Structure):
+    _fields_ = (("input", c_int), ("output", c_int), ("axis", c_int), ("kind", c_int))
 
 
 @dataclass(frozen=True)
@@ -81,13 +90,26 @@ def _load(file: int, path: str) -> ctypes.CDLL:
         raise HoneError(f"'{path}' cannot be loaded, and may be for another architecture: {cause}") from None
 
 
+def _mismatch(port: NodeArg, shape: Shape, more: str = "") -> InputError:
+    return InputError(f"input '{port.name}' has shape {list(shape)}, but the model takes {port.shape}{more}")
+
+
+def _call_backwards(functions: list[Callable[[], object]]) -> None:
+    for function in reversed(functions):
+        function()
+
+
 class Library:
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        """`name` starts its symbols. The file must be whole: the loader maps a truncated one without a word."""
+    def __init__(self, file: IO[bytes], name: str, weights: Path) -> None:
+        """`name` starts its symbols. The file must be whole: the loader maps a truncated one without a word.
+
+        `weights` is read only if they lie outside the library.
+        """
         path = file.name
         self._name = name
         self._code = _load(file.fileno(), path)
-        weakref.finalize(self, _dlclose, c_void_p(self._code._handle)).atexit = False
+        self._unloading: list[Callable[[], object]] = [partial(_dlclose, c_void_p(self._code._handle))]
+        weakref.finalize(self, _call_backwards, self._unloading).atexit = False
 
         cpu = self.function("cpu", c_char_p)()
         if cpu is None:
@@ -95,9 +117,15 @@ class Library:
         self.cpu: str = cpu.decode()
         self.isa: str = self.function("isa", c_char_p)().decode()
         self.state_bytes: int = self.function("state_size", c_size_t)()
-        # Users keep libraries. One without this function has no loops of that kind, no noise and no aliases.
+        # Users keep libraries. One without this function has no loops of that kind, noise, aliases, caches or
+        # weights file.
         self.has_controls = hasattr(self._code, f"{name}_may_run_forever")
         self.may_run_forever: bool = self.has_controls and bool(self.function("may_run_forever", c_int)())
+        if self.has_controls:
+            self._load_weights(weights, path)
+        self.caches = list(self._listed("describe_cache", _Cache)) if self.has_controls else []
+        self._find_output_shape = self.function("output_shape", c_int, c_int, c_char_p, POINTER(c_int64))
+        self.workspace_size_at = self.function("workspace_size_at", c_size_t, c_char_p)
         self.axes = [
             OpenAxis(
                 axis.name.decode(), [(axis.ranges[2 * i], axis.ranges[2 * i + 1]) for i in range(axis.range_count)]
@@ -109,8 +137,9 @@ class Library:
         outputs = list(self._listed("describe_output", _Tensor))
         self.outputs = [self._describe(tensor) for tensor in outputs]
         self._axes_of_inputs: list[list[int]] = [tensor.axes[: tensor.rank] for tensor in inputs]
-        # The last axis is no input's if it is the room for tensors whose sizes depend on data and have no bound.
-        self.takes_room = bool(self.axes) and not any(len(self.axes) - 1 in axes for axes in self._axes_of_inputs)
+        # Any later axes are those of the caches, or else the room for tensors whose sizes depend on data.
+        self.given_axes = 1 + max((axis for axes in self._axes_of_inputs for axis in axes), default=-1)
+        self.takes_room = len(self.axes) > self.given_axes and not self.caches
         self.finds_sizes = self.takes_room or any(_DEPENDS_ON_DATA in tensor.axes[: tensor.rank] for tensor in outputs)
 
     def function(self, name: str, result: Any, *parameters: Any) -> Any:
@@ -118,6 +147,12 @@ class Library:
         function = self._code[f"{self._name}_{name}"]
         function.restype, function.argtypes = result, parameters
         return function
+
+    def _load_weights(self, weights: Path, path: str) -> None:
+        if result := self.function("load_weights", c_int, c_char_p)(os.fsencode(weights)):
+            fault = _WEIGHTS_FAULTS[result]
+            raise WeightsError(f"'{weights}', with the weights of '{path}', {fault}. Copy or build both again")
+        self._unloading.append(self.function("unload_weights", None))
 
     def _listed(self, name: str, kind: type[ctypes.Structure]) -> Iterator[Any]:
         describe = self.function(name, POINTER(kind), c_int)
@@ -132,42 +167,40 @@ class Library:
         alias = tensor.alias.decode() or None if self.has_controls else None
         return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point, alias)
 
-    def sizes_for(self, shapes: Sequence[Shape]) -> list[int]:
-        """The size of each open axis but the room, for inputs of these shapes."""
+    def sizes_for(self, shapes: Mapping[int, Shape]) -> list[int]:
+        """The size of each of the given axes, from the shapes of inputs that have them all."""
         found: dict[int, tuple[int, str]] = {}
-        for port, axes, shape in zip(self.inputs, self._axes_of_inputs, shapes, strict=True):
-            both_sides = f"input '{port.name}' has shape {list(shape)}, but the model takes {port.shape}"
+        for place, shape in shapes.items():
+            port, axes = self.inputs[place], self._axes_of_inputs[place]
             if len(shape) != len(axes):
-                raise InputError(both_sides)
+                raise _mismatch(port, shape)
             for size, axis, declared in zip(shape, axes, port.shape, strict=True):
                 if axis < 0:
                     if size != declared:
-                        raise InputError(both_sides)
+                        raise _mismatch(port, shape)
                     continue
                 open_axis = self.axes[axis]
-                if not open_axis.allows(size):
-                    raise InputError(
-                        f"{both_sides}, where {open_axis.name} is {open_axis.describe()}. `dims` sets that"
-                    )
                 earlier_size, earlier_input = found.setdefault(axis, (size, port.name))
+                if not open_axis.allows(size):
+                    raise _mismatch(
+                        port, shape, f", where {open_axis.name} is {open_axis.describe()}. `dims` sets that"
+                    )
                 if size != earlier_size:
-                    raise InputError(f"{both_sides}, and {open_axis.name} is {earlier_size} in '{earlier_input}'")
+                    raise _mismatch(port, shape, f", and {open_axis.name} is {earlier_size} in '{earlier_input}'")
         return [found[axis][0] for axis in range(len(found))]
 
-    def output_shapes(self, sizes: bytes) -> list[Shape]:
+    def output_shapes(self, sizes: bytes, places: Iterable[int]) -> list[Shape]:
         """A size that depends on data is the most that it can be, or -1 if it has no bound."""
-        find_shape = self.function("output_shape", c_int, c_int, c_char_p, POINTER(c_int64))
-        shapes = []
-        for index, port in enumerate(self.outputs):
-            shape = (c_int64 * _MAX_RANK)()
-            if find_shape(index, sizes, shape) != 0:
+        shapes, shape = [], _Shape()
+        for place in places:
+            if self._find_output_shape(place, sizes, shape) != 0:
                 raise InputError(self.explain(sizes))
-            shapes.append(tuple(shape[: len(port.shape)]))
+            shapes.append(tuple(shape[: len(self.outputs[place].shape)]))
         return shapes
 
     def result_shape(self, index: int, sizes: bytes, workspace: c_void_p) -> Shape:
         """Of an output of the run that has just ended in this workspace."""
-        shape = (c_int64 * _MAX_RANK)()
+        shape = _Shape()
         self.function("result_shape", c_int, c_int, c_char_p, c_void_p, POINTER(c_int64))(
             index, sizes, workspace, shape
         )

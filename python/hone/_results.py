@@ -128,6 +128,7 @@ class BuildResult:
     cpus: list[str]
     workspace_bytes: int
     library_bytes: int
+    weights_bytes: int  # Of the weights file, or 0 if they are in the library.
     external_data: list[str]
     tasks: list[BuiltTask] = field(repr=False)
     float_tasks: list[BuiltTask] = field(repr=False)

@@ -129,6 +129,8 @@ class InferenceSession:
     ) -> Arrays:
         """Gives new arrays: those of `output_names`, or all. Any number of threads may call it at once.
 
+        A decoder's presents are read-only. Fed back as its pasts, they grow without being copied.
+
         Random operators draw other noise in each run, unless there is a `seed`. Of `run_options`, only `terminate`
         counts: setting it stops a loop that might never end, as Ctrl-C does.
         """

@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <list>
 #include <optional>
 #include <system_error>
 
+#include "src/base/memory.h"
 #include "src/base/text.h"
 
 namespace hone {
@@ -26,6 +28,10 @@ bool WriteAll(int fd, absl::string_view contents) {
     if (written > 0) contents.remove_prefix(written);
   }
   return true;
+}
+
+bool WritePieces(int fd, const std::vector<absl::string_view>& pieces) {
+  return std::ranges::all_of(pieces, [&](absl::string_view piece) { return WriteAll(fd, piece); });
 }
 
 // Appends up to `limit` bytes, stopping at the end of the file.
@@ -61,7 +67,7 @@ std::optional<fs::path> Destination(fs::path path) {
 class Draft {
  public:
   explicit Draft(const OutputFile& file)
-      : contents_(file.contents), action_(absl::StrCat("cannot write '", file.path.string(), "'")) {
+      : pieces_(file.pieces), action_(absl::StrCat("cannot write '", file.path.string(), "'")) {
     const std::optional<fs::path> destination = Destination(file.path);
     is_stream_ = !destination;
     target_ = destination.value_or(file.path);
@@ -83,14 +89,14 @@ class Draft {
     if (struct stat old = {}; file.valid() && stat(target_.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 0777);
     // Without the sync, a power cut could leave the new name on an empty file.
     const bool written =
-        file.valid() && WriteAll(file.get(), contents_) && (fdatasync(file.get()) == 0 || errno == EINVAL);
+        file.valid() && WritePieces(file.get(), pieces_) && (fdatasync(file.get()) == 0 || errno == EINVAL);
     return written ? absl::OkStatus() : ErrnoError(action_);
   }
 
   absl::Status PutInPlace() {
     if (is_stream_) {
       const FileDescriptor stream(open(target_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-      return stream.valid() && WriteAll(stream.get(), contents_) ? absl::OkStatus() : ErrnoError(action_);
+      return stream.valid() && WritePieces(stream.get(), pieces_) ? absl::OkStatus() : ErrnoError(action_);
     }
     if (rename(name_.c_str(), target_.c_str()) != 0) return ErrnoError(action_);
     name_.clear();
@@ -98,7 +104,7 @@ class Draft {
   }
 
  private:
-  absl::string_view contents_;
+  std::vector<absl::string_view> pieces_;
   std::string action_;
   bool is_stream_;
   fs::path target_;
@@ -133,7 +139,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
   return contents;
 }
 
-absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length) {
+absl::StatusOr<std::shared_ptr<char>> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length) {
   const std::string action = absl::StrCat("cannot read '", path.string(), "'");
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat facts = {};
@@ -142,10 +148,13 @@ absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int
     return Invalid(action, ": it is truncated; it has ", facts.st_size, " bytes, and ", length,
                    " are wanted at offset ", offset);
   }
-  std::string contents;
-  contents.reserve(length);
-  if (lseek(file.get(), offset, SEEK_SET) < 0 || !ReadUpTo(file.get(), length, contents)) return ErrnoError(action);
-  if (std::ssize(contents) != length) return Invalid(action, ": it was truncated while being read");
+  std::shared_ptr<char> contents = AllocateZeros(length);
+  for (int64_t filled = 0; filled < length;) {
+    const ssize_t got = pread(file.get(), contents.get() + filled, length - filled, offset + filled);
+    if (got == 0) return Invalid(action, ": it was truncated while being read");
+    if (got < 0 && errno != EINTR) return ErrnoError(action);
+    filled += std::max<ssize_t>(got, 0);
+  }
   return contents;
 }
 
@@ -178,7 +187,7 @@ absl::Status CheckReplaceable(const std::filesystem::path& path, absl::string_vi
 }
 
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view contents) {
-  return WriteFiles({{path, contents}});
+  return WriteFiles({{path, {contents}}});
 }
 
 absl::Status WriteFiles(const std::vector<OutputFile>& files) {
@@ -192,6 +201,15 @@ absl::StatusOr<FileDescriptor> MakeMemoryFile(absl::string_view contents) {
   FileDescriptor file(memfd_create("hone", MFD_CLOEXEC));
   if (!file.valid() || !WriteAll(file.get(), contents)) return ErrnoError("cannot make a file in memory");
   return file;
+}
+
+absl::StatusOr<FileDescriptor> MakeTemporaryFile(const std::vector<absl::string_view>& pieces) {
+  // /tmp is often in memory.
+  const char* chosen = secure_getenv("TMPDIR");
+  const char* folder = chosen != nullptr ? chosen : "/var/tmp";
+  FileDescriptor file(open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600));
+  if (file.valid() && WritePieces(file.get(), pieces)) return file;
+  return ErrnoError(absl::StrCat("cannot write a temporary file in '", folder, "', which TMPDIR changes"));
 }
 
 }  // namespace hone

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,8 @@ namespace hone {
 // Reads a regular file or a pipe. Refuses more than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes = INT32_MAX);
 
-// Reads exactly `length` bytes at `offset`.
-absl::StatusOr<std::string> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
+// Reads exactly `length` bytes at `offset`, into memory from AllocateZeros.
+absl::StatusOr<std::shared_ptr<char>> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
 
 // Of a file of any size, which it reads in parts. It equals no Sha256 of the whole contents.
 absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& path);
@@ -26,7 +27,7 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
 // For files that belong together: none is put in place until all have been written.
 struct OutputFile {
   std::filesystem::path path;
-  absl::string_view contents;
+  std::vector<absl::string_view> pieces;  // Of its contents.
 };
 absl::Status WriteFiles(const std::vector<OutputFile>& files);
 
@@ -60,6 +61,9 @@ class FileDescriptor {
 
 // A file that exists only in memory, so that nothing is left behind if the process is killed.
 absl::StatusOr<FileDescriptor> MakeMemoryFile(absl::string_view contents);
+
+// The same for contents that may be too large for that. It has no name, and lies in $TMPDIR or else in /var/tmp.
+absl::StatusOr<FileDescriptor> MakeTemporaryFile(const std::vector<absl::string_view>& pieces);
 
 // "`action`: " and the text of errno.
 absl::Status ErrnoError(absl::string_view action);

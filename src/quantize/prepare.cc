@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/model/import/lowering/shaping.h"
 #include "src/model/passes/passes.h"
 #include "src/model/passes/rewriter.h"
 #include "src/quantize/detections.h"
@@ -105,6 +106,29 @@ absl::StatusOr<Graph> WithoutState(Graph graph) {
   });
 }
 
+// ONNX has no operator for it in the opsets that are written. The cells after a padded text's new ones keep their
+// values here, which no query sees.
+std::optional<TensorId> AppendAsScatter(GraphBuilder& b, const Node& node, const TensorIds& inputs) {
+  const auto* append = node.As<op::Append>();
+  if (append == nullptr) return std::nullopt;
+  SizeList after(b.rank(inputs[0]), 0);
+  after[append->axis] = append->end - append->filled;
+  const TensorId padded = Pad(b, inputs[0], SizeList(after.size(), 0), after);
+  const SizeList addressed = b.shape(inputs[1]).Part(0, append->axis + 1);
+  TensorIds coordinates;
+  for (int64_t axis = 0; axis <= append->axis; ++axis) {
+    TensorId along = Positions(b, addressed[axis], append->axis - axis);
+    if (axis == append->axis) {
+      SizeList by_text(addressed.size(), 1);
+      by_text[0] = addressed[0];
+      along = b.Binary(Opcode::kAdd, along, b.Reshape(inputs[2], by_text));
+    }
+    coordinates.push_back(Unsqueeze(b, BroadcastTo(b, along, addressed), {-1}));
+  }
+  const Formula replace = MakeFormula(b.dtypes({padded, padded}), [](const std::vector<Expr>& in) { return in[1]; });
+  return b.Add(op::ScatterNd{replace}, {padded, Concat(b, coordinates, -1), inputs[1]});
+}
+
 using Rule = std::optional<TensorId> (*)(Rewriter&, const Node&, const TensorIds&);
 
 absl::StatusOr<Graph> Rewrite(const Graph& graph, Rule rule) {
@@ -120,6 +144,9 @@ absl::StatusOr<Graph> PrepareFloatGraph(const Graph& imported) {
   HONE_RETURN_IF_ERROR(CheckConstants(imported, ""));
   HONE_ASSIGN_OR_RETURN(Graph graph, ExpandDetections(imported));
   HONE_ASSIGN_OR_RETURN(graph, WithoutState(std::move(graph)));
+  HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
+                          return AppendAsScatter(rewriter.builder(), node, inputs);
+                        }));
   HONE_ASSIGN_OR_RETURN(graph, Rewrite(graph, [](Rewriter& rewriter, const Node& node, const TensorIds& inputs) {
                           return AsSumOrProduct(rewriter.builder(), node, inputs);
                         }));

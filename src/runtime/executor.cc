@@ -234,6 +234,13 @@ __attribute__((noinline)) auto WithValues(const Model& model, const Variant& var
   return use(values);
 }
 
+// Null if they have yet to be loaded.
+const char* ConstantsOf(const Model& model) {
+  if (model.weights == nullptr) return model.constants;
+  const char* mapping = __atomic_load_n(&model.weights->mapping, __ATOMIC_ACQUIRE);
+  return mapping == nullptr ? nullptr : mapping + kWeightsStart;
+}
+
 bool IsAligned(const void* workspace) { return reinterpret_cast<uintptr_t>(workspace) % alignof(Report) == 0; }
 bool IsOfARun(const Report* report, const Model* model) {
   return report != nullptr && IsAligned(report) && report->model == model;
@@ -335,17 +342,18 @@ int64_t hone_explain(const Model* model, const int64_t* sizes, const Report* rep
     const Check* failed = WithValues(*model, *variant, *routine, sizes,
                                      [&](const Values& values) { return FirstFailed(*variant, *routine, values); });
     if (failed != nullptr)
-      return hone_fill_message(model->constants + failed->message, sizes, model->axis_count, nullptr, text, capacity);
+      return hone_fill_message(model->messages + failed->message, sizes, model->axis_count, nullptr, text, capacity);
   }
   if (!IsAligned(report)) return say("the workspace is not aligned to 64 bytes");
   if (!IsOfARun(report, model) || report->result == kOk) return say("");
   if (report->result == kNeedsState) return say("the model keeps a state between runs, and was given none");
+  if (report->result == kNeedsWeights) return say("the model's weights are in a file, which has not been loaded");
   if (report->result == kInterrupted) return say("the run was interrupted");
   if (report->message == kNoMessage) return say("a pointer is null");
   int64_t symbols[kMaxSymbols] = {};
   for (int64_t axis = 0; axis < model->axis_count; ++axis) symbols[axis] = sizes[axis];
   for (int i = kMaxAxes; i < kMaxSymbols; ++i) symbols[i] = report->defined[i - kMaxAxes];
-  return hone_fill_message(model->constants + report->message, symbols, kMaxSymbols, report, text, capacity);
+  return hone_fill_message(model->messages + report->message, symbols, kMaxSymbols, report, text, capacity);
 }
 
 int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, const void* const* inputs,
@@ -363,10 +371,12 @@ int hone_run(const Model* model, const Variant* variant, const int64_t* sizes, c
   __atomic_store_n(&report.is_interrupted, 0, __ATOMIC_RELAXED);
   if (model->runs != nullptr && workspace != nullptr) ChooseNoise(*model, report);
   report.result = model->state_bytes > 0 && state == nullptr ? kNeedsState : routine == nullptr ? kBadSize : kOk;
+  const char* constants = ConstantsOf(*model);
+  if (constants == nullptr) report.result = kNeedsWeights;
   if (report.result != kOk) return static_cast<int>(report.result);
   return WithValues(*model, *variant, *routine, sizes, [&](Values& values) {
-    return Run{*variant,         *routine,     values,  inputs, outputs, workspace, state,
-               model->constants, parallel_for, context, report, mode,    observer}
+    return Run{*variant,  *routine,     values,  inputs, outputs, workspace, state,
+               constants, parallel_for, context, report, mode,    observer}
         .Whole();
   });
 }

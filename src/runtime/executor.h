@@ -6,6 +6,7 @@
 #include "src/runtime/numbers.h"
 #include "src/runtime/pool.h"
 #include "src/runtime/report.h"
+#include "src/runtime/weights.h"
 
 namespace hone::runtime {
 
@@ -109,6 +110,8 @@ struct Model {
   int64_t routine_count;  // In each.
   int64_t axis_count;
   const char* constants;
+  const OutsideWeights* weights;  // Unless it is null, the constants are there instead.
+  const char* messages;
   const char* first_state;
   int64_t state_bytes;
   const int64_t* port_starts;  // Where each port's shape starts among a routine's extents, and where the last ends.

@@ -18,12 +18,15 @@ enum Result : uint8_t {
   kBadIndex = 5,
   kNeedsRoom = 6,
   kInterrupted = 7,
+  kNeedsWeights = 8,
+  kOtherWeights = 9,
+  kDamagedWeights = 10,
 };
 
 struct alignas(64) Report {
   const void* model;  // Whose run wrote it. A workspace that has not been run in holds anything.
   int64_t result;
-  int64_t message;         // Where its text is among the model's constants, or kNoMessage.
+  int64_t message;         // Where its text is among the model's messages, or kNoMessage.
   int64_t index;           // That was out of range,
   int64_t extent;          // and the size of the axis that it was for.
   int64_t room;            // With kNeedsRoom, how much would have let the run go on.

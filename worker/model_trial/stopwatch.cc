@@ -17,6 +17,8 @@ std::vector<Array> RandomInputs(const LoadedModel& model) {
     for (int64_t i = 0; i < input.size(); ++i) {
       if (IsFloatingPoint(input.dtype())) input.SetDouble(i, std::uniform_real_distribution<float>()(random));
       if (IsByte(input.dtype())) input.SetInt(i, static_cast<int64_t>(random()));
+      if (!IsFloatingPoint(input.dtype()) && !IsByte(input.dtype()) && !model.sized().caches.empty())
+        input.SetInt(i, 1);
     }
   }
   return inputs;
@@ -31,6 +33,12 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 Stopwatch::Stopwatch(LoadedModel& model, const std::vector<Array>& inputs, runtime::RunMode mode)
     : model_(model), mode_(mode) {
   for (const Array& input : inputs) inputs_.push_back(input.data());
+  const SizedModel& sized = model.sized();
+  if (sized.caches.empty() || model.sizes()[sized.capacity_axis()] == 0) return;
+  for (const Cache& cache : sized.caches) {
+    std::ranges::copy(inputs[cache.input].bytes(), static_cast<char*>(model.output_buffer(cache.output)));
+    inputs_[cache.input] = model.output_buffer(cache.output);
+  }
 }
 
 absl::StatusOr<double> Stopwatch::TimeRun() {

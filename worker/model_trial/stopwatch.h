@@ -8,7 +8,8 @@
 
 namespace hone {
 
-// The same values each time. Wider integers are taken for indices, and stay 0.
+// The same values each time. Wider integers are taken for indices, and stay 0. A decoder's are 1, which as a mask hides
+// nothing.
 std::vector<Array> RandomInputs(const LoadedModel& model);
 
 using Clock = std::chrono::steady_clock;
@@ -23,6 +24,7 @@ absl::Status RepeatFor(absl::Duration duration, int fewest, const std::function<
 class Stopwatch {
  public:
   // The arguments must outlive it. REQUIRES: the model's sizes have been set to those of the inputs.
+  // If those give caches a capacity, they grow in place.
   Stopwatch(LoadedModel& model, const std::vector<Array>& inputs, runtime::RunMode mode = runtime::kMadeUpInputs);
 
   absl::StatusOr<double> TimeRun();

@@ -145,4 +145,25 @@ absl::StatusOr<double> MeasurePeak(const Target& target) {
   return static_cast<double>(macs * kUnits) / fastest * 1e6;
 }
 
+absl::StatusOr<double> MeasureBandwidth(const Target& target, int threads) {
+  constexpr int64_t kBytes = 512 << 20;  // Far more than a cache holds.
+  constexpr int kSamples = 9;
+  const KernelCode code = MakeReadProbe();
+  HONE_ASSIGN_OR_RETURN(const LoadedKernel kernel, LoadedKernel::Compile(code, target));
+  HONE_ASSIGN_OR_RETURN(const GuardedBuffer memory, GuardedBuffer::Make(kBytes));
+  HONE_ASSIGN_OR_RETURN(const GuardedBuffer scratch, GuardedBuffer::Make(threads * kAlignment));
+  std::memset(memory.data(), 1, kBytes);  // Until they are written, all its pages are one.
+  const std::shared_ptr<runtime::Pool> pool(runtime::hone_pool_create(threads), runtime::hone_pool_destroy);
+  void* const operand = memory.data();
+  double fastest = std::numeric_limits<double>::infinity();
+  for (int i = 0; i < kSamples; ++i) {
+    fastest =
+        std::min(fastest, Microseconds([&] {
+                   runtime::hone_call_kernel(kernel.function, &operand, kBytes / kReadProbeBytes, threads,
+                                             scratch.data(), kAlignment, runtime::hone_pool_parallel_for, pool.get());
+                 }));
+  }
+  return kBytes / fastest * 1e6;
+}
+
 }  // namespace hone

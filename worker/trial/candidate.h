@@ -71,5 +71,7 @@ class Candidate {
 
 // One core's multiply-adds a second when it does nothing but the target's dot step.
 absl::StatusOr<double> MeasurePeak(const Target& target);
+// The bytes a second that so many threads together read from memory.
+absl::StatusOr<double> MeasureBandwidth(const Target& target, int threads);
 
 }  // namespace hone

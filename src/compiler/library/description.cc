@@ -30,7 +30,7 @@ PortDescription DescribePort(const SizedModel& model, SizedModel::Side side, siz
 }  // namespace
 
 Description DescribeModel(const SizedModel& model) {
-  Description description = {model.axes};
+  Description description = {model.axes, model.caches};
   for (size_t i = 0; i < model.graph().inputs.size(); ++i)
     description.inputs.push_back(DescribePort(model, &Graph::inputs, i));
   for (size_t i = 0; i < model.graph().outputs.size(); ++i)

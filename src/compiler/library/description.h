@@ -20,6 +20,7 @@ struct PortDescription {
 
 struct Description {
   std::vector<OpenAxis> axes;
+  std::vector<Cache> caches;
   std::vector<PortDescription> inputs;
   std::vector<PortDescription> outputs;
 };

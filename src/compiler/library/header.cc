@@ -29,12 +29,23 @@ extern "C" {
 #define $NAME_BAD_INDEX 5       /* An index, such as a token, is outside the tensor that it is for. */
 #define $NAME_NEEDS_ROOM 6      /* See $name_room_needed. */
 #define $NAME_INTERRUPTED 7     /* See $name_interrupt. */
+#define $NAME_NEEDS_WEIGHTS 8   /* The weights file has not been loaded, or cannot be opened or mapped. */
+#define $NAME_OTHER_WEIGHTS 9   /* It is that of another model, or of another build. */
+#define $NAME_DAMAGED_WEIGHTS 10 /* It is truncated or damaged, or is no weights file. */
 
 /* With open axes, the counts of bytes are enough for any size. */
 #define $NAME_WORKSPACE_SIZE $workspace
 #define $NAME_STATE_SIZE $state
 #define $NAME_THREADS $threads
 $sizes
+/* The bytes of $name.weights, or 0 if the weights are in the library. Then the next two do nothing, and succeed. */
+size_t $name_weights_size(void);
+/* Checks that file and maps it, so that processes share its pages. Call it before the first run. The file must not be
+   written to while it is loaded, but may be replaced by renaming. */
+int $name_load_weights(const char *path);
+/* Undoes one load that succeeded. The last must come after all runs have returned. */
+void $name_unload_weights(void);
+
 /* The caller provides the workspace, aligned to 64 bytes. A run needs nothing from an earlier one in it. */
 size_t $name_workspace_size(void);
 
@@ -129,10 +140,25 @@ typedef struct $name_axis {
   const int64_t *ranges;
 } $name_axis;
 
+/* A decoder's keys or values: an output, the present, that is an input, the past, with more cells along an axis.
+   A model with caches has the further open axis "capacity". At 0, they are dense tensors like any others. Else the
+   buffers of all pasts and presents have so many cells along that axis, as $name_input_shape then says, and the first
+   ones count. A present may then be the same buffer as its past, and only its new cells are written.
+
+   If data say where those go, as in a padded batch, they may replace cells of the past. Such a model also has the axis
+   "append_only". At 1, a run that would do that changes none of them, and returns $NAME_BAD_INDEX. */
+typedef struct $name_cache {
+  int input;
+  int output;
+  int axis;
+  int kind; /* The first of the caches whose shapes are always the same as this one's. */
+} $name_cache;
+
 /* These give null for an index that is out of range. The library exports them, for any language to call. */
 const $name_tensor *$name_describe_input(int index);
 const $name_tensor *$name_describe_output(int index);
 const $name_axis *$name_describe_axis(int index);
+const $name_cache *$name_describe_cache(int index);
 
 /* Shorter names for the first two. */
 static inline const $name_tensor *$name_input(int index) { return $name_describe_input(index); }
@@ -180,7 +206,8 @@ std::string WriteHeader(const Description& model, const std::vector<Program>& pr
        {"$threads", absl::StrCat(options.threads)},
        {"$max_rank", absl::StrCat(kMaxRank)},
        {"$sizes", Sizes(model.inputs, upper + "_INPUT") + Sizes(model.outputs, upper + "_OUTPUT") +
-                      Axes(model.axes, upper + "_AXIS")}});
+                      Axes(model.axes, upper + "_AXIS") +
+                      absl::StrCat("#define ", upper, "_CACHE_COUNT ", model.caches.size(), "\n")}});
 }
 
 }  // namespace hone

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "src/base/text.h"
 #include "src/compiler/library/header.h"
 #include "src/compiler/library/variants.h"
@@ -11,6 +12,9 @@
 
 namespace hone {
 namespace {
+
+// Code reaches its data by 32-bit offsets.
+constexpr int64_t kMostBytesInside = INT32_MAX - (64 << 20);
 
 absl::Status CheckName(const std::string& name) {
   const bool valid = !name.empty() && !absl::ascii_isdigit(name[0]) &&
@@ -46,22 +50,25 @@ absl::StatusOr<BuildPlan> PlanOptimizedBuild(SizedModel optimized, const Schedul
                                              const BuildOptions& options) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, Variants(options.targets));
   BuildPlan plan = {.model = std::move(optimized)};
-  ConstantPool constants;
   for (const Target& target : targets) {
     const VariantOptions variant = {target, options.object.threads, options.weight_room};
     HONE_ASSIGN_OR_RETURN(const TaskCalls calls, PlanTaskCalls(plan.model, book, variant));
-    HONE_ASSIGN_OR_RETURN(Program program, MakeProgram(plan.model, calls, variant, constants));
+    HONE_ASSIGN_OR_RETURN(Program program, MakeProgram(plan.model, calls, variant, plan.constants));
     plan.programs.push_back(std::move(program));
   }
-  plan.constants = constants.TakeBytes();
   return plan;
 }
 
 absl::StatusOr<Library> CompileLibrary(BuildPlan& plan, const ObjectOptions& options) {
   const Description description = DescribeModel(plan.model);
-  HONE_ASSIGN_OR_RETURN(const ObjectFile object,
-                        CompileObject(description, plan.programs, std::move(plan.constants), options));
   Library library = {.header = WriteHeader(description, plan.programs, options)};
+  ObjectData data = {.messages = plan.constants.messages()};
+  if (options.weights_outside || plan.constants.size() > kMostBytesInside) {
+    data.outside = library.weights.emplace(std::exchange(plan.constants, {})).header();
+  } else {
+    data.constants = absl::StrJoin(std::exchange(plan.constants, {}).pieces(), "");
+  }
+  HONE_ASSIGN_OR_RETURN(const ObjectFile object, CompileObject(description, plan.programs, std::move(data), options));
   HONE_ASSIGN_OR_RETURN(library.static_library, MakeStaticLibrary(object.bytes, options.name + ".o"));
   HONE_ASSIGN_OR_RETURN(library.shared_library,
                         LinkSharedLibrary({object.bytes, object.libc_stub}, "lib" + options.name + ".so"));

@@ -3,6 +3,7 @@
 
 #include "src/compiler/choices/weight_room.h"
 #include "src/compiler/library/object.h"
+#include "src/compiler/library/weights_file.h"
 
 namespace hone {
 
@@ -17,7 +18,7 @@ struct BuildOptions {
 struct BuildPlan {
   SizedModel model;               // Optimized.
   std::vector<Program> programs;  // One for each target.
-  std::string constants;
+  ConstantPool constants;
 };
 
 absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options);
@@ -29,6 +30,7 @@ struct Library {
   std::string header;
   std::string static_library;
   std::string shared_library;
+  std::optional<WeightsFile> weights;  // If they lie outside.
 };
 
 // The same plan gives the same bytes. Takes the plan's constants.

@@ -16,6 +16,16 @@ absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes) {
       absl::StrCat("cannot allocate ", bytes, " bytes of memory for the model to run in"));
 }
 
+// They stay loaded while the result lives, which holds the library too.
+absl::StatusOr<std::shared_ptr<void>> LoadWeights(const WeightsFile& weights, const LoadedLibrary& library,
+                                                  const std::string& name) {
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor file, MakeTemporaryFile(weights.pieces()));
+  if (library.Find<int (*)(const char*)>(name + "_load_weights")(file.Path().c_str()) != runtime::kOk)
+    return absl::ResourceExhaustedError(absl::StrCat("cannot map the model's ", weights.size(), " bytes of weights"));
+  return std::shared_ptr<void>(nullptr,
+                               [library, name](void*) { library.Find<void (*)()>(name + "_unload_weights")(); });
+}
+
 }  // namespace
 
 absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions options) {
@@ -27,6 +37,9 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   const auto find = [&]<typename Function>(Function& function, const char* name) {
     function = model.library_.Find<Function>(options.name + name);
   };
+  if (library.weights) {
+    HONE_ASSIGN_OR_RETURN(model.weights_, LoadWeights(*library.weights, model.library_, options.name));
+  }
   const char* (*cpu)() = nullptr;
   const char* (*isa)() = nullptr;
   void* (*create_pool)() = nullptr;
@@ -62,7 +75,8 @@ absl::Status LoadedModel::Explain(const void* workspace) const {
   return Invalid(text);
 }
 
-absl::Status LoadedModel::SetSizes(const IntList& sizes) {
+absl::Status LoadedModel::SetSizes(IntList sizes) {
+  sizes.resize(sized().axes.size());
   if (workspace_ != nullptr && sizes == sizes_) return absl::OkStatus();
   sizes_ = sizes;
   calls_.clear();
@@ -90,7 +104,7 @@ int LoadedModel::RunOnce(const std::vector<const void*>& inputs, runtime::RunMod
 }
 
 absl::Status LoadedModel::RunWhole(const std::vector<const void*>& inputs, runtime::RunMode mode) {
-  if (workspace_ == nullptr) HONE_RETURN_IF_ERROR(SetSizes(IntList(sizes_)));
+  if (workspace_ == nullptr) HONE_RETURN_IF_ERROR(SetSizes(sizes_));
   std::map<int64_t, int64_t> macs_of_call;
   const auto note = [&](int64_t call, int64_t pieces, void* const* operands, const int64_t* symbols) {
     const CallInfo& info = program().call_infos[call];

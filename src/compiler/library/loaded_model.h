@@ -33,8 +33,11 @@ class LoadedModel {
   const Target& target() const { return target_; }
 
   // For later runs. Fails if the model does not take the sizes. REQUIRES: the axes allow them.
-  absl::Status SetSizes(const IntList& sizes);
+  // The axes of caches may be left out, and are then 0.
+  absl::Status SetSizes(IntList sizes);
   const IntList& sizes() const { return sizes_; }
+  // Where an output goes, until the sizes change.
+  void* output_buffer(int index) const { return output_pointers_.at(index); }
   // For later runs. Those on made-up inputs always have one.
   void set_seed(std::optional<uint64_t> seed) { seed_ = seed; }
   // Those of the first run at these sizes, in the program's order.
@@ -62,6 +65,7 @@ class LoadedModel {
   size_t variant_ = 0;
   Target target_;
   LoadedLibrary library_;
+  std::shared_ptr<void> weights_;
   std::shared_ptr<void> pool_;
   std::shared_ptr<void> workspace_;
   std::vector<std::shared_ptr<void>> outputs_;

@@ -23,7 +23,7 @@ class ObjectWriter {
 
   // Gives the runtime::Model.
   llvm::Constant* AddTables(const Description& description, const std::vector<Program>& programs,
-                            absl::string_view constants) {
+                            const ObjectData& data) {
     std::vector<llvm::Constant*> variants;
     for (const LibraryVariant& variant : ListVariants(programs)) {
       const Program& program = programs[variant.program];
@@ -41,12 +41,11 @@ class ObjectWriter {
     for (const std::vector<PortDescription>* ports : {&description.inputs, &description.outputs}) {
       for (const PortDescription& port : *ports) port_starts.push_back(port_starts.back() + std::ssize(port.shape));
     }
-    llvm::Constant* runs = llvm::Constant::getNullValue(ir_.getPtrTy());
-    if (programs.front().draws_noise) runs = Variable(ir_.getInt64(0));
-    return Global(RecordOf<runtime::Model>({Global(Record(variants)), ir_.getInt64(variants.size()),
-                                            ir_.getInt64(programs.front().routines.size()),
-                                            ir_.getInt64(description.axes.size()), Bytes(constants), Bytes(state),
-                                            ir_.getInt64(state.size()), Table(port_starts), runs}));
+    llvm::Constant* runs = programs.front().draws_noise ? Variable(ir_.getInt64(0)) : Null();
+    return Global(RecordOf<runtime::Model>(
+        {Global(Record(variants)), ir_.getInt64(variants.size()), ir_.getInt64(programs.front().routines.size()),
+         ir_.getInt64(description.axes.size()), Bytes(data.constants), AddWeights(data.outside), Bytes(data.messages),
+         Bytes(state), ir_.getInt64(state.size()), Table(port_starts), runs}));
   }
 
   // The records are the structs of the header.
@@ -59,6 +58,13 @@ class ObjectWriter {
                   ir_.getInt32(axis.sizes.size()), Table(axis.sizes)}));
     }
     ExportRows("describe_axis", axes);
+    std::vector<llvm::Constant*> caches;
+    caches.reserve(description.caches.size());
+    for (const Cache& cache : description.caches) {
+      caches.push_back(Record(
+          {ir_.getInt32(cache.input), ir_.getInt32(cache.output), ir_.getInt32(cache.axis), ir_.getInt32(cache.kind)}));
+    }
+    ExportRows("describe_cache", caches);
     AddPorts("input", model, description.inputs, /*first=*/0);
     AddPorts("output", model, description.outputs, /*first=*/description.inputs.size());
     llvm::Type* integer = ir_.getInt32Ty();
@@ -75,7 +81,7 @@ class ObjectWriter {
     llvm::Type* integer = ir_.getInt32Ty();
     llvm::Type* wide = ir_.getInt64Ty();
     llvm::Type* nothing = ir_.getVoidTy();
-    llvm::Constant* null = llvm::Constant::getNullValue(pointer);
+    llvm::Constant* null = Null();
     llvm::Constant* dispatch = Variable(RecordOf<runtime::Dispatch>({null, ir_.getInt64(0)}));
     const auto variant = [&] { return Call("hone_choose_variant", pointer, {model, dispatch}); };
     // `given` are the first of the parameters that follow the variant.
@@ -161,6 +167,26 @@ class ObjectWriter {
   }
 
  private:
+  llvm::Constant* Null() { return llvm::Constant::getNullValue(ir_.getPtrTy()); }
+
+  // Gives the runtime::OutsideWeights, or null. A library without has the same interface, and imports nothing for it.
+  llvm::Constant* AddWeights(const std::optional<runtime::WeightsHeader>& file) {
+    llvm::Constant* weights = Null();
+    if (file) {
+      weights = Variable(RecordOf<runtime::OutsideWeights>({ir_.getInt64(file->magic), ir_.getInt64(file->version),
+                                                            ir_.getInt64(file->bytes), ir_.getInt64(file->checksum),
+                                                            Null(), ir_.getInt64(0), ir_.getInt64(0)}));
+    }
+    Export("weights_size", ir_.getInt64Ty(), {},
+           [&](const Values&) { return ir_.getInt64(file ? runtime::kWeightsStart + file->bytes : 0); });
+    Export("load_weights", ir_.getInt32Ty(), {ir_.getPtrTy()}, [&](const Values& given) {
+      return file ? Call("hone_load_weights", ir_.getInt32Ty(), {weights, given[0]}) : ir_.getInt32(runtime::kOk);
+    });
+    Export("unload_weights", ir_.getVoidTy(), {},
+           [&](const Values&) { return file ? Call("hone_unload_weights", ir_.getVoidTy(), {weights}) : nullptr; });
+    return weights;
+  }
+
   void AddPorts(const std::string& side, llvm::Constant* model, const std::vector<PortDescription>& ports,
                 size_t first) {
     std::vector<llvm::Constant*> rows;
@@ -293,13 +319,10 @@ int64_t WorkspaceBytes(const std::vector<Program>& programs) {
 }
 
 absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
-                                         std::string constants, const ObjectOptions& options) {
-  constexpr size_t kMaxConstantBytes = INT32_MAX - (64 << 20);  // Code reaches its data by 32-bit offsets.
-  if (constants.size() > kMaxConstantBytes)
-    return Invalid("the packed weights are too large, at ", constants.size(), " bytes; build for fewer CPUs at a time");
+                                         ObjectData data, const ObjectOptions& options) {
   Module module(programs.front().target.architecture());
   ObjectWriter writer(module, options);
-  llvm::Constant* model = writer.AddTables(description, programs, std::exchange(constants, {}));
+  llvm::Constant* model = writer.AddTables(description, programs, std::exchange(data, {}));
   writer.AddInterface(model, WorkspaceBytes(programs), programs.front());
   writer.AddDescription(model, description);
   const auto uses_tiles = [](const Program& program) {

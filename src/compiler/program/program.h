@@ -19,12 +19,15 @@ struct CallInfo {
   std::vector<std::string> tasks;  // Their keys.
   std::string algorithm;           // Of a task, or those of fused tasks joined by " + ".
   std::vector<int> origins;        // The nodes of the user's file that it is for.
+  int64_t weight_bytes = 0;        // Of its tasks, as they are packed.
   // Of an op::Observe: its label, and the type of its one operand.
   std::optional<std::pair<int64_t, TensorType>> observed;
 };
 
 // Fills the padding of the next call's input.
 inline constexpr const char* kHaloKernel = "halo";
+// Joins what the threads of the last call, which is attention, have found for their keys.
+inline constexpr const char* kCombiningKernel = "combine";
 
 struct Program {
   Target target;

@@ -142,17 +142,20 @@ absl::Status RegionWriter::AddOperator(const Node& node, const std::string& laye
     pieces.count = Lesser(pieces.count, OneUnlessEmpty(axes));
   }
   if (pieces.count == 0) return absl::OkStatus();
-  if (node.As<op::Noise>()) {
-    program_.draws_noise = true;
+  const bool checks_starts = node.As<op::Append>() && node.inputs.size() > 2;
+  if (node.As<op::Noise>()) program_.draws_noise = true;
+  if (node.As<op::Noise>() || checks_starts) {
     types.out.emplace_back();
     places.push_back({Operand::kReport});
   }
   if (const std::optional<Size> images = CutIntoImages(node, types, places)) pieces = {*images, /*are_images=*/true};
   const std::optional<int> kernel = kernels_.OfOperator(node.op, types);
   if (!kernel) return Unsupported("its weights are too large to be worked out when the model is built");
-  const Size elements = Greater(Product(types.shape(0)), types.out[0].elements());
+  const Size elements =
+      node.As<op::Append>() ? types.in[1].elements() : Greater(Product(types.shape(0)), types.out[0].elements());
   routine_.AddCall(*kernel, places, {elements * WorkForEachElement(node.op), kElementsWorthAThread},
                    {layer, Name(node.op)}, pieces);
+  if (checks_starts) routine_.ReportFailureAt(graph_.origins[node.origin], op::Append::kBadStart);
   return absl::OkStatus();
 }
 

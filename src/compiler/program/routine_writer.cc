@@ -134,12 +134,13 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
   program_.call_infos.push_back(std::move(info));
 }
 
-int64_t RoutineWriter::AddMessage(const std::string& text) { return constants_.Add({text.c_str(), text.size() + 1}); }
-
 void RoutineWriter::ReportBadIndexAt(const Origin& origin) {
+  ReportFailureAt(origin, DescribeBadIndex(MarkFor(runtime::kIndexSlot), MarkFor(runtime::kExtentSlot)));
+}
+
+void RoutineWriter::ReportFailureAt(const Origin& origin, const std::string& cause) {
   program_.calls.back().checks_indices = 1;
-  program_.calls.back().message = AddMessage(absl::StrCat(
-      origin.Describe(), ": ", DescribeBadIndex(MarkFor(runtime::kIndexSlot), MarkFor(runtime::kExtentSlot))));
+  program_.calls.back().message = constants_.AddMessage(absl::StrCat(origin.Describe(), ": ", cause));
 }
 
 void RoutineWriter::BeginLoop(const op::Loop& loop) {
@@ -164,7 +165,7 @@ void RoutineWriter::EndLoop(const std::vector<Place>& carried) {
 }
 
 void RoutineWriter::AddCheck(size_t point, Check::Kind kind, Number a, Number b, const std::string& message) {
-  checks_[point].push_back({kind, a, b, AddMessage(message)});
+  checks_[point].push_back({kind, a, b, constants_.AddMessage(message)});
 }
 
 void RoutineWriter::AddCheckOfStage(int stage, Check::Kind kind, Number a, Number b, const std::string& message) {

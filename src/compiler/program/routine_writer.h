@@ -40,6 +40,8 @@ class RoutineWriter {
 
   // The last call checks indices.
   void ReportBadIndexAt(const Origin& origin);
+  // The same with other words.
+  void ReportFailureAt(const Origin& origin, const std::string& cause);
   // In the workspace, beside those of the placement.
   Place AddBuffer(const Size& bytes);
 
@@ -63,7 +65,6 @@ class RoutineWriter {
   bool KeepsImagesApart(const std::vector<Place>& places, const Size& images) const;
   void RunImageByImage(int64_t first, int64_t end, const Size& images);
   void FindStretchesOfImages();
-  int64_t AddMessage(const std::string& text);
   void AddCheck(size_t point, runtime::Check::Kind kind, runtime::Number a, runtime::Number b,
                 const std::string& message);
   void AddCheckOfStage(int stage, runtime::Check::Kind kind, runtime::Number a, runtime::Number b,

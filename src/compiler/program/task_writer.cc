@@ -1,5 +1,6 @@
 #include "src/compiler/program/task_writer.h"
 
+#include "src/kernels/families/products/few_rows.h"
 #include "src/kernels/layers/fused_kernel.h"
 #include "src/kernels/schedule/threads.h"
 
@@ -50,13 +51,29 @@ void TaskWriter::AddProducts(const Node& node, const Layer& layer, const KernelS
   std::vector<Place> places;
   for (const TensorId input : node.inputs) places.push_back(region_.PlaceOf(input));
   places.insert(places.begin() + kConvOutput, region_.PlaceOf(node.outputs[0]));
-  const CallInfo info = {graph_.origins[node.origin].name,
-                         Key(task),
-                         IsFloat(task) ? 0 : MacsOf(layer),
-                         {Key(task)},
-                         spec.plan().algorithm()};
-  const CallWork work = {MacsOf(layer), MacsWorthAThread(task), calls_.of_node.at(&node).between.threads()};
-  region_.routine.AddCall(region_.kernels.OfTasks({spec}, places.size()), places, work, info, PiecesOf(node));
+  CallInfo info = {graph_.origins[node.origin].name,
+                   Key(task),
+                   IsFloat(task) ? 0 : MacsOf(layer),
+                   {Key(task)},
+                   spec.plan().algorithm()};
+  CallWork work = {MacsOf(layer), MacsWorthAThread(task), calls_.of_node.at(&node).between.threads()};
+  const std::optional<products::FewRows> few = products::FewRows::Of(*node.As<op::Products>());
+  if (!few || region_.routine.threads() == 1) {
+    region_.routine.AddCall(region_.kernels.OfTasks({spec}, places.size()), places, work, info, PiecesOf(node));
+    return;
+  }
+
+  // Few rows wait for memory, so each multiply-add is worth more of a thread.
+  constexpr int64_t kExtraCostOfFewRows = 5;
+  work.of_piece *= 1 + few->is_used * kExtraCostOfFewRows;
+  places.push_back(region_.routine.AddBuffer(few->groups * few->group_bytes));
+  for (const Fusion::Stage stage : {Fusion::kChunks, Fusion::kCombining}) {
+    region_.routine.AddCall(region_.kernels.OfTasks({spec.InStage(stage)}, places.size()), places, work, info,
+                            PiecesOf(node));
+    // Combining is a small part of the work.
+    work.worth_a_thread *= products::FewRows::kChunkKeys;
+    info = {.layer = info.layer, .kernel = kCombiningKernel};
+  }
 }
 
 // An operand either has the same bytes for each image, and perhaps some at its end, or is the same for all.
@@ -88,7 +105,8 @@ void TaskWriter::AddToChain(const Node& node, const Layer& layer, const KernelSp
   const Task& task = call.task;
   const std::string& name = graph_.origins[node.origin].name;
   const Place input = InImages(node.inputs[0], call);
-  const Place weights = {Operand::kConstants, 0, region_.constants.Add(PackWeights(layer, spec))};
+  const std::string packed = PackWeights(layer, spec);
+  const Place weights = {Operand::kConstants, 0, region_.constants.Add(packed)};
   if (!call.has_open_extents) PrepareInputView(node, spec, input, weights);
 
   if (!call.joins_previous) chain_ = {.input = input};
@@ -106,6 +124,7 @@ void TaskWriter::AddToChain(const Node& node, const Layer& layer, const KernelSp
   absl::StrAppend(&chain_.info.algorithm, separator, call.plan->algorithm());
   chain_.info.tasks.push_back(Key(task));
   chain_.info.origins.push_back(node.origin);
+  chain_.info.weight_bytes += std::ssize(packed);
   chain_.info.macs += IsFloat(task) ? 0 : MacsOf(spec);
   if (!call.joins_next) FinishChain(node);
 }

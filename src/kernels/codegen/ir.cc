@@ -99,6 +99,8 @@ Pointer operator+(Pointer pointer, Index bytes) {
           pointer.offset + bytes.constant};
 }
 
+Condition Equal(Pointer a, Pointer b) { return {a.ir, a.ir->CreateICmpEQ(ToLlvm(a), ToLlvm(b))}; }
+
 Pointer Select(Condition condition, Pointer a, Pointer b) {
   if (condition.value == nullptr) return condition.constant ? a : b;
   return {a.ir, a.ir->CreateSelect(condition.value, ToLlvm(a), ToLlvm(b))};

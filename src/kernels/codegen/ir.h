@@ -69,6 +69,7 @@ struct Pointer {
 };
 
 Pointer operator+(Pointer pointer, Index bytes);
+Condition Equal(Pointer a, Pointer b);
 Pointer Select(Condition condition, Pointer a, Pointer b);
 
 llvm::Value* ToLlvm(llvm::IRBuilderBase& ir, Index index);

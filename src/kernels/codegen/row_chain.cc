@@ -43,8 +43,14 @@ void RowChain::AssignBuffers() {
 // Each Vecs in here has one vector for each row.
 class RowChain::Emitter {
  public:
-  Emitter(const RowChain& chain, VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory)
-      : chain_(chain), values_(chain.values_), v_(v), scratch_(scratch), rows_(rows), memory_(memory) {}
+  Emitter(const RowChain& chain, VectorBuilder& v, Pointer scratch, int64_t rows, Index length, const Memory& memory)
+      : chain_(chain),
+        values_(chain.values_),
+        v_(v),
+        scratch_(scratch),
+        rows_(rows),
+        length_(length),
+        memory_(memory) {}
 
   void Emit() {
     for (int input = 0; input < chain_.inputs_; ++input) {
@@ -149,20 +155,19 @@ class RowChain::Emitter {
     std::vector<Total> carried;
     for (const int value : reductions)
       carried.insert(carried.end(), rows_, {ReductionOf(value), values_[value].dtype, kLanes});
-    const Index length = v_.At(chain_.length_);
     Vecs totals =
-        ForReducing(v_, length / kLanes, chain_.length_.most() / kLanes, carried,
+        ForReducing(v_, length_ / kLanes, chain_.length_.most() / kLanes, carried,
                     [&](Index i, const Vecs& so_far) { return EmitVector(pass, i * kLanes, kLanes, so_far); });
-    const Index rest = length % kLanes;
+    const Index rest = length_ % kLanes;
     totals = v_.ForCarrying(0, Min(rest, 1), totals,
-                            [&](Index, const Vecs& so_far) { return EmitVector(pass, length - rest, rest, so_far); });
+                            [&](Index, const Vecs& so_far) { return EmitVector(pass, length_ - rest, rest, so_far); });
 
     auto total = totals.begin();
     for (const int value : reductions) {
       of_row_[value] = EachRow([&](int64_t) {
         const Vec folded = ReductionOf(value).Fold(v_, *total++);
         if (StepOf(value).reduce != op::Reduce::kMean) return folded;
-        return v_.Apply(Opcode::kDiv, folded, v_.SplatCount(length, folded.dtype, 1));
+        return v_.Apply(Opcode::kDiv, folded, v_.SplatCount(length_, folded.dtype, 1));
       });
     }
   }
@@ -172,13 +177,15 @@ class RowChain::Emitter {
   VectorBuilder& v_;
   Pointer scratch_;
   int64_t rows_;
+  Index length_;
   const Memory& memory_;
   std::map<int, Vecs> of_row_;  // The values that are the same along the row, in one lane.
 };
 
-void RowChain::Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory) const {
+void RowChain::Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory,
+                    std::optional<Index> used) const {
   HONE_CHECK(rows >= 1 && rows <= kMostRows);
-  Emitter(*this, v, scratch, rows, memory).Emit();
+  Emitter(*this, v, scratch, rows, used.value_or(v.At(length_)), memory).Emit();
 }
 
 }  // namespace hone

@@ -40,7 +40,9 @@ class RowChain {
   Size scratch_bytes() const { return scratch_bytes_; }
   DType output_type(int output) const { return values_[rows_.outputs[output]].dtype; }
 
-  void Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory) const;
+  // With `used`, the rows end after so many cells.
+  void Emit(VectorBuilder& v, Pointer scratch, int64_t rows, const Memory& memory,
+            std::optional<Index> used = std::nullopt) const;
 
  private:
   class Emitter;

@@ -27,6 +27,23 @@ KernelCode MakeTileProbe(int64_t& macs) {
 
 }  // namespace
 
+KernelCode MakeReadProbe() {
+  // The core's own prefetcher stops at the end of each page.
+  constexpr int64_t kAhead = 4096;
+  constexpr int64_t kLines = kReadProbeBytes / kAlignment;
+  const auto emit = [](VectorBuilder& v, const KernelArguments& arguments) {
+    const Vec zeros = v.Splat(DType::kInt32, 0, kAlignment / 4);
+    const Vecs sums =
+        v.ForCarrying(arguments.begin * kLines, arguments.end * kLines, {zeros}, [&](Index line, Vecs sum) {
+          const Pointer from = arguments.operands[0] + line * kAlignment;
+          v.Prefetch(from + kAhead, /*level=*/2);
+          return Vecs{v.Add(sum[0], v.Load(from, DType::kInt32, zeros.lanes))};
+        });
+    v.Store(arguments.scratch, sums[0]);
+  };
+  return {.operand_count = 1, .units = {INT32_MAX}, .scratch_bytes = kAlignment, .emit = emit};
+}
+
 KernelCode MakePeakProbe(const Isa& isa, int64_t& macs) {
   if (isa.has_tiles()) return MakeTileProbe(macs);
   constexpr int64_t kSteps = 1000;

@@ -27,7 +27,10 @@ const KernelWriter& WriterOf(const Plan& plan) {
 // Those after the output.
 size_t LaterOperands(const KernelSpec& spec) {
   const Fusion& fusion = spec.fusion();
-  if (fusion.products) return fusion.products->products.size() - 1 + fusion.products->extras.size();
+  if (const std::optional<op::Products>& products = fusion.products) {
+    return products->products.size() - 1 + products->extras.size() + products->spans.size() +
+           (fusion.stage == Fusion::kWhole ? 0 : 1);
+  }
   if (fusion.tail) return fusion.tail->inputs.size();
   return spec.task().residual_type() == Task::NONE ? 0 : 1;
 }
@@ -45,7 +48,7 @@ KernelCode MakeKernel(const KernelSpec& spec) {
   const bool is_open = spec.is_open();
   const KernelCode code = {
       .operand_count = kConvResidual + static_cast<int>(LaterOperands(spec)) + (is_open ? 1 : 0),
-      .units = is_open ? writer.open_units(spec) : spec.plan().units(),
+      .units = is_open || spec.fusion().products ? writer.open_units(spec) : spec.plan().units(),
       .scratch_bytes = writer.scratch_bytes(spec),
       .emit = [spec, emit = writer.emit](VectorBuilder& v,
                                          const KernelArguments& arguments) { emit(v, spec, arguments); },

@@ -59,6 +59,8 @@ KernelCode MakeOpKernel(const op::GatherNd& gather, const OpTypes& types);
 KernelCode MakeOpKernel(const op::ScatterNd& scatter, const OpTypes& types);
 KernelCode MakeOpKernel(const op::Sizes& sizes, const OpTypes& types);
 KernelCode MakeCopyKernel(const OpTypes& types);
+// append_kernel.cc. With starts, its last operand is the runtime::Report, which learns of one that is out of range.
+KernelCode MakeOpKernel(const op::Append& append, const OpTypes& types);
 // selection_kernels.cc, which call into src/runtime/.
 // Operands: indices into axes of these sizes in turn, and the runtime::Report, which gets the first that is out of
 // range.

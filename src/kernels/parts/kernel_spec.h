@@ -25,6 +25,10 @@ struct Fusion {
   // If they are open. They override those of the task, whose plan then says only how large a block may be.
   std::optional<ImageSizes> images;
   bool weights_arrive = false;  // See src/kernels/layers/arriving_weights.h.
+  // Attention of a few rows takes its keys in chunks. For threads to share those, it is two kernels, whose last operand
+  // holds the chunks' results; see src/kernels/families/products/few_rows.h.
+  enum Stage : uint8_t { kWhole, kChunks, kCombining };
+  Stage stage = kWhole;
 
   static Fusion Of(const Layer& layer) {
     Fusion fusion = {layer.conv.tail, layer.products};
@@ -53,6 +57,12 @@ class KernelSpec {
   // Without a `fusion`, it is that of a trial. REQUIRES: the plan is for this task and ISA, and takes the views.
   static KernelSpec Make(const Task& task, const Isa& isa, const PlanPtr& plan, const ValueClass& values, Views views,
                          std::optional<Fusion> fusion);
+
+  KernelSpec InStage(Fusion::Stage stage) const {
+    KernelSpec spec = *this;
+    spec.identity_.fusion.stage = stage;
+    return spec;
+  }
 
   const KernelIdentity& identity() const { return identity_; }
   const Task& task() const { return identity_.task.message; }

@@ -15,7 +15,7 @@ struct KernelWriter {
   void (*emit)(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments);
   // The layer's weights, biases, multipliers and zero points, in the order in which the kernel reads them.
   std::string (*pack)(const Layer& layer, const KernelSpec& spec);
-  // For a kernel that takes its sizes when it runs: it replaces the plan's count.
+  // For a kernel that takes its sizes when it runs, and for op::Products: it replaces the plan's count.
   Size (*open_units)(const KernelSpec& spec);
 };
 

@@ -50,6 +50,7 @@ GraphBuilder::Checkpoint GraphBuilder::Mark() const {
 void GraphBuilder::Forget(const Checkpoint& mark) {
   const auto is_new = [&](TensorId id) { return id >= static_cast<TensorId>(mark.tensors); };
   std::erase_if(transposes_, [&](const auto& entry) { return is_new(entry.first.first) || is_new(entry.second); });
+  std::erase_if(made_once_, [&](const auto& entry) { return std::ranges::any_of(entry.second, is_new); });
   std::erase_if(sizes_in_elements_, [&](const auto& entry) { return !mark.Knows(entry.second); });
 }
 

@@ -195,6 +195,13 @@ TensorIds GraphBuilder::AddNode(const Op& op, const TensorIds& inputs, const std
   return graph_.nodes.emplace_back(std::move(node)).outputs;
 }
 
+TensorIds GraphBuilder::Once(const std::string& key, const TensorIds& inputs, const std::function<TensorIds()>& make) {
+  if (const auto found = made_once_.find({key, inputs}); found != made_once_.end()) return found->second;
+  TensorIds made = make();
+  if (ok()) made_once_.emplace(std::pair(key, inputs), made);
+  return made;
+}
+
 TensorId GraphBuilder::MapAll(const TensorIds& inputs, const std::function<Expr(const std::vector<Expr>&)>& write) {
   return Add(op::Map{MakeFormula(dtypes(inputs), write)}, inputs);
 }

@@ -124,6 +124,10 @@ class GraphBuilder {
   TensorId Add(const Op& op, const TensorIds& inputs) { return AddWithOutputs(op, inputs, 1).front(); }
   TensorIds AddWithOutputs(const Op& op, const TensorIds& inputs, size_t output_count);
 
+  // For what each layer of a model would work out again. It gives what `make` gave for the same key and inputs, which
+  // must be all that this depends on.
+  TensorIds Once(const std::string& key, const TensorIds& inputs, const std::function<TensorIds()>& make);
+
   TensorId MapAll(const TensorIds& inputs, const std::function<Expr(const std::vector<Expr>&)>& write);
   TensorId Map(TensorId x, const std::function<Expr(Expr)>& write);
   TensorId Map(TensorId a, TensorId b, const std::function<Expr(Expr, Expr)>& write);
@@ -161,6 +165,7 @@ class GraphBuilder {
   std::map<std::pair<TensorId, int64_t>, Size> sizes_in_elements_;
   // Equal transposes of a tensor are made once.
   std::map<std::pair<TensorId, Shape>, TensorId> transposes_;
+  std::map<std::pair<std::string, TensorIds>, TensorIds> made_once_;
 };
 
 }  // namespace hone

@@ -3,24 +3,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/base/memory.h"
+
 namespace hone {
-namespace {}  // namespace
 
-// At least one byte, so that data() is never null.
-Array::Array(TensorType type)
-    : type_(std::move(type)),
-      shape_(type_.shape.known_values()),
-      size_(Product(shape_)),
-      bytes_(std::make_shared<std::vector<char>>(std::max<int64_t>(size_ * SizeOf(dtype()), 1))) {}
+Array::Array(TensorType type, std::shared_ptr<char> bytes)
+    : type_(std::move(type)), shape_(type_.shape.known_values()), size_(Product(shape_)), bytes_(std::move(bytes)) {}
 
-Array Array::FromBytes(TensorType type, absl::string_view bytes) {
-  HONE_CHECK(std::ssize(bytes) == type.bytes());
-  Array array(std::move(type));
-  std::copy(bytes.begin(), bytes.end(), array.data());
+Array::Array(TensorType type) : Array(std::move(type), nullptr) { bytes_ = AllocateZeros(size_ * SizeOf(dtype())); }
+
+Array Array::Holding(TensorType type, std::shared_ptr<char> bytes) {
+  Array array(std::move(type), std::move(bytes));
   if (array.dtype() == DType::kBool) {
     for (uint8_t& truth : array.As<uint8_t>()) truth = truth != 0;
   }
   return array;
+}
+
+Array Array::FromBytes(TensorType type, absl::string_view bytes) {
+  HONE_CHECK(std::ssize(bytes) == type.bytes());
+  std::shared_ptr<char> copy = AllocateZeros(std::ssize(bytes));
+  std::ranges::copy(bytes, copy.get());
+  return Holding(std::move(type), std::move(copy));
 }
 
 Array Array::FromInts(DType dtype, const Shape& shape, const std::vector<int64_t>& values) {

@@ -25,6 +25,8 @@ class Array {
 
   // REQUIRES: as many values, or bytes, as the shape has.
   static Array FromBytes(TensorType type, absl::string_view bytes);
+  // It keeps these, and does not copy them.
+  static Array Holding(TensorType type, std::shared_ptr<char> bytes);
   static Array FromInts(DType dtype, const Shape& shape, const std::vector<int64_t>& values);
   static Array FromFloats(const Shape& shape, const std::vector<float>& values);
   static Array Scalar(DType dtype, double value);
@@ -34,8 +36,8 @@ class Array {
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
 
-  char* data() { return bytes_->data(); }
-  const char* data() const { return bytes_->data(); }
+  char* data() { return bytes_.get(); }
+  const char* data() const { return bytes_.get(); }
   absl::string_view bytes() const { return {data(), static_cast<size_t>(size_ * SizeOf(dtype()))}; }
   template <typename T>
   std::span<T> As() {
@@ -66,10 +68,12 @@ class Array {
   }
 
  private:
+  Array(TensorType type, std::shared_ptr<char> bytes);
+
   TensorType type_;
   Shape shape_;  // The same as numbers.
   int64_t size_;
-  std::shared_ptr<std::vector<char>> bytes_;
+  std::shared_ptr<char> bytes_;
 };
 
 // The value that an integer type holds after `value` is stored in it.

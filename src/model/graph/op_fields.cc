@@ -22,6 +22,7 @@ struct Namer {
   const char* operator()(const op::Slice&) const { return "slice"; }
   const char* operator()(const op::Pad&) const { return "pad"; }
   const char* operator()(const op::Concat&) const { return "concat"; }
+  const char* operator()(const op::Append&) const { return "append"; }
   const char* operator()(const op::Gather&) const { return "gather"; }
   const char* operator()(const op::GatherNd&) const { return "gather-nd"; }
   const char* operator()(const op::TopK&) const { return "top-k"; }
@@ -58,6 +59,7 @@ class SizeLister {
   void operator()(op::Reshape& x) { Add(x.shape); }
   void operator()(op::Slice& x) { Add(x.starts, x.shape); }
   void operator()(op::Pad& x) { Add(x.before, x.after); }
+  void operator()(op::Append& x) { Add(x.filled, x.end, x.capacity, x.least_start); }
   void operator()(op::TopK& x) { Add(x.k); }
   void operator()(op::NonMaxSuppression& x) { Add(x.most_per_class); }
   void operator()(op::Opaque& x) { Add(x.outputs); }
@@ -69,6 +71,7 @@ class SizeLister {
     Add(x.batch, x.rows, x.left);
     for (op::Products::Product& product : x.products) Add(product.depth, product.columns, product.right);
     for (op::Products::Operand& extra : x.extras) Add(extra);
+    for (op::Products::Operand& span : x.spans) Add(span);
   }
 
   // These have none.

@@ -105,6 +105,9 @@ bool IsSound(const op::Slice& slice, const Types& in) {
 }
 bool IsSound(const op::Pad& pad, const Types& in) { return in.size() == 2 && pad.before.size() == pad.after.size(); }
 bool IsSound(const op::Concat&, const Types& in) { return !in.empty(); }
+bool IsSound(const op::Append& append, const Types& in) {
+  return (in.size() == 2 || in.size() == 3) && append.axis > 0;
+}
 bool IsSound(const op::Opaque&, const Types&) { return true; }
 bool IsSound(const op::Rows&, const Types& in) { return !in.empty(); }
 bool IsSound(const op::Products&, const Types& in) { return !in.empty(); }

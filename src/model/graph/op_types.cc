@@ -337,6 +337,20 @@ Inferred Infer(const op::Concat& concat, const Types& in, Needs& needs) {
   return Types{out};
 }
 
+Inferred Infer(const op::Append& append, const Types& in, Needs& needs) {
+  HONE_ASSIGN_OR_RETURN(Types out, Infer(op::Concat{append.axis}, {in[0], in[1]}, needs));
+  const Size& new_cells = in[1].shape[append.axis];
+  const Claim starts_fit = in.size() == 2
+                               ? Same(append.filled + new_cells, append.end)
+                               : Holds(in[2].dtype == DType::kInt64) && Same(in[2].shape, SizeList{out[0].shape[0]}) &&
+                                     AtMost(0, append.least_start);
+  HONE_RETURN_IF_ERROR(needs.Add(starts_fit && Within(append.filled, 0, in[0].shape[append.axis]) &&
+                                     Within(append.end, new_cells, append.capacity),
+                                 "a cache of ", append.end, " tokens cannot be made of ", in[0], " and ", in[1]));
+  out[0].shape[append.axis] = append.capacity;
+  return out;
+}
+
 Inferred Infer(const op::Gather& gather, const Types& in, Needs& needs) {
   HONE_RETURN_IF_ERROR(CheckAxis(gather.axis, in[0]));
   HONE_RETURN_IF_ERROR(CheckIndices(in[1]));

@@ -34,7 +34,7 @@ bool OpenAxis::Allows(int64_t size) const {
 }
 
 int64_t OpenAxis::PreferredSize() const {
-  constexpr std::array<int64_t, 4> kByKind = {128, 1, 224, 1 << 20};
+  constexpr std::array<int64_t, 6> kByKind = {128, 1, 224, 1 << 20, 0, 0};
   return Nearest(kByKind[kind]);
 }
 
@@ -46,7 +46,8 @@ int64_t OpenAxis::Nearest(int64_t wanted) const {
 
 std::string DescribeSizes(const std::vector<OpenAxis>& axes, const IntList& sizes) {
   std::string text;
-  for (size_t i = 0; i < axes.size(); ++i) absl::StrAppend(&text, i == 0 ? "" : ", ", axes[i].name, "=", sizes[i]);
+  for (size_t i = 0; i < axes.size() && axes[i].kind < OpenAxis::kCapacity; ++i)
+    absl::StrAppend(&text, i == 0 ? "" : ", ", axes[i].name, "=", sizes[i]);
   return text;
 }
 

@@ -46,6 +46,10 @@ struct OpenAxis {
     kSide,   // Of an image.
     // No input's axis, but bytes: the room that a run has for tensors whose sizes depend on data and have no bound.
     kRoom,
+    // Nor are these two, which say how a caller keeps the caches; see op::Append. The first is the cells that their
+    // buffers have, or 0 if those are dense. The second is 1 if no cell of a past may be replaced.
+    kCapacity,
+    kAppendOnly,
   };
   Kind kind = kLength;
 
@@ -56,7 +60,7 @@ struct OpenAxis {
   int64_t Nearest(int64_t wanted) const;
 };
 
-// "batch=1, length=128".
+// "batch=1, length=128", without the axes of caches.
 std::string DescribeSizes(const std::vector<OpenAxis>& axes, const IntList& sizes);
 
 }  // namespace hone

@@ -40,6 +40,21 @@ Formula op::Resize::SourceInside(int axis) const {
   });
 }
 
+SizeList op::Products::BatchInGroups() const {
+  SizeList shape = batch;
+  if (group > 1) shape.back() = FloorDivide(shape.back(), group);
+  shape.push_back(group);
+  return shape;
+}
+
+SizeList op::Products::StridesInGroups(const Operand& operand, bool is_right_side) const {
+  SizeList strides = operand.strides;
+  const Size along_group = is_right_side || group == 1 ? 0 : strides[batch.size() - 1];
+  if (along_group != 0) strides[batch.size() - 1] *= group;
+  strides.insert(strides.begin() + std::ssize(batch), along_group);
+  return strides;
+}
+
 bool op::Loop::is_open_ended() const {
   constexpr int64_t kManyTurns = 1 << 16;
   return is_conditional || (slices.empty() && (turns.depends_on_data() || turns.least() > kManyTurns));

@@ -223,6 +223,7 @@ struct Rows {
 //   left [rows, depth] x right [depth, columns] -> between -> [rows, depth'] x right' [depth', columns'] -> tail
 //
 // Inputs: left, the right side of each product, and what `between` reads besides the first product, such as a mask.
+// Then come the `spans`.
 struct Products {
   // Where an input's elements lie, which saves the transposes and slices before it.
   struct Operand {
@@ -245,8 +246,13 @@ struct Products {
   std::vector<Product> products;
   Rows between;
   std::vector<Operand> extras;  // One with a last stride of 0 has one value for each row.
-  Formula tail;                 // Of each sum of the last product.
-  Shape permutation;            // Of the result's axes, as in Transpose. The last stays last.
+  // None, or two with an int32 for each row: the first key that a mask does not hide, and the end of the last, which is
+  // 0 if it hides all. The other keys have no weight, so a kernel may leave them out.
+  std::vector<Operand> spans;
+  // So many neighbours along the last axis of `batch` have the same right sides, whose stride is from group to group.
+  int64_t group = 1;
+  Formula tail;       // Of each sum of the last product.
+  Shape permutation;  // Of the result's axes, as in Transpose. The last stays last.
 
   bool is_attention() const { return products.size() == 2; }
   // Whether float32 multiply-adds may be fused, as in a layer. A single sum that may be longer than a run keeps its
@@ -258,6 +264,9 @@ struct Products {
     shape.insert(shape.end(), {height, width});
     return shape;
   }
+  // The batch with an axis more, along a group, and an operand's strides for that.
+  SizeList BatchInGroups() const;
+  SizeList StridesInGroups(const Operand& operand, bool is_right_side) const;
   auto operator<=>(const Products&) const = default;
 };
 
@@ -326,6 +335,30 @@ struct Pad {
 struct Concat {
   int64_t axis = 0;
   bool operator==(const Concat&) const = default;
+};
+
+// A decoder's cache, with more cells along `axis`. Inputs: the past, the new cells, and perhaps an int64 start for each
+// index of the first axis. Without those, the start is `filled`. One that is out of range fails the run.
+//
+//   past      | values                       | unused     |
+//   result    | the past's | the new cells | zeros            | unused |
+//             0          start             :  filled         end   capacity
+//
+// Where the result lies in the past's own buffer, the cells between the new ones and `filled` keep their values.
+struct Append {
+  static constexpr const char* kBadStart =
+      "a text's length does not fit its cache. It must be at least that of the new tokens, and at most that of the "
+      "past "
+      "and the new tokens together. Check the attention mask";
+
+  int64_t axis = 1;
+  Size filled = 0;
+  Size end = 0;
+  Size capacity = 0;
+  Size least_start = 0;
+
+  Size most_start(const Size& new_cells) const { return Lesser(filled, end - new_cells); }
+  bool operator==(const Append&) const = default;
 };
 
 // Inputs: data, indices. In both gathers a negative index counts from the end, and one out of range fails the run.
@@ -466,7 +499,7 @@ using Op =
                  op::Pool, op::Reduce, op::ArgExtreme, op::Resize, op::Reshape, op::Transpose, op::Slice, op::Pad,
                  op::Concat, op::Gather, op::GatherNd, op::TopK, op::NonMaxSuppression, op::SelectDetections,
                  op::Opaque, op::DequantizeBlocks, op::CumulativeSum, op::ScatterNd, op::If, op::Loop, op::ReadState,
-                 op::WriteState, op::Rows, op::Products, op::Sizes, op::DefineSize, op::Noise, op::Observe>;
+                 op::WriteState, op::Rows, op::Products, op::Sizes, op::DefineSize, op::Noise, op::Observe, op::Append>;
 
 const char* Name(const Op& op);
 

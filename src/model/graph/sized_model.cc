@@ -22,13 +22,23 @@ SizedModel::SizedModel(Graph graph) {
   regions.push_back(std::move(graph));
 }
 
-int SizedModel::room_axis() const {
-  return !axes.empty() && axes.back().kind == OpenAxis::kRoom ? static_cast<int>(axes.size()) - 1 : -1;
+int SizedModel::AxisOfKind(OpenAxis::Kind kind) const {
+  const auto found = std::ranges::find(axes, kind, &OpenAxis::kind);
+  return found == axes.end() ? -1 : static_cast<int>(found - axes.begin());
 }
 
 Size SizedModel::SymbolOf(int64_t axis) const {
   const OpenAxis& open = axes[axis];
   return Size::Symbol(static_cast<int>(axis), {open.sizes.front().least, open.sizes.back().most}, open.name);
+}
+
+Size SizedModel::AddAxis(const OpenAxis& axis) {
+  HONE_CHECK(std::ssize(axes) < kMaxOpenAxes);
+  axes.push_back(axis);
+  usual_sizes.push_back(axis.PreferredSize());
+  const Size symbol = SymbolOf(std::ssize(axes) - 1);
+  for (Graph& region : regions) region.sizes.axes.push_back(symbol);
+  return symbol;
 }
 
 absl::Status SizedModel::AddRoomIfNeeded() {
@@ -38,9 +48,7 @@ absl::Status SizedModel::AddRoomIfNeeded() {
   const auto needs_room = [&](const Graph& region) { return std::ranges::any_of(region.tensors, has_no_bound); };
   if (room_axis() >= 0 || std::ranges::none_of(regions, needs_room)) return absl::OkStatus();
   if (std::ssize(axes) == kMaxOpenAxes) return SizesError("too many axes are open. ", kFixTheSizes);
-  axes.push_back({"room", {kAnyRoom}, OpenAxis::kRoom});
-  usual_sizes.push_back(axes.back().PreferredSize());
-  for (Graph& region : regions) region.sizes.axes.push_back(SymbolOf(room_axis()));
+  AddAxis({"room", {kAnyRoom}, OpenAxis::kRoom});
   return absl::OkStatus();
 }
 
@@ -72,6 +80,7 @@ std::vector<std::optional<Size>> SizedModel::ShapeOfPort(Side side, size_t index
   }
   std::map<int, Size> whole_axes;
   for (int axis = 0; axis < std::ssize(axes); ++axis) whole_axes[axis] = SymbolOf(axis);
+  if (capacity_axis() >= 0) whole_axes[capacity_axis()] = 0;
   // A region's own size, over symbols with their whole ranges, so that those of two regions can be compared.
   Substitution widened = Substituting(whole_axes);
   const auto size_in = [&](const Graph& region, size_t axis) {
@@ -140,6 +149,7 @@ absl::StatusOr<SizedModel> SizedModel::Transformed(
   SizedModel result;
   result.axes = axes;
   result.usual_sizes = usual_sizes;
+  result.caches = caches;
   for (const Graph& region : regions) {
     HONE_ASSIGN_OR_RETURN(result.regions.emplace_back(), pass(region));
   }

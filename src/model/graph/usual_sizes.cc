@@ -48,6 +48,34 @@ IntList SizesThatWork(const Graph& region, const std::vector<OpenAxis>& axes, co
 
 }  // namespace
 
+std::optional<IntList> SizedModel::SizesOfStep(int64_t past, int64_t tokens) const {
+  HONE_CHECK(!caches.empty());
+  const Cache& cache = caches.front();
+  for (const Graph& region : regions) {
+    const Node& node = *region.producer(region.outputs[cache.output].tensor);
+    const Size& added = region.type(node.inputs[1]).shape[cache.axis];
+    const op::Append& append = *node.As<op::Append>();
+    IntList sizes = usual_sizes;
+    // An axis that the end follows, other than the next two, is the whole length.
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (append.end.symbols()[axis]) sizes[axis] = past + tokens;
+    }
+    if (added.symbol() != nullptr && !added.depends_on_data()) sizes[added.last_symbol()] = tokens;
+    sizes[region.inputs[cache.input].open_axes[cache.axis]] = past;
+    sizes = BroughtIntoRange(AxesAsUsed(region), sizes);
+    sizes[capacity_axis()] = past + tokens;
+    if (added.depends_on_data()) continue;
+    Substitution at_sizes = SubstitutingValues(sizes);
+    const bool is_that_step =
+        at_sizes(append.filled) == past && at_sizes(added) == tokens && at_sizes(append.end) == past + tokens;
+    const auto allows = [](const Size& axis, int64_t size) { return axis.range().Holds(size); };
+    if (is_that_step && std::ranges::equal(region.sizes.axes, sizes, allows) &&
+        region.sizes.FirstUnmet(sizes) == nullptr)
+      return sizes;
+  }
+  return std::nullopt;
+}
+
 void SizedModel::ChooseUsualSizes(const IntList& wanted) {
   HONE_CHECK(wanted.size() == axes.size());
   for (Graph& region : regions) {

@@ -2,6 +2,7 @@
 // biases, guards against empty rows and quantizing steps come along as the file has them.
 #include "src/model/passes/passes.h"
 #include "src/model/passes/rewriter.h"
+#include "src/model/passes/spans.h"
 #include "src/model/passes/strided.h"
 
 namespace hone::passes {
@@ -23,7 +24,13 @@ Formula Unchanged(DType dtype) {
 struct Draft {
   Products op;
   TensorIds inputs;
+  TensorIds extras;  // As `between` reads them, before any move is seen through.
 };
+
+// Kernels read vectors along an operand's last axis, or along either if it may be transposed.
+bool IsReadable(const SizeList& strides, bool may_be_transposed) {
+  return strides.empty() || strides.back() == 1 || (may_be_transposed && strides[strides.size() - 2] == 1);
+}
 
 class ProductFuser {
  public:
@@ -33,9 +40,12 @@ class ProductFuser {
     return rewriter_.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
       if (!IsPackable(&node)) return FoldIntoProducts(node, inputs);
       std::optional<Draft> draft = AsAttention(node);
-      if (!draft && IsWorthATask(node)) draft = AsProduct(node);
+      if (!draft && IsWorthATask(node)) draft = AsProduct(node, GroupOf(node));
       if (!draft) return std::nullopt;
-      for (TensorId& input : draft->inputs) input = rewriter_.Translate(input);
+      for (TensorIds* tensors : {&draft->inputs, &draft->extras}) {
+        for (TensorId& tensor : *tensors) tensor = rewriter_.Translate(tensor);
+      }
+      AddSpans(b_, draft->op, draft->extras, draft->inputs);
       return b_.Add(draft->op, draft->inputs);
     });
   }
@@ -59,13 +69,18 @@ class ProductFuser {
     return shape[shape.size() - 2].most() >= kFewestRows && shape.back().most() >= kFewestColumns;
   }
 
-  // Adds an input, with `rank` axes. Kernels read vectors along its last axis, or along either if `may_be_transposed`.
-  Products::Operand Read(Draft& draft, TensorId tensor, size_t rank, bool may_be_transposed) const {
-    const auto is_readable = [&](const SizeList& strides) {
-      return strides.empty() || strides.back() == 1 || (may_be_transposed && strides[strides.size() - 2] == 1);
-    };
-    Strided strided = BehindMoves(graph_, tensor);
-    if (!is_readable(strided.strides)) strided = InPlace(graph_, tensor);
+  // How many heads share each matrix of its right side.
+  int64_t GroupOf(const Node& matmul) const {
+    const std::optional<Repeated> right = BehindRepeat(graph_, matmul.inputs[1]);
+    return right && IsReadable(right->strided.strides, /*may_be_transposed=*/true) ? right->group : 1;
+  }
+
+  // Adds an input, with `rank` axes.
+  Products::Operand Read(Draft& draft, TensorId tensor, size_t rank, bool is_right_side) const {
+    const std::optional<Repeated> repeated =
+        is_right_side && draft.op.group > 1 ? BehindRepeat(graph_, tensor) : std::nullopt;
+    Strided strided = repeated ? repeated->strided : BehindMoves(graph_, tensor);
+    if (!IsReadable(strided.strides, /*may_be_transposed=*/is_right_side)) strided = InPlace(graph_, tensor);
     strided.strides.insert(strided.strides.begin(), rank - strided.strides.size(), 0);
     draft.inputs.push_back(strided.source);
     return {graph_.type(tensor).dtype, strided.offset, strided.strides};
@@ -73,20 +88,20 @@ class ProductFuser {
 
   void AddProduct(Draft& draft, const Node& matmul) const {
     const TensorType& sums = graph_.type(matmul.outputs[0]);
-    draft.op.products.push_back(
-        {.depth = ShapeOf(matmul.inputs[0]).back(),
-         .columns = sums.shape.back(),
-         .zero_points = matmul.As<op::MatMul>()->zero_points.value_or(std::array<int64_t, 2>()),
-         .right = Read(draft, matmul.inputs[1], sums.shape.size(), /*may_be_transposed=*/true)});
+    draft.op.products.push_back({.depth = ShapeOf(matmul.inputs[0]).back(),
+                                 .columns = sums.shape.back(),
+                                 .zero_points = matmul.As<op::MatMul>()->zero_points.value_or(std::array<int64_t, 2>()),
+                                 .right = Read(draft, matmul.inputs[1], sums.shape.size(), /*is_right_side=*/true)});
     draft.op.tail = Unchanged(sums.dtype);
   }
 
-  Draft AsProduct(const Node& matmul) const {
+  Draft AsProduct(const Node& matmul, int64_t group) const {
     const SizeList& shape = ShapeOf(matmul.outputs[0]);
     Draft draft = {{.batch = {shape.begin(), shape.end() - 2},
                     .rows = shape[shape.size() - 2],
+                    .group = group,
                     .permutation = Iota(std::ssize(shape))}};
-    draft.op.left = Read(draft, matmul.inputs[0], shape.size(), /*may_be_transposed=*/false);
+    draft.op.left = Read(draft, matmul.inputs[0], shape.size(), /*is_right_side=*/false);
     AddProduct(draft, matmul);
     return draft;
   }
@@ -108,7 +123,9 @@ class ProductFuser {
         std::ranges::find_if(between->inputs, [&](TensorId id) { return Feeds(OnlyMadeBy(id), second); });
     if (scores == between->inputs.end()) return std::nullopt;
 
-    Draft draft = AsProduct(*graph_.producer(*scores));
+    const Node& first = *graph_.producer(*scores);
+    const int64_t group = GroupOf(first);
+    Draft draft = AsProduct(first, group == GroupOf(second) ? group : 1);
     AddProduct(draft, second);
     // The scores change places with the first input.
     const auto place = static_cast<int>(scores - between->inputs.begin());
@@ -118,8 +135,9 @@ class ProductFuser {
     }
     TensorIds extras = between->inputs;
     std::swap(extras[0], extras[place]);
-    for (const TensorId extra : std::span(extras).subspan(1))
-      draft.op.extras.push_back(Read(draft, extra, ShapeOf(*scores).size(), /*may_be_transposed=*/false));
+    draft.extras = {extras.begin() + 1, extras.end()};
+    for (const TensorId extra : draft.extras)
+      draft.op.extras.push_back(Read(draft, extra, ShapeOf(*scores).size(), /*is_right_side=*/false));
     return draft;
   }
 

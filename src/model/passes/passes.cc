@@ -58,7 +58,8 @@ absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {
 }
 
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations) {
-  return imported.Transformed([&](const Graph& region) { return Optimize(region, activations); });
+  HONE_ASSIGN_OR_RETURN(const SizedModel model, passes::GrowCachesInPlace(imported));
+  return model.Transformed([&](const Graph& region) { return Optimize(region, activations); });
 }
 
 }  // namespace hone

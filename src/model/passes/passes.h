@@ -16,10 +16,13 @@ absl::StatusOr<Graph> FuseKernels(Graph graph);
 // Both, in that order.
 absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations);
 
-// The same for each size of a model's open axes.
+// The same for each size of a model's open axes. A decoder also gets its caches, and the axes for those.
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations);
 
 namespace passes {
+
+// Lets a decoder's presents lie in the buffers of its pasts. It comes before all others.
+absl::StatusOr<SizedModel> GrowCachesInPlace(const SizedModel& imported);
 
 // Moves transposes towards the outputs, so that those around neighbouring NCHW operators meet and cancel.
 absl::StatusOr<Graph> PropagateLayout(const Graph& graph);

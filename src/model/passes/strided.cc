@@ -9,7 +9,7 @@ namespace hone::passes {
 namespace {
 
 // No exporter writes more in a row, and the bound keeps the search linear in the graph.
-constexpr size_t kMostMoves = 8;
+constexpr size_t kMostMoves = 12;
 
 struct Digit {
   Size size;
@@ -61,7 +61,8 @@ std::optional<SizeList> SingleStrides(const std::vector<Digits>& axes) {
   return strides;
 }
 
-std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> moves) {
+// The strides are for the last move's result in this shape.
+std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> moves, const SizeList& shape) {
   Strided strided = {moves.front()->inputs[0]};
   const TensorType& source = graph.type(strided.source);
   std::optional<std::vector<Digits>> axes = Reshaped({{{source.elements(), 1}}}, source.shape);
@@ -82,10 +83,42 @@ std::optional<Strided> Follow(const Graph& graph, std::span<const Node* const> m
       axes = Reshaped(before, graph.type(move->outputs[0]).shape);
     }
   }
+  if (axes && shape != graph.type(moves.back()->outputs[0]).shape) axes = Reshaped(*axes, shape);
   const std::optional<SizeList> strides = axes ? SingleStrides(*axes) : std::nullopt;
   if (!strides) return std::nullopt;
   strided.strides = *strides;
   return strided;
+}
+
+std::optional<Strided> FollowMost(const Graph& graph, std::span<const Node* const> moves, const SizeList& shape) {
+  for (; !moves.empty(); moves = moves.subspan(1)) {
+    if (std::optional<Strided> strided = Follow(graph, moves, shape)) return strided;
+  }
+  return std::nullopt;
+}
+
+std::vector<const Node*> MovesBefore(const Graph& graph, TensorId tensor) {
+  HONE_CHECK(!graph.type(tensor).is_empty());
+  std::vector<const Node*> moves;
+  for (const Node* node = graph.producer(tensor);
+       node != nullptr && IsOneOf<op::Reshape, op::Transpose, op::Slice>(node->op) && moves.size() < kMostMoves;
+       node = graph.producer(node->inputs[0])) {
+    moves.insert(moves.begin(), node);
+  }
+  return moves;
+}
+
+// Along the last axis that the last such move repeats a known number of times, or 1.
+int64_t CountRepeats(const std::vector<const Node*>& moves) {
+  int64_t repeats = 1;
+  for (const Node* move : moves) {
+    const auto* slice = move->As<op::Slice>();
+    for (size_t axis = 0; slice != nullptr && axis < slice->steps.size(); ++axis) {
+      const Size& size = slice->shape[axis];
+      if (slice->steps[axis] == 0 && size.known() && size != 1) repeats = size.known_value();
+    }
+  }
+  return repeats;
 }
 
 }  // namespace
@@ -96,17 +129,22 @@ Strided InPlace(const Graph& graph, TensorId tensor) {
 }
 
 Strided BehindMoves(const Graph& graph, TensorId tensor) {
-  HONE_CHECK(!graph.type(tensor).is_empty());
-  std::vector<const Node*> moves;
-  for (const Node* node = graph.producer(tensor);
-       node != nullptr && IsOneOf<op::Reshape, op::Transpose, op::Slice>(node->op) && moves.size() < kMostMoves;
-       node = graph.producer(node->inputs[0])) {
-    moves.insert(moves.begin(), node);
-  }
-  for (std::span<const Node* const> rest = moves; !rest.empty(); rest = rest.subspan(1)) {
-    if (const std::optional<Strided> strided = Follow(graph, rest)) return *strided;
-  }
-  return InPlace(graph, tensor);
+  return FollowMost(graph, MovesBefore(graph, tensor), graph.type(tensor).shape).value_or(InPlace(graph, tensor));
+}
+
+std::optional<Repeated> BehindRepeat(const Graph& graph, TensorId tensor) {
+  const std::vector<const Node*> moves = MovesBefore(graph, tensor);
+  SizeList shape = graph.type(tensor).shape;
+  const int64_t heads = std::ssize(shape) - 3;
+  if (heads < 0 || !shape[heads].known()) return std::nullopt;
+  const int64_t group = CountRepeats(moves);
+  if (group < 2 || shape[heads].known_value() % group != 0) return std::nullopt;
+  shape[heads] = shape[heads].known_value() / group;
+  shape.insert(shape.begin() + heads + 1, group);
+  std::optional<Strided> strided = FollowMost(graph, moves, shape);
+  if (!strided || strided->strides[heads + 1] != 0) return std::nullopt;
+  strided->strides.erase(strided->strides.begin() + heads + 1);
+  return Repeated{*strided, group};
 }
 
 }  // namespace hone::passes

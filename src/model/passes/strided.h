@@ -17,4 +17,12 @@ Strided InPlace(const Graph& graph, TensorId tensor);
 // The earliest source in which each axis has one stride.
 Strided BehindMoves(const Graph& graph, TensorId tensor);
 
+// For matrices, each of which the moves repeat for a group of neighbours along the axis before them, as keys and values
+// are for several heads. The stride of that axis is from group to group.
+struct Repeated {
+  Strided strided;
+  int64_t group;
+};
+std::optional<Repeated> BehindRepeat(const Graph& graph, TensorId tensor);
+
 }  // namespace hone::passes

@@ -34,7 +34,12 @@ void Run(const op::Rows& rows, const Arrays& in, Arrays& out) {
 void Run(const op::Products& products, const Arrays& in, Arrays& out) {
   const auto times_right = [&](const Array& left, size_t number) {
     const op::Products::Product& product = products.products[number];
-    const Array right = Dense(in[1 + number], product.right, products.ShapeWith(product.depth, product.columns));
+    SizeList in_groups = products.BatchInGroups();
+    in_groups.insert(in_groups.end(), {product.depth, product.columns});
+    op::Products::Operand operand = product.right;
+    operand.strides = products.StridesInGroups(operand, /*is_right_side=*/true);
+    const Array right = Dense(in[1 + number], operand, in_groups)
+                            .Reshaped(products.ShapeWith(product.depth, product.columns).known_values());
     return EvaluatePart(IsByte(left.dtype()) ? op::MatMul{product.zero_points} : op::MatMul{}, {left, right});
   };
   const op::Products::Product& first = products.products.front();

@@ -16,6 +16,10 @@ void CopyAlong(Walk walk, const Array& from, Array& to) {
     for (char& byte : to.As<char>()) byte = from.data()[walk.Next()];
     return;
   }
+  if (IsFloat(from.dtype())) {
+    for (uint32_t& bits : to.As<uint32_t>()) bits = from.As<uint32_t>()[walk.Next()];
+    return;
+  }
   for (int64_t i = 0; i < to.size(); ++i) CopyElements(from, walk.Next(), to, i, 1);
 }
 
@@ -66,6 +70,17 @@ void Run(const op::Concat& concat, const Arrays& in, Arrays& out) {
       CopyElements(part, outer * run, out[0], written, run);
       written += run;
     }
+  }
+}
+
+void Run(const op::Append& append, const Arrays& in, Arrays& out) {
+  const int64_t lists = Product(out[0].shape(), 0, append.axis);
+  const int64_t cell = Product(out[0].shape(), append.axis + 1);
+  const auto list_of = [&](const Array& array) { return array.size() / lists; };
+  for (int64_t list = 0; list < lists; ++list) {
+    const int64_t start = in.size() == 2 ? append.filled.known_value() : in[2].IntAt(list / (lists / in[2].size()));
+    CopyElements(in[0], list * list_of(in[0]), out[0], list * list_of(out[0]), start * cell);
+    CopyElements(in[1], list * list_of(in[1]), out[0], list * list_of(out[0]) + start * cell, list_of(in[1]));
   }
 }
 

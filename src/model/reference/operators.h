@@ -37,6 +37,7 @@ void Run(const op::Transpose& transpose, const Arrays& in, Arrays& out);
 void Run(const op::Slice& slice, const Arrays& in, Arrays& out);
 void Run(const op::Pad& pad, const Arrays& in, Arrays& out);
 void Run(const op::Concat& concat, const Arrays& in, Arrays& out);
+void Run(const op::Append& append, const Arrays& in, Arrays& out);
 void Run(const op::Gather& gather, const Arrays& in, Arrays& out);
 void Run(const op::GatherNd& gather, const Arrays& in, Arrays& out);
 // selection.cc

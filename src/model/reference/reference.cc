@@ -11,7 +11,16 @@ using reference::Arrays;
 template <typename Kind>
 concept NeedsMoreThanInputs = AnyOf<Kind, op::Opaque, op::If, op::Loop, op::Noise>;
 
+absl::Status CheckStarts(const op::Append& append, const Arrays& inputs) {
+  const SizeRange allowed = {append.least_start.known_value(),
+                             append.most_start(inputs[1].shape()[append.axis]).known_value()};
+  const auto is_allowed = [&](int64_t start) { return allowed.Holds(start); };
+  if (inputs.size() == 2 || std::ranges::all_of(inputs[2].As<int64_t>(), is_allowed)) return absl::OkStatus();
+  return Invalid(op::Append::kBadStart);
+}
+
 absl::Status CheckIndices(const Op& op, const Arrays& inputs) {
+  if (const auto* append = std::get_if<op::Append>(&op)) return CheckStarts(*append, inputs);
   const SizeList axes = IndexedAxes(op, inputs.empty() ? SizeList() : inputs[0].type().shape,
                                     inputs.size() < 2 ? SizeList() : inputs[1].type().shape);
   for (int64_t i = 0; !axes.empty() && i < inputs[1].size(); ++i) {

@@ -55,6 +55,9 @@ bool Fields(auto& a, op::Transpose& x) { return a("permutation", x.permutation);
 bool Fields(auto& a, op::Slice& x) { return a("starts", x.starts) && a("steps", x.steps) && a("shape", x.shape); }
 bool Fields(auto& a, op::Pad& x) { return a("before", x.before) && a("after", x.after); }
 bool Fields(auto& a, op::Concat& x) { return a("axis", x.axis); }
+bool Fields(auto& a, op::Append& x) {
+  return a("axis", x.axis) && a("filled", x.filled) && a("end", x.end) && a("capacity", x.capacity);
+}
 bool Fields(auto& a, op::Gather& x) { return a("axis", x.axis); }
 bool Fields(auto& a, op::GatherNd& x) { return a("batch_axes", x.batch_axes); }
 bool Fields(auto& a, op::ScatterNd& x) { return a("combine", x.combine); }

@@ -1,70 +1,14 @@
-// Attention as ONNX and onnxruntime define it, spelt out with products and a softmax, and rotary embeddings.
-#include <cmath>
-
+// Attention as ONNX and onnxruntime define it, spelt out with products and a softmax.
 #include "src/model/graph/float_bits.h"
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/layers.h"
 #include "src/model/import/lowering/shaping.h"
-#include "src/model/import/onnx/node.h"
+#include "src/model/import/onnx/heads.h"
 
 namespace hone {
 namespace {
 
 using Call = const OnnxNode&;
-
-// [batch, length, heads * size] as [batch, heads, length, size]. With four axes it is that already.
-TensorId ByHead(GraphBuilder& b, TensorId x, int64_t heads) {
-  if (b.rank(x) == 4 || !HasRank(b, x, 3)) return x;
-  const SizeList shape = b.shape(x);
-  const Size size = FloorDivide(shape[2], heads);
-  if (!b.Require(Holds(heads >= 1) && Same(shape[2], size * heads), shape[2], " channels do not divide into ", heads,
-                 " heads"))
-    return kNoTensor;
-  return b.Transpose(b.Reshape(x, {shape[0], shape[1], heads, size}), {0, 2, 1, 3});
-}
-
-TensorId JoinHeads(GraphBuilder& b, TensorId x) {
-  if (!HasRank(b, x, 4)) return kNoTensor;
-  const SizeList shape = b.shape(x);
-  return b.Reshape(b.Transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
-}
-
-// Each is [batch, heads, length, size].
-struct Heads {
-  TensorId query;
-  TensorId key;
-  TensorId value;
-  Size past = 0;  // Keys that came before the first query.
-
-  void PutAfter(GraphBuilder& b, TensorId past_key, TensorId past_value) {
-    if (!HasRank(b, past_key, 4)) return;
-    past = b.shape(past_key)[2];
-    key = Concat(b, {past_key, key}, 2);
-    value = Concat(b, {past_value, value}, 2);
-  }
-  bool Fit(GraphBuilder& b) const {
-    if (!HasRank(b, query, 4) || !HasRank(b, key, 4) || !HasRank(b, value, 4)) return false;
-    const int64_t key_heads = b.Fixed(b.shape(key)[1]);
-    if (key_heads == 0 || b.Fixed(b.shape(query)[1]) % key_heads != 0)
-      b.Fail(Invalid("its heads of queries and of keys do not fit"));
-    return b.ok();
-  }
-};
-
-// [batch, heads, m, k] times [batch, fewer heads, k, n], each of which serves several heads in a row.
-TensorId TimesSharedHeads(GraphBuilder& b, TensorId left, TensorId right) {
-  if (!b.ok()) return kNoTensor;
-  SizeList shape = b.shape(left);
-  const TensorId product = MatMul(b, ReshapeInferring(b, left, {shape[0], b.shape(right)[1], -1, shape[3]}), right);
-  shape[3] = b.shape(right)[3];
-  return b.Reshape(product, shape);
-}
-
-TensorId Scores(Call n, const Heads& heads) {
-  const float given = n.Float("scale", 0);
-  const float scale = given != 0 ? given : 1 / std::sqrt(static_cast<float>(n.b.Fixed(n.b.shape(heads.query)[3])));
-  return n.b.Map(TimesSharedHeads(n.b, heads.query, SwapLastAxes(n.b, heads.key)), [&](Expr x) { return x * scale; });
-}
 
 // What is added to the scores.
 class Bias {
@@ -217,14 +161,15 @@ TensorIds SelfAttention(Call n, TensorId projected, std::optional<TensorId> mask
   if (parts.size() != 3) return {b.Fail(Invalid("it needs three qkv_hidden_sizes"))};
   const int64_t count = n.Int("num_heads", 0);
   Heads heads = {ByHead(b, parts[0], count), ByHead(b, parts[1], count), ByHead(b, parts[2], count)};
-  const auto half = [&](int64_t which) {
-    return Squeeze(b, SliceAxis(b, past.value_or(kNoTensor), 0, which, which + 1), {0});
-  };
-  if (past) heads.PutAfter(b, half(0), half(1));
-  TensorIds results = {FusedAttention(n, heads, mask, more)};
-  if (n.IsOutputRead(1))
-    results.push_back(Concat(b, {Unsqueeze(b, heads.key, {0}), Unsqueeze(b, heads.value, {0})}, 0));
-  return results;
+  // Without a cache, keys and values may differ in size.
+  if (!past && !n.IsOutputRead(1)) return {FusedAttention(n, heads, mask, more)};
+  TensorId present = Concat(b, {Unsqueeze(b, heads.key, {0}), Unsqueeze(b, heads.value, {0})}, 0);
+  if (past && HasRank(b, *past, 5)) {
+    present = Concat(b, {*past, present}, 3);
+    const auto half = [&](int64_t which) { return Squeeze(b, SliceAxis(b, present, 0, which, which + 1), {0}); };
+    heads = {heads.query, half(0), half(1), b.shape(*past)[3]};
+  }
+  return {FusedAttention(n, heads, mask, more), present};
 }
 
 // Inputs: x, weights, a bias, a mask, the past, and a bias of the scores.
@@ -261,38 +206,10 @@ TensorIds MultiHeadAttention(Call n) {
   return {FusedAttention(n, heads, n.optional(4), n.optional(5)), heads.key, heads.value};
 }
 
-// Inputs: x, tables of cosines and of sines, and the rows of those that each token takes.
-TensorId RotaryEmbedding(Call n) {
-  GraphBuilder& b = n.b;
-  const TensorId x = ByHead(b, n.in(0), n.Int("num_heads", 0));
-  if (!HasRank(b, x, 4)) return kNoTensor;
-  const int64_t stated = n.Int("rotary_embedding_dim", 0);
-  const int64_t size = b.Fixed(b.shape(x)[3]);
-  const int64_t turned = stated > 0 ? std::min(stated, size) : size;
-  const bool interleaved = n.Flag("interleaved");
-  const auto table = [&](size_t index) {
-    return Unsqueeze(b, n.has(3) ? Gather(b, n.in(index), n.in(3), 0) : n.in(index), {1});
-  };
-  const auto half = [&](int64_t which) {
-    return interleaved ? SliceAxis(b, x, -1, which, turned, 2)
-                       : SliceAxis(b, x, -1, which * turned / 2, (which + 1) * turned / 2);
-  };
-  const TensorIds operands = {half(0), half(1), table(1), table(2)};
-  TensorIds halves = {b.MapAll(operands, [](const std::vector<Expr>& in) { return in[2] * in[0] - in[3] * in[1]; }),
-                      b.MapAll(operands, [](const std::vector<Expr>& in) { return in[3] * in[0] + in[2] * in[1]; })};
-  for (TensorId& part : halves) part = Unsqueeze(b, part, {interleaved ? -1 : -2});
-  SizeList shape = b.shape(x);
-  shape[3] = turned;
-  const TensorId rotated = b.Reshape(Concat(b, halves, interleaved ? -1 : -2), shape);
-  const TensorId result = Concat(b, {rotated, SliceAxis(b, x, -1, turned, INT64_MAX)}, -1);
-  return b.rank(n.in(0)) == 3 ? JoinHeads(b, result) : result;
-}
-
 }  // namespace
 
 void AddOnnxAttention(OnnxConverters& c) {
   c["Attention"] = Attention;
-  c.Add("RotaryEmbedding", RotaryEmbedding);
   c["com.microsoft.Attention"] = ProjectedAttention;
   c["com.microsoft.QAttention"] = QuantizedAttention;
   c["com.microsoft.MultiHeadAttention"] = MultiHeadAttention;

@@ -26,12 +26,14 @@ const OnnxConverters& Converters() {
     AddOnnxControl(*all);
     AddOnnxEinsum(*all);
     AddOnnxGridSample(*all);
+    AddOnnxGroupQuery(*all);
     AddOnnxLayers(*all);
     AddOnnxNormalizations(*all);
     AddOnnxRecurrent(*all);
     AddOnnxShaping(*all);
     AddOnnxResize(*all);
     AddOnnxRoiAlign(*all);
+    AddOnnxRotary(*all);
     AddOnnxSequences(*all);
     AddOnnxSignals(*all);
     AddOnnxRandom(*all);

@@ -27,7 +27,8 @@ std::string TypeName(int64_t type) {
   return is_named ? kNewerNames[type - Proto::BFLOAT16 - 1] : absl::StrCat(type);
 }
 
-absl::StatusOr<std::string> ReadExternal(const Proto& tensor, const std::filesystem::path& model, int64_t length) {
+absl::StatusOr<std::shared_ptr<char>> ReadExternal(const Proto& tensor, const std::filesystem::path& model,
+                                                   int64_t length) {
   std::filesystem::path location;
   int64_t offset = 0;
   int64_t stated_length = length;
@@ -39,7 +40,7 @@ absl::StatusOr<std::string> ReadExternal(const Proto& tensor, const std::filesys
   }
   HONE_ASSIGN_OR_RETURN(const std::filesystem::path file, FindExternalData(model, location));
   if (stated_length < length) return Invalid("its external data are truncated: ", stated_length, " bytes for ", length);
-  absl::StatusOr<std::string> bytes = ReadFileRange(file, offset, length);
+  absl::StatusOr<std::shared_ptr<char>> bytes = ReadFileRange(file, offset, length);
   if (bytes.ok()) return bytes;
   return Invalid(Printable(bytes.status().message()), ". Download or export the model's weights again");
 }
@@ -91,12 +92,12 @@ absl::StatusOr<OnnxTensor> ReadOnnxTensor(const Proto& tensor, const std::filesy
   HONE_RETURN_IF_ERROR(CheckLimits(type));
   const int64_t needed = StoredBytes(element, type.elements().known_value());
 
-  std::string gathered;
   if (tensor.data_location() == Proto::EXTERNAL) {
-    HONE_ASSIGN_OR_RETURN(gathered, ReadExternal(tensor, model, needed));
-  } else if (tensor.raw_data().empty()) {
-    gathered = TypedBytes(tensor, StoredBytes(element, 1));
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<char> stored, ReadExternal(tensor, model, needed));
+    if (element.narrowing == ElementType::kNone) return OnnxTensor{element, Array::Holding(type, stored)};
+    return OnnxTensor{element, Decode(element, type.shape.known_values(), {stored.get(), static_cast<size_t>(needed)})};
   }
+  const std::string gathered = tensor.raw_data().empty() ? TypedBytes(tensor, StoredBytes(element, 1)) : "";
   const absl::string_view bytes = gathered.empty() ? tensor.raw_data() : gathered;
   if (std::ssize(bytes) != needed) {
     return Invalid("it is truncated or damaged: ", element.name(), " ", ToString(type.shape), " needs ", needed,

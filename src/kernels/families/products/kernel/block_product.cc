@@ -225,7 +225,7 @@ void BlockProduct::MultiplyRegisterTile(Index first_row, int64_t rows, Index fir
   for (int64_t i = 0; i < rows * vectors; ++i) v_.Store(sums_of(i), sums[i]);
 }
 
-void BlockProduct::MultiplyVectors(Index rows, Index first_column, int64_t vectors) {
+void BlockProduct::MultiplyVectors(Index rows, Index first_column, int64_t vectors, Index all_steps) {
   const int64_t granule = RowGranule(plan_);
   // A narrow panel leaves registers for more rows. That is not worth more code for each width that it may have.
   const int64_t taller = columns_.known() ? plan_.schedule.tile_vectors() / vectors : 1;
@@ -238,12 +238,13 @@ void BlockProduct::MultiplyVectors(Index rows, Index first_column, int64_t vecto
                 [&](Index first, int64_t granules) { tile(first * granule, granules * granule); });
   };
   const int64_t wanted = plan_.schedule.block_depth() / multiply_.depth;
-  const Index all = steps();
-  if (wanted == 0 || sums_in_runs_ || (all.known() && wanted >= all.constant)) return pass(0, all, /*continues=*/false);
+  if (wanted == 0 || sums_in_runs_ || (all_steps.known() && wanted >= all_steps.constant))
+    return pass(0, all_steps, /*continues=*/false);
   // The first pass takes what is left over, so that the others are all alike.
-  const Index first_steps = (all - 1) % wanted + 1;
+  const Index first_steps = (all_steps - 1) % wanted + 1;
   pass(0, first_steps, /*continues=*/false);
-  v_.For((all - first_steps) / wanted, [&](Index i) { pass(i * wanted + first_steps, wanted, /*continues=*/true); });
+  v_.For((all_steps - first_steps) / wanted,
+         [&](Index i) { pass(i * wanted + first_steps, wanted, /*continues=*/true); });
 }
 
 // Registers 0 to 3 hold sums, 4 and 5 the left side, and 6 and 7 the right.
@@ -274,10 +275,14 @@ void BlockProduct::MultiplyTiles(Index rows, Index first_column, int64_t vectors
   });
 }
 
-void BlockProduct::Multiply(Index rows) {
+void BlockProduct::Multiply(Index rows, const Needed& needed) {
+  HONE_CHECK(IsFloat(sum_type()) || (!needed.depth && !needed.columns));
   const bool has_tiles = plan_.on_tiles() && v_.isa().has_tiles();
   v_.ForTilesAndRest(CeilDiv(columns_, lanes_), plan_.schedule.tile_vectors(), [&](Index first, int64_t vectors) {
-    has_tiles ? MultiplyTiles(rows, first * lanes_, vectors) : MultiplyVectors(rows, first * lanes_, vectors);
+    v_.If(needed.columns ? Less(first * lanes_, *needed.columns) : Condition(), [&] {
+      has_tiles ? MultiplyTiles(rows, first * lanes_, vectors)
+                : MultiplyVectors(rows, first * lanes_, vectors, needed.depth.value_or(steps()));
+    });
   });
 }
 

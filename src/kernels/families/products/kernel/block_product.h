@@ -47,8 +47,13 @@ class BlockProduct {
   void PackRight(Pointer matrix);
   void StoreLeft(Index row, Index start, Vec values);
   void FinishLeftRow(Index row);
+  // The first so many, where the others are not needed. Only for float32.
+  struct Needed {
+    std::optional<Index> depth;
+    std::optional<Index> columns;
+  };
   // REQUIRES: a number of rows that is not known is a multiple of RowGranule.
-  void Multiply(Index rows);
+  void Multiply(Index rows, const Needed& needed);
   // Lanes from `count` on are 0.
   Vec LoadSums(Index row, Index start, Index count, int64_t lanes);
 
@@ -81,7 +86,7 @@ class BlockProduct {
   Vec Accumulate(Vec sums, Vec left, Vec right);
   void MultiplyRegisterTile(Index first_row, int64_t rows, Index first_column, int64_t vectors, Index first_step,
                             Index count, bool continues);
-  void MultiplyVectors(Index rows, Index first_column, int64_t vectors);
+  void MultiplyVectors(Index rows, Index first_column, int64_t vectors, Index all_steps);
   void MultiplyTiles(Index rows, Index first_column, int64_t vectors);
 
   VectorBuilder& v_;

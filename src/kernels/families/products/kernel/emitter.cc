@@ -3,33 +3,18 @@
 //     copy the block's left side, and multiply
 //     for attention: turn a few rows of sums at a time into the second left side, and multiply again
 //     store the sums through the tail
-#include "src/kernels/codegen/loop_nest.h"
+//
+// Attention goes another way in the runs that have few rows; see ../few_rows.h.
 #include "src/kernels/codegen/row_chain.h"
 #include "src/kernels/families/products/kernel/block_product.h"
+#include "src/kernels/families/products/kernel/few_rows_emitter.h"
 
 namespace hone::products {
 namespace {
 
 using op::Products;
 
-// The kernel's operands.
-enum : uint8_t { kLeft, kFirstRight, kOutput, kSecondRight, kFirstExtra };
-
 const Products& ProductsOf(const KernelSpec& spec) { return spec.fusion().products.value(); }
-
-using Operand = Products::Operand;
-
-// In the order of the kernel's operands.
-std::vector<Operand> OperandsOf(const Products& products) {
-  const SizeList shape = products.ShapeWith(products.rows, products.products.back().columns);
-  const SizeList output_strides =
-      Permuted(Strides(Permuted(shape, products.permutation)), InversePermutation(products.permutation));
-  std::vector<Operand> operands = {
-      products.left, products.products[0].right, {products.tail.back().dtype, 0, output_strides}};
-  if (products.is_attention()) operands.push_back(products.products[1].right);
-  operands.insert(operands.end(), products.extras.begin(), products.extras.end());
-  return operands;
-}
 
 std::optional<RowChain> ChainOf(const Products& products) {
   if (!products.is_attention()) return std::nullopt;
@@ -46,7 +31,7 @@ int64_t BlockRows(const KernelSpec& spec) {
   return ProductsOf(spec).rows.known() ? plan.rows.size : RoundUp(plan.rows.size, BlockProduct::RowGranule(plan));
 }
 
-Size Units(const KernelSpec& spec) {
+Size CountBlocks(const KernelSpec& spec) {
   const Products& sizes = ProductsOf(spec);
   if (sizes.rows.known()) return Product(sizes.batch) * spec.plan_as<ProductsPlan>().rows.count;
   return Product(sizes.batch) * CeilDivide(sizes.rows, BlockRows(spec));
@@ -72,7 +57,6 @@ class ProductsEmitter {
         op_(ProductsOf(spec)),
         plan_(spec.plan_as<ProductsPlan>()),
         arguments_(arguments),
-        operands_(OperandsOf(op_)),
         scratch_(spec),
         block_rows_(BlockRows(spec)),
         all_rows_(v.At(op_.rows)),
@@ -91,12 +75,7 @@ class ProductsEmitter {
 
  private:
   void Locate(Index matrix, Index block) {
-    std::vector<SizeList> strides;
-    for (const Operand& operand : operands_) strides.push_back(operand.strides);
-    const std::vector<Index> offsets = LoopNest(op_.batch, strides).OffsetsAt(v_, matrix);
-    for (size_t i = 0; i < operands_.size(); ++i)
-      matrices_.push_back(arguments_.operands[i] +
-                          (offsets[i] + v_.At(operands_[i].offset)) * SizeOf(operands_[i].dtype));
+    matrices_.emplace(v_, op_, arguments_, matrix);
     if (all_rows_.known()) {
       first_row_ = Min(block * block_rows_, all_rows_ - block_rows_);
       rows_ = filled_rows_ = block_rows_;
@@ -109,23 +88,29 @@ class ProductsEmitter {
 
   // `row` counts within the block. Those that fill it up repeat the last, since stale memory could hold denormals.
   Pointer At(size_t operand, Index row, Index column) const {
-    const Operand& own = operands_[operand];
-    const Index in_matrix = first_row_ + (rows_.known() ? row : Min(row, rows_ - 1));
-    return matrices_[operand] + (in_matrix * v_.At(own.strides[op_.batch.size()]) + column) * SizeOf(own.dtype);
+    return matrices_->At(operand, first_row_ + (rows_.known() ? row : Min(row, rows_ - 1)), column);
+  }
+
+  // Of the keys that any row of the block sees. In whole vectors of the softmax, its sums are those of all keys.
+  Index CountKeysSeen() {
+    const Vecs most = v_.ForCarrying(0, rows_, {v_.Splat(DType::kInt32, 0, 1)}, [&](Index row, Vecs so_far) {
+      return Vecs{v_.Max(v_.SplatIndex(matrices_->SpanOf(first_row_ + row).end, DType::kInt32, 1), so_far[0])};
+    });
+    return Min(RoundUp(v_.FirstLane(most[0]), RowChain::kLanes), products_.front().columns());
   }
 
   void EmitUnit(Index unit) {
-    const Index block = unit % blocks_;
-    Locate(unit / blocks_, block);
-    v_.If(Either(Equal(unit, arguments_.begin), Equal(block, 0)), [&] {
-      products_.front().PackRight(matrices_[kFirstRight]);
-      if (op_.is_attention()) products_.back().PackRight(matrices_[kSecondRight]);
+    Locate(unit / blocks_, unit % blocks_);
+    v_.If(Either(Equal(unit, arguments_.begin), Equal(unit % (blocks_ * op_.group), 0)), [&] {
+      products_.front().PackRight(matrices_->Start(kFirstRight));
+      if (op_.is_attention()) products_.back().PackRight(matrices_->Start(kSecondRight));
     });
     CopyLeft();
-    products_.front().Multiply(filled_rows_);
+    const std::optional<Index> keys = op_.spans.empty() ? std::nullopt : std::optional(CountKeysSeen());
+    products_.front().Multiply(filled_rows_, {.columns = keys});
     if (scratch_.chain) {
-      RunBetween(*scratch_.chain);
-      products_.back().Multiply(filled_rows_);
+      RunBetween(*scratch_.chain, keys);
+      products_.back().Multiply(filled_rows_, {.depth = keys});
     }
     StoreOutput();
   }
@@ -140,17 +125,17 @@ class ProductsEmitter {
     });
   }
 
-  void RunBetween(const RowChain& chain) {
+  void RunBetween(const RowChain& chain, std::optional<Index> keys) {
     const auto emit_rows = [&](int64_t together, const std::function<Index(int64_t)>& row_of) {
       const auto load = [&](int input, int64_t row, Index start, Index count, int64_t lanes) {
         if (input == 0) return products_.front().LoadSums(row_of(row), start, count, lanes);
         const size_t operand = kFirstExtra + input - 1;
-        return v_.LoadSome(At(operand, row_of(row), start), operands_[operand].dtype, count, lanes);
+        return v_.LoadSome(At(operand, row_of(row), start), matrices_->dtype(operand), count, lanes);
       };
       const auto store = [&](int, int64_t row, Index start, Index count, Vec values) {
         products_.back().StoreLeft(row_of(row), start, count.known() ? v_.Resize(values, count.constant) : values);
       };
-      chain.Emit(v_, arguments_.scratch + scratch_.for_chain, together, {load, store});
+      chain.Emit(v_, arguments_.scratch + scratch_.for_chain, together, {load, store}, keys);
     };
     const int64_t together = plan_.schedule.tile_rows();
     if (filled_rows_.known()) {
@@ -179,7 +164,6 @@ class ProductsEmitter {
   const Products& op_;
   const ProductsPlan& plan_;
   const KernelArguments& arguments_;
-  const std::vector<Operand> operands_;
   const ProductsScratch scratch_;
   const int64_t block_rows_;
   const Index all_rows_;
@@ -187,16 +171,53 @@ class ProductsEmitter {
   std::vector<BlockProduct> products_;
 
   // Of the unit that is being emitted.
-  std::vector<Pointer> matrices_;  // For each operand.
+  std::optional<Matrices> matrices_;
   Index first_row_;
   Index rows_;
   Index filled_rows_;
 };
 
-Size ScratchBytes(const KernelSpec& spec) { return ProductsScratch(spec).layout.size(); }
+Size Units(const KernelSpec& spec) {
+  const std::optional<FewRows> few = FewRows::Of(ProductsOf(spec));
+  if (!few) return CountBlocks(spec);
+  if (spec.fusion().stage == Fusion::kCombining) return few->is_used * few->groups;
+  const Size of_few_rows = few->groups * (spec.fusion().stage == Fusion::kChunks ? few->chunks : 1);
+  return few->is_used * of_few_rows + (1 - few->is_used) * CountBlocks(spec);
+}
+
+Size ScratchBytes(const KernelSpec& spec) {
+  if (spec.fusion().stage == Fusion::kCombining) return 0;
+  const Size of_blocks = ProductsScratch(spec).layout.size();
+  const std::optional<FewRows> few = FewRows::Of(ProductsOf(spec));
+  if (!few) return of_blocks;
+  const Size of_few_rows =
+      FewRowsEmitter::kScratchBytes + (spec.fusion().stage == Fusion::kWhole ? few->group_bytes : 0);
+  return few->is_used == 1 ? of_few_rows : Greater(of_few_rows, of_blocks);
+}
+
+void EmitFewRows(VectorBuilder& v, const KernelSpec& spec, const FewRows& few, const KernelArguments& arguments) {
+  const Products& attention = ProductsOf(spec);
+  const Fusion::Stage stage = spec.fusion().stage;
+  const Index chunks = v.At(few.chunks);
+  v.For(arguments.begin, arguments.end, [&](Index unit) {
+    const Index group = stage == Fusion::kChunks ? unit / chunks : unit;
+    const size_t shared = kFirstExtra + attention.extras.size() + attention.spans.size();
+    const Pointer results = stage == Fusion::kWhole ? arguments.scratch + FewRowsEmitter::kScratchBytes
+                                                    : arguments.operands[shared] + group * v.At(few.group_bytes);
+    FewRowsEmitter emitter(v, attention, few, arguments, group, arguments.scratch, results);
+    if (stage == Fusion::kChunks) return emitter.EmitChunk(unit % chunks);
+    if (stage == Fusion::kWhole) v.For(chunks, [&](Index chunk) { emitter.EmitChunk(chunk); });
+    emitter.EmitCombining();
+  });
+}
 
 void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& arguments) {
-  ProductsEmitter(v, spec, arguments).Emit();
+  const auto emit_blocks = [&] { ProductsEmitter(v, spec, arguments).Emit(); };
+  const std::optional<FewRows> few = FewRows::Of(ProductsOf(spec));
+  if (!few) return emit_blocks();
+  const auto emit_few_rows = [&] { EmitFewRows(v, spec, *few, arguments); };
+  if (spec.fusion().stage == Fusion::kCombining) return emit_few_rows();
+  v.If(Equal(v.At(few->is_used), 1), emit_few_rows, emit_blocks);
 }
 
 // Only a trial has a right side before the kernel runs, and the kernel packs it as it would any other.
