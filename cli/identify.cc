@@ -17,6 +17,7 @@ absl::Status Identify(const Flags& flags) {
   std::map<std::string, std::string> sizeless_keys;
   for (const auto& [key, lines] : identity.schedules) sizeless_keys[key] = SizelessKeyOf(key);
   PrintJson({{"sha256", identity.sha256},
+             {"bytes", identity.bytes},
              {"library_name", identity.library_name ? Json(*identity.library_name) : Json()},
              {"key", Sha256(identity.key + sizes)},
              {"stamp", identity.stamp},

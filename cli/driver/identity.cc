@@ -39,13 +39,15 @@ absl::StatusOr<std::string> NameOfLibrary(const std::string& path, const std::st
 }
 
 // A file that cannot be found counts as absent. The build says so, if the model needs it.
-absl::Status AddExternalData(const std::string& path, const std::string& bytes, Identity& identity) {
+absl::Status AddExternalData(const std::string& path, Identity& identity) {
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(path));
   for (const std::string& location : ExternalDataLocations(bytes)) {
     const absl::StatusOr<std::filesystem::path> file = FindExternalData(path, location);
     if (!file.ok()) continue;
     identity.stamp += StampOf(*file);
-    HONE_ASSIGN_OR_RETURN(const std::string digest, DigestOfFile(*file));
-    identity.sha256 = Sha256(absl::StrCat(identity.sha256, digest, location));
+    HONE_ASSIGN_OR_RETURN(const FileDigest data, DigestOfFile(*file));
+    identity.sha256 = Sha256(absl::StrCat(identity.sha256, data.digest, location));
+    identity.bytes += data.bytes;
   }
   return absl::OkStatus();
 }
@@ -54,14 +56,19 @@ absl::Status AddExternalData(const std::string& path, const std::string& bytes, 
 
 absl::StatusOr<Identity> Identify(const ModelFile& file, const CompileOptions& options, const Callbacks& callbacks) {
   const std::string stamp = StampOf(file.path);
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(file.path));
-  Identity identity = {.sha256 = Sha256(bytes)};
-  if (IsElf(bytes)) {
+  // A large model is not held or parsed unless it has the key under which ONNX names other files.
+  const absl::StatusOr<FileDigest> contents = DigestOfFile(file.path, "location");
+  if (!contents.ok()) HONE_RETURN_IF_ERROR(ReadModelFile(file.path).status());  // That says more.
+  HONE_RETURN_IF_ERROR(contents.status());
+  Identity identity = {.sha256 = contents->digest, .bytes = contents->bytes};
+  constexpr size_t kMagicBytes = 4;
+  if (const auto start = ReadFileRange(file.path, 0, kMagicBytes); start.ok() && IsElf({start->get(), kMagicBytes})) {
+    HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(file.path));
     HONE_ASSIGN_OR_RETURN(identity.library_name, NameOfLibrary(file.path, bytes));
     return identity;
   }
   identity.stamp = stamp;
-  HONE_RETURN_IF_ERROR(AddExternalData(file.path, bytes, identity));
+  if (contents->has_word) HONE_RETURN_IF_ERROR(AddExternalData(file.path, identity));
 
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(options.cpus));
   std::string recipe = absl::StrCat(identity.sha256, " ", ThisProgram(), " ", options.threads, " ", options.name, " ",

@@ -9,6 +9,7 @@ namespace hone::driver {
 struct Identity {
   // Of the file, with the external data that it names.
   std::string sha256;
+  int64_t bytes = 0;  // Of the same files.
   // If the file is a library from `hone build`, the name that starts its symbols. The rest is then empty.
   std::optional<std::string> library_name;
 

@@ -5,7 +5,7 @@ there are these files:
 
     <key>.json                                 the keys of the model's tasks
     <key and the schedules of those>.so        the library
-    <key and the schedules of those>.weights   its weights, if they are too large for it
+    <key and the schedules of those>.weights   its weights, if they are large
 """
 
 import hashlib
@@ -26,6 +26,7 @@ from hone._results import BuildResult, from_json
 
 _NAME = "model"  # That of every library in the cache.
 _MOST_BUILDS = 3
+_MOST_BYTES_INSIDE = 64 << 20  # Larger weights are built and checked sooner in a file of their own.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class _Identity:
     """What the program says of a file; cli/driver/identity.h explains each."""
 
     sha256: str
+    bytes: int
     library_name: str | None
     key: str
     stamp: str
@@ -71,7 +73,12 @@ class _Commands:
     def build(self, identity: _Identity, output_dir: str) -> tuple[Path, list[str]]:
         """With the schedules of `identity`, since a log may change at any time. Gives the library and its keys."""
         with _command.memory_file("".join(identity.schedules.values()).encode()) as lock:
-            words = flags(name=_NAME, output_dir=output_dir, lock=_command.path_to(lock))
+            words = flags(
+                name=_NAME,
+                output_dir=output_dir,
+                lock=_command.path_to(lock),
+                weights_file=identity.bytes > _MOST_BYTES_INSIDE,
+            )
             answer = self._ask("build", words, lock)
         return from_json(BuildResult, answer).library, answer["schedule_keys"]
 

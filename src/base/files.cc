@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <list>
 #include <optional>
 #include <system_error>
@@ -158,18 +159,23 @@ absl::StatusOr<std::shared_ptr<char>> ReadFileRange(const std::filesystem::path&
   return contents;
 }
 
-absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& path) {
-  constexpr int64_t kPartBytes = 4 << 20;
+absl::StatusOr<FileDigest> DigestOfFile(const std::filesystem::path& path, absl::string_view word_to_find) {
+  constexpr int64_t kPartBytes = 256 << 10;
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  FileDigest result;
   std::string digests;
-  std::string part;
-  do {
-    part.clear();
+  std::string part;  // It starts with the end of the last, in case the word lies across both.
+  for (int64_t added = kPartBytes; added == kPartBytes; result.bytes += added) {
+    const size_t kept = std::min(part.size(), word_to_find.size());
+    part.erase(0, part.size() - kept);
     if (!file.valid() || !ReadUpTo(file.get(), kPartBytes, part))
       return ErrnoError(absl::StrCat("cannot read '", path.string(), "'"));
+    added = static_cast<int64_t>(part.size() - kept);
     digests += Sha256(part);
-  } while (!part.empty());
-  return Sha256(digests);
+    result.has_word |= memmem(part.data(), part.size(), word_to_find.data(), word_to_find.size()) != nullptr;
+  }
+  result.digest = Sha256(digests);
+  return result;
 }
 
 bool WouldReplace(const std::filesystem::path& path) {

@@ -18,7 +18,12 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t 
 absl::StatusOr<std::shared_ptr<char>> ReadFileRange(const std::filesystem::path& path, int64_t offset, int64_t length);
 
 // Of a file of any size, which it reads in parts. It equals no Sha256 of the whole contents.
-absl::StatusOr<std::string> DigestOfFile(const std::filesystem::path& path);
+struct FileDigest {
+  std::string digest;
+  int64_t bytes = 0;
+  bool has_word = false;
+};
+absl::StatusOr<FileDigest> DigestOfFile(const std::filesystem::path& path, absl::string_view word_to_find = "");
 
 // Writes under another name and renames, so that `path` appears whole or not at all. Makes missing folders.
 // A device or a pipe is written as it is.

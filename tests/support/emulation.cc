@@ -63,6 +63,8 @@ void Rewrite(llvm::Module& module) {
                           {"llvm.x86.tileloadd64", AddressOf(emulated::Load)},
                           {"llvm.x86.tileloaddt164", AddressOf(emulated::Load)},
                           {"llvm.x86.tilestored64", AddressOf(emulated::Store)},
+                          {"llvm.x86.tilezero", AddressOf(emulated::Zero)},
+                          {"llvm.x86.tdpbssd", AddressOf(emulated::MultiplySigned)},
                           {"llvm.x86.tdpbusd", AddressOf(emulated::Multiply)}});
     }
     const llvm::StringRef features = function.getFnAttribute("target-features").getValueAsString();

@@ -29,6 +29,24 @@ Tile& Usable(uint8_t number) {
   return tiles[number];
 }
 
+template <typename Activation>
+void MultiplyAs(uint8_t sums, uint8_t activations, uint8_t weights) {
+  HONE_CHECK(sums != activations && sums != weights && activations != weights);
+  Tile& c = Usable(sums);
+  const Tile& a = Usable(activations);
+  const Tile& b = Usable(weights);
+  HONE_CHECK(a.rows == c.rows && a.bytes == 4 * b.rows && b.bytes == c.bytes);
+  for (int64_t row = 0; row < c.rows; ++row) {
+    std::array<uint32_t, kMostBytes / 4> lanes = {};  // Unsigned, because sums wrap.
+    std::memcpy(lanes.data(), c.data[row].data(), c.bytes);
+    for (int64_t k = 0; k < a.bytes; ++k) {
+      for (int64_t lane = 0; lane < c.bytes / 4; ++lane)
+        lanes[lane] += static_cast<Activation>(a.data[row][k]) * static_cast<int8_t>(b.data[k / 4][4 * lane + k % 4]);
+    }
+    std::memcpy(c.data[row].data(), lanes.data(), c.bytes);
+  }
+}
+
 }  // namespace
 
 // Byte 0 is the palette. From byte 16 come 16 widths of two bytes each, and from byte 48 as many heights.
@@ -57,21 +75,12 @@ void Store(uint8_t tile, uint8_t* to, int64_t stride) {
   for (int64_t row = 0; row < from.rows; ++row) std::memcpy(to + row * stride, from.data[row].data(), from.bytes);
 }
 
-void Multiply(uint8_t sums, uint8_t activations, uint8_t weights) {
-  HONE_CHECK(sums != activations && sums != weights && activations != weights);
-  Tile& c = Usable(sums);
-  const Tile& a = Usable(activations);
-  const Tile& b = Usable(weights);
-  HONE_CHECK(a.rows == c.rows && a.bytes == 4 * b.rows && b.bytes == c.bytes);
-  for (int64_t row = 0; row < c.rows; ++row) {
-    std::array<uint32_t, kMostBytes / 4> lanes = {};  // Unsigned, because sums wrap.
-    std::memcpy(lanes.data(), c.data[row].data(), c.bytes);
-    for (int64_t k = 0; k < a.bytes; ++k) {
-      for (int64_t lane = 0; lane < c.bytes / 4; ++lane)
-        lanes[lane] += a.data[row][k] * static_cast<int8_t>(b.data[k / 4][4 * lane + k % 4]);
-    }
-    std::memcpy(c.data[row].data(), lanes.data(), c.bytes);
-  }
+void Zero(uint8_t tile) { Usable(tile).data = {}; }
+
+void Multiply(uint8_t sums, uint8_t activations, uint8_t weights) { MultiplyAs<uint8_t>(sums, activations, weights); }
+
+void MultiplySigned(uint8_t sums, uint8_t activations, uint8_t weights) {
+  MultiplyAs<int8_t>(sums, activations, weights);
 }
 
 }  // namespace hone::emulated

@@ -22,10 +22,11 @@ class KernelTable {
   int OfCopy(const OpTypes& types);
   int OfIndexCheck(const TensorType& indices, const SizeList& axes);
   int OfHalo(const ViewedImages& images);
+  // One that no other call shares.
+  int AddForOperands(KernelCode code, const OpTypes& types, bool has_open_settings);
 
  private:
   int Add(KernelCode code);
-  int AddForOperands(KernelCode code, const OpTypes& types, bool has_open_settings);
 
   std::vector<KernelCode>& kernels_;
   // By what decides their code.

@@ -126,13 +126,6 @@ void RegionWriter::CheckIndices(const Node& node, const SizeList& axes, const st
 
 absl::Status RegionWriter::AddOperator(const Node& node, const std::string& layer) {
   OpTypes types = {.in = graph_.types(node.inputs), .out = graph_.types(node.outputs)};
-  std::vector<Place> places;
-  for (const TensorIds* tensors : {&node.inputs, &node.outputs}) {
-    for (const TensorId tensor : *tensors) {
-      places.push_back(PlaceOf(tensor));
-      types.strides.push_back(StridesIn(tensor));
-    }
-  }
   CallPieces pieces = {.count = 0};
   for (const TensorType& output : types.out) pieces.count = Greater(pieces.count, OneUnlessEmpty(output.shape));
   if (const SizeList axes = types.in.size() < 2 ? SizeList() : IndexedAxes(node.op, types.shape(0), types.shape(1));
@@ -142,6 +135,21 @@ absl::Status RegionWriter::AddOperator(const Node& node, const std::string& laye
     pieces.count = Lesser(pieces.count, OneUnlessEmpty(axes));
   }
   if (pieces.count == 0) return absl::OkStatus();
+  const Size elements =
+      node.As<op::Append>() ? types.in[1].elements() : Greater(Product(types.shape(0)), types.out[0].elements());
+  const CallWork work = {elements * WorkForEachElement(node.op), kElementsWorthAThread};
+  if (node.As<op::Gather>()) {
+    HONE_ASSIGN_OR_RETURN(const bool is_tied, tasks_.AddIfTiedLookup(node, work, pieces));
+    if (is_tied) return absl::OkStatus();
+  }
+
+  std::vector<Place> places;
+  for (const TensorIds* tensors : {&node.inputs, &node.outputs}) {
+    for (const TensorId tensor : *tensors) {
+      places.push_back(PlaceOf(tensor));
+      types.strides.push_back(StridesIn(tensor));
+    }
+  }
   const bool checks_starts = node.As<op::Append>() && node.inputs.size() > 2;
   if (node.As<op::Noise>()) program_.draws_noise = true;
   if (node.As<op::Noise>() || checks_starts) {
@@ -151,10 +159,7 @@ absl::Status RegionWriter::AddOperator(const Node& node, const std::string& laye
   if (const std::optional<Size> images = CutIntoImages(node, types, places)) pieces = {*images, /*are_images=*/true};
   const std::optional<int> kernel = kernels_.OfOperator(node.op, types);
   if (!kernel) return Unsupported("its weights are too large to be worked out when the model is built");
-  const Size elements =
-      node.As<op::Append>() ? types.in[1].elements() : Greater(Product(types.shape(0)), types.out[0].elements());
-  routine_.AddCall(*kernel, places, {elements * WorkForEachElement(node.op), kElementsWorthAThread},
-                   {layer, Name(node.op)}, pieces);
+  routine_.AddCall(*kernel, places, work, {layer, Name(node.op)}, pieces);
   if (checks_starts) routine_.ReportFailureAt(graph_.origins[node.origin], op::Append::kBadStart);
   return absl::OkStatus();
 }

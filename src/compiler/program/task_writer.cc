@@ -2,7 +2,9 @@
 
 #include "src/kernels/families/products/few_rows.h"
 #include "src/kernels/layers/fused_kernel.h"
+#include "src/kernels/layers/tied_table.h"
 #include "src/kernels/schedule/threads.h"
+#include "src/kernels/task/extract.h"
 
 namespace hone {
 namespace {
@@ -29,6 +31,32 @@ absl::Status TaskWriter::Add(const Node& node, const Layer& layer) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> TaskWriter::AddIfTiedLookup(const Node& node, const CallWork& work, const CallPieces& pieces) {
+  constexpr int64_t kSmallestTable = 1 << 16;  // A smaller one is not worth a slower lookup.
+  const Array* table = graph_.constant(node.inputs[0]);
+  if (table == nullptr || table->size() < kSmallestTable || node.As<op::Gather>()->axis != 0 ||
+      region_.placement.views[node.outputs[0]].pixel_stride != 0)
+    return false;
+  for (const Node& other : graph_.nodes) {
+    const auto* conv = other.As<op::Conv>();
+    const Array* weights = conv != nullptr && conv->dense ? graph_.constant(other.inputs[1]) : nullptr;
+    const std::optional<int64_t> shift = weights == nullptr ? std::nullopt : ShiftFromWeights(*table, *weights);
+    const std::optional<Layer> layer = shift ? LayerOf(graph_, other) : std::nullopt;
+    if (!shift || !layer) continue;
+    HONE_ASSIGN_OR_RETURN(const KernelSpec spec, SpecOf(other, *layer));
+    const std::optional<WeightPlaces> places = PlacesOfPackedWeights(*layer, spec);
+    if (!places) continue;
+    const OpTypes types = {.in = graph_.types(node.inputs), .out = graph_.types(node.outputs)};
+    const KernelCode code = MakeTiedLookup(types.in[0], types.in[1], *places, *shift);
+    const Place packed = {Operand::kConstants, 0, region_.constants.Add(PackWeights(*layer, spec))};
+    region_.routine.AddCall(region_.kernels.AddForOperands(code, types, /*has_open_settings=*/false),
+                            {packed, region_.PlaceOf(node.inputs[1]), region_.PlaceOf(node.outputs[0])}, work,
+                            {graph_.origins[node.origin].name, Name(node.op)}, pieces);
+    return true;
+  }
+  return false;
+}
+
 absl::StatusOr<KernelSpec> TaskWriter::SpecOf(const Node& node, const Layer& layer) const {
   const TaskCall& call = calls_.of_node.at(&node);
   const std::vector<View>& views = region_.placement.views;
@@ -51,6 +79,7 @@ void TaskWriter::AddProducts(const Node& node, const Layer& layer, const KernelS
   std::vector<Place> places;
   for (const TensorId input : node.inputs) places.push_back(region_.PlaceOf(input));
   places.insert(places.begin() + kConvOutput, region_.PlaceOf(node.outputs[0]));
+  if (node.outputs.size() > 1) places.push_back(region_.PlaceOf(node.outputs[1]));
   CallInfo info = {graph_.origins[node.origin].name,
                    Key(task),
                    IsFloat(task) ? 0 : MacsOf(layer),

@@ -26,6 +26,8 @@ class TaskWriter {
 
   // For each layer in turn.
   absl::Status Add(const Node& node, const Layer& layer);
+  // False unless the node looks rows up in a table that a layer has as its weights. REQUIRES: it is an op::Gather.
+  absl::StatusOr<bool> AddIfTiedLookup(const Node& node, const CallWork& work, const CallPieces& pieces);
 
  private:
   // The tasks of one call, so far.

@@ -42,6 +42,12 @@ void Tiles::Multiply(int64_t sums, int64_t activations, int64_t weights) {
   Call("tdpbusd", {Register(sums), Register(activations), Register(weights)});
 }
 
+void Tiles::MultiplySigned(int64_t sums, int64_t activations, int64_t weights) {
+  Call("tdpbssd", {Register(sums), Register(activations), Register(weights)});
+}
+
+void Tiles::Zero(int64_t tile) { Call("tilezero", {Register(tile)}); }
+
 llvm::Value* Tiles::Register(int64_t tile) const {
   HONE_CHECK(tile >= 0 && tile < kTileRegisters);
   return v_.ir().getInt8(static_cast<uint8_t>(tile));

@@ -25,6 +25,9 @@ class Tiles {
   void Store(int64_t tile, Pointer to, Index stride);
   // sums[row][lane] += dot(activations[row][4k...4k+3], weights[k][4 lane...4 lane+3]), for each row k of the weights.
   void Multiply(int64_t sums, int64_t activations, int64_t weights);
+  // The same where the activations have a sign too.
+  void MultiplySigned(int64_t sums, int64_t activations, int64_t weights);
+  void Zero(int64_t tile);
 
  private:
   llvm::Value* Register(int64_t tile) const;

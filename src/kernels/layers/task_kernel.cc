@@ -3,7 +3,6 @@
 #include "src/kernels/families/families.h"
 #include "src/kernels/families/table.h"
 #include "src/kernels/layers/arriving_weights.h"
-#include "src/kernels/parts/writer.h"
 
 namespace hone {
 
@@ -29,7 +28,7 @@ size_t LaterOperands(const KernelSpec& spec) {
   const Fusion& fusion = spec.fusion();
   if (const std::optional<op::Products>& products = fusion.products) {
     return products->products.size() - 1 + products->extras.size() + products->spans.size() +
-           (fusion.stage == Fusion::kWhole ? 0 : 1);
+           (products->gives_weights ? 1 : 0) + (fusion.stage == Fusion::kWhole ? 0 : 1);
   }
   if (fusion.tail) return fusion.tail->inputs.size();
   return spec.task().residual_type() == Task::NONE ? 0 : 1;
@@ -55,6 +54,12 @@ KernelCode MakeKernel(const KernelSpec& spec) {
       .uses_tiles = spec.plan().dot.multiply.on_tiles,
       .reads_sizes = is_open};
   return spec.fusion().weights_arrive ? WithArrivingWeights(code, spec, writer) : code;
+}
+
+std::optional<WeightPlaces> PlacesOfPackedWeights(const Layer& layer, const KernelSpec& spec) {
+  HONE_CHECK(layer.conv.dense);
+  const KernelWriter& writer = WriterOf(spec.plan());
+  return writer.weight_places == nullptr || layer.weights_arrive ? std::nullopt : writer.weight_places(layer, spec);
 }
 
 std::string PackWeights(const Layer& layer, const KernelSpec& spec) {

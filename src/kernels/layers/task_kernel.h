@@ -3,6 +3,7 @@
 
 #include "src/kernels/codegen/module.h"
 #include "src/kernels/parts/kernel_spec.h"
+#include "src/kernels/parts/writer.h"
 
 namespace hone {
 
@@ -16,5 +17,7 @@ KernelCode MakeKernel(const KernelSpec& spec);
 
 // REQUIRES: the layer is of the spec's task, and its values are covered by the spec's.
 std::string PackWeights(const Layer& layer, const KernelSpec& spec);
+// Nothing unless a weight can be read back from those. REQUIRES: the layer is dense.
+std::optional<WeightPlaces> PlacesOfPackedWeights(const Layer& layer, const KernelSpec& spec);
 
 }  // namespace hone

@@ -7,6 +7,20 @@
 
 namespace hone {
 
+// Where a dense layer's weights lie among the packed ones, in bits. Weight k of lane i of channel tile t is at
+//
+//   8 * (first_tile + t * tile_bytes) + i * lane_bits + places[k]
+struct WeightPlaces {
+  int64_t bits = 32;  // Of one weight.
+  int64_t added = 0;  // To each integer, before it is cut to so many bits.
+  int64_t tile_channels = 1;
+  int64_t first_tile = 0;
+  int64_t tile_bytes = 0;
+  int64_t lane_bits = 0;
+  IntList places;
+  IntList places_in_last_tile;  // It may be narrower.
+};
+
 // Each is called only with plans of its own family.
 struct KernelWriter {
   // For each thread.
@@ -17,6 +31,8 @@ struct KernelWriter {
   std::string (*pack)(const Layer& layer, const KernelSpec& spec);
   // For a kernel that takes its sizes when it runs, and for op::Products: it replaces the plan's count.
   Size (*open_units)(const KernelSpec& spec);
+  // For a dense layer. Null, or nothing, unless each weight is stored by itself.
+  std::optional<WeightPlaces> (*weight_places)(const Layer& layer, const KernelSpec& spec) = nullptr;
 };
 
 // Hands out aligned parts of a kernel's scratch memory.

@@ -216,7 +216,10 @@ Inferred Infer(const op::Rows& rows, const Types& in, Needs&) {
 
 Inferred Infer(const op::Products& products, const Types&, Needs&) {
   const SizeList shape = products.ShapeWith(products.rows, products.products.back().columns);
-  return Types{{products.tail.back().dtype, Permuted(shape, products.permutation)}};
+  Types outputs = {{products.tail.back().dtype, Permuted(shape, products.permutation)}};
+  if (products.gives_weights)
+    outputs.push_back({DType::kFloat32, products.ShapeWith(products.rows, products.products.front().columns)});
+  return outputs;
 }
 
 Inferred Infer(const op::CumulativeSum& sum, const Types& in, Needs&) {

@@ -249,6 +249,8 @@ struct Products {
   // None, or two with an int32 for each row: the first key that a mask does not hide, and the end of the last, which is
   // 0 if it hides all. The other keys have no weight, so a kernel may leave them out.
   std::vector<Operand> spans;
+  // The result of `between`, as float32, is a second output. It then has no spans.
+  bool gives_weights = false;
   // So many neighbours along the last axis of `batch` have the same right sides, whose stride is from group to group.
   int64_t group = 1;
   Formula tail;       // Of each sum of the last product.

@@ -56,9 +56,13 @@ std::optional<IntList> SizedModel::SizesOfStep(int64_t past, int64_t tokens) con
     const Size& added = region.type(node.inputs[1]).shape[cache.axis];
     const op::Append& append = *node.As<op::Append>();
     IntList sizes = usual_sizes;
-    // An axis that the end follows, other than the next two, is the whole length.
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      if (append.end.symbols()[axis]) sizes[axis] = past + tokens;
+    // A length that no input of floats has is that of a mask of the whole text, unless it is that of the tokens.
+    for (int axis = 0; axis < std::ssize(axes); ++axis) {
+      const auto is_of_floats = [&](const Port& input) {
+        return IsFloatingPoint(region.type(input.tensor).dtype) && std::ranges::count(input.open_axes, axis) > 0;
+      };
+      if (axes[axis].kind == OpenAxis::kLength && std::ranges::none_of(region.inputs, is_of_floats))
+        sizes[axis] = past + tokens;
     }
     if (added.symbol() != nullptr && !added.depends_on_data()) sizes[added.last_symbol()] = tokens;
     sizes[region.inputs[cache.input].open_axes[cache.axis]] = past;

@@ -34,7 +34,12 @@ bool IsReadable(const SizeList& strides, bool may_be_transposed) {
 
 class ProductFuser {
  public:
-  explicit ProductFuser(const Graph& graph) : graph_(graph), rewriter_(graph), b_(rewriter_.builder()) {}
+  explicit ProductFuser(const Graph& graph)
+      : graph_(graph), rewriter_(graph), b_(rewriter_.builder()), readers_(graph.tensors.size()) {
+    for (const Node& node : graph.nodes) {
+      for (const TensorId input : node.inputs) readers_[input].push_back(&node);
+    }
+  }
 
   absl::StatusOr<Graph> Run() {
     return rewriter_.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
@@ -45,6 +50,7 @@ class ProductFuser {
       for (TensorIds* tensors : {&draft->inputs, &draft->extras}) {
         for (TensorId& tensor : *tensors) tensor = rewriter_.Translate(tensor);
       }
+      if (draft->op.gives_weights) return AddWithWeights(*draft, node);
       AddSpans(b_, draft->op, draft->extras, draft->inputs);
       return b_.Add(draft->op, draft->inputs);
     });
@@ -116,8 +122,32 @@ class ProductFuser {
            std::equal(scores.shape.begin(), scores.shape.end() - 1, result.shape.begin());
   }
 
+  // Some exports also return attention's weights. Whether those could come from the place of the second product.
+  bool WeightsCanWaitFor(const Node& second) const {
+    const TensorId weights = second.inputs[0];
+    const auto comes_later = [&](const Node* reader) { return reader > &second; };
+    const auto can_wait = [&](const Node* reader) {
+      if (reader == &second) return second.inputs[1] != weights;
+      return comes_later(reader) || (reader->As<op::Reshape>() && reader->body == second.body &&
+                                     std::ranges::all_of(readers_[reader->outputs[0]], comes_later));
+    };
+    return IsFloat(graph_.type(weights).dtype) && graph_.tensors[weights].body == second.body &&
+           std::ranges::all_of(readers_[weights], can_wait);
+  }
+
+  TensorId AddWithWeights(const Draft& draft, const Node& second) {
+    const TensorIds outputs = b_.AddWithOutputs(draft.op, draft.inputs, 2);
+    rewriter_.Replace(second.inputs[0], outputs[1]);
+    for (const Node* reader : readers_[second.inputs[0]]) {
+      if (reader < &second) rewriter_.Replace(reader->outputs[0], b_.Add(reader->op, {outputs[1]}));
+    }
+    return outputs[0];
+  }
+
   std::optional<Draft> AsAttention(const Node& second) const {
-    const Node* between = OnlyMadeBy(second.inputs[0]);
+    const bool gives_weights = !rewriter_.HasOneUse(second.inputs[0]);
+    if (gives_weights && !WeightsCanWaitFor(second)) return std::nullopt;
+    const Node* between = graph_.producer(second.inputs[0]);
     if (between == nullptr || !between->As<op::Rows>() || between->outputs.size() != 1) return std::nullopt;
     const auto scores =
         std::ranges::find_if(between->inputs, [&](TensorId id) { return Feeds(OnlyMadeBy(id), second); });
@@ -127,6 +157,7 @@ class ProductFuser {
     const int64_t group = GroupOf(first);
     Draft draft = AsProduct(first, group == GroupOf(second) ? group : 1);
     AddProduct(draft, second);
+    draft.op.gives_weights = gives_weights;
     // The scores change places with the first input.
     const auto place = static_cast<int>(scores - between->inputs.begin());
     draft.op.between = *between->As<op::Rows>();
@@ -145,7 +176,7 @@ class ProductFuser {
   std::optional<TensorId> FoldIntoProducts(const Node& node, const TensorIds& inputs) {
     if (inputs.size() != 1 || !rewriter_.HasOneUse(node.inputs[0])) return std::nullopt;
     std::optional<GraphBuilder::Source<Products>> source = b_.MadeBy<Products>(inputs[0]);
-    if (!source) return std::nullopt;
+    if (!source || source->op.gives_weights) return std::nullopt;
     Products& products = source->op;
     const auto* transpose = node.As<op::Transpose>();
     if (const auto* map = node.As<op::Map>()) {
@@ -164,6 +195,7 @@ class ProductFuser {
   const Graph& graph_;
   Rewriter rewriter_;
   GraphBuilder& b_;
+  std::vector<std::vector<const Node*>> readers_;  // For each tensor.
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ absl::Status CheckTensorsThatAreLeft(Graph& graph) {
 }  // namespace
 
 absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
-  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(passes::SinkIntoBranches(graph)));
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::HoistQuantize(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::ChooseSignedness(graph, activations));

@@ -24,6 +24,8 @@ namespace passes {
 // Lets a decoder's presents lie in the buffers of its pasts. It comes before all others.
 absl::StatusOr<SizedModel> GrowCachesInPlace(const SizedModel& imported);
 
+// Moves into a branch the nodes that only it needs, as what a merged decoder does for its first step.
+Graph SinkIntoBranches(const Graph& graph);
 // Moves transposes towards the outputs, so that those around neighbouring NCHW operators meet and cancel.
 absl::StatusOr<Graph> PropagateLayout(const Graph& graph);
 // Folds a constant that is added to, or multiplies, each channel of a convolution into its bias and weights.

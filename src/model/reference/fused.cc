@@ -50,7 +50,9 @@ void Run(const op::Products& products, const Arrays& in, Arrays& out) {
       const SizeList shape = products.ShapeWith(products.rows, extra.strides.back() == 0 ? 1 : first.columns);
       inputs.push_back(Dense(in[2 + inputs.size()], extra, shape));
     }
-    sums = times_right(EvaluatePart(products.between, inputs), 1);
+    const Array weights = EvaluatePart(products.between, inputs);
+    if (products.gives_weights) out[1] = weights;
+    sums = times_right(weights, 1);
   }
   out[0] = Transposed(EvaluatePart(op::Map{products.tail}, {sums}), products.permutation);
 }

@@ -4,6 +4,11 @@
 namespace hone::blocked {
 namespace {
 
+constexpr double kTileMultiplyCycles = 16;
+// Storing a tile of sums, and converting, scaling and adding its rows.
+constexpr double kTileScalingCycles = 16 + 24;
+constexpr double kTileSetUpCycles = 200;
+
 // Vector operations that make one operand of a dot step from a word.
 double UnpackingOperations(const Task& task, const BlockedPlan& plan) {
   if (plan.on_bytes()) return plan.bits == 4 ? 1.5 : 0;
@@ -27,7 +32,15 @@ Estimate BlockedPlan::EstimateAllUnits(const Task& task) const {
   const double streaming =
       staged_blocks != 0 && cost.tile_bytes > 0.75 * kNominalL1Bytes ? Real(tile_channels) * 4 / kL2BytesPerCycle : 0;
   const double updates = Real(staged_blocks == 0 ? blocks : CeilDiv(blocks, staged_blocks));
-  ForEachTileSize(rows.size, schedule.tile_pixels(), [&](double pixels, double count) {
+  const int64_t rows_on_tiles = on_tiles() ? rows.size / kTileRows * kTileRows : 0;
+  if (on_tiles()) {
+    const double multiplies = Real(CeilDiv(block, kTileRowBytes));
+    const double sums = passes * vectors * Real(blocks * rows_on_tiles / kTileRows);
+    cost.multiply += sums * multiplies * kTileMultiplyCycles;
+    cost.epilogue += sums * kTileScalingCycles;
+    cost.overhead += passes * (steps * (unpacking + 2 * vectors) / kVectorPorts + kTileSetUpCycles);
+  }
+  ForEachTileSize(rows.size - rows_on_tiles, schedule.tile_pixels(), [&](double pixels, double count) {
     const double operations = pixels * vectors * instructions + (staged_blocks == 0 ? unpacking : 0);
     const double loads = pixels + vectors / (staged_blocks == 0 ? Real(word_steps()) : 1);
     const double step =

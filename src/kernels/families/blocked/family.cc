@@ -7,21 +7,24 @@ namespace {
 
 bool Applies(const Task& task, const Isa&) { return IsBlocked(task); }
 
-std::vector<KnobValues> Knobs(const Task&, const Isa& isa) {
+std::vector<KnobValues> Knobs(const Task& task, const Isa& isa) {
   KnobValues widths = {Schedule::kVectorBitsFieldNumber, {Knob(isa.vector_bits)}};
   if (isa.vector_bits > 256) widths.values.push_back(256);
-  return {widths,
-          {Schedule::kTilePixelsFieldNumber, {1, 2, 3, 4, 5, 6, 8, 10, 12, 14}},
-          {Schedule::kTileVectorsFieldNumber, {1, 2, 3, 4, 5, 6, 8}},
-          {Schedule::kBlockRowsFieldNumber, {0, 2, 4, 8, 16, 32}},
-          {Schedule::kBlockChannelsFieldNumber, {0, 1, 4, 16}},
-          {Schedule::kBlockDepthFieldNumber, {0, 64, 128, 256, 512, 1024}},
-          {Schedule::kPrefetchFieldNumber, {0, 512, 1536, 4096}}};
+  std::vector<KnobValues> knobs = {widths,
+                                   {Schedule::kTilePixelsFieldNumber, {1, 2, 3, 4, 5, 6, 8, 10, 12, 14}},
+                                   {Schedule::kTileVectorsFieldNumber, {1, 2, 3, 4, 5, 6, 8}},
+                                   {Schedule::kBlockRowsFieldNumber, {0, 2, 4, 8, 16, 32}},
+                                   {Schedule::kBlockChannelsFieldNumber, {0, 1, 4, 16}},
+                                   {Schedule::kBlockDepthFieldNumber, {0, 64, 128, 256, 512, 1024}},
+                                   {Schedule::kPrefetchFieldNumber, {0, 512, 1536, 4096}}};
+  if (CanUseTiles(task, isa)) knobs.push_back(FlagKnob(Schedule::kGridRowsFieldNumber));
+  return knobs;
 }
 
 // Threads share the channels, so that each reads only its part of the weights.
 std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int threads) {
   constexpr int64_t kMostRows = 96;
+  constexpr int64_t kMostRowsOnTiles = 128;
   const int64_t weight_bytes = task.input_channels() * task.output_channels() * task.weight_bits() / 8;
   std::vector<Schedule> candidates;
   ForEachRegisterTile(isa, task.output_channels(), [&](Schedule s) {
@@ -36,6 +39,11 @@ std::vector<Schedule> DefaultCandidates(const Task& task, const Isa& isa, int th
       s.set_block_depth(Knob(depth));
       candidates.push_back(s);
     }
+    if (!CanUseTiles(task, isa)) return;
+    s.set_grid_rows(1);
+    s.set_block_rows(EvenBlocks(CeilDiv(task.width().size(), kTileRows), kMostRowsOnTiles / kTileRows,
+                                tiles < threads ? threads : 1));
+    candidates.push_back(s);
   });
   return candidates;
 }

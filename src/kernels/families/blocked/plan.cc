@@ -23,9 +23,10 @@ void PlanReduction(const Task& task, const Schedule& wanted, BlockedPlan& plan) 
 
 absl::Status PlanTiles(const Task& task, const Schedule& wanted, BlockedPlan& plan) {
   Schedule& s = plan.schedule;
-  plan.rows = Blocking::Make(task.width().size(), wanted.block_rows(), wanted.tile_pixels());
+  plan.rows =
+      Blocking::Make(task.width().size(), wanted.block_rows(), plan.on_tiles() ? kTileRows : wanted.tile_pixels());
   s.set_tile_pixels(Knob(std::min<int64_t>(wanted.tile_pixels(), plan.rows.size)));
-  s.set_block_rows(plan.rows.count == 1 ? 0 : Knob(CeilDiv(plan.rows.size, s.tile_pixels())));
+  s.set_block_rows(plan.rows.count == 1 ? 0 : Knob(CeilDiv(plan.rows.size, plan.row_granule())));
 
   const int64_t vectors = std::min<int64_t>(wanted.tile_vectors(), CeilDiv(task.output_channels(), plan.dot.lanes));
   s.set_tile_vectors(Knob(vectors));
@@ -50,11 +51,25 @@ Multiply MultiplyFor(const Task& task, const Isa& isa) {
   return task.weight_bits() == 4 && (isa.features & runtime::kAvx2) != 0 ? kPmaddubsw : kFloatMultiply;
 }
 
+// A block must be whole rows of a tile, and a weight less its zero point must fit a byte.
+bool CanUseTiles(const Task& task, const Isa& isa) {
+  const int64_t block = task.weight_block();
+  return isa.has_tiles() && task.rounds_input() && task.width().size() >= kTileRows &&
+         (block <= kTileRowBytes || block % kTileRowBytes == 0) &&
+         (task.weight_bits() == 4 || !task.weight_zero_point());
+}
+
 absl::StatusOr<std::unique_ptr<Plan>> MakeBlockedPlan(const Task& task, const Isa& isa, const Schedule& wanted) {
   auto plan = std::make_unique<BlockedPlan>();
   HONE_ASSIGN_OR_RETURN(plan->dot, Dot::Make(isa, MultiplyFor(task, isa), wanted));
   if (wanted.vector_bits() < std::min<int64_t>(isa.vector_bits, 256)) return Invalid("its vectors are too narrow");
   plan->schedule.set_vector_bits(wanted.vector_bits());
+  if (wanted.grid_rows() != 0) {
+    if (!CanUseTiles(task, isa) || wanted.vector_bits() != 8 * kTileRowBytes)
+      return Invalid("it cannot be multiplied on tiles");
+    plan->dot.multiply = kTdpbusd;
+    plan->schedule.set_grid_rows(1);
+  }
   PlanReduction(task, wanted, *plan);
   HONE_RETURN_IF_ERROR(PlanTiles(task, wanted, *plan));
   HONE_RETURN_IF_ERROR(CheckScratch({plan->rows.size + plan->tile_channels, plan->blocks, plan->padded_block(), 8}));
@@ -72,6 +87,7 @@ std::vector<std::string> BlockedPlan::Describe(const Task& task) const {
                                         " at a time are turned into float32 in scratch memory."),
       DescribeUnits(Count(rows.size, "row"), tiles_per_block * tile_channels, channel_blocks)};
   if (on_bytes()) words.emplace_back("Each block of inputs is rounded to 8 bits, and multiplied as bytes.");
+  if (on_tiles()) words.push_back(absl::StrCat("AMX multiplies ", kTileRows, " rows at a time, and vectors the rest."));
   if (s.prefetch() != 0) words.push_back(absl::StrCat("Weights are prefetched ", s.prefetch(), " bytes ahead."));
   return words;
 }

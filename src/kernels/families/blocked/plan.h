@@ -16,7 +16,7 @@
 namespace hone::blocked {
 
 struct BlockedPlan : Plan {
-  Blocking rows;                // `block_rows` counts register tiles.
+  Blocking rows;                // `block_rows` counts granules of rows.
   int64_t tile_channels = 0;    // The last channel tile is filled up with zeros.
   int64_t tiles = 1;            // Of channels.
   int64_t tiles_per_block = 1;  // In a unit.
@@ -29,6 +29,10 @@ struct BlockedPlan : Plan {
   int64_t staged_blocks = 0;
 
   bool on_bytes() const { return IsByte(dot.operand()); }
+  // AMX then takes whole tiles of rows, and vectors the rest.
+  bool on_tiles() const { return dot.multiply.on_tiles; }
+  const Multiply& vector_multiply() const { return on_tiles() ? kVpdpbusd : dot.multiply; }
+  int64_t row_granule() const { return on_tiles() ? kTileRows : schedule.tile_pixels(); }
   int64_t word_inputs() const { return 32 / bits; }
   int64_t word_steps() const { return word_inputs() / dot.depth; }
   int64_t block_words() const { return CeilDiv(block, word_inputs()); }
@@ -42,7 +46,9 @@ struct BlockedPlan : Plan {
     return on_bytes() && (bits == 4 || !IsSigned(dot.operand())) ? int64_t{1} << (bits - 1) : 0;
   }
 
-  std::string algorithm() const override { return staged_blocks == 0 ? "blocked" : "blocked-staged"; }
+  std::string algorithm() const override {
+    return on_tiles() ? "blocked-amx" : staged_blocks == 0 ? "blocked" : "blocked-staged";
+  }
   int64_t units() const override { return rows.count * channel_blocks; }
   bool WritesOnce() const override { return !rows.overlaps(); }
   std::optional<IntList> WeightLayout() const override {
@@ -57,6 +63,7 @@ struct BlockedPlan : Plan {
 
 // A byte dot instruction if the task and the ISA allow one.
 Multiply MultiplyFor(const Task& task, const Isa& isa);
+bool CanUseTiles(const Task& task, const Isa& isa);
 
 absl::StatusOr<std::unique_ptr<Plan>> MakeBlockedPlan(const Task& task, const Isa& isa, const Schedule& wanted);
 

@@ -6,32 +6,39 @@
 //       totals = bias
 //       in registers:  for each tile of rows, for each block:  totals += scale * sum(input * unpack(word))
 //       or staged:     for each stretch of blocks: turn it into float32; for each tile of rows: totals += products
+//       or on AMX:     unpack the weights; for each tile of rows, for each block: as in tile_sums.h
 //       clamp and store the totals
 
 #include "src/kernels/codegen/copies.h"
 #include "src/kernels/families/blocked/kernel/packing.h"
 #include "src/kernels/families/blocked/kernel/staged_rows.h"
+#include "src/kernels/families/blocked/kernel/tile_sums.h"
 #include "src/kernels/parts/register_tile.h"
 #include "src/kernels/parts/units.h"
 
 namespace hone::blocked {
 namespace {
 
+// In bytes. It is a page, at whose end the core's own prefetcher stops.
+constexpr int64_t kAheadOfOneRow = 4096;
+
 struct BlockedScratch {
   ScratchLayout layout;
   StagedRows rows;
   int64_t totals;
   int64_t panels;
+  TileSums tiles;
 
   BlockedScratch(const KernelSpec& spec, const BlockedPlan& plan)
       : rows(spec, layout),
         totals(layout.Reserve(plan.rows.size * plan.tile_channels * 4)),
-        panels(layout.Reserve(plan.staged_blocks * plan.padded_block() * plan.tile_channels * 4)) {}
+        panels(layout.Reserve(plan.staged_blocks * plan.padded_block() * plan.tile_channels * 4)),
+        tiles(spec, rows, layout) {}
 };
 
 OpenUnits OpenUnitsOf(const KernelSpec& spec) {
   const auto& plan = spec.plan_as<BlockedPlan>();
-  return {1, OpenBlocking::Within(spec.images().output_pixels(), plan.rows.size, plan.schedule.tile_pixels()),
+  return {1, OpenBlocking::Within(spec.images().output_pixels(), plan.rows.size, plan.row_granule()),
           plan.channel_blocks};
 }
 
@@ -62,7 +69,7 @@ class BlockedEmitter {
       v_.For(first, Min(first + plan_.tiles_per_block, plan_.tiles), [&](Index tile) {
         tile_ = arguments_.operands[kConvWeights] + layout_.TileStart(tile);
         v_.For(rows_, [&](Index row) { EmitCopy(v_, tile_, kFloat, plan_.tile_channels, Totals(row), kFloat); });
-        plan_.staged_blocks == 0 ? SumInRegisters() : SumStaged();
+        SumChannelTile();
         const int64_t last = task_.output_channels() - (plan_.tiles - 1) * plan_.tile_channels;
         const auto store = [&](int64_t channels) {
           StoreTotals(unit.pixel_start, tile * plan_.tile_channels, channels);
@@ -84,13 +91,15 @@ class BlockedEmitter {
     return vectors;
   }
 
-  Vecs LoadWords(Index block, Index word) {
-    const Pointer row = tile_ + layout_.Word(block, word);
-    const int64_t ahead = plan_.schedule.prefetch();
+  // Of the weights, or of their scales.
+  Vecs LoadAndPrefetch(Pointer row, DType dtype) {
+    const int64_t ahead = waits_for_memory_ ? kAheadOfOneRow : plan_.schedule.prefetch();
     for (int64_t line = 0; line < layout_.row_bytes() && ahead != 0; line += kAlignment)
       v_.Prefetch(row + (ahead + line), /*level=*/1);
-    return LoadRow(row, kInt);
+    return LoadRow(row, dtype);
   }
+  Vecs LoadWords(Index block, Index word) { return LoadAndPrefetch(tile_ + layout_.Word(block, word), kInt); }
+  Vecs LoadScales(Index block) { return LoadAndPrefetch(tile_ + layout_.Scales(block), kFloat); }
 
   // With the weights' offset. Empty if the task has none.
   Vecs LoadZeroPoints(Index block) {
@@ -137,7 +146,7 @@ class BlockedEmitter {
         activations[row] = v_.LoadRepeated(inputs[row], plan_.on_bytes() ? DType::kInt8 : kFloat, plan_.dot.depth,
                                            plan_.dot.elements());
       Vec& sum = sums[row * vectors_ + vector];
-      sum = v_.MultiplyAccumulate(plan_.dot.multiply, sum, weights[vector], activations[row]);
+      sum = v_.MultiplyAccumulate(plan_.vector_multiply(), sum, weights[vector], activations[row]);
     }
   }
 
@@ -166,7 +175,7 @@ class BlockedEmitter {
     };
     const Vecs sums = v_.ForCarrying(0, plan_.block_words(), StartSums(first_row, rows, block, zero_points), add_word);
 
-    const Vecs scales = LoadRow(tile_ + layout_.Scales(block), kFloat);
+    const Vecs scales = LoadScales(block);
     const Pointer totals = Totals(first_row);
     for (int64_t i = 0; i < rows * vectors_; ++i) {
       Vec scale = scales[i % vectors_];
@@ -180,15 +189,56 @@ class BlockedEmitter {
     }
   }
 
-  void SumInRegisters() {
-    v_.ForRegisterTiles(rows_, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
-      v_.For(plan_.blocks, [&](Index block) { AddBlock(first_row, rows, block); });
+  // From this row on.
+  void SumInRegisters(Index start) {
+    v_.ForRegisterTiles(rows_ - start, plan_.schedule.tile_pixels(), [&](Index first_row, int64_t rows) {
+      v_.For(plan_.blocks, [&](Index block) { AddBlock(start + first_row, rows, block); });
     });
+  }
+
+  void UnpackForTiles(Index block) {
+    Vecs offsets = LoadZeroPoints(block);
+    if (offsets.empty()) offsets.assign(vectors_, Number(plan_.weight_offset()));
+    for (Vec& offset : offsets) offset = v_.Bitcast(v_.Mul(offset, Number(0x01010101)), DType::kUInt8);
+    v_.For(plan_.block_words(), [&](Index word) {
+      const Vecs words = LoadWords(block, word);
+      const Index first_step = (block * plan_.block_words() + word) * plan_.word_steps();
+      for (int64_t step = 0; step < plan_.word_steps(); ++step) {
+        for (int64_t i = 0; i < vectors_; ++i)
+          v_.Store(Scratch(scratch_.tiles.Weights(i, first_step + step)),
+                   v_.Sub(Unpack(words[i], step, nullptr), offsets[i]));
+      }
+    });
+  }
+
+  void SumOnTiles() {
+    const Index row_tiles = rows_ / kTileRows;
+    v_.If(Less(0, row_tiles), [&] {
+      v_.For(plan_.blocks, [&](Index block) { UnpackForTiles(block); });
+      scratch_.tiles.Emit(v_, arguments_.scratch, tile_, Totals(0), row_tiles);
+    });
+    SumInRegisters(row_tiles * kTileRows);
+  }
+
+  void SumAsPlanned() {
+    if (plan_.on_tiles() && v_.isa().has_tiles()) return SumOnTiles();
+    plan_.staged_blocks == 0 ? SumInRegisters(/*start=*/0) : SumStaged();
+  }
+
+  // With open rows the plan is one for many, but a decoder's step has one, and spends its time waiting for the weights.
+  void SumChannelTile() {
+    if (!spec_.has_open_images()) return SumAsPlanned();
+    const auto sum_one_row = [&] {
+      waits_for_memory_ = true;
+      v_.For(plan_.blocks, [&](Index block) { AddBlock(/*first_row=*/0, /*rows=*/1, block); });
+      waits_for_memory_ = false;
+    };
+    v_.If(Equal(v_.At(spec_.images().output_pixels()), 1), sum_one_row, [&] { SumAsPlanned(); });
   }
 
   // Writes one panel of float32 weights for each input of the block.
   void StageWeights(Index block, Pointer panels) {
-    const Vecs scales = LoadRow(tile_ + layout_.Scales(block), kFloat);
+    const Vecs scales = LoadScales(block);
     const Vecs zero_points = LoadZeroPoints(block);
     v_.For(plan_.block_words(), [&](Index word) {
       const Vecs words = LoadWords(block, word);
@@ -255,7 +305,8 @@ class BlockedEmitter {
   const KernelArguments& arguments_;
   const BlockedLayout layout_;
   const BlockedScratch scratch_;
-  Index rows_;    // Of the unit that is being emitted.
+  Index rows_;  // Of the unit that is being emitted.
+  bool waits_for_memory_ = false;
   Pointer tile_;  // The packed channel tile that is being emitted.
 };
 
@@ -269,6 +320,6 @@ void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& argum
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages, PlacesOfWeights};
 
 }  // namespace hone::blocked

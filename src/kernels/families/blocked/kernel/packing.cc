@@ -42,4 +42,23 @@ std::string Pack(const Layer& layer, const KernelSpec& spec) {
   return packed;
 }
 
+std::optional<WeightPlaces> PlacesOfWeights(const Layer&, const KernelSpec& spec) {
+  const auto& plan = spec.plan_as<BlockedPlan>();
+  const BlockedLayout layout(spec);
+  IntList places;
+  for (int64_t input = 0; input < spec.task().input_channels(); ++input) {
+    const int64_t in_block = input % plan.block;
+    places.push_back(8 * layout.Word(input / plan.block, in_block / plan.word_inputs()) +
+                     plan.BitOf(in_block % plan.word_inputs()));
+  }
+  return WeightPlaces{.bits = plan.bits,
+                      .added = plan.weight_offset(),
+                      .tile_channels = plan.tile_channels,
+                      .first_tile = layout.TileStart<int64_t>(0),
+                      .tile_bytes = layout.TileStart<int64_t>(1) - layout.TileStart<int64_t>(0),
+                      .lane_bits = 32,
+                      .places = places,
+                      .places_in_last_tile = places};
+}
+
 }  // namespace hone::blocked

@@ -11,6 +11,7 @@
 #include "src/kernels/codegen/ir.h"
 #include "src/kernels/families/blocked/plan.h"
 #include "src/kernels/parts/packed_layout.h"
+#include "src/kernels/parts/writer.h"
 
 namespace hone::blocked {
 
@@ -46,5 +47,6 @@ class BlockedLayout {
 };
 
 std::string Pack(const Layer& layer, const KernelSpec& spec);
+std::optional<WeightPlaces> PlacesOfWeights(const Layer& layer, const KernelSpec& spec);
 
 }  // namespace hone::blocked

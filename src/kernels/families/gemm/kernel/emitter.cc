@@ -286,6 +286,6 @@ void Emit(VectorBuilder& v, const KernelSpec& spec, const KernelArguments& argum
 
 }  // namespace
 
-extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages};
+extern const KernelWriter kWriter = {ScratchBytes, Emit, Pack, UnitsOfOpenImages, PlacesOfWeights};
 
 }  // namespace hone::gemm

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "src/kernels/parts/packed_layout.h"
+#include "src/kernels/parts/writer.h"
 
 namespace hone::gemm {
 
 PackedLayout LayOutWeights(const KernelSpec& spec);
 std::string Pack(const Layer& layer, const KernelSpec& spec);
+std::optional<WeightPlaces> PlacesOfWeights(const Layer& layer, const KernelSpec& spec);
 
 }  // namespace hone::gemm

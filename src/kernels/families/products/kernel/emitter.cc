@@ -87,9 +87,8 @@ class ProductsEmitter {
   }
 
   // `row` counts within the block. Those that fill it up repeat the last, since stale memory could hold denormals.
-  Pointer At(size_t operand, Index row, Index column) const {
-    return matrices_->At(operand, first_row_ + (rows_.known() ? row : Min(row, rows_ - 1)), column);
-  }
+  Index RowInMatrix(Index row) const { return first_row_ + (rows_.known() ? row : Min(row, rows_ - 1)); }
+  Pointer At(size_t operand, Index row, Index column) const { return matrices_->At(operand, RowInMatrix(row), column); }
 
   // Of the keys that any row of the block sees. In whole vectors of the softmax, its sums are those of all keys.
   Index CountKeysSeen() {
@@ -134,6 +133,7 @@ class ProductsEmitter {
       };
       const auto store = [&](int, int64_t row, Index start, Index count, Vec values) {
         products_.back().StoreLeft(row_of(row), start, count.known() ? v_.Resize(values, count.constant) : values);
+        if (op_.gives_weights) v_.StoreSome(matrices_->WeightAt(RowInMatrix(row_of(row)), start), values, count);
       };
       chain.Emit(v_, arguments_.scratch + scratch_.for_chain, together, {load, store}, keys);
     };
@@ -201,7 +201,8 @@ void EmitFewRows(VectorBuilder& v, const KernelSpec& spec, const FewRows& few, c
   const Index chunks = v.At(few.chunks);
   v.For(arguments.begin, arguments.end, [&](Index unit) {
     const Index group = stage == Fusion::kChunks ? unit / chunks : unit;
-    const size_t shared = kFirstExtra + attention.extras.size() + attention.spans.size();
+    const size_t shared =
+        kFirstExtra + attention.extras.size() + attention.spans.size() + (attention.gives_weights ? 1 : 0);
     const Pointer results = stage == Fusion::kWhole ? arguments.scratch + FewRowsEmitter::kScratchBytes
                                                     : arguments.operands[shared] + group * v.At(few.group_bytes);
     FewRowsEmitter emitter(v, attention, few, arguments, group, arguments.scratch, results);

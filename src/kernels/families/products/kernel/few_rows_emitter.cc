@@ -2,6 +2,7 @@
 // prefetched, and while those are summed the next chunk's keys.
 #include "src/kernels/families/products/kernel/few_rows_emitter.h"
 
+#include "src/kernels/codegen/copies.h"
 #include "src/model/graph/float_bits.h"
 #include "src/model/graph/functions.h"
 
@@ -122,6 +123,9 @@ void FewRowsEmitter::TakePowers(const Piece& piece) {
     const Pointer scalars = Result(piece.row, piece.first_head + head, piece.chunk) + layout_.sums_bytes;
     v_.Store(scalars, v_.Resize(largest[head], 1));
     v_.Store(scalars + 4, v_.Fold(Opcode::kAdd, totals[head]));
+    if (op_.gives_weights)
+      EmitCopy(v_, Scores(head, 0), kReal, piece.keys,
+               matrices_.WeightAt(piece.row, piece.first_key, piece.first_head + head), kReal);
   }
 }
 
@@ -174,35 +178,59 @@ void FewRowsEmitter::EmitChunk(Index chunk) {
   });
 }
 
+Vec FewRowsEmitter::FactorOf(Index row, Index head, Index chunk, Vec largest) {
+  return PowerOf(v_.Sub(Repeated(Result(row, head, chunk) + layout_.sums_bytes), largest));
+}
+
+// A row that the file drops is 0, even if its sums are NaN.
+Vec FewRowsEmitter::TimesShare(Vec x, Vec share) {
+  return v_.Select(v_.Apply(Opcode::kEqual, share, Number(0)), Number(0), v_.Mul(x, share));
+}
+
+// Each chunk has left its own powers in their places.
+void FewRowsEmitter::FinishWeights(Index row, Index head, Vec largest, Vec share) {
+  v_.For(v_.At(layout_.chunks), [&](Index chunk) {
+    const Vec factor = FactorOf(row, head, chunk, largest);
+    const Index first = chunk * FewRows::kChunkKeys;
+    v_.ForTiles(Min(v_.At(op_.products[0].columns) - first, FewRows::kChunkKeys), lanes_, [&](Index i, int64_t count) {
+      const Pointer weights = matrices_.WeightAt(row, first + i, head);
+      v_.Store(weights,
+               v_.Resize(TimesShare(v_.Mul(v_.LoadFirst(weights, kReal, count, lanes_), factor), share), count));
+    });
+  });
+}
+
 void FewRowsEmitter::CombineHead(Index row, Index head) {
   constexpr int64_t kMostVectors = 8;
-  const Index chunks = v_.At(layout_.chunks);
+  const auto over_chunks = [&](const Vecs& start, const std::function<Vecs(Index, Vecs)>& add) {
+    return v_.ForCarrying(0, v_.At(layout_.chunks), start, add);
+  };
   const auto scalars = [&](Index chunk) { return Result(row, head, chunk) + layout_.sums_bytes; };
-  const Vec largest = v_.ForCarrying(0, chunks, {Number(kLeastLargest)}, [&](Index chunk, Vecs so_far) {
-                          return Vecs{v_.Max(Repeated(scalars(chunk)), so_far[0])};
-                        }).front();
+  const Vec largest = over_chunks({Number(kLeastLargest)}, [&](Index chunk, Vecs so_far) {
+    return Vecs{v_.Max(Repeated(scalars(chunk)), so_far[0])};
+  })[0];
+  Vec total = over_chunks({Number(0)}, [&](Index chunk, Vecs so_far) {
+    return Vecs{MultiplyAdd(so_far[0], FactorOf(row, head, chunk, largest), Repeated(scalars(chunk) + 4))};
+  })[0];
+  // A total of 0 means that every score is minus infinity, of which a softmax makes NaN.
+  total = v_.Select(v_.Apply(Opcode::kEqual, total, Number(0)), Number(kNan), total);
+  const Vec share = v_.Evaluate(layout_.softmax.share, WithExtras(total, row, head, /*key=*/0, /*count=*/1));
+
   v_.ForTiles(layout_.columns, kMostVectors * lanes_, [&](Index first_column, int64_t columns) {
-    const int64_t vectors = CeilDiv(columns, lanes_);
-    // The total comes last.
-    const Vecs sums = v_.ForCarrying(0, chunks, Vecs(vectors + 1, Number(0)), [&](Index chunk, Vecs so_far) {
-      const Vec factor = PowerOf(v_.Sub(Repeated(scalars(chunk)), largest));
-      for (int64_t i = 0; i < vectors; ++i) {
+    const Vecs sums = over_chunks(Vecs(CeilDiv(columns, lanes_), Number(0)), [&](Index chunk, Vecs so_far) {
+      const Vec factor = FactorOf(row, head, chunk, largest);
+      for (int64_t i = 0; i < std::ssize(so_far); ++i) {
         const Vec part = v_.Load(Result(row, head, chunk) + (first_column + i * lanes_) * 4, kReal, lanes_);
         so_far[i] = MultiplyAdd(so_far[i], factor, part);
       }
-      so_far.back() = MultiplyAdd(so_far.back(), factor, Repeated(scalars(chunk) + 4));
       return so_far;
     });
-    // A total of 0 means that every score is minus infinity, of which a softmax makes NaN.
-    const auto is_zero = [&](Vec x) { return v_.Apply(Opcode::kEqual, x, Number(0)); };
-    const Vec total = v_.Select(is_zero(sums.back()), Number(kNan), sums.back());
-    const Vec share = v_.Evaluate(layout_.softmax.share, WithExtras(total, row, head, /*key=*/0, /*count=*/1));
-    for (int64_t i = 0; i < vectors; ++i) {
-      const Vec result = v_.Evaluate(op_.tail, {v_.Select(is_zero(share), Number(0), v_.Mul(sums[i], share))});
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
       v_.Store(matrices_.At(kOutput, row, first_column + i * lanes_, head),
-               v_.Resize(result, std::min(lanes_, columns - i * lanes_)));
+               v_.Resize(v_.Evaluate(op_.tail, {TimesShare(sums[i], share)}), std::min(lanes_, columns - i * lanes_)));
     }
   });
+  if (op_.gives_weights) FinishWeights(row, head, largest, share);
 }
 
 void FewRowsEmitter::EmitCombining() {

@@ -44,6 +44,9 @@ class FewRowsEmitter {
   void ScoreKeys(const Piece& piece, Index first, Index count);
   void TakePowers(const Piece& piece);
   void SumValues(const Piece& piece, Index first_column, int64_t columns);
+  Vec FactorOf(Index row, Index head, Index chunk, Vec largest);
+  Vec TimesShare(Vec x, Vec share);
+  void FinishWeights(Index row, Index head, Vec largest, Vec share);
   void CombineHead(Index row, Index head);
 
   VectorBuilder& v_;

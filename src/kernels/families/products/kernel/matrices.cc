@@ -13,6 +13,8 @@ Matrices::Matrices(VectorBuilder& v, const op::Products& products, const KernelA
   if (products.is_attention()) operands_.push_back(products.products[1].right);
   operands_.insert(operands_.end(), products.extras.begin(), products.extras.end());
   operands_.insert(operands_.end(), products.spans.begin(), products.spans.end());
+  if (products.gives_weights)
+    operands_.push_back({DType::kFloat32, 0, Strides(products.ShapeWith(products.rows, products.products[0].columns))});
 
   std::vector<SizeList> strides;
   for (size_t i = 0; i < operands_.size(); ++i) {

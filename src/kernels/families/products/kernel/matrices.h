@@ -6,7 +6,7 @@
 
 namespace hone::products {
 
-// The kernel's operands. The spans follow the extras.
+// The kernel's operands. The spans, or the weights that it gives, follow the extras.
 enum : uint8_t { kLeft, kFirstRight, kOutput, kSecondRight, kFirstExtra };
 
 struct KeySpan {
@@ -22,6 +22,7 @@ class Matrices {
   Pointer Start(size_t operand) const { return starts_[operand]; }
   // Not for right sides. `head` counts on from this matrix, within its group.
   Pointer At(size_t operand, Index row, Index column, Index head = 0) const;
+  Pointer WeightAt(Index row, Index key, Index head = 0) const { return At(operands_.size() - 1, row, key, head); }
   DType dtype(size_t operand) const { return operands_[operand].dtype; }
   // All keys of attention that have weight in this row lie in it. It is never empty.
   KeySpan SpanOf(Index row, Index head = 0) const;
