@@ -275,7 +275,7 @@ class CommandLine {
     command.add_option("--samples", q.samples, "Use only the first N of them")
         ->type_name("N")
         ->check(CLI::Range(1, INT32_MAX));
-    choice("--method", q.method, {"auto", "minmax", "percentile", "kl", "global", "dynamic"},
+    choice("--method", q.method, {"auto", "minmax", "percentile", "kl", "global", "dynamic", "weights"},
            "How the ranges of activations are found. Only auto searches for each layer's precision without a bound");
     command
         .add_option("--percentile", q.percentile, "The percentage of values that this method keeps (default 99.999)")

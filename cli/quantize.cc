@@ -1,5 +1,6 @@
 #include "cli/driver/quantize.h"
 
+#include <bit>
 #include <cmath>
 
 #include "absl/strings/numbers.h"
@@ -24,8 +25,9 @@ using quantize::Precision;
 
 absl::StatusOr<quantize::RoundingOptions> RoundingFrom(const QuantizeFlags& flags) {
   static const std::map<std::string, Method> methods = {
-      {"auto", Method::kAuto}, {"minmax", Method::kMinMax}, {"percentile", Method::kPercentile},
-      {"kl", Method::kKl},     {"global", Method::kGlobal}, {"dynamic", Method::kDynamic}};
+      {"auto", Method::kAuto},      {"minmax", Method::kMinMax}, {"percentile", Method::kPercentile},
+      {"kl", Method::kKl},          {"global", Method::kGlobal}, {"dynamic", Method::kDynamic},
+      {"weights", Method::kWeights}};
   static const std::map<std::string, DType> types = {
       {"uint8", DType::kUInt8}, {"int8", DType::kInt8}, {"uint16", DType::kUInt16}, {"int16", DType::kInt16}};
   quantize::RoundingOptions options = {.method = methods.at(flags.method),
@@ -40,6 +42,13 @@ absl::StatusOr<quantize::RoundingOptions> RoundingFrom(const QuantizeFlags& flag
   if (options.method == Method::kDynamic &&
       (options.activations != DType::kUInt8 || options.weights.bits != 8 || options.weights.block != 0))
     return Invalid("--method dynamic has uint8 activations, and 8-bit weights without blocks");
+  if (options.method == Method::kWeights) {
+    const int64_t block = options.weights.block;
+    if (flags.activations || !options.weights.per_channel)
+      return Invalid("--method weights has a scale for each block, and takes neither --activations nor --weights");
+    if (block != 0 && (!op::BlockedWeights::CanRound(block) || !std::has_single_bit(static_cast<uint64_t>(block))))
+      return Invalid("with --method weights, and for a decoder, --weight-block is 16, 32, 64, 128 or 256");
+  }
   if (flags.global_scale && options.method != Method::kGlobal) return Invalid("--global-scale needs --method global");
   options.percentile = flags.percentile.value_or(options.percentile);
   options.global_bound = flags.global_scale.value_or(options.global_bound);
@@ -84,6 +93,10 @@ absl::StatusOr<std::optional<quantize::SearchOptions>> SearchFrom(const Quantize
                                                                   const quantize::RoundingOptions& rounding) {
   quantize::SearchOptions search = {.wants_curve = flags.html.has_value()};
   HONE_ASSIGN_OR_RETURN(search.bound, BoundFrom(flags));
+  if (rounding.method == Method::kWeights && rounding.weights.bits == 4 && (flags.data || search.bound.is_stated())) {
+    search.precisions = {Precision::kBlocksOfEight};
+    return search;
+  }
   const bool is_named = rounding.method != Method::kAuto || !IsByte(rounding.activations) ||
                         rounding.weights.bits != 8 || rounding.weights.block != 0;
   if (is_named && !search.bound.is_stated()) {
@@ -112,6 +125,14 @@ absl::StatusOr<quantize::Options> OptionsFrom(const Flags& all) {
     HONE_ASSIGN_OR_RETURN(options.scorer, ScorerThrough(*flags.score_folder));
   }
   return options;
+}
+
+// One scale for all of a decoder's activations would lose most of them to a few outliers.
+Flags WithMethodOfDecoders(Flags flags) {
+  QuantizeFlags& own = flags.quantize;
+  if (own.method == "auto" && own.weight_bits == "4" && !own.activations && driver::HoldsDecoder(ModelFileFrom(flags)))
+    own.method = "weights";
+  return flags;
 }
 
 absl::Status CheckOutputs(const std::string& output, const Flags& flags) {
@@ -155,7 +176,8 @@ absl::StatusOr<driver::Quantized> QuantizeWithProgress(const Flags& flags, quant
 
 }  // namespace
 
-absl::Status Quantize(const Flags& flags) {
+absl::Status Quantize(const Flags& given) {
+  const Flags flags = WithMethodOfDecoders(given);
   const std::string path = flags.output.value_or("");
   HONE_ASSIGN_OR_RETURN(quantize::Options options, OptionsFrom(flags));
   HONE_RETURN_IF_ERROR(CheckOutputs(path, flags));

@@ -1,6 +1,7 @@
 #include "cli/driver/quantize.h"
 
 #include "src/model/import/onnx/notes.h"
+#include "src/model/passes/passes.h"
 
 namespace hone::driver {
 namespace {
@@ -21,6 +22,13 @@ absl::StatusOr<Quantized> QuantizeWith(const std::string& path, const ImportOpti
 }
 
 }  // namespace
+
+bool HoldsDecoder(const ModelFile& file) {
+  ImportOptions import = {.sizes = file.sizes};
+  import.sizes.any_size = true;
+  const absl::StatusOr<ImportedModel> model = ImportModelFile(file.path, import);
+  return model.ok() && IsDecoder(model->graph());
+}
 
 absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Options& options,
                                    const Callbacks& callbacks) {

@@ -14,4 +14,7 @@ struct Quantized {
 // The axes that `file` gives several sizes stay open, and so does a batch that the file leaves unknown, if it can.
 absl::StatusOr<Quantized> Quantize(const ModelFile& file, const quantize::Options& options, const Callbacks& callbacks);
 
+// False too if it cannot be read, which Quantize then says.
+bool HoldsDecoder(const ModelFile& file);
+
 }  // namespace hone::driver

@@ -120,7 +120,7 @@ absl::Status KeepUnreachedBodies(const Graph& graph, const std::set<int>& bodies
 }
 
 const char* WhyNotDynamic(const Graph& graph, const Node& layer) {
-  if (!layer.As<op::Conv>()->dense) return "--method dynamic is for dense layers";
+  if (!layer.As<op::Conv>()->dense) return "this method is for dense layers";
   return graph.type(layer.inputs[0]).shape.back().most() > passes::kSafeDepth ? "its sums could exceed int32" : nullptr;
 }
 

@@ -13,8 +13,15 @@ enum class Precision : uint8_t {
   kDynamic,  // The layer finds its input's range, and rounds it to 8 bits, on each run.
   kWide,     // The layer rounds its input to 16 bits.
   kFourBit,  // Weights of 4 bits with a scale for each block, and float inputs.
+  // Weights of so many bits with a scale for each block. The layer rounds each block of its input on each run.
+  kBlocksOfFour,
+  kBlocksOfEight,
   kFloat,
 };
+
+inline bool RoundsBlocks(Precision precision) {
+  return precision == Precision::kBlocksOfFour || precision == Precision::kBlocksOfEight;
+}
 
 // A node that it lacks is float.
 using Mix = std::map<const Node*, Precision>;

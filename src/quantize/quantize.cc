@@ -5,21 +5,34 @@
 #include "src/quantize/advice.h"
 #include "src/quantize/prepare.h"
 #include "src/quantize/sample_sets.h"
+#include "src/quantize/search/simulator.h"
 #include "src/quantize/summary.h"
 
 namespace hone::quantize {
 namespace {
 
 // The mix in which each part that can has the precision that the options name.
+Precision UsualPrecision(const Graph& graph, const Node& layer, const Options& options) {
+  const RoundingOptions& rounding = options.rounding;
+  if (!rounding.is_for_dense_layers()) return Precision::kStatic;
+  if (rounding.method == Method::kDynamic)
+    return WhyNotDynamic(graph, layer) == nullptr ? Precision::kDynamic : Precision::kFloat;
+  if (!layer.As<op::Conv>()->dense) return Precision::kFloat;
+  // A search could not tell what four bits do to so large a layer, and so would never give it more.
+  const bool is_unweighed = options.search && !Simulator::CanSwapWeights(graph, layer);
+  return rounding.weights.bits == 4 && !is_unweighed ? Precision::kBlocksOfFour : Precision::kBlocksOfEight;
+}
+
 absl::StatusOr<Mix> FullestMix(const Graph& graph, const Parts& parts, const Options& options) {
-  const bool is_dynamic = options.rounding.method == Method::kDynamic;
   Mix mix;
   for (const Node* layer : parts.layers) {
-    if (parts.kept.contains(layer->origin) || (is_dynamic && WhyNotDynamic(graph, *layer) != nullptr)) continue;
-    mix[layer] = is_dynamic ? Precision::kDynamic : Precision::kStatic;
+    const Precision precision = UsualPrecision(graph, *layer, options);
+    if (!parts.kept.contains(layer->origin) && precision != Precision::kFloat) mix[layer] = precision;
   }
-  if (mix.empty())
-    return Invalid("--method dynamic quantizes dense layers, and finds none. Give --data, and leave --method out");
+  if (mix.empty()) {
+    return Invalid("--method ", options.rounding.method == Method::kDynamic ? "dynamic" : "weights",
+                   " quantizes dense layers, and finds none. Give --data, and leave --method out");
+  }
   for (const Node* table : parts.tables) mix[table] = Precision::kStatic;
   // Bytes often harm attention, so only a search may give it those.
   if (!options.search || options.rounding.method != Method::kAuto || !IsByte(options.rounding.activations)) return mix;

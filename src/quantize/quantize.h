@@ -11,7 +11,7 @@ struct Options {
   // Without one, each layer that can gets the precision that `rounding` names.
   std::optional<SearchOptions> search;
 
-  // Only the global and the dynamic method do without `data`, and only without a search. The report is on `test_data`,
+  // Only the methods that need no samples do without `data`, and only without a search. The report is on `test_data`,
   // or else on `data`, and so are the labels and the scorer.
   std::optional<std::filesystem::path> data;
   std::optional<std::filesystem::path> test_data;

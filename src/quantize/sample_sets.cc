@@ -43,7 +43,8 @@ absl::StatusOr<SampleSets> SampleSets::Find(const SizedModel& model, const Optio
     HONE_ASSIGN_OR_RETURN(sets.data_, FindAndNote(*options.data, model, options.samples, notices));
   } else if (options.rounding.needs_samples()) {
     return Invalid(
-        "this method needs samples: give --data, or use --method dynamic for a transformer, or --method global, "
+        "this method needs samples: give --data, or use --method dynamic or --method weights for a transformer, or "
+        "--method global, "
         "which is less exact");
   } else if (options.search) {
     return Invalid("a bound needs samples to measure by: give --data");

@@ -37,8 +37,8 @@ void Summarize(const Graph& graph, const Parts& parts, const RoundingOptions& op
     if (PrecisionIn(mix, *layer) == Precision::kFloat) result.float_nodes.push_back({summary.origin, summary.reason});
   }
   for (const auto& [first, second] : parts.attention) result.attention.push_back(summary_of(*first));
-  // Between dynamic layers all is float, which is no news.
-  if (options.method != Method::kDynamic) {
+  // Between such layers all is float, which is no news.
+  if (!options.is_for_dense_layers()) {
     const std::vector<FloatNode> others = PlanQuantization(graph, parts, mix, options.style()).float_nodes;
     result.float_nodes.insert(result.float_nodes.end(), others.begin(), others.end());
   }

@@ -10,11 +10,16 @@ LOWEST = np.finfo(F32).min
 
 
 class Decoder:
-    def __init__(self, attend, heads=6, groups=2, size=16, opset=17, **settings):
+    def __init__(self, attend, heads=6, groups=2, size=16, opset=17, vocabulary=0, **settings):
+        """With a vocabulary, x is token ids, and the first output is logits from the same table."""
+        self.vocabulary = vocabulary
         self.heads, self.groups, self.size, self.settings = heads, groups, size, settings
         self.width = heads * size
         self.model = model = Onnx(opset)
-        self.x = x = model.input(values(F32, 1, 1, self.width))
+        self.x = x = model.input(np.int64([[0]]) if vocabulary else values(F32, 1, 1, self.width))
+        if vocabulary:
+            table = model.op("Identity", values(F32, vocabulary, self.width) / 3)
+            x = model.op("Gather", table, x)
         self.mask = model.input(np.ones((1, 1), np.int64))
         pasts = [[model.input(past) for past in self.empty_pasts()[:2]] for _ in range(2)]
         presents, seeds = [], iter(range(100))
@@ -24,6 +29,8 @@ class Decoder:
             attended, *present = attend(self, [model.op("MatMul", x, each) for each in weights], past)
             x = model.op("Add", x, attended)
             presents += present
+        if vocabulary:
+            x = model.op("MatMul", x, model.op("Transpose", table))
         axes = [("batch", "tokens"), ("batch", "total"), *[("batch", None, "past")] * 4]
         proto = load_from_string(with_open_axes(model, *axes))
         proto.graph.ClearField("output")
@@ -37,6 +44,8 @@ class Decoder:
         batch, _, past, _ = pasts[0].shape
         mask = np.ones((batch, past + tokens), np.int64) if mask is None else mask
         arrays = [values(F32, batch, tokens, self.width, seed=1000 * seed + past), mask, *pasts]
+        if self.vocabulary:
+            arrays[0] = np.random.RandomState(1000 * seed + past).randint(self.vocabulary, size=(batch, tokens))
         return dict(zip(self.model.inputs, arrays, strict=True))
 
     def size_of(self, tensor, axis):
@@ -86,8 +95,6 @@ def group_query(decoder, parts, past):
         more, settings["do_rotary"] = [np.cos(angles).astype(F32), np.sin(angles).astype(F32)], 1
     if settings.pop("sinks", False):
         more = [*(more or ["", ""]), "", "", values(F32, decoder.heads)]
-    if settings.pop("norms", False):
-        more = [*(more or ["", ""]), *[""] * 5, values(F32, decoder.size) / 2, values(F32, decoder.size, seed=1) / 2]
     inputs = [*parts, *past, last_places, op("Cast", decoder.size_of(decoder.mask, 1), to=6), *more]
     heads = {"num_heads": decoder.heads, "kv_num_heads": decoder.groups}
     return op("com.microsoft.GroupQueryAttention", *inputs, outputs=3, **heads, **settings)

@@ -10,7 +10,8 @@
 #include "src/model/passes/passes.h"
 #include "src/model/passes/rewriter.h"
 
-namespace hone::passes {
+namespace hone {
+namespace passes {
 namespace {
 
 // For x * constant with one value: the place of x among the node's inputs.
@@ -49,14 +50,26 @@ std::optional<op::Append> AsAppend(const Graph& graph, const Node* node) {
   return op::Append{concat->axis, graph.type(node->inputs[0]).shape[concat->axis], end, end};
 }
 
-// The scaled keys of such a product would be a copy of the whole cache.
-std::optional<size_t> ScaledCacheOf(const Graph& graph, const Node& node) {
-  const Node* scaling = node.As<op::MatMul>() ? graph.producer(node.inputs[1]) : nullptr;
+// A product's right side that is a cache times a number, which would be a copy of the whole cache.
+struct ScaledCache {
+  TensorId values;
+  TensorId factor;
+  std::vector<const Node*> later_moves;  // The last comes first.
+};
+
+std::optional<ScaledCache> ScaledCacheOf(const Graph& graph, const Node& node) {
+  if (!node.As<op::MatMul>() || !IsFloat(graph.type(node.outputs[0]).dtype)) return std::nullopt;
+  std::vector<const Node*> moves;
+  const Node* scaling = graph.producer(node.inputs[1]);
+  for (; scaling != nullptr && IsOneOf<op::Reshape, op::Transpose, op::Slice>(scaling->op);
+       scaling = graph.producer(scaling->inputs[0]))
+    moves.push_back(scaling);
   const std::optional<size_t> place = ScaledInput(graph, scaling);
-  if (!place || !IsFloat(graph.type(node.outputs[0]).dtype)) return std::nullopt;
+  if (!place) return std::nullopt;
   TensorId source = BeforeMovesAndRounding(graph, scaling->inputs[*place]);
   if (AsAppend(graph, graph.producer(source))) source = graph.producer(source)->inputs[0];
-  return AmongPorts(graph.inputs, source) >= 0 ? place : std::nullopt;
+  if (AmongPorts(graph.inputs, source) < 0) return std::nullopt;
+  return ScaledCache{scaling->inputs[*place], scaling->inputs[1 - *place], moves};
 }
 
 // PyTorch scales both the queries and the keys.
@@ -66,11 +79,12 @@ absl::StatusOr<Graph> ScaleOnlyQueries(const Graph& graph) {
   Rewriter rewriter(graph);
   GraphBuilder& b = rewriter.builder();
   return rewriter.Run([&](const Node& node, const TensorIds& inputs) -> std::optional<TensorId> {
-    const std::optional<size_t> place = ScaledCacheOf(graph, node);
-    if (!place) return std::nullopt;
-    const TensorIds& operands = graph.producer(node.inputs[1])->inputs;
-    const TensorId factor = b.Reshape(rewriter.Translate(operands[1 - *place]), {});
-    return b.Add(node.op, {b.Binary(Opcode::kMul, inputs[0], factor), rewriter.Translate(operands[*place])});
+    const std::optional<ScaledCache> cache = ScaledCacheOf(graph, node);
+    if (!cache) return std::nullopt;
+    TensorId keys = rewriter.Translate(cache->values);
+    for (auto move = cache->later_moves.rbegin(); move != cache->later_moves.rend(); ++move)
+      keys = b.Add((*move)->op, {keys});
+    return b.Add(node.op, {b.Binary(Opcode::kMul, inputs[0], b.Reshape(rewriter.Translate(cache->factor), {})), keys});
   });
 }
 
@@ -173,4 +187,14 @@ absl::StatusOr<SizedModel> GrowCachesInPlace(const SizedModel& imported) {
   return model.Transformed([&](const Graph& region) { return WithBuffers(region, caches, capacity, append_only); });
 }
 
-}  // namespace hone::passes
+}  // namespace passes
+
+bool IsDecoder(const Graph& imported) {
+  return std::ranges::any_of(imported.nodes, [&](const Node& node) {
+    if (!node.As<op::MatMul>()) return false;
+    const Node* maker = imported.producer(passes::BeforeMovesAndRounding(imported, node.inputs[1]));
+    return passes::AsAppend(imported, maker) && passes::AmongPorts(imported.inputs, maker->inputs[0]) >= 0;
+  });
+}
+
+}  // namespace hone

@@ -19,6 +19,9 @@ absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations);
 // The same for each size of a model's open axes. A decoder also gets its caches, and the axes for those.
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations);
 
+// Whether its attention reads keys or values that it has added to those of an input.
+bool IsDecoder(const Graph& imported);
+
 namespace passes {
 
 // Lets a decoder's presents lie in the buffers of its pasts. It comes before all others.

@@ -132,6 +132,8 @@ class NodeWriter {
   Result operator()(const op::Concat& concat) { return InOrder("Concat", All(), {{"axis", place_[concat.axis]}}); }
 
   Result operator()(const op::Gather& gather) {
+    if (rounded_ != nullptr && RoundsBlocks(rounded_->precision))
+      return WriteLookupInBlocks(n_, rounded_->integers, Indices());
     if (rounded_ != nullptr) return LookUpInBytes(rounded_->integers);
     return n_.input_shape(1).size() == 1 ? InOrder("Gather", {First(), Indices()}, {{"axis", place_[gather.axis]}})
                                          : Plain("Gather", {In(0), Indices()}, {{"axis", gather.axis}});

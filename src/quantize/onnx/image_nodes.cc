@@ -135,6 +135,7 @@ OnnxValue WriteDense(const NodeExport& n, const RoundedLayer* layer) {
 
 OnnxValue WriteConv(const NodeExport& n, const op::Conv& conv, const RoundedLayer* rounded) {
   if (rounded != nullptr && rounded->precision == Precision::kDynamic) return WriteDynamicDense(n, rounded->integers);
+  if (rounded != nullptr && RoundsBlocks(rounded->precision)) return WriteDenseInBlocks(n, rounded->integers);
   if (conv.dense) return WriteDense(n, rounded);
   std::string x = n.values.Read(n.node.inputs[0], ChannelsFirst());
   OnnxWriter::Attributes attributes = AttributesOf(conv.window);

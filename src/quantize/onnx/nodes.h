@@ -27,5 +27,8 @@ OnnxValue WriteResize(const NodeExport& n, const op::Resize& resize);
 
 // In bodies.cc, for a branch or a loop. `write_nodes` writes those of one body.
 absl::Status WriteWithBodies(const NodeExport& n, const std::function<absl::Status(int body)>& write_nodes);
+// block_nodes.cc
+OnnxValue WriteDenseInBlocks(const NodeExport& n, const IntegerWeights& rounded);
+OnnxValue WriteLookupInBlocks(const NodeExport& n, const IntegerWeights& rounded, const std::string& indices);
 
 }  // namespace hone::quantize

@@ -84,7 +84,15 @@ struct OnnxWriter::File {
   onnx::NodeProto& AddNode(const std::string& name, const std::string& type) {
     onnx::NodeProto& node = *current().add_node();
     node.set_name(nodes.Take(name));
-    node.set_op_type(type);
+    const size_t dot = type.rfind('.');
+    node.set_op_type(type.substr(dot + 1));
+    if (dot == std::string::npos) return node;
+    node.set_domain(type.substr(0, dot));
+    if (std::ranges::count(model.opset_import(), node.domain(), &onnx::OperatorSetIdProto::domain) == 0) {
+      onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+      opset.set_domain(node.domain());
+      opset.set_version(1);
+    }
     return node;
   }
 };

@@ -45,6 +45,7 @@ class OnnxWriter {
     origin_ = std::move(name);
     source_ = source;
   }
+  // A type that is not ONNX's own starts with its domain.
   std::string Add(const std::string& type, const std::vector<std::string>& inputs, const Attributes& attributes = {},
                   bool leads = true) {
     return AddWithOutputs(type, inputs, attributes, 1, leads).front();

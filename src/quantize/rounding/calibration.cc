@@ -125,7 +125,7 @@ class Calibrator {
 const char* NameOf(Precision precision, const RoundingOptions& options) {
   if (precision == Precision::kStatic && options.weights.bits == 4) precision = Precision::kFourBit;
   if (precision == Precision::kStatic && !IsByte(options.activations)) precision = Precision::kWide;
-  static constexpr std::array kNames = {"int8", "dynamic", "int16", "int4", "float"};
+  static constexpr std::array kNames = {"int8", "dynamic", "int16", "int4", "int4", "int8", "float"};
   return kNames[static_cast<size_t>(precision)];
 }
 

@@ -10,7 +10,7 @@ namespace hone::quantize {
 
 // kAuto has the sparing style, equalizes channels, corrects biases, and takes the ranges with the least error. The
 // others have the plain style, and do none of that.
-enum class Method : uint8_t { kAuto, kMinMax, kPercentile, kKl, kGlobal, kDynamic };
+enum class Method : uint8_t { kAuto, kMinMax, kPercentile, kKl, kGlobal, kDynamic, kWeights };
 
 struct RoundingOptions {
   Method method = Method::kAuto;
@@ -20,7 +20,9 @@ struct RoundingOptions {
   WeightOptions weights;
 
   Style style() const { return method == Method::kAuto ? Style::kSparing : Style::kPlain; }
-  bool needs_samples() const { return method != Method::kGlobal && method != Method::kDynamic; }
+  bool needs_samples() const { return method != Method::kGlobal && !is_for_dense_layers(); }
+  // These store no activation as integers.
+  bool is_for_dense_layers() const { return method == Method::kDynamic || method == Method::kWeights; }
 };
 
 // "int8", "dynamic", "int16", "int4" or "float". That of a static node follows the options.

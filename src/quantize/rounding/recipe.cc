@@ -5,7 +5,7 @@
 namespace hone::quantize {
 namespace {
 
-constexpr int64_t kFourBitBlock = 32;
+constexpr int64_t kUsualBlock = 32;
 
 // Calls visit(index, filter, tap, input channel) for each weight of [filters, rows, columns, channels of a group].
 template <typename Visit>
@@ -92,7 +92,12 @@ RoundedLayer Recipe::Round(const Node& layer, Precision precision, bool gives_in
     rounded.wide_input = ActivationScale(WideRange(calibration_.statistics.at(input)), DType::kUInt16);
     rounded.integers = RoundWeights(weights, bias, rounded.wide_input.scale(), options_.weights);
   } else if (precision == Precision::kFourBit) {
-    rounded.integers = RoundBlocks(weights, bias, {.bits = 4, .block = kFourBitBlock});
+    rounded.integers = RoundBlocks(weights, bias, {.bits = 4, .block = kUsualBlock});
+  } else if (RoundsBlocks(precision)) {
+    WeightOptions blocks = options_.weights;
+    blocks.bits = precision == Precision::kBlocksOfFour ? 4 : 8;
+    if (blocks.block == 0) blocks.block = kUsualBlock;
+    rounded.integers = RoundBlocks(weights, bias, blocks);
   } else if (options_.weights.block != 0 && conv.dense) {
     rounded.integers = RoundBlocks(weights, bias, options_.weights);
   } else {
@@ -121,6 +126,19 @@ RealLayer Recipe::InEffect(const Node& layer, Precision precision) {
   return Rescaled({integers.RealWeights(), integers.RealBias()}, layer.As<op::Conv>()->groups, inverses, {});
 }
 
+const Node& Recipe::OwnerOfTable(const Node& gather, const Mix& mix) {
+  const Array& table = *graph_.constant(gather.inputs[0]);
+  for (const auto& [layer, precision] : mix) {
+    if (!RoundsBlocks(precision)) continue;
+    const Array& weights = *graph_.constant(layer->inputs[1]);
+    // A table's rows must be whole blocks.
+    if (weights.shape()[0] == table.shape()[0] && weights.bytes() == table.bytes() &&
+        table.shape()[1] % Rounded(*layer, precision, /*gives_integers=*/false).integers.block == 0)
+      return *layer;
+  }
+  return gather;
+}
+
 Rounding Recipe::For(const Mix& mix) {
   Rounding rounding = {PlanQuantization(graph_, parts_, mix, options_.style()), options_.activations, {}, factors()};
   for (const ScaleGroup& group : rounding.plan.groups) {
@@ -128,7 +146,8 @@ Rounding Recipe::For(const Mix& mix) {
   }
   for (const auto& [node, precision] : mix) {
     if (precision == Precision::kFloat || node->As<op::MatMul>()) continue;
-    rounding.layers[node] = Rounded(*node, precision, rounding.plan.made_as_integers.contains(node->outputs[0]));
+    const Node& owner = node->As<op::Gather>() ? OwnerOfTable(*node, mix) : *node;
+    rounding.layers[node] = Rounded(owner, mix.at(&owner), rounding.plan.made_as_integers.contains(owner.outputs[0]));
   }
   return rounding;
 }

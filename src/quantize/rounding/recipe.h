@@ -45,6 +45,8 @@ class Recipe {
 
  private:
   const RoundedLayer& Rounded(const Node& layer, Precision precision, bool gives_integers);
+  // The layer whose blocks serve as this table too, since the two are tied; or else the node itself.
+  const Node& OwnerOfTable(const Node& gather, const Mix& mix);
   RoundedLayer Round(const Node& layer, Precision precision, bool gives_integers) const;
   std::span<const float> InputFactors(const Node& layer, Precision precision) const;
 

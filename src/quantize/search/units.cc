@@ -17,6 +17,7 @@ bool CouldServe(const Graph& graph, const Node& layer, Precision precision) {
   constexpr int64_t kFewestFourBitWeights = 1 << 16;
   const Array& weights = *graph.constant(layer.inputs[1]);
   const SizeList& input = graph.type(layer.inputs[0]).shape;
+  if (RoundsBlocks(precision)) return true;
   if (precision == Precision::kDynamic) return WhyNotDynamic(graph, layer) == nullptr;
   if (precision == Precision::kWide) return Product(weights.shape(), 1) >= kShallowestWide;
   return layer.As<op::Conv>()->dense && weights.size() >= kFewestFourBitWeights &&
