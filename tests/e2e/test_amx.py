@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import Hone
+from conftest import Hone, files
 from farm import wait_for
 from models import Onnx, values
 
@@ -121,3 +121,22 @@ def test_records_from_before_tiles_build_vnni_and_are_tuned_further(hone, emulat
     hone("log", "import", "old.lock")
     emulated("tune", "model", "--budget", "8s", *QUICK)
     assert any("algorithm=5" in schedule for schedule in tried(emulated))
+
+
+@pytest.mark.parametrize(
+    ("bits", "block", "depth", "has_zero_points"),
+    [(4, 32, 160, False), (4, 32, 72, True), (4, 128, 512, True), (8, 64, 64, False)],
+)
+def test_blocks_on_tiles_give_the_bytes_of_vectors(emulated, bits, block, depth, has_zero_points):
+    model, blocks = Onnx(), -(-depth // block)
+    x = values(F32, 53, depth)
+    inputs = [model.input(x), values(U8, 70, blocks, block * bits // 8), values(F32, 70, blocks) / 2**bits]
+    inputs += [values(U8, 70, -(-blocks // 2))] if has_zero_points else []
+    model.op("com.microsoft.MatMulNBits", *inputs, K=depth, N=70, bits=bits, block_size=block, accuracy_level=4)
+    emulated.check(model, [x], model.answer(), 0.5, float_kernels=True)
+    for sizes in (), ("--shape", "1..99x" + str(depth)):
+        assert [task["algorithm"] for task in build(emulated, *sizes)[0]] == ["blocked-amx"]
+        words = ("run", "model", *CPU, *sizes, *emulated.input_flags([x]), "--output-dir")
+        emulated(*words, "tiles")
+        emulated(*words, "vectors", **REFUSED)
+        assert files(emulated.folder / "tiles") == files(emulated.folder / "vectors")

@@ -5,6 +5,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from decoder_models import Decoder, group_query, multi_head, spelt_out, standard
 from libraries import BAD_INDEX, BAD_SIZE, Library, guarded, int64s
@@ -198,6 +199,71 @@ def test_cross_attention_reads_keys_where_they_lie(hone):
     model.op("MatMul", model.op("Softmax", scores), value)
     hone.check(model, list(model.inputs.values()), model.answer(), 1e-5, float_kernels=True)
     assert hone.json("build", "model", "--output-dir", "out")["workspace_bytes"] < 300 * 40 * 4
+
+
+@pytest.mark.parametrize("past", [0, 6])
+def test_group_query_with_given_positions_and_a_bias(hone, past):
+    """The inputs say how long the texts are, so the presents' sizes depend on data."""
+    model, tokens = Onnx(), 1 if past else 5
+    parts = [model.input(values(F32, 2, tokens, width, seed=width) / 2) for width in (64, 32, 32)]
+    pasts = [model.input(values(F32, 2, 2, past, 16, seed=seed) / 2) for seed in (1, 2)]
+    lengths = [model.input(np.int32([past + tokens - 1] * 2)), model.input(np.array(past + tokens, np.int32))]
+    tables = [values(F32, 40, 8, seed=seed) / 3 for seed in (3, 4)]
+    positions = model.input(np.int64([[7, 9, 4, 0, 1], [20, 21, 22, 23, 24]])[:, :tokens])
+    bias = model.input(values(F32, 2, 1, tokens, past + tokens))
+    inputs = [*parts, *pasts, *lengths, *tables, positions, bias]
+    model.op("com.microsoft.GroupQueryAttention", *inputs, outputs=3, num_heads=4, kv_num_heads=2, do_rotary=1)
+    hone.check(model, list(model.inputs.values()), model.answer(), 1e-4, float_kernels=True)
+
+
+def test_group_query_normalizes_its_heads(hone):
+    """onnxruntime's CPU kernel does not, so it gets the norms as nodes."""
+
+    def attention(is_fused):
+        model, scales = Onnx(23), [values(F32, 16, seed=seed) / 2 for seed in (1, 2)]
+        parts = [model.input(values(F32, 1, 5, 32, seed=seed)) for seed in range(3)]
+        for i, scale in enumerate([] if is_fused else scales):
+            by_head = model.op("Reshape", parts[i], np.int64([1, 5, 2, 16]))
+            parts[i] = model.op(
+                "Reshape", model.op("RMSNormalization", by_head, scale, epsilon=1e-6), np.int64([1, 5, 32])
+            )
+        inputs = [*parts, "", "", np.int32([4]), np.int32(5), *([""] * 7 + scales if is_fused else [])]
+        model.op("com.microsoft.GroupQueryAttention", *inputs, outputs=3, num_heads=2, kv_num_heads=2)
+        return model
+
+    model = attention(is_fused=True)
+    hone.check(model, list(model.inputs.values()), attention(is_fused=False).answer(), 1e-4, float_kernels=True)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 21])
+def test_attention_that_returns_its_weights_is_one_task(hone, rows):
+    """As Whisper's exports do, for the times of words."""
+    model = Onnx()
+    query, key, value = (model.input(values(F32, 4, count, 24, seed=count) / 3) for count in (rows, 141, 141))
+    weights = model.op("Softmax", model.op("MatMul", query, model.op("Transpose", key, perm=[0, 2, 1])))
+    by_head = model.op("Reshape", weights, np.int64([2, 2, rows, 141]))
+    model.op("MatMul", model.op("Reshape", by_head, np.int64([4, rows, 141])), value)
+    proto = model.proto()
+    proto.graph.output.append(onnx.helper.make_empty_tensor_value_info(by_head))
+    file = proto.SerializeToString()
+    wanted = onnxruntime_answer(file, model.inputs)
+    hone.check(file, list(model.inputs.values()), wanted, 1e-5, float_kernels=True)
+    assert_close(hone.run("model", list(model.inputs.values()), "--threads", 2), wanted)
+    assert [task["key"] for task in hone.json("inspect", "model")["tasks"]] == [
+        f"attention/4x{rows}x24/n141/o24/f32-f32"
+    ]
+
+
+def test_work_for_one_branch_is_done_inside_it(hone):
+    model = Onnx()
+    x, condition = model.input(values(F32, 4, 20)), model.input(np.array(False))
+    costly, shared = model.op("Exp", model.op("MatMul", x, values(F32, 20, 20) / 9)), model.op("Tanh", x)
+    model.branches(condition, lambda: [model.op("Add", costly, shared)], lambda: [model.op("Neg", shared)])
+    for takes_first in True, False:
+        model.inputs[condition] = np.array(takes_first)
+        hone.check(model, list(model.inputs.values()), model.answer(), 1e-5, float_kernels=True)
+        timed = hone.json("bench", "model", "--layers", *hone.input_flags(list(model.inputs.values())))
+        assert any(layer["kernel"].startswith("dense") for layer in timed["layers"]) == takes_first
 
 
 @pytest.mark.parametrize(("interleaved", "by_head", "turned"), [(0, False, 0), (1, True, 0), (0, False, 8)])

@@ -85,6 +85,15 @@ TensorId NormalizedHeads(const OnnxNode& n, TensorId x, size_t weights, float ep
   return b.Binary(Opcode::kMul, b.Binary(Opcode::kMul, x, factor), n.in(weights));
 }
 
+// In a first prompt, onnxruntime counts on from the very first of them.
+TensorId GivenPositions(const OnnxNode& n, const TokenPlaces& places, const Size& tokens, const Size& longest) {
+  GraphBuilder& b = n.b;
+  const TensorId given = b.Convert(n.in(kGivenPositions), DType::kInt64);
+  const TensorId first = SliceAxis(b, ReshapeInferring(b, given, {-1}), 0, 0, 1);
+  return b.MapAll({given, first, places.of_tokens, b.SizeAs(DType::kInt64, longest - tokens)},
+                  [](const std::vector<Expr>& in) { return Select(Equal(in[3], 0), in[1] + in[2], in[0]); });
+}
+
 // A query sees the keys up to its own, or within a window only the last so many of those.
 TensorId MaskedScores(const OnnxNode& n, const Heads& heads, const TokenPlaces& places) {
   GraphBuilder& b = n.b;
@@ -132,7 +141,7 @@ TensorIds GroupQueryAttention(const OnnxNode& n) {
   parts[kQuery] = NormalizedHeads(n, parts[kQuery], kQueryNorm, n.Float("q_norm_epsilon", epsilon));
   parts[kKey] = NormalizedHeads(n, parts[kKey], kKeyNorm, n.Float("k_norm_epsilon", epsilon));
   if (n.Flag("do_rotary")) {
-    const TensorId positions = n.optional(kGivenPositions).value_or(places.of_tokens);
+    const TensorId positions = n.has(kGivenPositions) ? GivenPositions(n, places, shape[1], longest) : places.of_tokens;
     const Rotation rotation = Rotation::At(b, positions, n.in(kCosines), n.in(kSines), n.Flag("rotary_interleaved"));
     for (const size_t part : {kQuery, kKey}) parts[part] = rotation.Apply(b, parts[part], /*heads_axis=*/2);
   } else {
