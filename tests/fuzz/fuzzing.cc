@@ -24,7 +24,7 @@ void RunReference(const Graph& imported, const std::string& noise, DType activat
   const absl::StatusOr<Graph> graph = Canonicalize(imported, activations);
   if (!graph.ok()) return;
   // An index or a size in the noise may be out of range.
-  const absl::Status ran = Interpret(*graph, inputs, {.most_turns = 3}).status();
+  const absl::Status ran = Interpret(*graph, inputs, /*sizes=*/{}, {.most_turns = 3}).status();
   if (!absl::IsInvalidArgument(ran)) RequireOk(ran, "the reference runs what was imported");
 }
 

@@ -15,7 +15,7 @@ gather_seeds() {
   mkdir -p drafts/{onnx,tflite,npy}
   (cd "$root" && .cache/venv/bin/python -m pytest -q -n "$(nproc)" --basetemp .cache/fuzz/left -r N \
     tests/e2e/test_{onnx_node_tests,{onnx,tflite}_operators,bad_input,quantize_samples,open_axes,recurrent}.py \
-    tests/e2e/test_{narrow_types,transformers,control_flow,control_differential,mediapipe,noise,signatures}.py)
+    tests/e2e/test_{narrow_types,transformers,control_flow,control_differential,mediapipe,noise,signatures,decoders}.py)
   while IFS= read -r -d '' file; do
     if [[ $file == *.np[yz] ]]; then kind=npy; elif grep -q TFL3 "$file"; then kind=tflite; else kind=onnx; fi
     cp "$file" "drafts/$kind/$(sha1sum <"$file" | cut -c 1-40)"
