@@ -1,6 +1,6 @@
 """Continues a text with a language model from optimum or from onnxruntime-genai's builder.
 
-    pip install tokenizers
+    pip install "tokenizers>=1"
     python generate_text.py FOLDER "The capital of France is"
 
 FOLDER has model.onnx and tokenizer.json.
@@ -20,10 +20,10 @@ MOST_NEW_TOKENS = 40
 
 def generate(folder: Path, prompt: str) -> str:
     session = hone.InferenceSession(folder / "model.onnx")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     pasts = {port.name.replace("present", "past_key_values"): port.shape for port in session.get_outputs()[1:]}
     takes_positions = any(port.name == "position_ids" for port in session.get_inputs())
-    special = {number for number, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+    special = {number for number, token in tokenizer.added_tokens.items() if token.special}
 
     feed: dict[str, Any] = {
         name: np.zeros((1, int(heads or 0), 0, int(size or 0)), np.float32)

@@ -1,5 +1,6 @@
 """Runs the hone program, which has all the logic, and reads its answer and its events."""
 
+import ctypes
 import fcntl
 import json
 import logging
@@ -21,6 +22,8 @@ LOG = logging.getLogger("hone")
 Responder = Callable[[dict[str, Any]], str]
 
 _SECONDS_TO_WIND_UP = 10
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_CLOSE_ON_EXEC = 1
 _ADVICE_BY_CODE = {
     "sizes": '\nIn Python, flags are keyword arguments: --dim length=1..512 is dims={"length": (1, 512)}, and '
     '--shape x=1x3x8x8 is shapes={"x": [1, 3, 8, 8]}.'
@@ -45,7 +48,10 @@ def _above_standard_streams(descriptor: int) -> int:
 @contextmanager
 def memory_file(contents: bytes = b"") -> Iterator[IO[bytes]]:
     """It needs no folder to write in, and is gone even if this process is killed."""
-    with open(_above_standard_streams(os.memfd_create("hone")), "w+b") as file:
+    # The module `os` lacks this call where Python was built for an old C library, as conda-forge's is.
+    if (descriptor := _LIBC.memfd_create(b"hone", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with open(_above_standard_streams(descriptor), "w+b") as file:
         file.write(contents)
         file.flush()
         yield file

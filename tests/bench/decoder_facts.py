@@ -24,10 +24,14 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 MAKERS = ("genai", "optimum")
 
 
+def tokenizer_in(folder: Path) -> Any:
+    return Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+
+
 def check_logits() -> None:
     """All follow the tokens that the float model chooses."""
     steps, folder = 200, made("smollm_float")
-    prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode("The history of the bicycle begins").ids
+    prompt = tokenizer_in(folder).encode("The history of the bicycle begins").ids
     text = Text(open_peer(folder / "model.onnx", threads=1))
     exact = [text.add(prompt)]
     while len(exact) < steps:
@@ -47,7 +51,7 @@ def check_logits() -> None:
 
 def check_flan() -> None:
     folder = made("flan_t5")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = tokenizer_in(folder)
     ids = np.array([tokenizer.encode("Translate to German: The house is very old, and the garden is large.").ids])
 
     def translate(open_part: Callable[[Path], Session]) -> Any:

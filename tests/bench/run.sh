@@ -71,7 +71,7 @@ case ${2:-} in
     "$root/.cache/torch/bin/python" -m pip install --quiet onnxruntime==1.32.0 onnxruntime-genai==0.18.0
     # Apart, because optimum needs an older transformers than the rest.
     "$root/.cache/torch/bin/python" -m venv --system-site-packages "$root/.cache/exporters"
-    "$root/.cache/exporters/bin/python" -m pip install --quiet ctranslate2==4.9.5 gguf==0.19.0 optimum-onnx==0.1.0
+    "$root/.cache/exporters/bin/python" -m pip install --quiet ctranslate2==4.9.5 gguf==0.19.0 optimum-onnx==0.1.0 scipy==1.17.1
     [[ -d $root/.cache/llama ]] ||
       micromamba create --quiet --yes --prefix "$root/.cache/llama" --channel conda-forge 'llama.cpp=*=cpu*'
     bench decoders "${@:3}"
