@@ -73,6 +73,10 @@ int64_t InputSizes::OpenAxisFor(const DeclaredInput& input, size_t axis, const A
   const std::string given_name = axis < input.axis_names.size() ? input.axis_names[axis] : "";
   const bool is_named = !IsPlaceholder(given_name);
   std::string name = is_named ? Printable(given_name) : axis == 0 ? "batch" : absl::StrCat("axis", axis);
+  // What only the branch that is not taken reads may have any size. A merged decoder's first step has such caches.
+  if (is_named && axis > 0 && input.only_branch >= 0 &&
+      branch_of_name_.emplace(name, input.only_branch).first->second != input.only_branch)
+    name += ".other_branch";
   if (const auto namesake = std::ranges::find(axes_, name, &OpenAxis::name); namesake != axes_.end()) {
     const int64_t number = namesake - axes_.begin();
     const bool may_differ = is_named ? std::ranges::count(own_axes, number) > 0 : axes_.size() < kMostSeparateAxes;

@@ -15,6 +15,7 @@ struct DeclaredInput {
   Rank rank = kKnown;
   std::vector<std::string> axis_names;  // Empty where the file has none.
   std::string alias;                    // As in a Port.
+  int only_branch = -1;                 // If one branch of an If alone reads it, a number for that.
 };
 
 class InputSizes {
@@ -53,7 +54,8 @@ class InputSizes {
   std::vector<ArrayName> array_names_;  // With the inputs' own names in the place of their aliases.
   std::set<std::string> aliases_;
   std::vector<std::string> input_names_;
-  std::set<std::string> axis_names_;  // That --dim can take.
+  std::set<std::string> axis_names_;           // That --dim can take.
+  std::map<std::string, int> branch_of_name_;  // That of the first such input with an axis of the name.
   std::vector<OpenAxis> axes_;
   SizeList symbols_;
   std::vector<std::string> notices_;

@@ -110,6 +110,7 @@ class OnnxImporter {
     }
     DeclaredInput file = {.name = input.name(),
                           .rank = tensor.has_shape() ? DeclaredInput::kKnown : DeclaredInput::kUnknown};
+    if (read_in_one_branch_.contains(value)) file.only_branch = read_in_one_branch_.at(value);
     for (const auto& axis : tensor.shape().dim()) {
       file.shape.push_back(axis.has_dim_value() ? axis.dim_value() : -1);
       file.axis_names.push_back(axis.dim_param());
@@ -248,6 +249,7 @@ class OnnxImporter {
 
   const onnx::GraphProto& graph_;
   const OnnxListing& file_;
+  const std::map<int, int> read_in_one_branch_ = file_.ReadInOneBranch();
   std::filesystem::path path_;
   ImportSession& session_;
   GraphBuilder& b_;

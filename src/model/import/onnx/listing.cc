@@ -94,6 +94,29 @@ class OnnxLister {
 
 }  // namespace
 
+std::map<int, int> OnnxListing::ReadInOneBranch() const {
+  constexpr int kElsewhere = -1;
+  std::map<int, int> readers;
+  const auto note = [&](std::span<const int> read, int place) {
+    for (const int value : read) {
+      if (int& known = readers.emplace(value, place).first->second; known != place) known = kElsewhere;
+    }
+  };
+  int branches = 0;
+  for (const int node : main.nodes) {
+    const Operator& op = operators[node];
+    const bool is_if = nodes[node].origin.type == "If";
+    note(std::span(nodes[node].inputs).first(is_if ? op.file->input_size() : nodes[node].inputs.size()), kElsewhere);
+    if (!is_if) continue;
+    for (const auto& [attribute, body] : op.bodies) {
+      for (const int inner : body.nodes) note(nodes[inner].inputs, branches);
+      note(body.outputs, branches++);
+    }
+  }
+  std::erase_if(readers, [](const auto& entry) { return entry.second == kElsewhere; });
+  return readers;
+}
+
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 absl::StatusOr<OnnxListing> ListOnnxGraph(const onnx::GraphProto& graph) {

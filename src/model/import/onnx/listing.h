@@ -30,6 +30,9 @@ struct OnnxListing {
   std::vector<FileNode> nodes;
   std::vector<Operator> operators;  // One for each node.
   FileBody main;
+
+  // The values that one branch of an If in the main graph alone reads, each with a number for that branch.
+  std::map<int, int> ReadInOneBranch() const;
 };
 
 bool IsDefaultDomain(const std::string& domain);
