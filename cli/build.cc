@@ -41,7 +41,6 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
   Json tasks = Json::array();
   Json float_tasks = Json::array();
   Json extra_weights = Json::array();
-  std::set<std::string> schedule_keys;  // Only records with these keys can change the library.
   for (const Program& program : library.programs) {
     cpus.push_back(program.target.name);
     const ExtraWeights& extra = program.extra_weights;
@@ -52,7 +51,6 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
     for (const TaskChoice& task : program.tasks) {
       Json& list = HasFloatWeights(task.task) ? float_tasks : tasks;
       list.push_back(ChoiceJson(task, program.target));
-      schedule_keys.insert(task.is_open ? SizelessKey(task.task) : Key(task.task));
     }
   }
   return {{"files", library.files},
@@ -62,7 +60,7 @@ Json LibraryJson(const driver::BuiltLibrary& library) {
           {"library_bytes", library.library_bytes},
           {"weights_bytes", library.weights_bytes},
           {"extra_weights", extra_weights},
-          {"schedule_keys", schedule_keys},
+          {"schedule_keys", driver::ScheduleKeysOf(library.programs)},
           {"tasks", tasks},
           {"float_tasks", float_tasks}};
 }

@@ -72,6 +72,10 @@ struct Flags {
   std::optional<int64_t> max_extra_weights;
   bool weights_file = false;
 
+  int send_to = -1;
+  bool in_parts = false;
+  bool scraps = false;
+
   std::vector<std::string> inputs;
   std::vector<std::string> expected;
   double absolute_tolerance = 1e-5;
@@ -119,7 +123,7 @@ absl::Status Inspect(const Flags& flags);
 absl::Status Quantize(const Flags& flags);
 absl::Status Tune(const Flags& flags);
 absl::Status Build(const Flags& flags);
-absl::Status Identify(const Flags& flags);
+absl::Status Open(const Flags& flags);
 absl::Status Run(const Flags& flags);
 absl::Status Bench(const Flags& flags);
 absl::Status LogList(const Flags& flags);

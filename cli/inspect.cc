@@ -76,6 +76,14 @@ double ShareOfMacs(const TaskUses& uses, const driver::Inspection& model) {
   return Ratio(Macs(uses.task) * uses.count(), model.task_macs);
 }
 
+// Null for a file that onnxruntime does not read.
+Json ProviderJson(const driver::Inspection& model) {
+  if (model.format != "ONNX") return {};
+  if (CheckAllSupported(model.graph).ok()) return {{"parts", 1}, {"share", 1.0}};
+  const ImportedParts& parts = model.parts;
+  return {{"parts", parts.models.size()}, {"share", Ratio(parts.nodes, std::max<int64_t>(parts.all_nodes, 1))}};
+}
+
 Json InspectionJson(const driver::Inspection& model) {
   const Graph& graph = model.graph;
   Json tasks = Json::array();
@@ -85,10 +93,13 @@ Json InspectionJson(const driver::Inspection& model) {
   }
   return {{"builds", CheckAllSupported(graph).ok()},
           {"blockers", FindingsJson(graph, &Origin::unsupported)},
+          {"provider", ProviderJson(model)},
           {"quantized", IsQuantized(graph)},
           {"state_bytes", StateBytes(graph)},
           {"format", model.format},
           {"sha256", model.sha256},
+          {"cpu", model.target.name},
+          {"isa", model.target.isa->name},
           {"axes", AxesJson(model.sized.axes)},
           {"inputs", PortsJson(model, &Graph::inputs)},
           {"outputs", PortsJson(model, &Graph::outputs)},
@@ -134,6 +145,11 @@ void PrintInspection(const driver::Inspection& model) {
   const absl::Status supported = CheckAllSupported(graph);
   Print(supported.ok() ? "The model builds.\n"
                        : absl::StrCat("The model does not build: ", supported.message(), "\n\n"));
+  if (const ImportedParts& parts = model.parts; !parts.models.empty()) {
+    Print(absl::StrCat("As onnxruntime's provider, hone runs ", Percent(Ratio(parts.nodes, parts.all_nodes)),
+                       " of the nodes, ", parts.nodes, " of ", parts.all_nodes, ", in ",
+                       Count(std::ssize(parts.models), "part"), ". The tasks below are theirs.\n\n"));
+  }
   Print(absl::StrCat(
       model.format, " model with ", Count(std::ssize(graph.origins), "node"), ": ",
       Count(std::ssize(model.tasks), "tunable task"), ", ", WithPrefix(static_cast<double>(model.macs)), "MACs",

@@ -13,6 +13,7 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "src/base/text.h"
+#include "src/kernels/cpu/core_kinds.h"
 #include "src/runtime/pool.h"
 
 namespace hone::cli {
@@ -35,6 +36,10 @@ std::string DescribeUsageError(const CLI::App* command, const CLI::Error& error)
   return (unknown.empty() ? "" : "There is no command '" + unknown.front() + "'.\n\n") + command->help();
 }
 
+constexpr const char* kThreadsHelp = "Threads that run the model (default 1); all is one for each core";
+
+std::string CountOfThreads(std::string word) { return word == "all" ? absl::StrCat(UsableCores()) : std::move(word); }
+
 class CommandLine {
  public:
   CommandLine() {
@@ -53,7 +58,7 @@ class CommandLine {
     AddServe();
     AddWorker();
     AddJobs();
-    AddIdentify();
+    AddOpen();
   }
 
   int Main(int argc, char** argv) {
@@ -79,7 +84,8 @@ class CommandLine {
  private:
   absl::Status RunChosen() const {
     try {
-      return flags_.batch_is_automatic ? RunWithWidestBatch(chosen_, flags_) : chosen_(flags_);
+      // A library that is in the cache is found without trying any batch.
+      return flags_.batch_is_automatic && chosen_ != Open ? RunWithWidestBatch(chosen_, flags_) : chosen_(flags_);
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError(kOutOfMemory);
     }
@@ -129,7 +135,7 @@ class CommandLine {
     const auto set_batch = [this](const std::string& text) {
       flags_.batch_is_automatic = text == "auto";
       flags_.sizes.most_batch =
-          flags_.batch_is_automatic ? kAutomaticBatch : OrUsageError("--max-batch", ParseMostBatch(text));
+          flags_.batch_is_automatic ? driver::kAutomaticBatch : OrUsageError("--max-batch", ParseMostBatch(text));
     };
     command
         .add_option_function<std::string>(
@@ -156,7 +162,8 @@ class CommandLine {
   }
 
   void AddThreads(CLI::App& command) {
-    command.add_option("--threads", flags_.threads, "Threads that run the model (default 1)")
+    command.add_option("--threads", flags_.threads, kThreadsHelp)
+        ->transform(CountOfThreads)
         ->check(CLI::Range(1, runtime::kMaxThreads));
   }
 
@@ -354,7 +361,8 @@ class CommandLine {
     const auto set_threads = [this](const std::vector<int>& counts) {
       flags_.thread_counts = {counts.begin(), counts.end()};
     };
-    command.add_option_function<std::vector<int>>("--threads", set_threads, "Threads that run the model (default 1)")
+    command.add_option_function<std::vector<int>>("--threads", set_threads, kThreadsHelp)
+        ->transform(CountOfThreads)
         ->type_name("N[,N]")
         ->delimiter(',')
         ->allow_extra_args(false)
@@ -428,8 +436,14 @@ class CommandLine {
     Add(app_, "compare", "Check and time the model against onnxruntime, LiteRT and OpenVINO", explain).prefix_command();
   }
 
-  // It is for the Python package, and in no group of the help.
-  void AddIdentify() { AddBuildFlags(*Add(app_, "internal-identify", "", Identify).group("")); }
+  // It is for the Python package and the provider, and in no group of the help.
+  void AddOpen() {
+    CLI::App& command = *Add(app_, "internal-open", "", Open).group("");
+    AddBuildFlags(command);
+    command.add_option("--send-to", flags_.send_to)->required();
+    command.add_flag("--in-parts", flags_.in_parts);
+    command.add_flag("--scraps", flags_.scraps);
+  }
 
   void AddBench() {
     CLI::App& command = Add(app_, "bench", "Build the model and time it", Bench);

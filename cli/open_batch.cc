@@ -4,30 +4,16 @@
 #include "cli/output.h"
 
 namespace hone::cli {
-namespace {
 
 // Every command settles the model's sizes before it writes or prints anything, so it can start again.
-absl::Status RunWithBatchUpTo(absl::Status (*run)(const Flags&), Flags flags, std::optional<int64_t> most_batch) {
-  flags.sizes.most_batch = most_batch;
+absl::Status RunWithWidestBatch(absl::Status (*run)(const Flags&), Flags flags) {
   const bool builds_nothing = run == Tune || run == Inspect || run == LogList || run == LogExport;
-  if (builds_nothing && most_batch != 1) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));
-  return run(flags);
-}
-
-}  // namespace
-
-absl::Status RunWithWidestBatch(absl::Status (*run)(const Flags&), const Flags& flags) {
-  const absl::Status widest = RunWithBatchUpTo(run, flags, flags.sizes.most_batch);
-  absl::Status status = widest;
-  for (const int64_t most_batch : {kAutomaticBatch, int64_t{1}}) {
-    if (!IsAboutSizes(status) || most_batch >= flags.sizes.most_batch.value_or(INT64_MAX)) continue;
-    status = RunWithBatchUpTo(run, flags, most_batch);
-    if (!status.ok()) continue;
-    Notice(absl::StrCat(
-        "the batch is ", most_batch == 1 ? "fixed at " : "limited to ", most_batch, ", since it cannot be left open",
-        most_batch == 1 ? ": " : " further: ", widest.message().substr(0, widest.message().find('\n'))));
-  }
-  return status;
+  const auto attempt = [&](const GivenSizes& sizes) -> absl::Status {
+    flags.sizes = sizes;
+    if (builds_nothing && sizes.most_batch != 1) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));
+    return run(flags);
+  };
+  return driver::WithWidestBatch(flags.sizes, attempt, {.notice = Notice});
 }
 
 }  // namespace hone::cli

@@ -5,9 +5,7 @@
 
 namespace hone::cli {
 
-inline constexpr int64_t kAutomaticBatch = 32;
-
 // Runs the subcommand, and again with a smaller batch if the model does not take that of the flags.
-absl::Status RunWithWidestBatch(absl::Status (*run)(const Flags&), const Flags& flags);
+absl::Status RunWithWidestBatch(absl::Status (*run)(const Flags&), Flags flags);
 
 }  // namespace hone::cli

@@ -20,6 +20,7 @@ Json ChoiceJson(const TaskChoice& task, const Target& target) {
                 {"without_view", task.without_view}});
   if (const std::optional<BestRecord>& record = task.choice.record) {
     entry.update({{"measured_on", record->measured_on},
+                  {"tuned_threads", record->lent_by_threads.value_or(record->slot.threads)},
                   {"best_us", record->best_us},
                   {"default_us", record->default_us},
                   {"between", ToString(record->between)},

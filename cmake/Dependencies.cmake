@@ -1,7 +1,7 @@
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 find_package(Protobuf REQUIRED)
-foreach(package gRPC absl ONNX FlatBuffers CLI11 Eigen3 nlohmann_json SQLite3 spdlog PkgConfig Threads ZLIB)
+foreach(package gRPC absl FlatBuffers CLI11 Eigen3 nlohmann_json SQLite3 spdlog PkgConfig Threads ZLIB)
   find_package(${package} REQUIRED)
 endforeach()
 # Debian's CMake package for XGBoost names files that it does not ship.

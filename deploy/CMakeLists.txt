@@ -13,6 +13,9 @@ export(TARGETS hone NAMESPACE hone:: FILE ${PROJECT_BINARY_DIR}/honeTargets.cmak
 
 list(TRANSFORM PACKAGE_FILES PREPEND cmake/)
 install(TARGETS hone EXPORT honeTargets)
+if(TARGET hone_provider)
+  install(TARGETS hone_provider DESTINATION lib)  # It finds the program in ../bin.
+endif()
 install(EXPORT honeTargets NAMESPACE hone:: DESTINATION ${PACKAGE_FOLDER})
 install(FILES ${PACKAGE_FILES} ${PROJECT_BINARY_DIR}/honeConfigVersion.cmake DESTINATION ${PACKAGE_FOLDER})
 

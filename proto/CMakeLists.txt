@@ -19,3 +19,14 @@ add_custom_command(OUTPUT ${HEALTH}.cc ${HEALTH}.h
   COMMAND protobuf::protoc -I ${HONE_GRPC_PROTOS} --cpp_out ${PROJECT_BINARY_DIR}/generated grpc/health/v1/health.proto)
 add_library(hone_health_proto STATIC ${HEALTH}.cc)
 target_link_libraries(hone_health_proto PUBLIC hone_proto)
+
+# ONNX's messages are generated here, since its library is tied to one protobuf. The importer needs their reflection.
+find_file(HONE_ONNX_PROTO onnx/onnx.proto REQUIRED)
+file(READ ${HONE_ONNX_PROTO} onnx_schema)
+string(REPLACE "option optimize_for = LITE_RUNTIME;" "" onnx_schema "${onnx_schema}")
+set(ONNX ${PROJECT_BINARY_DIR}/generated/onnx/onnx)
+file(CONFIGURE OUTPUT ${ONNX}.proto CONTENT "${onnx_schema}" @ONLY)
+add_custom_command(OUTPUT ${ONNX}.pb.cc ${ONNX}.pb.h DEPENDS ${ONNX}.proto
+  COMMAND protobuf::protoc -I ${PROJECT_BINARY_DIR}/generated --cpp_out ${PROJECT_BINARY_DIR}/generated onnx/onnx.proto)
+add_library(hone_onnx_proto STATIC ${ONNX}.pb.cc)
+target_link_libraries(hone_onnx_proto PUBLIC hone_proto)

@@ -36,7 +36,7 @@ void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
 }
 
 absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::ExtractionRequest& request) {
-  ImportOptions options = {.allow_other_shapes = request.is_among_others()};
+  ImportOptions options = {.allow_other_shapes = request.is_among_others(), .with_parts = true};
   HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(request.options()));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportModelFile(name, options));
   v1::ModelTasks tasks;
@@ -71,8 +71,8 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
   HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(request.SerializeAsString()));
   HONE_ASSIGN_OR_RETURN(const FileDescriptor output, MakeMemoryFile(""));
   lseek(input.get(), 0, SEEK_SET);
-  command.push_back(model.name);
-  HONE_ASSIGN_OR_RETURN(const pid_t child, Spawn(std::move(command), {input.get(), output.get(), -1}, model.folder));
+  command.push_back(std::filesystem::path(model.folder) / model.name);
+  HONE_ASSIGN_OR_RETURN(const pid_t child, Spawn(std::move(command), {input.get(), output.get(), -1}));
 
   const absl::Time deadline = absl::Now() + kTimeLimit;
   int status = 0;
@@ -101,11 +101,12 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
   return tasks;
 }
 
-int ExtractAsChild(const std::string& name) {
-  BehaveAsChild(kMemoryLimit);
+int ExtractAsChild(const std::filesystem::path& model) {
+  BehaveAsChild(/*descriptors=*/STDERR_FILENO + 1, kMemoryLimit);
+  if (chdir(model.parent_path().c_str()) != 0) return 1;
   v1::ExtractionRequest request;
   if (!request.ParseFromFileDescriptor(STDIN_FILENO)) return 1;
-  const absl::StatusOr<v1::ModelTasks> tasks = Extract(name, request);
+  const absl::StatusOr<v1::ModelTasks> tasks = Extract(model.filename(), request);
   v1::ModelTasks refusal;
   refusal.set_refusal(absl::StrJoin(absl::StrSplit(tasks.status().message(), '\n'), "\n",
                                     [](std::string* out, absl::string_view line) { *out += Printable(line); }));

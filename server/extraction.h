@@ -14,6 +14,6 @@ absl::StatusOr<v1::ModelTasks> ExtractInChild(std::vector<std::string> command, 
                                               const std::function<bool()>& cancelled);
 
 // Gives the exit status.
-int ExtractAsChild(const std::string& name);
+int ExtractAsChild(const std::filesystem::path& model);
 
 }  // namespace hone

@@ -36,6 +36,6 @@ hone_library(compiler FOLDERS compiler/*
   PRIVATE hone_operator_kernels llvm_api)
 hone_library(quantize FOLDERS quantize quantize/*
   PUBLIC hone_compiler hone_import
-  PRIVATE onnx_proto PkgConfig::Exif PkgConfig::Stb)
+  PRIVATE hone_onnx_proto PkgConfig::Exif PkgConfig::Stb)
 
 hone_library(farm_client PUBLIC hone_base hone_proto PRIVATE hone_rpc)

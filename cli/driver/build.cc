@@ -5,6 +5,7 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/compiler/library/variants.h"
+#include "src/kernels/task/layer_work.h"
 
 namespace hone::driver {
 namespace {
@@ -69,16 +70,32 @@ absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, co
 
 }  // namespace
 
-absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks& callbacks) {
-  HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(request.model, callbacks));
-  HONE_ASSIGN_OR_RETURN(const BuildOptions options, MakeBuildOptions(request.compile, model));
-  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(request.compile.schedules, callbacks));
-  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, options));
+void NotePlan(const BuildPlan& plan, const Callbacks& callbacks) {
   for (const Program& program : plan.programs) {
     NoteChoices(program, callbacks);
+    NoteLoans(program, callbacks);
     NoteUntriedTiles(program, callbacks);
   }
   NoteVariantsNeverChosen(plan.programs, callbacks);
+}
+
+std::set<std::string> ScheduleKeysOf(const std::vector<Program>& programs) {
+  std::set<std::string> keys;
+  for (const Program& program : programs) {
+    for (const TaskChoice& task : program.tasks) keys.insert(task.is_open ? SizelessKey(task.task) : Key(task.task));
+  }
+  return keys;
+}
+
+absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks& callbacks) {
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(request.model, callbacks));
+  HONE_ASSIGN_OR_RETURN(const BuildOptions options, MakeBuildOptions(request.compile, model));
+  // Whoever insists on tuned tasks means tuned for these threads.
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, request.on_untuned
+                                                     ? LoadSchedules(request.compile.schedules, callbacks)
+                                                     : LoadSchedules(request.compile, callbacks));
+  HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, options));
+  NotePlan(plan, callbacks);
   const std::vector<UntunedTasks> untuned = FindUntunedTasks(plan.programs, options.targets);
   if (request.on_untuned && !untuned.empty()) HONE_RETURN_IF_ERROR(request.on_untuned(untuned));
 

@@ -28,6 +28,12 @@ struct BuiltLibrary {
   std::vector<std::string> external_files;  // In which the model keeps weights, as it names them.
 };
 
+// Gives the notices about the schedules that a plan has taken.
+void NotePlan(const BuildPlan& plan, const Callbacks& callbacks);
+
+// Only records with these keys, or these sizeless keys, can change the programs.
+std::set<std::string> ScheduleKeysOf(const std::vector<Program>& programs);
+
 // Writes all the files or none.
 absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks& callbacks);
 

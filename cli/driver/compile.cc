@@ -1,5 +1,7 @@
 #include "cli/driver/compile.h"
 
+#include "absl/strings/str_join.h"
+#include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/cpu/machine.h"
 
@@ -11,6 +13,44 @@ absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, con
       .weight_room = options.max_extra_weights.value_or(DefaultWeightRoom(model.file_bytes))};
   HONE_ASSIGN_OR_RETURN(build.targets, ResolveCpus(options.cpus));
   return build;
+}
+
+absl::StatusOr<ScheduleBook> LoadSchedules(const CompileOptions& options, const Callbacks& callbacks) {
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
+  return book.WithLoansTo(options.threads);
+}
+
+void NoteLoans(const Program& program, const Callbacks& callbacks) {
+  std::set<int64_t> lenders;
+  int64_t loans = 0;
+  int64_t threads = 0;
+  for (const TaskChoice& task : program.tasks) {
+    const std::optional<BestRecord>& record = task.choice.record;
+    if (!record || !record->lent_by_threads) continue;
+    lenders.insert(*record->lent_by_threads);
+    threads = record->slot.threads;
+    ++loans;
+  }
+  if (loans == 0) return;
+  callbacks.notice(absl::StrCat(Count(loans, "schedule"), " for ", program.target.name,
+                                " came from the nearest thread count that was tuned, ", absl::StrJoin(lenders, " or "),
+                                "; tuning with --threads ", threads, " may gain more"));
+}
+
+absl::Status WithWidestBatch(GivenSizes sizes, const std::function<absl::Status(const GivenSizes&)>& attempt,
+                             const Callbacks& callbacks) {
+  const absl::Status widest = attempt(sizes);
+  absl::Status status = widest;
+  for (const int64_t most_batch : {kAutomaticBatch, int64_t{1}}) {
+    if (!IsAboutSizes(status) || most_batch >= sizes.most_batch.value_or(INT64_MAX)) continue;
+    sizes.most_batch = most_batch;
+    status = attempt(sizes);
+    if (!status.ok()) continue;
+    callbacks.notice(absl::StrCat(
+        "the batch is ", most_batch == 1 ? "fixed at " : "limited to ", most_batch, ", since it cannot be left open",
+        most_batch == 1 ? ": " : " further: ", widest.message().substr(0, widest.message().find('\n'))));
+  }
+  return status;
 }
 
 absl::Status CheckSizes(const ModelFiles& models) {
@@ -31,8 +71,9 @@ absl::StatusOr<LoadedModel> CompileAndLoad(const ImportedModel& model, const Com
   const bool has_fallback = build.targets.size() > 1 && first.architecture() == HostArchitecture();
   if (!has_fallback) HONE_RETURN_IF_ERROR(CheckHostRuns(first));
 
-  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options, callbacks));
   HONE_ASSIGN_OR_RETURN(BuildPlan plan, PlanBuild(model.sized, book, build));
+  for (const Program& program : plan.programs) NoteLoans(program, callbacks);
   return LoadedModel::Load(std::move(plan), build.object);
 }
 

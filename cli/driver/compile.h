@@ -7,6 +7,9 @@
 
 namespace hone::driver {
 
+// What --max-batch auto leaves open, and the first limit of a batch that cannot be open altogether.
+inline constexpr int64_t kAutomaticBatch = 32;
+
 struct CompileOptions {
   std::string cpus = "native";  // As ResolveCpus takes them.
   int threads = 1;
@@ -19,6 +22,16 @@ struct CompileOptions {
 
 // The one place where the user's options become the compiler's.
 absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, const ImportedModel& model);
+
+// The schedules of the options' source, with loans from other thread counts.
+absl::StatusOr<ScheduleBook> LoadSchedules(const CompileOptions& options, const Callbacks& callbacks);
+
+// Says which schedules were tuned for another thread count, if any.
+void NoteLoans(const Program& program, const Callbacks& callbacks);
+
+// Calls `attempt` with these sizes. If the model does not take those, it tries smaller batches, with a notice.
+absl::Status WithWidestBatch(GivenSizes sizes, const std::function<absl::Status(const GivenSizes&)>& attempt,
+                             const Callbacks& callbacks);
 
 // Fails if a build would refuse the sizes of one of the models. Other faults are left to whoever uses them next.
 absl::Status CheckSizes(const ModelFiles& models);

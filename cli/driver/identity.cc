@@ -9,7 +9,6 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/link/linker.h"
 #include "src/model/import/onnx/external_data.h"
-#include "src/records/book/lock_file.h"
 
 namespace hone::driver {
 namespace {
@@ -47,28 +46,27 @@ absl::Status AddExternalData(const std::string& path, Identity& identity) {
     identity.stamp += StampOf(*file);
     HONE_ASSIGN_OR_RETURN(const FileDigest data, DigestOfFile(*file));
     identity.sha256 = Sha256(absl::StrCat(identity.sha256, data.digest, location));
-    identity.bytes += data.bytes;
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Identity> Identify(const ModelFile& file, const CompileOptions& options, const Callbacks& callbacks) {
-  const std::string stamp = StampOf(file.path);
+absl::StatusOr<Identity> Identify(const std::string& path, const CompileOptions& options) {
+  const std::string stamp = StampOf(path);
   // A large model is not held or parsed unless it has the key under which ONNX names other files.
-  const absl::StatusOr<FileDigest> contents = DigestOfFile(file.path, "location");
-  if (!contents.ok()) HONE_RETURN_IF_ERROR(ReadModelFile(file.path).status());  // That says more.
+  const absl::StatusOr<FileDigest> contents = DigestOfFile(path, "location");
+  if (!contents.ok()) HONE_RETURN_IF_ERROR(ReadModelFile(path).status());  // That says more.
   HONE_RETURN_IF_ERROR(contents.status());
-  Identity identity = {.sha256 = contents->digest, .bytes = contents->bytes};
+  Identity identity = {.sha256 = contents->digest};
   constexpr size_t kMagicBytes = 4;
-  if (const auto start = ReadFileRange(file.path, 0, kMagicBytes); start.ok() && IsElf({start->get(), kMagicBytes})) {
-    HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(file.path));
-    HONE_ASSIGN_OR_RETURN(identity.library_name, NameOfLibrary(file.path, bytes));
+  if (const auto start = ReadFileRange(path, 0, kMagicBytes); start.ok() && IsElf({start->get(), kMagicBytes})) {
+    HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadModelFile(path));
+    HONE_ASSIGN_OR_RETURN(identity.library_name, NameOfLibrary(path, bytes));
     return identity;
   }
   identity.stamp = stamp;
-  if (contents->has_word) HONE_RETURN_IF_ERROR(AddExternalData(file.path, identity));
+  if (contents->has_word) HONE_RETURN_IF_ERROR(AddExternalData(path, identity));
 
   HONE_ASSIGN_OR_RETURN(const std::vector<Target> targets, ResolveCpus(options.cpus));
   std::string recipe = absl::StrCat(identity.sha256, " ", ThisProgram(), " ", options.threads, " ", options.name, " ",
@@ -76,15 +74,6 @@ absl::StatusOr<Identity> Identify(const ModelFile& file, const CompileOptions& o
   // A home folder may be shared by machines of several kinds, where "native" means something else.
   for (const Target& target : targets) absl::StrAppend(&recipe, " ", target.name, ":", target.features);
   identity.key = Sha256(recipe);
-
-  if (options.schedules.log) HONE_RETURN_IF_ERROR(Log::Open(*options.schedules.log, LogAccess::kRead).status());
-  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
-  const std::string portable = PortableTarget(targets.front().architecture()).name;
-  for (const auto& [slot, record] : book.records()) {
-    const bool is_built =
-        std::ranges::count(targets, slot.target, &Target::name) > 0 || (targets.size() > 1 && slot.target == portable);
-    if (is_built && slot.threads == options.threads) identity.schedules[slot.task] += WriteLockLine(record);
-  }
   return identity;
 }
 

@@ -29,7 +29,7 @@ absl::StatusOr<TaskListing> ListTask(const ListingOptions& options, const Callba
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(options.model, callbacks));
   HONE_ASSIGN_OR_RETURN(BuildOptions build, MakeBuildOptions(options.compile, model));
   build.targets.resize(1);
-  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.compile.schedules, callbacks));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.compile, callbacks));
   HONE_ASSIGN_OR_RETURN(const BuildPlan plan, PlanBuild(model.sized, book, build));
   const Program& program = plan.programs.front();
   HONE_ASSIGN_OR_RETURN(const size_t call, FindCall(plan.model.graph(), program, options.task));

@@ -9,6 +9,7 @@
 #include "src/kernels/task/layer_work.h"
 #include "src/model/passes/passes.h"
 #include "src/records/book/lock_file.h"
+#include "tuner/models/tunable.h"
 
 namespace hone::driver {
 namespace {
@@ -17,12 +18,10 @@ namespace {
 absl::StatusOr<std::set<std::string>> TaskKeysOf(const ModelFiles& models, const Callbacks& callbacks) {
   std::set<std::string> keys;
   for (const std::string& path : models.paths) {
-    HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(path, models.import_options(), callbacks));
+    HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(path, models.options_with_parts(), callbacks));
     for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
-      HONE_ASSIGN_OR_RETURN(const SizedModel optimized,
-                            OptimizeModel(model.sized, PortableTarget(architecture).activations()));
-      for (const TaskUses& uses : ExtractTasks(optimized))
-        keys.insert(uses.is_open ? SizelessKey(uses.task) : uses.key);
+      HONE_ASSIGN_OR_RETURN(const auto tasks, TasksOf(model, PortableTarget(architecture).activations()));
+      for (const TaskUses& uses : tasks) keys.insert(uses.is_open ? SizelessKey(uses.task) : uses.key);
     }
   }
   return keys;
@@ -73,7 +72,7 @@ absl::StatusOr<std::vector<TargetChoices>> LookUpSchedules(const ModelFile& file
                                                            const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(file, callbacks));
   HONE_ASSIGN_OR_RETURN(const BuildOptions build, MakeBuildOptions(options, model));
-  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options.schedules, callbacks));
+  HONE_ASSIGN_OR_RETURN(const ScheduleBook book, LoadSchedules(options, callbacks));
   std::vector<TargetChoices> all;
   for (const Target& target : build.targets) {
     HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(model.sized, target.activations()));

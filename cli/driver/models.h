@@ -18,6 +18,12 @@ struct ModelFiles {
   GivenSizes sizes;
 
   ImportOptions import_options() const { return {.sizes = sizes, .allow_other_shapes = paths.size() > 1}; }
+  // For those who want the tasks, which the provider may run where hone alone cannot.
+  ImportOptions options_with_parts() const {
+    ImportOptions options = import_options();
+    options.with_parts = true;
+    return options;
+  }
 };
 
 // Both pass on the importer's notices.

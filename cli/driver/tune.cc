@@ -24,7 +24,7 @@ struct JobModels {
 absl::StatusOr<JobModels> LoadModels(const TuningJob& job, DType activations, const Callbacks& callbacks) {
   JobModels models;
   for (const std::string& path : job.models.paths) {
-    HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(path, job.models.import_options(), callbacks));
+    HONE_ASSIGN_OR_RETURN(const ImportedModel imported, LoadModel(path, job.models.options_with_parts(), callbacks));
     HONE_ASSIGN_OR_RETURN(const TunableModel tunable, FindTunableTasks(imported, path, activations));
     if (tunable.notice) callbacks.notice(*tunable.notice);
     models.tunable.push_back(tunable);

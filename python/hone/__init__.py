@@ -4,7 +4,9 @@ from hone._compare import Comparison, RuntimeResult, compare
 from hone._errors import HoneError, InputError
 from hone._jobs import build, inspect, tune
 from hone._library import NodeArg
+from hone._opening import ModelMetadata
 from hone._options import DEFAULT_MAX_BATCH
+from hone._provider import provider_library, register_provider
 from hone._quantize import quantize
 from hone._results import (
     Axis,
@@ -15,6 +17,7 @@ from hone._results import (
     ModelTask,
     NodeNote,
     Port,
+    ProviderShare,
     QuantizedLayer,
     QuantizedOutput,
     QuantizedTime,
@@ -39,10 +42,12 @@ __all__ = [
     "InferenceSession",
     "InputError",
     "Inspection",
+    "ModelMetadata",
     "ModelTask",
     "NodeArg",
     "NodeNote",
     "Port",
+    "ProviderShare",
     "QuantizeResult",
     "QuantizedLayer",
     "QuantizedOutput",
@@ -55,6 +60,8 @@ __all__ = [
     "build",
     "compare",
     "inspect",
+    "provider_library",
     "quantize",
+    "register_provider",
     "tune",
 ]

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from hone._errors import HoneError
+from hone._errors import HoneError, UnsupportedError
 from hone._progress import OnProgress
 
 LOG = logging.getLogger("hone")
@@ -37,7 +37,7 @@ def executable() -> Path:
     return path.absolute()
 
 
-def _above_standard_streams(descriptor: int) -> int:
+def above_standard_streams(descriptor: int) -> int:
     """A daemon may have closed 0 to 2, and in the program those numbers are its standard streams."""
     try:
         return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
@@ -51,7 +51,7 @@ def memory_file(contents: bytes = b"") -> Iterator[IO[bytes]]:
     # The module `os` lacks this call where Python was built for an old C library, as conda-forge's is.
     if (descriptor := _LIBC.memfd_create(b"hone", _CLOSE_ON_EXEC)) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    with open(_above_standard_streams(descriptor), "w+b") as file:
+    with open(above_standard_streams(descriptor), "w+b") as file:
         file.write(contents)
         file.flush()
         yield file
@@ -80,7 +80,8 @@ def _follow(
         elif event["event"] == "score":
             respond(event)
         elif event["event"] == "error":
-            error = HoneError(event["message"] + _ADVICE_BY_CODE.get(event["code"], ""))
+            kind = UnsupportedError if event["code"] == "unsupported" else HoneError
+            error = kind(event["message"] + _ADVICE_BY_CODE.get(event["code"], ""))
     return error
 
 
@@ -115,10 +116,10 @@ def ask(
     responder: Responder | None = None,
 ) -> Any:
     """Gives the command's JSON. Its notices are logged, unless it is to be `quiet`."""
-    reading_end, writing_end = map(_above_standard_streams, os.pipe())
+    reading_end, writing_end = map(above_standard_streams, os.pipe())
     with open(reading_end, "rb") as events, memory_file() as answer, memory_file() as stderr:
         with open(writing_end, "wb"):
-            # In a group of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.
+            # In a session of its own, since it would take the terminal's Ctrl-C and ours for an order to die at once.
             process = subprocess.Popen(
                 [executable(), *words, "--json"],
                 bufsize=0,
@@ -127,7 +128,7 @@ def ask(
                 stderr=stderr,
                 env={**os.environ, "HONE_EVENTS_FD": str(writing_end)},
                 pass_fds=[writing_end, *(file.fileno() for file in shared)],
-                process_group=0,
+                start_new_session=True,
             )
         with process:
             try:

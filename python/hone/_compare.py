@@ -1,5 +1,6 @@
 """Answers "should I switch?": the same inputs through hone and through the runtimes that are installed."""
 
+import importlib.util
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,12 @@ import numpy as np
 
 from hone import _command
 from hone._agreement import distance
-from hone._cache import Recipe
-from hone._errors import HoneError, InputError
+from hone._errors import HoneError, InputError, UnsupportedError
 from hone._executor import Arrays
-from hone._options import Dims, File, Shapes, session_flags
-from hone._peers import PEERS_WITH_EXACT_SUMS, Loader, Peer, Runner, peers_for
+from hone._hosted import Hosted, is_onnx
+from hone._opening import Recipe
+from hone._options import Dims, File, Shapes, flags, session_flags
+from hone._peers import PEERS_WITH_EXACT_SUMS, Loader, Peer, Runner, onnxruntime_options, peers_for
 from hone._progress import Progress, showing
 from hone._session import Feed, InferenceSession
 from hone._timing import time_in_alternation
@@ -27,6 +29,10 @@ CLASSES_TOLERANCE = 0.02
 DEFAULT_ROUNDS = 9
 _ISAS_WITHOUT_VNNI = ("sse2", "avx2", "avx512bw")
 _SATURATION_NOTE = "On x86-64 without VNNI, other runtimes' sums of 8-bit products can saturate. hone's are exact."
+_PROVIDER_NOTE = (
+    "hone cannot run all nodes, so it ran as onnxruntime's provider: call hone.register_provider(), and name "
+    '"HoneExecutionProvider". `hone inspect` lists the nodes.'
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Comparison:
     tolerance: float
     milliseconds: float  # hone's, for one sample.
     runtimes: list[RuntimeResult]
+    through_provider: bool = False  # hone cannot run the whole model, so it ran inside onnxruntime.
 
     @property
     def agrees(self) -> bool:
@@ -65,7 +72,7 @@ class Comparison:
     def __str__(self) -> str:
         rows = [
             ("Runtime", "ms", "hone's speed-up", "Difference", "Largest", ""),
-            ("hone", f"{self.milliseconds:.3f}", "", "", "", ""),
+            ("hone in onnxruntime" if self.through_provider else "hone", f"{self.milliseconds:.3f}", "", "", "", ""),
             *(_row(runtime) for runtime in self.runtimes),
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -73,6 +80,8 @@ class Comparison:
         inexact = [runtime for runtime in self.runtimes if runtime.name not in PEERS_WITH_EXACT_SUMS]
         if self.isa in _ISAS_WITHOUT_VNNI and any(runtime.agrees is False for runtime in inexact):
             lines.append(_SATURATION_NOTE)
+        if self.through_provider:
+            lines.append(_PROVIDER_NOTE)
         return "\n".join([f"CPU: {self.cpu}. Threads: {self.threads}. Samples: {self.samples}.", *lines])
 
 
@@ -124,9 +133,19 @@ def _choose_peers(model: Path, runtimes: Sequence[str] | Mapping[str, Loader] | 
     return chosen
 
 
-def _default_tolerance(recipe: Recipe) -> float:
-    facts = _command.ask(["inspect", str(recipe.model), *recipe.sizes, *session_flags(recipe.max_batch)], quiet=True)
-    return QUANTIZED_TOLERANCE if facts["quantized"] else FLOAT_TOLERANCE
+def _inspect(recipe: Recipe) -> Any:
+    words = [*recipe.sizes, *session_flags(recipe.max_batch), *flags(cpu=recipe.cpu)]
+    return _command.ask(["inspect", str(recipe.model), *words], quiet=True)
+
+
+def open_to_compare(model: File, threads: int, **options: Any) -> InferenceSession:
+    """Inside onnxruntime, if hone cannot run the model alone."""
+    try:
+        return InferenceSession(model, threads=threads, **options)
+    except UnsupportedError:
+        if not is_onnx(Path(model)) or importlib.util.find_spec("onnxruntime") is None:
+            raise
+    return InferenceSession(model, onnxruntime_options(threads), threads=threads, **options)
 
 
 def _as_samples(inputs: Feed | Sequence[Feed], session: InferenceSession) -> list[Arrays]:
@@ -152,13 +171,15 @@ def compare_session(
     progress: Progress,
 ) -> Comparison:
     for_classes = CLASSES_TOLERANCE if tolerance is None else tolerance
+    is_hosted = isinstance(session._executor, Hosted)
+    facts = _inspect(session._recipe) if is_hosted or tolerance is None else {}
     if tolerance is None:
-        tolerance = _default_tolerance(session._recipe)
+        tolerance = QUANTIZED_TOLERANCE if facts["quantized"] else FLOAT_TOLERANCE
     if rounds < 1 or not tolerance >= 0:
         raise HoneError("there must be at least one round, and the tolerance cannot be negative")
     chosen = _choose_peers(model, runtimes)
     samples = _as_samples(inputs, session)
-    threads = session._recipe.threads
+    threads = session._recipe.threads or 1
     expected = [session.run(None, sample) for sample in samples]
 
     ours = ""  # No runtime has this name.
@@ -182,7 +203,8 @@ def compare_session(
         speedup = statistics.median(speedups)
         results[name] = replace(results[name], milliseconds=milliseconds[name], speedup=speedup, speedups=speedups)
     peers = list(results.values())
-    return Comparison(session.cpu, session.isa, threads, len(samples), tolerance, milliseconds[ours], peers)
+    cpu, isa = (facts["cpu"], facts["isa"]) if is_hosted else (session.cpu, session.isa)
+    return Comparison(cpu, isa, threads, len(samples), tolerance, milliseconds[ours], peers, is_hosted)
 
 
 def compare(
@@ -205,7 +227,5 @@ def compare(
 
     `inputs` is what `InferenceSession.run` takes, or a list of such. Print the result for a table.
     """
-    session = InferenceSession(
-        model, dims=dims, shapes=shapes, max_batch=max_batch, threads=threads, cpu=cpu, lock=lock, db=db
-    )
+    session = open_to_compare(model, threads, dims=dims, shapes=shapes, max_batch=max_batch, cpu=cpu, lock=lock, db=db)
     return compare_session(session, Path(model), inputs, runtimes, tolerance, rounds, progress)

@@ -13,9 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from hone._compare import DEFAULT_ROUNDS, FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, Comparison, compare_session
+from hone._compare import (
+    DEFAULT_ROUNDS,
+    FLOAT_TOLERANCE,
+    QUANTIZED_TOLERANCE,
+    Comparison,
+    compare_session,
+    open_to_compare,
+)
 from hone._errors import HoneError, InputError
-from hone._session import InferenceSession
 
 _FAILED = 1
 
@@ -103,7 +109,7 @@ def _as_json(comparison: Comparison) -> str:
 
 
 def _compare(args: argparse.Namespace) -> Comparison:
-    session = InferenceSession(
+    session = open_to_compare(
         args.model,
         dims=dict(args.dim),
         shapes={name: [shape] for name, shape in args.shape},

@@ -9,5 +9,5 @@ class InputError(HoneError, ValueError):
     """A name, a type, a shape or an index does not suit the model. The message gives both sides."""
 
 
-class WeightsError(HoneError):
-    """A library cannot use its weights file."""
+class UnsupportedError(HoneError):
+    """The model is valid, but has something that hone cannot run."""

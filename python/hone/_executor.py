@@ -60,7 +60,7 @@ class _Pool:
         library.function("pool_destroy", None, c_void_p)(address)
 
 
-def _convert(value: Any, port: NodeArg) -> NDArray[Any]:
+def convert_input(value: Any, port: NodeArg) -> NDArray[Any]:
     """An array must have the model's type. Plain numbers and lists take it, if they keep their values."""
     array = np.asarray(value)
     if not hasattr(value, "dtype") and array.dtype.kind in "biuf":
@@ -120,7 +120,7 @@ class Executor:
 
     def convert(self, values: Sequence[Any]) -> Arrays:
         """`values` has one for each input, in order. A contiguous array is not copied."""
-        return [_convert(value, port) for value, port in zip(values, self.library.inputs, strict=True)]
+        return [convert_input(value, port) for value, port in zip(values, self.library.inputs, strict=True)]
 
     def _plan_at(self, axes: list[int]) -> _Plan:
         library = self.library
@@ -217,7 +217,7 @@ class Executor:
         inputs = list(values)
         unchecked = range(len(inputs)) if earlier is None else caches.other_inputs
         for place in unchecked:
-            inputs[place] = _convert(inputs[place], library.inputs[place])
+            inputs[place] = convert_input(inputs[place], library.inputs[place])
         sampled = [*unchecked, *(kind.inputs[0] for kind in caches.kinds)]
         axes = library.sizes_for({place: inputs[place].shape for place in sampled})
 

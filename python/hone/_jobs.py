@@ -44,7 +44,7 @@ def tune(
     shapes: Shapes | None = None,
     signature: str | None = None,
     max_batch: int | None = None,
-    threads: int | Sequence[int] = 1,
+    threads: int | Sequence[int] | None = None,
     cpu: str | Sequence[str] | None = None,
     db: File | None = None,
     lock: File | None = None,
@@ -58,13 +58,16 @@ def tune(
 
     `inputs` are samples of real traffic, each as a session is given it. Open axes are tuned at their median size,
     and each layer on values that spread as its inputs do.
+
+    `threads` is by default what a session takes, one for each core. On a farm it is 1, which every worker can time.
     """
+    thread_counts = ("all" if server is None else 1) if threads is None else threads
     models = [model] if isinstance(model, str | os.PathLike) else list(model)
     words = [
         *map(path_word, models),
         *model_flags(dims, shapes, signature),
         *session_flags(max_batch),
-        *flags(budget=budget, trials=trials, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
+        *flags(budget=budget, trials=trials, threads=thread_counts, cpu=cpu, db=db, lock=lock, server=server),
         *flags(search=search, seed=seed, no_model_timing=not model_timing),
     ]
     with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:

@@ -13,14 +13,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from hone._errors import HoneError, InputError, WeightsError
+from hone._errors import HoneError, InputError
 
 Shape = tuple[int, ...]
 
 _MAX_RANK = 12
 _Shape = c_int64 * _MAX_RANK
 _DEPENDS_ON_DATA = -2
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 _WEIGHTS_FAULTS = {8: "is missing, or cannot be read", 9: "is that of another build", 10: "is truncated or damaged"}
 _serial_numbers = itertools.count(1)
 _dlclose = ctypes.CDLL(None).dlclose
@@ -105,7 +105,7 @@ class Library:
 
         `weights` is read only if they lie outside the library.
         """
-        path = file.name
+        path = file.name if isinstance(file.name, str) else "the built library"
         self._name = name
         self._code = _load(file.fileno(), path)
         self._unloading: list[Callable[[], object]] = [partial(_dlclose, c_void_p(self._code._handle))]
@@ -151,7 +151,7 @@ class Library:
     def _load_weights(self, weights: Path, path: str) -> None:
         if result := self.function("load_weights", c_int, c_char_p)(os.fsencode(weights)):
             fault = _WEIGHTS_FAULTS[result]
-            raise WeightsError(f"'{weights}', with the weights of '{path}', {fault}. Copy or build both again")
+            raise HoneError(f"'{weights}', with the weights of '{path}', {fault}. Copy or build both again")
         self._unloading.append(self.function("unload_weights", None))
 
     def _listed(self, name: str, kind: type[ctypes.Structure]) -> Iterator[Any]:
@@ -163,7 +163,7 @@ class Library:
         shape = [self.axes[axis].name if axis >= 0 else size if size >= 0 else None for size, axis in sizes]
         kind = tensor.type.decode()
         scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.scale else (None, None)
-        onnx_type = f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})"
+        onnx_type = f"tensor({ONNX_TYPE_NAMES.get(kind, kind)})"
         alias = tensor.alias.decode() or None if self.has_controls else None
         return NodeArg(tensor.name.decode(), onnx_type, shape, np.dtype(kind), scale, zero_point, alias)
 

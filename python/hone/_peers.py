@@ -13,7 +13,7 @@ Runner = Callable[[Arrays], Arrays]
 Loader = Callable[[Path, Sequence[Arrays], int], Runner]
 
 
-def _onnxruntime_options(threads: int) -> Any:
+def onnxruntime_options(threads: int) -> Any:
     import onnxruntime
 
     only_fatal_errors = 4  # The others are raised.
@@ -32,7 +32,7 @@ def _onnxruntime_runner(model: Path, options: Any) -> Runner:
 
 
 def load_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
-    return _onnxruntime_runner(model, _onnxruntime_options(threads))
+    return _onnxruntime_runner(model, onnxruntime_options(threads))
 
 
 def load_exact_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
@@ -41,7 +41,7 @@ def load_exact_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph
     from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-    options = _onnxruntime_options(threads)
+    options = onnxruntime_options(threads)
     options.add_session_config_entry("session.x64quantprecision", "1")
     try:
         return _onnxruntime_runner(model, options)

@@ -1,6 +1,7 @@
 """What the commands answer. The fields are keys of their JSON, which the manual explains."""
 
 import dataclasses
+import types
 import typing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,14 @@ class Blocker:
 
 
 @dataclass(frozen=True)
+class ProviderShare:
+    """What hone runs of a model inside onnxruntime."""
+
+    parts: int
+    share: float  # Of the nodes.
+
+
+@dataclass(frozen=True)
 class Inspection:
     builds: bool
     blockers: list[Blocker]
@@ -66,6 +75,7 @@ class Inspection:
     untuned_nodes: list[NodeNote] = field(repr=False)
     unsupported_nodes: list[NodeNote] = field(repr=False)
     quantized: bool
+    provider: ProviderShare | None
 
 
 @dataclass(frozen=True)
@@ -199,6 +209,8 @@ class QuantizeResult:
 
 
 def _convert(kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.UnionType) and isinstance(value, dict):
+        kind = typing.get_args(kind)[0]
     if typing.get_origin(kind) is list:
         return [_convert(typing.get_args(kind)[0], item) for item in value]
     if dataclasses.is_dataclass(kind):

@@ -3,10 +3,12 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <fstream>
 
 #include "absl/base/config.h"
@@ -15,16 +17,13 @@
 
 namespace hone {
 
-absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<int>& descriptors,
-                            const std::filesystem::path& folder) {
+absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<int>& descriptors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (!folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   const int count = static_cast<int>(descriptors.size());
   for (int number = 0; number < count; ++number) {
     if (descriptors[number] >= 0) posix_spawn_file_actions_adddup2(&actions, descriptors[number], number);
   }
-  posix_spawn_file_actions_addclosefrom_np(&actions, count);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
@@ -39,6 +38,22 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<
   if (error == 0) return child;
   errno = error;
   return ErrnoError("cannot start a process");
+}
+
+absl::Status SendDescriptors(int socket, const std::vector<int>& files) {
+  const size_t bytes = files.size() * sizeof(int);
+  std::vector<char> control(CMSG_SPACE(bytes));
+  char byte = 0;
+  iovec data = {&byte, 1};
+  msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(bytes);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), files.data(), bytes);
+  // The receiver reads only when this process has ended, so waiting for room would be for ever.
+  if (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) return absl::OkStatus();
+  return ErrnoError("cannot hand over a library");
 }
 
 std::optional<int64_t> ContainersMemory(const std::filesystem::path& root) {
@@ -58,7 +73,13 @@ std::optional<int64_t> ContainersMemory(const std::filesystem::path& root) {
   return lowest < kNoLimit ? std::optional(lowest) : std::nullopt;
 }
 
-void BehaveAsChild([[maybe_unused]] int64_t most_memory) {
+void BehaveAsChild(int descriptors, [[maybe_unused]] int64_t most_memory) {
+  std::vector<int> inherited;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    inherited.push_back(std::stoi(entry.path().filename()));
+  for (const int descriptor : inherited) {
+    if (descriptor >= descriptors) close(descriptor);
+  }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_files = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);

@@ -8,7 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "utf8cpp/utf8.h"
+#include "utf8.h"
 
 namespace hone {
 

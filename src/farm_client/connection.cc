@@ -1,11 +1,11 @@
 #include "src/farm_client/connection.h"
 
+#include <cstdlib>
 #include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
-#include "grpc/support/log.h"
 #include "grpcpp/grpcpp.h"
 #include "hone/v1/farm.grpc.pb.h"
 #include "src/base/text.h"
@@ -167,8 +167,6 @@ bool IsTransient(const absl::Status& status) {
          absl::IsUnknown(status) || absl::IsInternal(status);
 }
 
-void SilenceGrpc() {
-  if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
-}
+void SilenceGrpc() { setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0); }
 
 }  // namespace hone

@@ -11,5 +11,5 @@ set(TFLITE_HEADER ${PROJECT_BINARY_DIR}/generated/tflite_generated.h)
 set(TFLITE_SCHEMA ${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/tflite.fbs)
 add_custom_command(OUTPUT ${TFLITE_HEADER} DEPENDS ${TFLITE_SCHEMA}
   COMMAND ${HONE_FLATC} --cpp --scoped-enums --reflect-names -o ${PROJECT_BINARY_DIR}/generated ${TFLITE_SCHEMA})
-hone_library(import FOLDERS import import/lowering import/onnx import/tflite SOURCES ${TFLITE_HEADER} PUBLIC hone_arrays hone_graph_builder
-  PRIVATE onnx_proto flatbuffers::flatbuffers)
+hone_library(import FOLDERS import import/lowering import/onnx import/parts import/tflite SOURCES ${TFLITE_HEADER} PUBLIC hone_arrays hone_graph_builder
+  PRIVATE hone_onnx_proto flatbuffers::flatbuffers)

@@ -42,8 +42,9 @@ struct BestRecord {
   double best_us = 0;
   double default_us = 0;
   int64_t generator = kGeneratorVersion;
-  std::optional<ValueClass> values;  // That it was timed with, where that is known.
-  Between between;                   // It goes with this schedule.
+  std::optional<ValueClass> values;        // That it was timed with, where that is known.
+  Between between;                         // It goes with this schedule.
+  std::optional<int64_t> lent_by_threads;  // In a book for another thread count, the one that it was tuned for.
 
   bool stand_in() const { return measured_on != slot.target; }
   bool stale() const { return generator != kGeneratorVersion; }

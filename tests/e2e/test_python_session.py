@@ -1,14 +1,19 @@
 """hone.InferenceSession."""
 
+import fcntl
 import gc
 import os
 import pickle
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -162,7 +167,7 @@ def test_the_cache_follows_contents(hone, package):
     (first,) = libraries(hone)
     inode = first.stat().st_ino
     hone.save(scaling(3))
-    assert factor() == 3 and factor(threads=2) == 3
+    assert factor() == 3 and factor(threads=255) == 3
     hone.save(scaling(2))
     assert factor() == 2 and first.stat().st_ino == inode and len(libraries(hone)) == 3
 
@@ -176,44 +181,46 @@ def test_the_cache_follows_contents(hone, package):
 
 
 def test_the_cache_follows_the_models_own_schedules(hone, package):
-    (expected,) = package.InferenceSession(hone.example).run(None, [IMAGE])
+    (expected,) = package.InferenceSession(hone.example, threads=1).run(None, [IMAGE])
     hone("tune", hone.example, "--trials", 0, "--no-model-timing")
-    package.InferenceSession(hone.example)
+    package.InferenceSession(hone.example, threads=1)
     hone("tune", hone.save(encoder()), "--dim", "length=9", "--trials", 0, "--no-model-timing")
-    package.InferenceSession(hone.example)
+    package.InferenceSession(hone.example, threads=1)
     assert len(libraries(hone)) == 2
 
     plant_a_slow_best(hone.folder / "hone.db")
     hone("log", "export", "--output", "model.lock")
-    for options in ({}, {"lock": "model.lock"}):
+    for options in ({"threads": 1}, {"threads": 1, "lock": "model.lock"}):
         np.testing.assert_array_equal(package.InferenceSession(hone.example, **options).run(None, [IMAGE])[0], expected)
-    assert len(libraries(hone)) == 4 and len({library.read_bytes() for library in libraries(hone)}) == 2
+    assert len(libraries(hone)) == 3 and len({library.read_bytes() for library in libraries(hone)}) == 2
     with pytest.raises(package.HoneError, match="there is no log"):
         package.InferenceSession(hone.example, db="missing.db")
 
 
-def test_of_several_processes_one_builds(hone, package, monkeypatch):
-    counting = hone.folder / "counting"
-    counting.write_text(f'#!/bin/sh\necho "$1" >> commands\nexec "{hone.binary}" "$@"\n')
-    counting.chmod(0o755)
-    monkeypatch.setenv("HONE_EXECUTABLE", str(counting))
-    script = f"import hone; hone.InferenceSession({str(hone.example)!r})"
-    processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
-    assert [process.wait(120) for process in processes] == [0] * 4
-    assert (hone.folder / "commands").read_text().split().count("build") == 1
+def test_of_several_processes_one_builds(hone, package):
+    """Only a build gives notices."""
+    model = Onnx()
+    model.op("Squeeze", model.input(values(F32, 1, 4)))
+    script = f"import hone; hone.InferenceSession({hone.save(with_open_axes(model, ('batch',)))!r})"
+    processes = [subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) for _ in range(4)]
+    notices = "".join(process.communicate(timeout=120)[1] for process in processes)
+    assert [process.returncode for process in processes] == [0] * 4 and notices.count("the batch is fixed") == 1
 
 
-def around_the_first_build(hone, monkeypatch, before="", after=""):
-    """Has the package run a program that does these shell commands too."""
-    wrapper = hone.folder / "wrapper"
-    wrapper.write_text(f"""#!/bin/sh
-        [ "$1" = build ] && mkdir was_built 2>/dev/null || exec "{hone.binary}" "$@"
-        {before}
-        "{hone.binary}" "$@" || exit
-        {after}
-    """)
-    wrapper.chmod(0o755)
-    monkeypatch.setenv("HONE_EXECUTABLE", str(wrapper))
+def open_with_a_pause(hone, package, model, meanwhile):
+    """Calls `meanwhile` after the program has read the model for its key, and before it builds that."""
+    package.InferenceSession(model)
+    (lock,) = (hone.folder / "cache").glob("*.lock")
+    for library in libraries(hone):
+        library.unlink()
+    with ThreadPoolExecutor(1) as pool:
+        with open(lock) as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            session = pool.submit(package.InferenceSession, model)
+            waiting = re.compile(rf"-> FLOCK +ADVISORY +WRITE (\d+) \S+:{lock.stat().st_ino} ")
+            wait_for(lambda: waiting.search(Path("/proc/locks").read_text()))
+            meanwhile(int(waiting.search(Path("/proc/locks").read_text())[1]))
+        return session.result()
 
 
 def factor_of(session):
@@ -228,18 +235,30 @@ def save_with_external_data(path, factor):
     onnx.save(onnx.load_from_string(scaling(factor)), path, save_as_external_data=True, location="w", size_threshold=0)
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "factor"), [("cp new w", "", 7), ("", "cp new w", 7), ("cp new w", "cp old w", 5)]
-)
-def test_weights_that_change_during_a_build_are_not_taken_for_others(hone, package, monkeypatch, before, after, factor):
+def test_weights_that_change_before_a_build_are_not_taken_for_others(hone, package):
     save_with_external_data("model", 5)
-    write_weights(hone.folder / "old", 5)
-    write_weights(hone.folder / "new", 7)
-    around_the_first_build(hone, monkeypatch, before, after)
-    assert factor_of(package.InferenceSession("model")) == factor
+    assert factor_of(open_with_a_pause(hone, package, "model", lambda _: write_weights(hone.folder / "w", 7))) == 7
     for later in (5, 7):
         write_weights(hone.folder / "w", later)
         assert factor_of(package.InferenceSession("model")) == later
+
+
+def test_weights_that_change_and_come_back_during_builds_are_not_taken_for_others(hone, package):
+    def change_over_and_over():
+        with open(hone.folder / "w", "r+b", buffering=0) as file:
+            while not done.wait(0.001):
+                os.pwrite(file.fileno(), np.full(4, np.random.choice([5, 7]), F32).tobytes(), 0)
+
+    save_with_external_data("model", 5)
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(change_over_and_over)
+        try:
+            with pytest.raises(package.HoneError, match="changed while it was being built"):
+                package.InferenceSession("model")
+        finally:
+            done.set()
+    assert not libraries(hone)
 
 
 def test_the_cache_follows_external_data_in_a_local_function(hone, package):
@@ -268,11 +287,9 @@ def test_a_linked_model_finds_its_external_data(hone, package):
     assert factor_of(package.InferenceSession("link")) == 7
 
 
-@pytest.mark.parametrize("failure", ["kill -KILL $$", "echo out of memory >&2; exit 1"])
-def test_a_build_that_fails_for_another_cause_leaves_the_batch_open(hone, package, monkeypatch, failure):
-    around_the_first_build(hone, monkeypatch, before=failure)
-    with pytest.raises(package.HoneError, match=r"Killed|out of memory"):
-        package.InferenceSession(scaling(2))
+def test_a_build_that_is_killed_leaves_the_batch_open(hone, package):
+    with pytest.raises(package.HoneError, match="Killed"):
+        open_with_a_pause(hone, package, scaling(2), lambda program: os.kill(program, signal.SIGKILL))
     assert package.InferenceSession(scaling(2)).get_inputs()[0].shape == ["batch", 4]
 
 
@@ -289,9 +306,9 @@ def test_a_damaged_entry_is_built_again(hone, package, pattern, damage):
     assert factor_of(package.InferenceSession(scaling(2))) == 2 and entry.read_bytes() == whole
 
 
-def test_the_cache_may_be_deleted_at_any_time(hone, package, monkeypatch):
-    around_the_first_build(hone, monkeypatch, before="rm -r cache", after="rm -rf cache")
-    assert factor_of(package.InferenceSession(scaling(2))) == 2 and libraries(hone)
+def test_the_cache_may_be_deleted_at_any_time(hone, package):
+    session = open_with_a_pause(hone, package, scaling(2), lambda _: shutil.rmtree(hone.folder / "cache"))
+    assert factor_of(session) == 2 and libraries(hone) and (hone.folder / "cache").stat().st_mode & 0o77 == 0
 
     def delete_over_and_over():
         while not done.is_set():
@@ -416,3 +433,45 @@ def test_a_session_that_is_dropped_leaves_no_thread_and_no_mapping(hone, package
     with open("/proc/self/maps") as maps:
         assert str(hone.folder) not in maps.read()
     wait_for(lambda: set(os.listdir("/proc/self/task")) <= threads, seconds=10)
+
+
+def test_a_session_takes_the_cores_that_it_may_have_and_that_its_model_can_use(hone, package):
+    model, x = Onnx(), values(F32, 256, 256)
+    model.op("MatMul", model.input(x), x)
+    script = """if True:
+        import os, sys, numpy, hone
+        session = hone.InferenceSession(sys.argv[1])
+        before = len(os.listdir("/proc/self/task"))
+        session.run(None, [numpy.ones([size if isinstance(size, int) else 1 for size in session.get_inputs()[0].shape], "f")])
+        print(len(os.listdir("/proc/self/task")) - before + 1)"""
+    large, small = hone.save(model, "large"), Onnx()
+    small.op("MatMul", small.input(x[:1, :8]), x[:8, :8])
+    cores = hone.json("tune", large, "--trials", 0, "--no-model-timing", "--threads", "all")["tasks"][0]["threads"]
+    assert package.tune(large, trials=0, model_timing=False).tasks[0].threads == cores <= len(os.sched_getaffinity(0))
+    assert min(cores, 2) <= int(hone.shell(sys.executable, "-c", script, large).stdout) <= cores
+    one_cpu = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    assert int(hone.shell(*one_cpu, sys.executable, "-c", script, large).stdout) == 1
+    assert int(hone.shell(sys.executable, "-c", script, hone.save(small, "small")).stdout) == 1
+
+
+def test_metadata_is_onnxruntimes(package):
+    model = onnx.load_from_string(scaling(2))
+    model.producer_name, model.domain, model.doc_string, model.graph.doc_string = "maker", "a.b", "größe", "one\ntwo"
+    onnx.helper.set_model_props(model, {"character": "a\nb\n字", "": ""})
+    for _ in ("without a version", "with one"):
+        file = model.SerializeToString()
+        theirs = onnxruntime.InferenceSession(file).get_modelmeta()
+        for _ in ("built", "from the cache"):
+            ours = vars(package.InferenceSession(file).get_modelmeta())
+            assert ours == {name: getattr(theirs, name) for name in dir(theirs) if not name.startswith("_")}
+        model.model_version = 3
+
+
+def test_options_that_do_nothing_get_a_notice(package, caplog):
+    package.InferenceSession(scaling(2), providers=["CPUExecutionProvider"])
+    assert not caplog.text
+    package.InferenceSession(scaling(2), providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
+    assert "ignores CUDAExecutionProvider" in caplog.text
+    package.InferenceSession(streaming_model().bytes(), onnxruntime.SessionOptions())
+    package.InferenceSession(scaling(2), SimpleNamespace(intra_op_num_threads=1))
+    assert caplog.text.count("only intra_op_num_threads counts") == 2

@@ -1,5 +1,6 @@
 """What was stored with a release still opens whole, and what was written against one still works."""
 
+import json
 import platform
 import re
 import shutil
@@ -69,6 +70,21 @@ def test_a_build_uses_each_record_of_an_old_log(hone, version):
         assert {(task["key"], as_stored(task["schedule"])) for task in tasks if task["source"] != "default"} == stored
         used += len(stored)
     assert used == len(rows(old, "best")) > 0
+
+
+@on_x86
+def test_an_old_log_serves_other_thread_counts_but_not_a_strict_build(hone, package, caplog):
+    flags = ["build", hone.example, "--db", old_log(hone, 5), "--cpu", "generic", "--output-dir", "out"]
+    own = hone.json(*flags)["tasks"]
+    lent = hone(*flags, "--threads", 2, "--json")
+    facts = [
+        [(task["key"], task["schedule"], task["tuned_threads"]) for task in tasks]
+        for tasks in (own, json.loads(lent.stdout)["tasks"])
+    ]
+    assert facts[0] == facts[1] and "came from the nearest thread count" in lent.stderr
+    assert "only their default schedule" in hone.refusal(*flags, "--threads", 2, "--strict")
+    package.InferenceSession(hone.example, db="farm.db", cpu="generic", threads=2)
+    assert f"{len(own)} schedules for generic" in caplog.text
 
 
 @pytest.mark.parametrize("version", TABLES)

@@ -1,5 +1,5 @@
 // ONNX files, through to their tasks.
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 #include "tests/fuzz/fuzzing.h"
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {

@@ -6,6 +6,15 @@
 
 namespace hone {
 
+absl::StatusOr<std::vector<TaskUses>> TasksOf(const ImportedModel& model, DType activations) {
+  std::vector<SizedModel> optimized;
+  const std::vector<SizedModel>& parts = model.parts.models;
+  for (const SizedModel& each : parts.empty() ? std::span(&model.sized, 1) : std::span(parts)) {
+    HONE_ASSIGN_OR_RETURN(optimized.emplace_back(), OptimizeModel(each, activations));
+  }
+  return ExtractTasks(optimized);
+}
+
 absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
   TunableModel tunable = {Printable(std::filesystem::path(path).filename().string()), model.sha256};
   const SizedModel& sized = model.sized;
@@ -18,16 +27,18 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
                     shape.empty() ? ToString(shape) : absl::StrJoin(sizes, "x"));
   }
   if (model.has_typical_sizes) absl::StrAppend(&tunable.inputs, " at ", DescribeSizes(sized.axes, sized.usual_sizes));
-  HONE_ASSIGN_OR_RETURN(const SizedModel optimized, OptimizeModel(sized, activations));
-  tunable.tasks = ExtractTasks(optimized);
-  const absl::Status supported = CheckAllSupported(optimized.graph());
+  HONE_ASSIGN_OR_RETURN(tunable.tasks, TasksOf(model, activations));
+  const absl::Status supported = CheckAllSupported(model.graph());
   if (tunable.tasks.empty()) {
     return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
                    supported.ok() ? "`hone build` works without tuning" : supported.message());
   }
   const bool is_float = std::ranges::all_of(tunable.tasks, [](const TaskUses& uses) { return IsFloat(uses.task); }) &&
                         std::ranges::any_of(tunable.tasks, HasFloatWeights, &TaskUses::task);
-  if (!supported.ok()) {
+  if (!model.parts.models.empty()) {
+    tunable.notice = absl::StrCat(path, ": tuning the ", model.parts.nodes, " of ", model.parts.all_nodes,
+                                  " nodes that hone runs inside onnxruntime, since ", supported.message());
+  } else if (!supported.ok()) {
     tunable.notice = absl::StrCat(path, ": tuning the tasks whose shapes are known, but ", supported.message());
   } else if (is_float) {
     const std::string output = std::filesystem::path(path).stem().string() + "_int8.onnx";

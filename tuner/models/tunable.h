@@ -14,6 +14,9 @@ struct TunableModel {
   std::optional<std::string> notice;
 };
 
+// Those of the parts that the provider runs, if the model has any, and else its own.
+absl::StatusOr<std::vector<TaskUses>> TasksOf(const ImportedModel& model, DType activations);
+
 // Fails, with the remedy, if there is nothing to tune. `path` is for messages and the name.
 absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations);
 

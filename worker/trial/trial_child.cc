@@ -201,7 +201,7 @@ class TrialServer {
 }  // namespace
 
 int ServeTrials(const KernelMaker& make_kernel) {
-  BehaveAsChild();
+  BehaveAsChild(/*descriptors=*/kChildSocket + 1);
   // Giving memory back after each compilation, to fault it in again for the next, costs more than the timing does.
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_MMAP_THRESHOLD, 16 << 20);

@@ -95,10 +95,11 @@ class CallPlanner {
   // A kernel for one image has that image's task, whatever batch its schedule was tuned for.
   absl::StatusOr<Choice> ChoiceWithLoan(const Task& own, const Task& as_tuned) {
     HONE_ASSIGN_OR_RETURN(const Choice* exact, ChoiceFor(own));
-    if (exact->record) return *exact;
+    if (exact->record && !exact->record->lent_by_threads) return *exact;
     HONE_ASSIGN_OR_RETURN(const Choice* lent, ChoiceFor(as_tuned));
     const absl::StatusOr<PlanPtr> plan = MakePlan(own, *options_.target.isa, lent->schedule());
-    return lent->record && plan.ok() ? Choice{lent->source, *plan, lent->record} : *exact;
+    const bool is_better = lent->record && (!exact->record || !lent->record->lent_by_threads);
+    return is_better && plan.ok() ? Choice{lent->source, *plan, lent->record} : *exact;
   }
 
   absl::Status AddLayer(const Layer& layer, const LayerWork& work, const Task& as_tuned, int64_t turns,

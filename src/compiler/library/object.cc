@@ -76,7 +76,8 @@ class ObjectWriter {
     });
   }
 
-  void AddInterface(llvm::Constant* model, int64_t workspace_bytes, const Program& any_program) {
+  void AddInterface(llvm::Constant* model, int64_t workspace_bytes, const std::vector<Program>& programs) {
+    const Program& any_program = programs.front();
     llvm::Type* pointer = ir_.getPtrTy();
     llvm::Type* integer = ir_.getInt32Ty();
     llvm::Type* wide = ir_.getInt64Ty();
@@ -127,8 +128,9 @@ class ObjectWriter {
 
     // A library for one thread has the same interface, and imports nothing for it.
     const bool threaded = options_.threads > 1;
+    const int64_t useful_threads = std::ranges::max_element(programs, {}, &Program::most_parts)->most_parts;
     Export("pool_create", pointer, {}, [&](const Values&) {
-      return threaded ? Call("hone_pool_create", pointer, {ir_.getInt32(options_.threads)}) : null;
+      return threaded ? Call("hone_pool_create", pointer, {ir_.getInt32(useful_threads)}) : null;
     });
     Export("pool_destroy", nothing, {pointer},
            [&](const Values& given) { return threaded ? Call("hone_pool_destroy", nothing, given) : nullptr; });
@@ -323,7 +325,7 @@ absl::StatusOr<ObjectFile> CompileObject(const Description& description, const s
   Module module(programs.front().target.architecture());
   ObjectWriter writer(module, options);
   llvm::Constant* model = writer.AddTables(description, programs, std::exchange(data, {}));
-  writer.AddInterface(model, WorkspaceBytes(programs), programs.front());
+  writer.AddInterface(model, WorkspaceBytes(programs), programs);
   writer.AddDescription(model, description);
   const auto uses_tiles = [](const Program& program) {
     return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);

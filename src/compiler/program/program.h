@@ -42,6 +42,7 @@ struct Program {
   int64_t workspace_bytes = 0;  // Enough for any size.
   std::string first_state;      // Empty unless the model keeps a state between runs.
 
+  int64_t most_parts = 1;  // Of any call. More threads would only sleep.
   bool draws_noise = false;
   bool has_open_ended_loop = false;
   std::vector<CallInfo> call_infos;  // One for each call.

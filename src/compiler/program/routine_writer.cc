@@ -1,5 +1,6 @@
 #include "src/compiler/program/routine_writer.h"
 
+#include "src/kernels/schedule/threads.h"
 #include "src/model/graph/nesting.h"
 
 namespace hone {
@@ -108,12 +109,13 @@ void RoutineWriter::AddCall(int kernel, std::vector<Place> places, const CallWor
   const int64_t threads = is_chosen ? std::min<int64_t>(work.threads, threads_) : threads_;
   const int64_t most_parts =
       std::clamp<int64_t>((Size(code.units.most()) * pieces.count.most()).known_value(), 1, threads);
-  const bool is_always_worth = work.of_piece.least() >= most_parts * work.worth_a_thread;
+  const auto parts_for = [&](const Size& amount) {
+    return ThreadsWorthWaking(FloorDivide(amount, work.worth_a_thread), most_parts);
+  };
   Size parts = most_parts;
-  if (most_parts > 1 && !is_chosen && !is_always_worth) {
-    const Size all_work = pieces.are_images ? work.of_piece * pieces.count : work.of_piece;
-    parts = KeptBetween(FloorDivide(all_work, work.worth_a_thread), 1, most_parts);
-  }
+  if (most_parts > 1 && !is_chosen && parts_for(work.of_piece.least()) != most_parts)
+    parts = parts_for(pieces.are_images ? work.of_piece * pieces.count : work.of_piece);
+  program_.most_parts = std::max(program_.most_parts, std::min(parts.most(), most_parts));
   program_.calls.push_back({.kernel = kernel,
                             .first_operand = static_cast<int32_t>(program_.operands.size()),
                             .operand_count = code.operand_count,

@@ -18,7 +18,7 @@ struct CallPieces {
   bool are_images = false;
 };
 
-// A call gets a thread for each `worth_a_thread` of the work of all its pieces.
+// A call gets up to a thread for each `worth_a_thread` of the work of all its pieces; see ThreadsWorthWaking.
 struct CallWork {
   Size of_piece = 0;
   int64_t worth_a_thread = 1;

@@ -9,6 +9,8 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
+#include "src/runtime/cpu_quota.h"
+#include "src/runtime/pool.h"
 
 namespace hone {
 namespace {
@@ -46,6 +48,24 @@ std::set<int> EfficiencyCpus(const std::filesystem::path& devices) {
     if (capacity < kLeastCapacity * highest) slow.insert(cpu);
   }
   return slow;
+}
+
+int UsableCores(const std::filesystem::path& devices) {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return 1;
+  const std::set<int> slow_cpus = EfficiencyCpus(devices);
+  // Each core goes by the first of its CPUs.
+  std::set<int> fast;
+  std::set<int> slow;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &mask)) continue;
+    const std::set<int> siblings =
+        ReadCpuList(devices / absl::StrCat("system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+    (slow_cpus.contains(cpu) ? slow : fast).insert(siblings.empty() ? cpu : *siblings.begin());
+  }
+  const int cores = static_cast<int>(fast.empty() ? slow.size() : fast.size());
+  const int quota = runtime::hone_cpu_quota("");
+  return std::clamp(cores, 1, quota > 0 ? std::min(quota, runtime::kMaxThreads) : runtime::kMaxThreads);
 }
 
 absl::Status KeepOffCpus(const std::set<int>& efficiency_cpus, int threads) {

@@ -15,4 +15,8 @@ std::set<int> EfficiencyCpus(const std::filesystem::path& devices = "/sys/device
 // nothing, if fewer than `threads` CPUs would be left.
 absl::Status KeepOffCpus(const std::set<int>& efficiency_cpus, int threads);
 
+// The threads that suit a model which has the process to itself: one for each core in its CPU mask, however many
+// hardware threads that has, and within its CPU quota. Efficiency cores count only if it has no others.
+int UsableCores(const std::filesystem::path& devices = "/sys/devices");
+
 }  // namespace hone

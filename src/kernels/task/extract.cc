@@ -10,6 +10,14 @@ namespace {
 
 class TaskCollector {
  public:
+  void AddModel(const SizedModel& model) {
+    const std::vector<RegionWork> work = WorkOfLayers(model);
+    for (size_t region = 0; region < work.size(); ++region) AddRegion(model.regions[region], work[region]);
+  }
+
+  std::vector<TaskUses> Take() { return std::move(tasks_); }
+
+ private:
   void AddRegion(const Graph& graph, const RegionWork& work) {
     const std::vector<int64_t> turns = CountTurns(graph);
     for (size_t number = 0; number < graph.nodes.size(); ++number) {
@@ -23,9 +31,6 @@ class TaskCollector {
     }
   }
 
-  std::vector<TaskUses> Take() { return std::move(tasks_); }
-
- private:
   void AddUses(const LayerWork& work, const ValueClass& values, const std::string& layer, int64_t turns) {
     const Task& task = work.task;
     const auto [entry, added] = index_of_.emplace(Key(task), tasks_.size());
@@ -64,9 +69,14 @@ std::optional<Layer> LayerOf(const Graph& graph, const Node& node) {
 }
 
 std::vector<TaskUses> ExtractTasks(const SizedModel& optimized) {
-  const std::vector<RegionWork> work = WorkOfLayers(optimized);
   TaskCollector collector;
-  for (size_t region = 0; region < work.size(); ++region) collector.AddRegion(optimized.regions[region], work[region]);
+  collector.AddModel(optimized);
+  return collector.Take();
+}
+
+std::vector<TaskUses> ExtractTasks(const std::vector<SizedModel>& optimized) {
+  TaskCollector collector;
+  for (const SizedModel& model : optimized) collector.AddModel(model);
   return collector.Take();
 }
 

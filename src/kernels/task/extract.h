@@ -27,4 +27,7 @@ struct TaskUses {
 // The distinct tasks in order of first use. Under open axes, they are those of the usual sizes.
 std::vector<TaskUses> ExtractTasks(const SizedModel& optimized);
 
+// The same for models that run one after another.
+std::vector<TaskUses> ExtractTasks(const std::vector<SizedModel>& optimized);
+
 }  // namespace hone

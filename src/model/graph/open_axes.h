@@ -35,6 +35,12 @@ struct GivenSizes {
   std::vector<std::pair<std::string, Shape>> typical;
   // The key of the TFLite signature whose graph is the model. Without one, that is the first graph.
   std::string signature;
+
+  // These two are for a part of a model, which knows them from the whole.
+  // The sizes to tune at, by the axis's name.
+  std::map<std::string, int64_t> usual;
+  // The elements of inputs that hold sizes, each a number or the name of an axis. The caller must see that they do.
+  std::map<std::string, std::vector<std::string>> held;
 };
 
 struct OpenAxis {

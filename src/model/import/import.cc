@@ -3,6 +3,7 @@
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/model/import/other_formats.h"
+#include "src/model/import/parts/split.h"
 #include "src/model/import/session.h"
 
 namespace hone {
@@ -73,7 +74,33 @@ absl::Status TakeTypicalSizes(const GivenSizes& given, ImportedModel& model) {
   return absl::OkStatus();
 }
 
+// A file that cannot be split, and a part that cannot be imported, are left to onnxruntime.
+void AddParts(const std::string& bytes, const std::filesystem::path& path, const GivenSizes& sizes,
+              ImportedModel& model) {
+  const absl::StatusOr<SplitModel> split = SplitOnnx(bytes, path, {.sizes = sizes, .is_as_saved = true});
+  if (!split.ok()) return;
+  model.parts.all_nodes = split->node_count;
+  model.notices.insert(model.notices.end(), split->guesses.begin(), split->guesses.end());
+  for (const ModelPart& part : split->parts) {
+    absl::StatusOr<ImportedModel> imported = ImportModel(part.file, path, {.sizes = part.sizes});
+    if (!imported.ok() || !CheckAllSupported(imported->graph()).ok()) continue;
+    model.parts.models.push_back(std::move(imported->sized));
+    model.parts.nodes += std::ssize(part.nodes);
+  }
+}
+
 }  // namespace
+
+absl::Status ChooseUsualSizes(const GivenSizes& given, ImportedModel& model) {
+  IntList wanted = model.sized.PreferredSizes();
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (const auto usual = given.usual.find(model.sized.axes[axis].name); usual != given.usual.end())
+      wanted[axis] = usual->second;
+  }
+  model.sized.ChooseUsualSizes(wanted);
+  if (given.typical.empty()) return absl::OkStatus();
+  return WithContext(TakeTypicalSizes(given, model), "the median sample of --input");
+}
 
 absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::filesystem::path& path,
                                           const ImportOptions& options) {
@@ -94,15 +121,15 @@ absl::StatusOr<ImportedModel> ImportModel(const std::string& bytes, const std::f
     HONE_RETURN_IF_ERROR(AddOtherRegions(*importer, options, model.sized));
   } else {
     for (OpenAxis& axis : model.sized.axes) axis.sizes.resize(1);
+    if (options.with_parts && !tflite) AddParts(bytes, path, options.sizes, model);
   }
-  model.sized.ChooseUsualSizes(model.sized.PreferredSizes());
-  if (!options.sizes.typical.empty())
-    HONE_RETURN_IF_ERROR(WithContext(TakeTypicalSizes(options.sizes, model), "the median sample of --input"));
+  HONE_RETURN_IF_ERROR(ChooseUsualSizes(options.sizes, model));
   HONE_RETURN_IF_ERROR(model.sized.AddRoomIfNeeded());
   model.format = tflite ? "TFLite" : "ONNX";
   model.sha256 = Sha256(bytes);
   model.external_files = importer->external_files;
   model.onnx_notes = importer->onnx_notes;
+  model.metadata = importer->metadata;
   model.file_bytes += std::ssize(bytes);
   return model;
 }

@@ -34,6 +34,7 @@ class InputSizes {
   // Fails if sizes are missing, with all of them in one message, or if the options name what the model lacks.
   absl::Status Finish() const;
 
+  const GivenSizes& given() const { return options_.sizes; }
   const std::vector<OpenAxis>& axes() const { return axes_; }
   // Each axis in this region.
   const SizeList& symbols() const { return symbols_; }

@@ -9,7 +9,17 @@
 namespace hone {
 namespace {
 
-// Keeps the file's order wherever its data allows.
+// Noise goes by its place among the nodes that are left, so that a file which hone writes of this graph draws the same.
+void NumberStreamsOfNoise(Graph& graph) {
+  int64_t streams = 0;
+  for (Node& node : graph.nodes) {
+    if (auto* noise = std::get_if<op::Noise>(&node.op); noise != nullptr && !noise->is_seeded)
+      noise->stream = streams++;
+  }
+}
+
+}  // namespace
+
 absl::StatusOr<std::vector<int>> SortNodes(const std::vector<FileNode>& all, const FileBody& body,
                                            const FileReader& reader) {
   const auto nodes = std::views::transform(body.nodes, [&](int number) -> const FileNode& { return all[number]; });
@@ -46,17 +56,6 @@ absl::StatusOr<std::vector<int>> SortNodes(const std::vector<FileNode>& all, con
   const auto stuck = std::ranges::find_if(waits_for, [](int count) { return count > 0; }) - waits_for.begin();
   return Invalid("the graph has a cycle at or before ", nodes[stuck].origin.Describe(), ". Export the model again");
 }
-
-// Noise goes by its place among the nodes that are left, so that a file which hone writes of this graph draws the same.
-void NumberStreamsOfNoise(Graph& graph) {
-  int64_t streams = 0;
-  for (Node& node : graph.nodes) {
-    if (auto* noise = std::get_if<op::Noise>(&node.op); noise != nullptr && !noise->is_seeded)
-      noise->stream = streams++;
-  }
-}
-
-}  // namespace
 
 absl::Status CheckNodeCount(int64_t nodes) {
   if (nodes <= kMaxNodes) return absl::OkStatus();
@@ -147,6 +146,15 @@ absl::Status ImportSession::AddNode(int index, bool draws_conclusions) {
   const FileReader& reader = *reader_;
   builder_.set_origin(index);
   builder_.graph().origins[index].unsupported.clear();
+  const auto is_hidden = [&](int value) { return tensors_.contains(value) && tensors_.at(value) == kNoTensor; };
+  const auto leave_out = [&](absl::string_view reason) {
+    MarkUnsupported(index, std::string(reason));
+    for (const int value : node.outputs) tensors_[value] = kNoTensor;
+    tensors_.erase(-1);
+    return absl::OkStatus();
+  };
+  // Its weights need not be read.
+  if (purpose_ == kSurvey && std::ranges::any_of(node.inputs, is_hidden)) return leave_out("");
   TensorIds inputs;
   bool hidden = false;
   for (const int value : node.inputs) {
@@ -162,9 +170,12 @@ absl::Status ImportSession::AddNode(int index, bool draws_conclusions) {
   const TensorIds outputs = builder_.ok() && !hidden ? reader.convert(index, inputs) : TensorIds();
   if (builder_.ok() && draws_conclusions) builder_.DrawConclusions();
   const absl::Status status = builder_.TakeStatus();
-  if (!status.ok() && !absl::IsUnimplemented(status)) return WithContext(status, node.origin.Describe());
+  // Inside a body, a fault may only mean that the body is never run.
+  const bool is_tolerated = absl::IsUnimplemented(status) || (purpose_ == kSurvey && draws_conclusions);
+  if (!status.ok() && !is_tolerated) return WithContext(status, node.origin.Describe());
   if (!status.ok() || hidden) {
     builder_.GoBackTo(before);  // It may have left a body without its node.
+    if (purpose_ == kSurvey) return leave_out(status.message());
     MarkUnsupported(index, std::string(status.message()));
     AddStandIn(index, node, inputs, reader);
     return absl::OkStatus();
@@ -218,6 +229,10 @@ absl::Status ImportSession::AddNodes(const std::vector<FileNode>& nodes, const F
   reader_ = &reader;
   builder_.graph().sizes.axes = sizes_.symbols();
   for (const FileNode& node : nodes) builder_.graph().origins.push_back(node.origin);
+  for (const auto& [value, elements] : held_) {
+    const TensorType type = builder_.type(tensors_.at(value));
+    tensors_[value] = builder_.Add(op::Sizes{type.dtype, type.shape.known_values(), elements}, {});
+  }
   HONE_ASSIGN_OR_RETURN(const std::vector<int> order, SortNodes(nodes, main, reader));
   HONE_RETURN_IF_ERROR(AddInOrder(order, /*draws_conclusions=*/true));
   for (const auto& [index, cause] : control_.dead_ends)

@@ -54,11 +54,21 @@ struct FileReader {
   bool can_go_back = false;
 };
 
+// The nodes of a body in an order that their data allows, which is the file's wherever it can be.
+absl::StatusOr<std::vector<int>> SortNodes(const std::vector<FileNode>& all, const FileBody& body,
+                                           const FileReader& reader);
+
 class ImportSession {
  public:
-  // `sizes` must outlive it.
-  explicit ImportSession(InputSizes& sizes) : sizes_(sizes) {}
+  // A survey only finds out which nodes run. Whatever is wrong with one counts as unsupported, and hides its results.
+  enum Purpose : uint8_t { kImport, kSurvey };
 
+  // `sizes` must outlive it.
+  explicit ImportSession(InputSizes& sizes, Purpose purpose = kImport) : sizes_(sizes), purpose_(purpose) {}
+
+  const GivenSizes& given_sizes() const { return sizes_.given(); }
+  const std::map<int, TensorId>& tensors() const { return tensors_; }
+  const std::vector<int>& unsupported() const { return unsupported_; }
   GraphBuilder& builder() { return builder_; }
   void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
   // Of weights that were read from other files than the model's own.
@@ -66,6 +76,8 @@ class ImportSession {
 
   // Gives the shape that is used.
   absl::StatusOr<SizeList> AddInput(int value, ElementType element, const DeclaredInput& input);
+  // Nodes read these in place of that input's elements. REQUIRES: it has as many.
+  void HoldSizes(int value, SizeList elements) { held_[value] = std::move(elements); }
   // Converts the nodes in an order that their data allows.
   // The arguments must outlive the conversion, in which `reader` may call AddBody.
   absl::Status AddNodes(const std::vector<FileNode>& nodes, const FileBody& main, const FileReader& reader);
@@ -88,6 +100,8 @@ class ImportSession {
   absl::StatusOr<TensorId> Resolve(int value, const FileReader& reader);
 
   InputSizes& sizes_;
+  Purpose purpose_;
+  std::map<int, SizeList> held_;
   GraphBuilder builder_;
   const std::vector<FileNode>* nodes_ = nullptr;
   const FileReader* reader_ = nullptr;
@@ -108,6 +122,7 @@ struct Importer {
   // As in ImportedModel.
   std::vector<std::string> external_files;
   std::string onnx_notes;
+  ModelMetadata metadata;
 };
 
 // `bytes` must outlive the result.

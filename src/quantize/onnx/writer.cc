@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 
 namespace hone::quantize {
 namespace {

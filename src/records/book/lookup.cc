@@ -1,5 +1,6 @@
 #include "src/records/book/lookup.h"
 
+#include "src/base/arithmetic.h"
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
@@ -30,6 +31,11 @@ struct Standing {
   auto operator<=>(const Standing&) const = default;
 };
 
+// A schedule for few threads may cut its layer into too few units for many.
+bool LeavesThreadsIdle(const Plan& lent, const Plan& usual, const Task& task, int threads) {
+  return lent.EstimateCost(task, threads).share > 2 * usual.EstimateCost(task, threads).share;
+}
+
 }  // namespace
 
 bool MissedTiles(const BestRecord& record) {
@@ -54,6 +60,24 @@ ScheduleBook::ScheduleBook(const std::vector<BestRecord>& records) {
   }
 }
 
+ScheduleBook ScheduleBook::WithLoansTo(int64_t threads) const {
+  const auto distance = [&](int64_t count) { return Ratio(std::max(count, threads), std::min(count, threads)); };
+  std::map<Slot, const BestRecord*> nearest;
+  for (const auto& [slot, record] : records_) {
+    const BestRecord*& best = nearest[{slot.task, slot.target, threads}];
+    // Of two that are as near, the later has more threads, and so leaves none idle.
+    if (best == nullptr || distance(slot.threads) <= distance(best->slot.threads)) best = &record;
+  }
+  std::vector<BestRecord> records;
+  for (const auto& [slot, source] : nearest) {
+    BestRecord& record = records.emplace_back(*source);
+    if (record.slot == slot) continue;
+    record.lent_by_threads = std::exchange(record.slot.threads, threads);
+    record.between.clear_threads();
+  }
+  return ScheduleBook(records);
+}
+
 std::vector<std::pair<Task, const BestRecord*>> ScheduleBook::RecordsOfAnySize(const std::string& sizeless_key,
                                                                                const std::string& target,
                                                                                int64_t threads) const {
@@ -62,20 +86,29 @@ std::vector<std::pair<Task, const BestRecord*>> ScheduleBook::RecordsOfAnySize(c
     const auto record = records_.find({Key(entry->second), target, threads});
     if (record != records_.end()) found.emplace_back(entry->second, &record->second);
   }
+  const auto is_loan = [](const auto& entry) { return entry.second->lent_by_threads.has_value(); };
+  if (!std::ranges::all_of(found, is_loan)) std::erase_if(found, is_loan);
   return found;
 }
 
 absl::StatusOr<Choice> ScheduleBook::Choose(const Task& task, const Target& target, int threads) const {
-  Choice choice;
-  if (const auto found = records_.find({Key(task), target.name, threads}); found != records_.end()) {
-    const BestRecord& record = found->second;
-    const absl::StatusOr<PlanPtr> plan = MakePlan(task, *target.isa, record.schedule);
-    if (plan.ok()) return Choice{record.stand_in() ? Choice::kStandIn : Choice::kTuned, *plan, record};
-    choice.remark = absl::StrCat("its stored schedule cannot be used: ", plan.status().message());
+  const auto found = records_.find({Key(task), target.name, threads});
+  const BestRecord* record = found == records_.end() ? nullptr : &found->second;
+  Choice tuned;
+  Choice usual;
+  if (record != nullptr) {
+    const absl::StatusOr<PlanPtr> plan = MakePlan(task, *target.isa, record->schedule);
+    if (plan.ok()) tuned = {record->stand_in() ? Choice::kStandIn : Choice::kTuned, *plan, *record};
+    if (plan.ok() && !record->lent_by_threads) return tuned;
+    if (!plan.ok()) usual.remark = absl::StrCat("its stored schedule cannot be used: ", plan.status().message());
   }
   HONE_ASSIGN_OR_RETURN(const Schedule schedule, DefaultSchedule(task, *target.isa, threads));
-  HONE_ASSIGN_OR_RETURN(choice.plan, MakePlan(task, *target.isa, schedule));
-  return choice;
+  HONE_ASSIGN_OR_RETURN(usual.plan, MakePlan(task, *target.isa, schedule));
+  if (!tuned.record) return usual;
+  if (!LeavesThreadsIdle(*tuned.plan, *usual.plan, task, threads)) return tuned;
+  usual.remark = absl::StrCat("its schedule for ", Count(*record->lent_by_threads, "thread"), " would leave most of ",
+                              threads, " idle, so it has its default");
+  return usual;
 }
 
 std::string ScheduleBook::Digest(const std::set<std::string>& keys, const std::string& target, int64_t threads) const {

@@ -26,7 +26,7 @@ struct Choice {
 // Whether its target has tiles, and the search that made it could not try them.
 bool MissedTiles(const BestRecord& record);
 
-// The best records of a log or a lock file. Another target's or thread count's record is never borrowed.
+// The best records of a log or a lock file. Another target's record is never borrowed.
 class ScheduleBook {
  public:
   // For each slot, keeps the record measured on the target itself, or else the stand-in of the newest code generator.
@@ -34,8 +34,11 @@ class ScheduleBook {
   // gives way to one that did not.
   explicit ScheduleBook(const std::vector<BestRecord>& records = {});
 
+  // A book in which each task that has no record for this thread count has that of the nearest count, as a ratio.
+  ScheduleBook WithLoansTo(int64_t threads) const;
+
   absl::StatusOr<Choice> Choose(const Task& task, const Target& target, int threads) const;
-  // Those whose tasks have this SizelessKey.
+  // Those whose tasks have this SizelessKey. Loans are among them only if there are no others.
   std::vector<std::pair<Task, const BestRecord*>> RecordsOfAnySize(const std::string& sizeless_key,
                                                                    const std::string& target, int64_t threads) const;
   // Changes whenever a build of these tasks would get other schedules, or other code for them.

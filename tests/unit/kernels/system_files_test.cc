@@ -70,6 +70,12 @@ TEST_F(SystemFilesTest, EfficiencyCoresAreListedOrHaveALowCapacity) {
   EXPECT_THAT(EfficiencyCpus(root_ / ""), ElementsAre(0, 12, 13, 15));
 }
 
+TEST_F(SystemFilesTest, TheThreadsOfOneCoreCountOnce) {
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
+    Put(absl::StrCat("system/cpu/cpu", cpu, "/topology/thread_siblings_list"), absl::StrCat("0,", cpu));
+  EXPECT_EQ(UsableCores(root_ / ""), 1);
+}
+
 TEST(CoreKindsTest, AThreadLeavesEfficiencyCoresUnlessTooFewOthersAreLeft) {
   cpu_set_t before;
   sched_getaffinity(0, sizeof before, &before);

@@ -1,9 +1,12 @@
 #include "src/records/book/lookup.h"
 
+#include <cmath>
+
 #include "absl/strings/str_replace.h"
 #include "src/base/text.h"
 #include "src/compiler/placement/workspace.h"
 #include "src/kernels/cpu/cpus.h"
+#include "src/kernels/schedule/threads.h"
 #include "src/records/book/lock_file.h"
 #include "tests/support/random.h"
 #include "tests/support/status_matchers.h"
@@ -35,6 +38,42 @@ TEST(LookupTest, PrefersTheTargetItselfThenTheFirstStandIn) {
   EXPECT_EQ(std::pair(tuned.source, tuned.schedule().tile_pixels()), std::pair(Choice::kTuned, 2U));
   const Choice stand_in = Choose({Record("haswell", "znver4", 1), Record("haswell", "znver3", 3)});
   EXPECT_EQ(std::pair(stand_in.source, stand_in.schedule().tile_pixels()), std::pair(Choice::kStandIn, 1U));
+}
+
+TEST(LookupTest, TheNearestThreadCountLendsItsRecord) {
+  const ScheduleBook book({Record("haswell", "haswell", 1, /*threads=*/1),
+                           Record("haswell", "haswell", 2, /*threads=*/4),
+                           Record("znver3", "znver3", 3, /*threads=*/3)});
+  const auto lender_to = [&](int threads) {
+    const Choice choice =
+        Must(book.WithLoansTo(threads).Choose(Must(ParseKey(kKey)), Must(TargetNamed("haswell")), threads));
+    return std::pair(choice.schedule().tile_pixels(), choice.record.value().lent_by_threads.value_or(0));
+  };
+  EXPECT_THAT((std::vector{lender_to(1), lender_to(2), lender_to(3), lender_to(4), lender_to(64)}),
+              testing::ElementsAre(testing::Pair(1, 0), testing::Pair(2, 4), testing::Pair(2, 4), testing::Pair(2, 0),
+                                   testing::Pair(2, 4)));
+}
+
+TEST(LookupTest, ALoanThatWouldLeaveMostThreadsIdleGivesWay) {
+  BestRecord record = Record("haswell", "haswell", 4);
+  record.slot.task = "dense/2048x512/o512/u8-u8";
+  const auto choose = [&](int threads) {
+    return Must(ScheduleBook({record}).WithLoansTo(threads).Choose(Must(ParseKey(record.slot.task)),
+                                                                   Must(TargetNamed("haswell")), threads));
+  };
+  ASSERT_EQ(choose(1).plan->units(), 1);
+  EXPECT_EQ(choose(2).source, Choice::kTuned);
+  EXPECT_EQ(choose(16).source, Choice::kDefault);
+  EXPECT_THAT(choose(16).remark, HasSubstr("idle"));
+}
+
+TEST(LookupTest, ThreadsGrowWithTheRootOfTheWork) {
+  for (const int64_t shares : {1, 2, 10, 40, 160, 640, 2000}) {
+    const double best = std::min<double>(shares, std::sqrt(10.0 * shares));
+    EXPECT_NEAR(ThreadsWorthWaking(shares, 256).known_value(), best, 0.2 * best) << shares;
+  }
+  EXPECT_EQ(ThreadsWorthWaking(0, 8), 1);
+  EXPECT_EQ(ThreadsWorthWaking(1000, 8), 8);
 }
 
 TEST(LookupTest, TheStandInOfTheNewerGeneratorWins) {

@@ -38,7 +38,6 @@ int64_t CountNodes(absl::string_view model) {
 
 absl::Status ParseOnnxFile(const std::string& bytes, onnx::ModelProto& model) {
   HONE_RETURN_IF_ERROR(CheckNodeCount(CountNodes(bytes)));
-  const google::protobuf::LogSilencer quiet;
   // Each body takes three levels. There are enough for a file well past hone's own limit to be told of that.
   constexpr int kMostLevels = 1000;
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),

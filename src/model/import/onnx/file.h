@@ -1,7 +1,7 @@
 // From the bytes of an ONNX file to its message.
 #pragma once
 
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 #include "src/base/status.h"
 
 namespace hone {

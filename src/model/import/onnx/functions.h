@@ -1,7 +1,7 @@
 // The functions that an ONNX model defines itself.
 #pragma once
 
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 #include "src/base/status.h"
 
 namespace hone {

@@ -1,7 +1,10 @@
 // Reads the structure of an ONNX file. Its operators are in the files beside this one.
+#include "src/model/import/onnx/importer.h"
+
 #include <unordered_map>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "src/base/text.h"
 #include "src/model/import/onnx/external_data.h"
 #include "src/model/import/onnx/file.h"
@@ -45,14 +48,6 @@ const OnnxConverters& Converters() {
   return converters;
 }
 
-// Operators that hone cannot run, but can see past in a file that declares no inner shapes.
-bool KeepsType(const std::string& type) {
-  return absl::StrContains(
-      " Acos Acosh Asin Asinh Atanh BitShift Celu Cosh Hardmax LRN MeanVarianceNormalization"
-      " ReverseSequence Shrink Sinh Tan ",
-      " " + type + " ");
-}
-
 bool TakesSequences(const std::string& type) {
   return type.starts_with("Sequence") || type == "ConcatFromSequence" || type == "Identity" || type == "Loop";
 }
@@ -66,7 +61,7 @@ class OnnxImporter {
     if (opset != model.opset_import().end()) opset_ = opset->version();
   }
 
-  absl::Status Run() {
+  absl::Status AddInputsAndNodes() {
     if (opset_ > kNewestOpset) {
       session_.AddNotice(
           absl::StrCat("the model has opset ", opset_, ", and hone reads its operators as opset ", kNewestOpset,
@@ -76,20 +71,27 @@ class OnnxImporter {
       const int value = file_.main.inputs[i];
       if (value < 0 || !IsInitializer(value)) HONE_RETURN_IF_ERROR(AddInput(graph_.input(i), value));
     }
-    const FileReader reader = {
-        .name = [&](int value) { return Printable(file_.values[value].name); },
-        .constant = [&](int value) { return AddConstant(value); },
-        .declared_type = [&](int value) { return DeclaredType(value); },
-        .element_type = [&](int value, DType held) { return ElementType{held, narrowings_[value]}; },
-        .convert = [&](int index, const TensorIds& operands) { return Convert(index, operands); },
-        .is_known = [&](int index) { return Converters().contains(file_.nodes[index].origin.type); },
-        .keeps_type = [&](int index) { return KeepsType(file_.nodes[index].origin.type); },
-        .can_go_back = true};
-    HONE_RETURN_IF_ERROR(session_.AddNodes(file_.nodes, file_.main, reader));
+    HoldGivenSizes();
+    return session_.AddNodes(file_.nodes, file_.main, reader_);
+  }
+
+  std::map<int, DType> PortTypes() const {
+    std::map<int, DType> types;
+    for (const auto& [value, tensor] : session_.tensors()) {
+      if (tensor == kNoTensor || sequences_.contains(tensor)) continue;
+      const absl::StatusOr<DType> type = PortType(reader_.element_type(value, b_.dtype(tensor)));
+      if (type.ok()) types[value] = *type;
+    }
+    return types;
+  }
+
+  absl::Status Run() {
+    HONE_RETURN_IF_ERROR(AddInputsAndNodes());
     for (const int value : file_.main.outputs) {
-      HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader));
+      HONE_RETURN_IF_ERROR(session_.AddOutput(value, reader_));
       if (sequences_.contains(b_.graph().outputs.back().tensor))
-        return Unsupported("output '", reader.name(value), "' is a sequence. Export the model with tensors as outputs");
+        return Unsupported("output '", reader_.name(value),
+                           "' is a sequence. Export the model with tensors as outputs");
     }
     DescribeQuantizedPorts();
     return absl::OkStatus();
@@ -123,6 +125,19 @@ class OnnxImporter {
       resized_ |= declared[axis] >= 0 && declared[axis] != shape[axis];
     }
     return absl::OkStatus();
+  }
+
+  void HoldGivenSizes() {
+    const auto& held = session_.given_sizes().held;
+    for (int i = 0; i < graph_.input_size(); ++i) {
+      if (!held.contains(graph_.input(i).name())) continue;
+      SizeList elements;
+      for (const std::string& word : held.at(graph_.input(i).name())) {
+        int64_t number = 0;
+        elements.push_back(absl::SimpleAtoi(word, &number) ? number : symbols_.at(word));
+      }
+      session_.HoldSizes(file_.main.inputs[i], elements);
+    }
   }
 
   absl::StatusOr<TensorId> AddConstant(int value) {
@@ -258,9 +273,32 @@ class OnnxImporter {
   OnnxSequences sequences_;
   std::map<std::string, Size> symbols_;
   bool resized_ = false;  // The file's shapes for inner tensors do not hold.
+  const FileReader reader_ = {
+      .name = [this](int value) { return Printable(file_.values[value].name); },
+      .constant = [this](int value) { return AddConstant(value); },
+      .declared_type = [this](int value) { return DeclaredType(value); },
+      .element_type = [this](int value, DType held) { return ElementType{held, narrowings_[value]}; },
+      .convert = [this](int index, const TensorIds& operands) { return Convert(index, operands); },
+      .is_known = [this](int index) { return Converters().contains(file_.nodes[index].origin.type); },
+      .keeps_type = [this](int index) { return KeepsType(file_.nodes[index].origin.type); },
+      .can_go_back = true};
 };
 
 }  // namespace
+
+bool KeepsType(const std::string& type) {
+  return absl::StrContains(
+      " Acos Acosh Asin Asinh Atanh BitShift Celu Cosh Hardmax LRN MeanVarianceNormalization"
+      " ReverseSequence Shrink Sinh Tan ",
+      " " + type + " ");
+}
+
+absl::StatusOr<std::map<int, DType>> AddOnnxNodes(const onnx::ModelProto& model, const OnnxListing& listing,
+                                                  const std::filesystem::path& path, ImportSession& session) {
+  OnnxImporter importer(model, listing, path, session);
+  HONE_RETURN_IF_ERROR(importer.AddInputsAndNodes());
+  return importer.PortTypes();
+}
 
 absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesystem::path& path) {
   const auto model = std::make_shared<onnx::ModelProto>();
@@ -270,7 +308,8 @@ absl::StatusOr<Importer> OpenOnnx(const std::string& bytes, const std::filesyste
   return Importer{.add_to = [model, file = std::move(listing),
                              path](ImportSession& session) { return OnnxImporter(*model, file, path, session).Run(); },
                   .external_files = ExternalDataLocations(*model),
-                  .onnx_notes = NotesOf(*model)};
+                  .onnx_notes = NotesOf(*model),
+                  .metadata = MetadataOf(*model)};
 }
 
 }  // namespace hone

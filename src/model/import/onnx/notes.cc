@@ -1,8 +1,9 @@
 #include "src/model/import/onnx/notes.h"
 
 #include <algorithm>
+#include <set>
 
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 #include "src/base/check.h"
 
 namespace hone {
@@ -48,6 +49,22 @@ std::string WithNotes(const std::string& file, const std::string& notes) {
   added.mutable_graph()->clear_output();
   model.MergeFrom(added);
   return model.SerializeAsString();
+}
+
+ModelMetadata MetadataOf(const onnx::ModelProto& model) {
+  const onnx::GraphProto& graph = model.graph();
+  ModelMetadata metadata = {model.producer_name(), graph.name(), model.domain(), model.doc_string(),
+                            graph.doc_string()};
+  if (model.has_model_version()) metadata.version = model.model_version();
+  for (const auto& entry : model.metadata_props()) metadata.custom_metadata_map[entry.key()] = entry.value();
+  // Earlier files had to list all their weights as inputs.
+  constexpr int64_t kFirstWithOverrides = 4;
+  std::set<std::string> inputs;
+  for (const onnx::ValueInfoProto& input : graph.input()) inputs.insert(input.name());
+  const auto is_input = [&](const onnx::TensorProto& weights) { return inputs.contains(weights.name()); };
+  metadata.has_overridable_weights =
+      model.ir_version() >= kFirstWithOverrides && std::ranges::any_of(graph.initializer(), is_input);
+  return metadata;
 }
 
 }  // namespace hone

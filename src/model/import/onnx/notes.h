@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "src/model/import/import.h"
+
 namespace onnx {
 class ModelProto;
 }
@@ -15,5 +17,7 @@ std::string NotesOf(const onnx::ModelProto& model);
 
 // REQUIRES: the file is sound, and the notes are from NotesOf or empty.
 std::string WithNotes(const std::string& file, const std::string& notes);
+
+ModelMetadata MetadataOf(const onnx::ModelProto& model);
 
 }  // namespace hone

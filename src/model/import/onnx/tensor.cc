@@ -1,7 +1,7 @@
 #include "src/model/import/onnx/tensor.h"
 
 #include "absl/strings/numbers.h"
-#include "onnx/onnx_pb.h"
+#include "onnx/onnx.pb.h"
 #include "src/base/files.h"
 #include "src/base/text.h"
 #include "src/model/import/onnx/external_data.h"
