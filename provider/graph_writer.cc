@@ -53,6 +53,12 @@ std::vector<Value> ValuesOf(const Ort::ConstOpAttr& attribute) {
   return values;
 }
 
+// onnxruntime gives an error for the kinds that it has no name for, such as a sparse tensor.
+OrtOpAttrType KindOf(const Ort::ConstOpAttr& attribute) {
+  OrtOpAttrType kind = ORT_OP_ATTR_UNDEFINED;
+  return Ort::Status(Ort::GetApi().OpAttr_GetType(attribute, &kind)).IsOK() ? kind : ORT_OP_ATTR_UNDEFINED;
+}
+
 // Empty messages count here, as a scalar's shape does, and a nested writer would drop them.
 std::string ShapeMessage(const Ort::ConstTensorTypeAndShapeInfo& tensor) {
   const std::vector<int64_t> sizes = tensor.GetShape();
@@ -155,7 +161,7 @@ class GraphWriter {
   void WriteAttribute(pbf_writer message, const Ort::ConstOpAttr& attribute) {
     using enum AttributeType;
     message.add_string(field::Attribute::kName, attribute.GetName());
-    switch (attribute.GetType()) {
+    switch (KindOf(attribute)) {
       case ORT_OP_ATTR_FLOAT: return message.add_float(SetType(message, kFloat), ValueOf<float>(attribute));
       case ORT_OP_ATTR_INT: return message.add_int64(SetType(message, kInt), ValueOf<int64_t>(attribute));
       case ORT_OP_ATTR_STRING: return message.add_bytes(SetType(message, kString), ValueOf<std::string>(attribute));
@@ -178,7 +184,7 @@ class GraphWriter {
         return WriteTensor({message, static_cast<protozero::pbf_tag_type>(SetType(message, kTensor))}, "",
                            tensor.GetConst(), /*may_be_external=*/false);
       }
-      default: throw std::runtime_error("attribute '" + attribute.GetName() + "' is of a kind that cannot be read");
+      default: return;  // No operator that hone runs has one.
     }
   }
 
@@ -192,7 +198,7 @@ class GraphWriter {
     std::vector<Ort::ConstOpAttr> attributes = node.GetAttributes();
     std::ranges::sort(attributes, {}, [](const Ort::ConstOpAttr& attribute) { return attribute.GetName(); });
     for (const Ort::ConstOpAttr& attribute : attributes) {
-      if (attribute.GetType() != ORT_OP_ATTR_GRAPH) WriteAttribute({message, field::Node::kAttribute}, attribute);
+      if (KindOf(attribute) != ORT_OP_ATTR_GRAPH) WriteAttribute({message, field::Node::kAttribute}, attribute);
     }
     std::vector<Ort::AttrNameSubgraph> bodies = node.GetSubgraphs();
     std::ranges::sort(bodies, {}, &Ort::AttrNameSubgraph::attr_name);

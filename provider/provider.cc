@@ -24,7 +24,7 @@ void CheckNames(const BuiltPart& part, const std::vector<Ort::ConstNode>& nodes)
   }
 }
 
-void LogShare(const BuiltParts& built, size_t all_nodes, const Ort::Logger& logger) {
+void LogShare(const BuiltParts& built, size_t all_nodes, bool is_first_look, const Ort::Logger& logger) {
   size_t nodes = 0;
   for (const BuiltPart& part : built.parts) nodes += part.nodes.size();
   for (const std::string& refusal : built.refusals) Log(logger, ORT_LOGGING_LEVEL_INFO, "onnxruntime runs " + refusal);
@@ -32,7 +32,7 @@ void LogShare(const BuiltParts& built, size_t all_nodes, const Ort::Logger& logg
   share << "hone runs " << nodes << " of " << all_nodes << " nodes, in " << built.parts.size()
         << (built.parts.size() == 1 ? " part" : " parts");
   // Whoever asked for hone and gets nothing of it should hear why.
-  const bool is_surprise = built.parts.empty() && !built.refusals.empty();
+  const bool is_surprise = is_first_look && built.parts.empty() && !built.refusals.empty();
   if (is_surprise) share << ". It cannot run " << built.refusals.front();
   Log(logger, is_surprise ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_INFO, share.str());
 }
@@ -70,7 +70,8 @@ std::vector<BuiltPart> Provider::BuildParts(const Ort::ConstGraph& graph) try {
     Ort::ThrowOnError(value.GetInitializer(tensor));
     share_->digests[value.GetName()] = DigestOf(tensor);
   }
-  LogShare(built, nodes.size(), logger_);
+  // onnxruntime asks again once it has replaced functions with their nodes.
+  LogShare(built, nodes.size(), /*is_first_look=*/!std::exchange(has_looked_, true), logger_);
   return std::move(built.parts);
 } catch (const std::exception& error) {
   Log(logger_, ORT_LOGGING_LEVEL_WARNING,

@@ -15,6 +15,7 @@ class Provider : public OrtEp {
   std::unique_ptr<Part> MakeKernel(const Ort::ConstGraph& nodes, const Ort::ConstNode& fused);
 
   Ort::Logger logger_;
+  bool has_looked_ = false;
   std::shared_ptr<SessionShare> share_ = std::make_shared<SessionShare>();
   std::map<size_t, BuiltPart> waiting_;  // For their kernels, by the id of one of their nodes.
 };

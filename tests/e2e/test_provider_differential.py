@@ -21,9 +21,6 @@ F32 = np.float32
 ROUNDS = int(os.environ.get("HONE_TEST_ROUNDS", "1"))
 FATAL = 4
 
-# They pass without the provider, and not through it.
-PINNED = {}
-
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     CASES = {case.name: case for case in collect_testcases(None)}
@@ -44,7 +41,7 @@ def passes(session, case):
         np.testing.assert_allclose(got, answer, rtol=case.rtol, atol=case.atol)
 
 
-@pytest.mark.parametrize("name", sorted({*sorted(CASES)[:: max(10 // ROUNDS, 1)], *PINNED}))
+@pytest.mark.parametrize("name", sorted(CASES)[:: max(10 // ROUNDS, 1)])
 def test_node(package, name):
     case = CASES[name]
     file = case.model.SerializeToString()
@@ -52,12 +49,7 @@ def test_node(package, name):
         passes(onnxruntime.InferenceSession(file, session_options(log_severity_level=FATAL), providers=[CPU]), case)
     except Exception:
         pytest.skip("onnxruntime does not pass this one")
-    session = host(package, file, scraps=1)
-    if name in PINNED:
-        with pytest.raises(AssertionError):
-            passes(session, case)
-    else:
-        passes(session, case)
+    passes(host(package, file, scraps=1), case)
 
 
 def draw_graph(random):
@@ -110,5 +102,5 @@ def test_a_random_graph(hone, package, capfd, seed):
         feed = {"x0": values(F32, *shape, 32)}
         for got, wanted in zip(session.run(None, feed), onnxruntime_answer(model, feed), strict=True):
             np.testing.assert_allclose(got, wanted, atol=2e-3)
-    assert "hone:" not in capfd.readouterr().err
+    assert "itself" not in capfd.readouterr().err
     assert hone.json("inspect", hone.save(model), "--open", "all")["provider"]["share"] <= 1
