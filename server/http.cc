@@ -53,7 +53,7 @@ absl::StatusOr<dashboard::Document> AskDashboard(Farm& farm, const Address& addr
   // On a thread of its own, because niceness cannot be taken back, and this one also answers probes.
   return std::async(std::launch::async,
                     [&] {
-                      setpriority(PRIO_PROCESS, gettid(), kReadersNiceness);
+                      setpriority(PRIO_PROCESS, /*who=*/0, kReadersNiceness);  // On Linux, that is this thread.
                       return dashboard::Api(source).Answer(request.matches[1],
                                                            {request.params.begin(), request.params.end()});
                     })
@@ -71,7 +71,10 @@ class ThreadForEachConnection final : public httplib::TaskQueue {
  public:
   explicit ThreadForEachConnection(size_t most) : most_(most) {}
 
-  void enqueue(std::function<void()> serve) override {
+  // It is void in older versions of httplib, and in newer ones says whether the connection was taken.
+  using Taken = decltype(std::declval<httplib::TaskQueue&>().enqueue({}));
+
+  Taken enqueue(std::function<void()> serve) override {
     while (true) {
       running_.remove_if([](const std::future<void>& one) {
         return one.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -80,6 +83,7 @@ class ThreadForEachConnection final : public httplib::TaskQueue {
       absl::SleepFor(absl::Milliseconds(10));
     }
     running_.push_back(std::async(std::launch::async, std::move(serve)));
+    return static_cast<Taken>(true);
   }
 
   void shutdown() override { running_.clear(); }

@@ -32,7 +32,7 @@ struct Location {
 double Place(int field, uint32_t value) {
   constexpr double kFarAway = -10;
   if (value == 0) return kFarAway;
-  const std::string& name = Schedule::descriptor()->FindFieldByNumber(field)->name();
+  const std::string_view name = Schedule::descriptor()->FindFieldByNumber(field)->name();
   return std::log2(value) / (name.starts_with("block_") || name.starts_with("prefetch") ? 2 : 1);
 }
 

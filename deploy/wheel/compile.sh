@@ -15,13 +15,17 @@ if [[ ! -f $prefix/lib/libstb.a ]]; then
   ar rcs "$prefix/lib/libstb.a" "$prefix/lib/stb.o"
 fi
 
-describe_package() {
-  printf 'Name: %s\nDescription:\nVersion: 0\nLibs: %s\n' "$1" "$2" >"$prefix/lib/pkgconfig/$1.pc"
-}
-describe_package stb "-L$prefix/lib -lstb"
-describe_package cpp-httplib ""
+# conda-forge's own descriptions require those of libraries whose headers are not installed.
+mkdir -p "$2/pkgconfig"
+for package in cpp-httplib hwloc libcrypto libexif libzip stb xgboost; do
+  flags="Libs: -L$prefix/lib -l${package#lib}"
+  # That one is only a header there.
+  [[ $package != cpp-httplib ]] || flags="Libs: -L$prefix/lib -lssl -lcrypto"$'\nCflags: -DCPPHTTPLIB_OPENSSL_SUPPORT'
+  printf 'Name: %s\nDescription:\nVersion: 0\n%s\n' "$package" "$flags" >"$2/pkgconfig/$package.pc"
+done
 
-PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig cmake -S "$checkout" -B "$2" -G Ninja --log-level=WARNING \
+PKG_CONFIG_LIBDIR=$2/pkgconfig PKG_CONFIG_PATH='' cmake -S "$checkout" -B "$2" -G Ninja --log-level=WARNING \
+  -DPKG_CONFIG_USE_CMAKE_PREFIX_PATH=OFF \
   -DCMAKE_C_COMPILER="$compiler-gcc" -DCMAKE_CXX_COMPILER="$compiler-g++" \
   -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_FIND_PACKAGE_PREFER_CONFIG=ON \
   -DCMAKE_CXX_FLAGS="-isystem $prefix/include" -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib" \

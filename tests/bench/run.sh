@@ -10,6 +10,14 @@ install_torch() {
   "$torch/bin/python" -m pip install --quiet onnx timm onnxscript==0.7.2 # conda-forge's is too old for the exporter.
 }
 
+install_exporters() {
+  install_torch
+  "$root/.cache/torch/bin/python" -m pip install --quiet onnxruntime==1.32.0 onnxruntime-genai==0.18.0
+  # Apart, because optimum needs an older transformers than the rest.
+  "$root/.cache/torch/bin/python" -m venv --system-site-packages "$root/.cache/exporters"
+  "$root/.cache/exporters/bin/python" -m pip install --quiet ctranslate2==4.9.5 gguf==0.19.0 optimum-onnx==0.1.0 scipy==1.17.1
+}
+
 bench() {
   HONE_EXECUTABLE=$folder/hone HONE_CACHE_DIR=$root/.cache/bench/libraries PYTHONPATH=$root/python:$bench_packages \
     "$venv/bin/python" "$root/tests/bench/$1.py" "${@:2}"
@@ -66,15 +74,18 @@ case ${2:-} in
     bench sources "${@:3}"
     ;;
   decoders)
-    install_torch
+    install_exporters
     install_packages espeak-ng
-    "$root/.cache/torch/bin/python" -m pip install --quiet onnxruntime==1.32.0 onnxruntime-genai==0.18.0
-    # Apart, because optimum needs an older transformers than the rest.
-    "$root/.cache/torch/bin/python" -m venv --system-site-packages "$root/.cache/exporters"
-    "$root/.cache/exporters/bin/python" -m pip install --quiet ctranslate2==4.9.5 gguf==0.19.0 optimum-onnx==0.1.0 scipy==1.17.1
     [[ -d $root/.cache/llama ]] ||
       micromamba create --quiet --yes --prefix "$root/.cache/llama" --channel conda-forge 'llama.cpp=*=cpu*'
     bench decoders "${@:3}"
+    ;;
+  provider)
+    install_exporters
+    install_packages libgl1 libglib2.0-0 # For RapidOCR's OpenCV.
+    "$root/.cache/exporters/bin/python" -m pip install --quiet fastembed==0.10.1 rapidocr==3.10.0 \
+      sentence-transformers==5.7.0 'transformers<4.58'
+    bench provider "${@:3}"
     ;;
   trained) bench trained "${@:3}" ;;
   dashboard)

@@ -19,7 +19,7 @@ inside() {
     mount --rbind /sys "$1/sys"
     mount --bind "$2" "$1/srv"
     exec env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin CCACHE_DIR=/srv/ccache PIP_CERT=/srv/authorities.crt \
-      DEBIAN_FRONTEND=noninteractive chroot "$1" bash -euo pipefail -c "$3"' - "$root" "$work/shared" "$(cat)" </dev/null
+      SSL_CERT_FILE=/srv/authorities.crt DEBIAN_FRONTEND=noninteractive chroot "$1" bash -euo pipefail -c "$3"' - "$root" "$work/shared" "$(cat)" </dev/null
 }
 
 bootstrap() {

@@ -1,10 +1,12 @@
-"""Quantizes, tunes, predicts, compares and serves as a farm's worker, with an installed hone and no checkout."""
+"""Quantizes, tunes, predicts, compares, serves as a worker and as a provider, with an installed hone alone."""
 
 import json
 import subprocess
+import urllib.request
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 import hone
@@ -23,12 +25,25 @@ np.testing.assert_allclose(hone.InferenceSession("int8.onnx").run(None, {"x": sa
 np.savez("inputs.npz", x=samples[:1])
 subprocess.run(["hone", "compare", "int8.onnx", "--input", "inputs.npz", "--rounds", "2"], check=True)
 
-serve = ["hone", "serve", "--json", "--listen", "127.0.0.1:0", "--db", "farm.db"]
+if onnxruntime.__version__ < "1.24":
+    print(f"skipped: the provider, since this Python's onnxruntime is {onnxruntime.__version__}")
+else:
+    hone.register_provider()
+    session = onnxruntime.InferenceSession("int8.onnx", providers=[("HoneExecutionProvider", {"scraps": 1})])
+    (own,) = hone.InferenceSession("int8.onnx").run(None, {"x": samples})
+    np.testing.assert_array_equal(session.run(None, {"x": samples})[0], own)
+    with open("/proc/self/maps") as maps:
+        assert "/.cache/hone/" in maps.read()
+    print("The provider ran the model.")
+
+serve = ["hone", "serve", "--json", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--db", "farm.db"]
 with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
-    address = json.loads(server.stdout.readline())["listen"]
+    addresses = json.loads(server.stdout.readline())
+    address = addresses["listen"]
     with subprocess.Popen(["hone", "worker", "--no-pin", "--server", address]) as worker:
         try:
             job = hone.tune("int8.onnx", trials=10, server=address)
+            assert b"int8.onnx" in urllib.request.urlopen(f"http://{addresses['http']}/api/overview").read()
         finally:
             worker.terminate()
             worker.wait()

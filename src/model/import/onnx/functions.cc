@@ -21,7 +21,7 @@ std::vector<std::string> NewerFields(const Message& message, int number) {
   for (int i = 0; i < message.unknown_fields().field_count(); ++i) {
     const google::protobuf::UnknownField& field = message.unknown_fields().field(i);
     if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED)
-      values.push_back(field.length_delimited());
+      values.emplace_back(field.length_delimited());
   }
   return values;
 }
