@@ -14,15 +14,21 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# auditwheel takes libraries of these names to be the system's, whose versions are too old.
+from elftools.elf.elffile import ELFFile
+
+# These are newer than those of a manylinux system. So that neither the loader nor auditwheel takes them for the
+# system's, the copies get names of their own, and so do the versions of their symbols, at the same length.
 RENAMED = {
     "libstdc++.so.6": "libstdc++-hone.so.6",
     "libgcc_s.so.1": "libgcc_s-hone.so.1",
     "libz.so.1": "libz-hone.so.1",
 }
+RENAMED_VERSIONS = {b"\0GLIBCXX_": b"\0HONECXX_", b"\0CXXABI_": b"\0HONABI_", b"\0GCC_": b"\0HON_"}
 COMPILED_IN = {"cli11", "cpp-httplib", "eigen", "flatbuffers", "fmt", "lld", "nlohmann_json", "spdlog", "utfcpp"}
 # hone's own, and those of what Debian gives: health.proto and onnx.proto, protozero, and Chart.js and stb.
 OTHER_LICENCES = {"Apache-2.0", "BSD-2-Clause", "MIT"}
+# SQLite is in the public domain, and Boost's licence asks for no notice with machine code.
+NEED_NO_NOTICE = {"blessing", "BSL-1.0"}
 ONNXRUNTIME = Path(__file__).resolve().parents[2] / ".cache/onnxruntime"
 
 
@@ -36,9 +42,20 @@ def libraries_of(program: Path, prefix: Path) -> dict[str, Path]:
     return {name: path for name, path in found.items() if path.is_relative_to(prefix)}
 
 
+def rename_versions(path: Path) -> None:
+    with open(path, "r+b") as file:
+        section = ELFFile(file).get_section_by_name(".dynstr")
+        names = section.data()
+        for old, new in RENAMED_VERSIONS.items():
+            names = names.replace(old, new)
+        file.seek(section["sh_offset"])
+        file.write(names)
+
+
 def copy_code(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     output_of("strip", "-o", target, source)
+    rename_versions(target)
     replacements = [word for old, new in RENAMED.items() for word in ("--replace-needed", old, new)]
     output_of("patchelf", *replacements, target)
     # The older kind of search path goes before LD_LIBRARY_PATH, where a user may have other versions.
@@ -54,9 +71,10 @@ def packages_in(prefix: Path) -> list[dict[str, Any]]:
 def copy_notices(package: dict[str, Any], folder: Path) -> None:
     unpacked = Path(package["extracted_package_dir"])
     sources = [path for path in (unpacked / "info/licenses", unpacked / "share/licenses") if path.is_dir()]
-    if not sources:
+    if sources:
+        shutil.copytree(sources[0], folder / package["name"])
+    elif package["license"] not in NEED_NO_NOTICE:
         sys.exit(f"conda-forge's {package['name']} has no notice in {unpacked}")
-    shutil.copytree(sources[0], folder / package["name"])
 
 
 def write_licences(packages: list[dict[str, Any]], bundle: Path) -> None:
@@ -65,7 +83,8 @@ def write_licences(packages: list[dict[str, Any]], bundle: Path) -> None:
     lines = [f"{each['name']} {each['version']} {each['build']}: {each['license']}\n" for each in packages]
     heading = "These packages are conda-forge's. The recipe of each, in its feedstock, names its source.\n\n"
     (bundle / "licences/SOURCES").write_text(heading + "".join(lines))
-    terms = {f"({text})" if " OR " in text else text for text in (package["license"] for package in packages)}
+    texts = [package["license"] for package in packages]
+    terms = {term for text in texts for term in ([f"({text})"] if " OR " in text else text.split(" AND "))}
     (bundle / "expression").write_text(" AND ".join(sorted(terms | OTHER_LICENCES)))
 
 

@@ -30,4 +30,6 @@ PKG_CONFIG_LIBDIR=$2/pkgconfig PKG_CONFIG_PATH='' cmake -S "$checkout" -B "$2" -
   -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_FIND_PACKAGE_PREFER_CONFIG=ON \
   -DCMAKE_CXX_FLAGS="-isystem $prefix/include" -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib" \
   -DHONE_LLVM_TOOLS=/usr/lib/llvm-19/bin -DHONE_GRPC_PLUGIN="$prefix/bin/grpc_cpp_plugin" -DHONE_TESTS=OFF >/dev/null
-cmake --build "$2" -j "$(nproc)" --target hone
+# The newer libraries warn of calls for which Debian's have no other form.
+echo "compiling; the messages go to $2/log"
+cmake --build "$2" -j "$(nproc)" --target hone >"$2/log" || { tail -n 100 "$2/log" && exit 1; }
