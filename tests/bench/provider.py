@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 from compare import CACHE, ROOT
 from decoding import EXPORTERS
+from encoders import make_encoder
 from make_models import make_model
 from open_axes import text
 
@@ -57,7 +58,7 @@ def time_models(args: argparse.Namespace) -> None:
     image = np.random.RandomState(0).uniform(-1, 1, (1, 3, 224, 224)).astype(np.float32)
     print("| Model | Through the provider | hone's session | onnxruntime alone |\n|---|---|---|---|")
     for name, inputs in (("minilm_open_dynamic", text(64)), ("resnet_50.onnx", [image])):
-        model = make_model(name, CACHE)
+        model = (make_model if name.endswith(".onnx") else make_encoder)(name, CACHE)
         broken = with_unsupported_middle(model)
         feed = dict(zip((port.name for port in hone.inspect(model).inputs), inputs, strict=True))
         hone.tune([model, broken], inputs=feed, db=LOG, budget=args.budget, threads=args.threads, progress=False)
@@ -83,13 +84,26 @@ def time_small_model(args: argparse.Namespace) -> None:
     print_row(model.stem, {name: partial(session.run, None, feed) for name, session in sessions.items()}, args.rounds)
 
 
+def time_loans(args: argparse.Namespace) -> None:
+    model, log = make_model("resnet_50.onnx", CACHE), CACHE / "one_thread.db"
+    hone.tune(model, db=log, budget=args.budget, threads=1, progress=False)
+    feed = [np.random.RandomState(0).uniform(-1, 1, (1, 3, 224, 224)).astype(np.float32)]
+    print("\n| Model | Tuned for one thread, on all | The same on one | Untuned, on all |\n|---|---|---|---|")
+    sessions = {
+        "lent": hone.InferenceSession(model, db=log),
+        "one": hone.InferenceSession(model, db=log, threads=1),
+        "untuned": hone.InferenceSession(model, lock=os.devnull),
+    }
+    print_row(model.stem, {name: partial(session.run, None, feed) for name, session in sessions.items()}, args.rounds)
+
+
 def try_libraries(_args: argparse.Namespace) -> None:
     only_hone = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     subprocess.run([EXPORTERS, Path(__file__).with_name("provider_users.py")], check=True, env=only_hone)
 
 
 def main() -> None:
-    parts = {"models": time_models, "small": time_small_model, "libraries": try_libraries}
+    parts = {"models": time_models, "small": time_small_model, "loans": time_loans, "libraries": try_libraries}
     parser = argparse.ArgumentParser(prog="./dev bench provider", description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--budget", default="20s", help="tuning time for each model (default 20s)")

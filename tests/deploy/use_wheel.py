@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import urllib.parse
 import urllib.request
 
 import numpy as np
@@ -43,7 +44,9 @@ with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
     with subprocess.Popen(["hone", "worker", "--no-pin", "--server", address]) as worker:
         try:
             job = hone.tune("int8.onnx", trials=10, server=address)
-            assert b"int8.onnx" in urllib.request.urlopen(f"http://{addresses['http']}/api/overview").read()
+            assert (
+                b"int8.onnx" in urllib.request.urlopen(urllib.parse.urljoin(addresses["http"], "/api/overview")).read()
+            )
         finally:
             worker.terminate()
             worker.wait()

@@ -319,7 +319,7 @@ def test_a_c_program(hone, package, monkeypatch):
 
 def test_the_library_needs_only_libc_and_shows_only_its_entry_points(hone):
     needed = {line.split()[1] for line in hone.shell("objdump", "-p", LIBRARY).stdout.splitlines() if "NEEDED" in line}
-    assert all(name.startswith(("libc.", "libm.", "ld-linux")) for name in needed)
+    assert all(name.startswith(("libc.", "libm.", "libdl.", "ld-linux")) for name in needed)
     exported = hone.shell("nm", "--dynamic", "--defined-only", "--just-symbols", LIBRARY).stdout.split()
     assert exported == ["CreateEpFactories", "ReleaseEpFactory"]
 

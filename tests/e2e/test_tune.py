@@ -88,14 +88,14 @@ def test_progress_is_a_bar_only_on_a_terminal(hone):
 def test_unknown_operators_stop_the_build_but_not_tuning(hone):
     model = Onnx()
     q = (np.float32(0.1), np.uint8(3))
-    x = model.op("QuantizeLinear", model.op("Atan", model.input(values(np.float32, 2, 8))), *q)
+    x = model.op("QuantizeLinear", model.op("Acos", model.input(values(np.float32, 2, 8))), *q)
     x = model.op("QLinearMatMul", x, *q, values(np.uint8, 8, 4), *q, *q)
     model.op("Relu", model.op("com.example.Mystery", x))
     name = hone.save(model.bytes())
-    assert [node["name"] for node in hone.json("inspect", name)["unsupported_nodes"]] == ["Atan_0", "Mystery_3"]
+    assert [node["name"] for node in hone.json("inspect", name)["unsupported_nodes"]] == ["Acos_0", "Mystery_3"]
     assert hone.json("tune", name, "--trials", 1)["tasks"][0]["best_us"] > 0
     message = hone.refusal("build", name, "--output-dir", "lib")
-    assert "'Atan_0' (Atan)" in message and "'Mystery_3' (com.example.Mystery)" in message
+    assert "'Acos_0' (Acos)" in message and "'Mystery_3' (com.example.Mystery)" in message
     assert not (hone.folder / "lib").exists()
 
 

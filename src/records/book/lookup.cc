@@ -5,6 +5,7 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
 #include "src/kernels/task/layer_work.h"
+#include "src/records/book/loans.h"
 #include "src/records/implied_algorithm.h"
 
 namespace hone {
@@ -30,11 +31,6 @@ struct Standing {
         is_from_that_kind_of_cpu(!record.stand_in()) {}
   auto operator<=>(const Standing&) const = default;
 };
-
-// A schedule for few threads may cut its layer into too few units for many.
-bool LeavesThreadsIdle(const Plan& lent, const Plan& usual, const Task& task, int threads) {
-  return lent.EstimateCost(task, threads).share > 2 * usual.EstimateCost(task, threads).share;
-}
 
 }  // namespace
 
@@ -105,7 +101,8 @@ absl::StatusOr<Choice> ScheduleBook::Choose(const Task& task, const Target& targ
   HONE_ASSIGN_OR_RETURN(const Schedule schedule, DefaultSchedule(task, *target.isa, threads));
   HONE_ASSIGN_OR_RETURN(usual.plan, MakePlan(task, *target.isa, schedule));
   if (!tuned.record) return usual;
-  if (!LeavesThreadsIdle(*tuned.plan, *usual.plan, task, threads)) return tuned;
+  tuned.plan = FitToThreads(tuned.plan, *usual.plan, task, *target.isa, threads);
+  if (tuned.plan != nullptr) return tuned;
   usual.remark = absl::StrCat("its schedule for ", Count(*record->lent_by_threads, "thread"), " would leave most of ",
                               threads, " idle, so it has its default");
   return usual;

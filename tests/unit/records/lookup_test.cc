@@ -54,7 +54,7 @@ TEST(LookupTest, TheNearestThreadCountLendsItsRecord) {
                                    testing::Pair(2, 4)));
 }
 
-TEST(LookupTest, ALoanThatWouldLeaveMostThreadsIdleGivesWay) {
+TEST(LookupTest, ALoanKeepsItsTileAndGetsBlocksForAllThreads) {
   BestRecord record = Record("haswell", "haswell", 4);
   record.slot.task = "dense/2048x512/o512/u8-u8";
   const auto choose = [&](int threads) {
@@ -62,9 +62,12 @@ TEST(LookupTest, ALoanThatWouldLeaveMostThreadsIdleGivesWay) {
                                                                    Must(TargetNamed("haswell")), threads));
   };
   ASSERT_EQ(choose(1).plan->units(), 1);
-  EXPECT_EQ(choose(2).source, Choice::kTuned);
-  EXPECT_EQ(choose(16).source, Choice::kDefault);
-  EXPECT_THAT(choose(16).remark, HasSubstr("idle"));
+  for (const int threads : {2, 16}) {
+    const Choice choice = choose(threads);
+    EXPECT_EQ(choice.source, Choice::kTuned);
+    EXPECT_EQ(choice.schedule().tile_pixels(), 4);
+    EXPECT_GE(choice.plan->units(), threads);
+  }
 }
 
 TEST(LookupTest, ThreadsGrowWithTheRootOfTheWork) {
