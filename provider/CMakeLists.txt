@@ -14,16 +14,14 @@ if(NOT HONE_ONNXRUNTIME_HEADERS OR NOT HONE_PROTOZERO)
   return()
 endif()
 
-hone_library(provider_code FOLDERS . EXCLUDE factory.cc PUBLIC nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+hone_library(provider_code FOLDERS . EXCLUDE factory.cc PUBLIC hone_runtime nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(hone_provider_code SYSTEM PUBLIC ${HONE_ONNXRUNTIME_HEADERS} ${HONE_PROTOZERO})
-# For the declarations that built libraries follow.
-target_include_directories(hone_provider_code PUBLIC $<TARGET_PROPERTY:hone_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(hone_provider MODULE factory.cc)
 target_link_libraries(hone_provider PRIVATE hone_provider_code)
 target_compile_definitions(hone_provider PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 target_link_options(hone_provider PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--gc-sections)
-set_target_properties(hone_provider_code hone_provider PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(hone_runtime hone_provider_code hone_provider PROPERTIES POSITION_INDEPENDENT_CODE ON)
 set_target_properties(hone_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(hone hone_provider)

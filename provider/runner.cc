@@ -25,17 +25,6 @@ void* NeverNull(const void* data) {
   return data == nullptr ? &nothing : const_cast<void*>(data);
 }
 
-void OnThreadsOfHost(void* context, runtime::Job job, void* argument, int count) {
-  std::pair jobs(job, argument);
-  const auto run_one = [](void* all, size_t index) {
-    const auto& [each, shared] = *static_cast<decltype(jobs)*>(all);
-    each(shared, static_cast<int>(index));
-  };
-  const Ort::Status status(
-      Ort::GetApi().KernelContext_ParallelFor(static_cast<OrtKernelContext*>(context), run_one, count, 0, &jobs));
-  for (int index = 0; index < count && !status.IsOK(); ++index) job(argument, index);
-}
-
 }  // namespace
 
 struct Runner::Call {
@@ -137,8 +126,11 @@ std::optional<std::string> Runner::Run(Ort::KernelContext context, Workspaces& w
     if (bytes == 0) return library_->Explain(sizes, nullptr);
     std::unique_ptr<Buffer> workspace = workspaces.Take(bytes);
     PlaceOutputs(call);
-    const int result = library_->run_sized(sizes, call.inputs.data(), call.outputs.data(), workspace->get(), nullptr,
-                                           OnThreadsOfHost, call.context.GetOrtKernelContext());
+    int result = runtime::kOk;
+    threads_.Run(context.GetOrtKernelContext(), [&](runtime::ParallelFor parallel_for, void* threads) {
+      result = library_->run_sized(sizes, call.inputs.data(), call.outputs.data(), workspace->get(), nullptr,
+                                   parallel_for, threads);
+    });
     std::optional<std::string> cause;
     if (result == runtime::kOk) {
       CopyResults(call, workspace->get());

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "provider/host_threads.h"
 #include "provider/library.h"
 #include "provider/ort.h"
 #include "provider/workspaces.h"
@@ -41,6 +42,7 @@ class Runner {
   // For each of the library's, its place among the node's. The node may lack an output.
   std::vector<size_t> input_places_;
   std::vector<std::optional<size_t>> output_places_;
+  HostThreads threads_;
   std::atomic<int64_t> room_ = 1 << 20;
 };
 

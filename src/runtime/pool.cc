@@ -7,6 +7,7 @@
 //       +------------------------+--------------------------+
 #include "src/runtime/pool.h"
 
+#include "src/runtime/borrowed_pool.h"
 #include "src/runtime/cpu_quota.h"
 #include "src/runtime/libc.h"
 
@@ -37,8 +38,12 @@ class alignas(kCacheLine) Helper {
  public:
   bool Start() { return libc::CreateThread(&thread_, nullptr, Serve, this) == 0; }
 
+  // In place of Start and End, for a thread that is there already.
+  void ServeOnThisThread() { Serve(this); }
+  void Dismiss() { Set(kEnded, helper_sleeps_); }
+
   void End() {
-    Set(kEnded, helper_sleeps_);
+    Dismiss();
     libc::JoinThread(thread_, nullptr);
   }
 
@@ -172,6 +177,26 @@ void hone_pool_destroy(Pool* pool) {
   libc::Free(pool->memory);
 }
 
+void hone_with_borrowed_pool(ParallelFor lend, void* lender, int threads, void (*work)(void* argument, Pool* pool),
+                             void* argument) {
+  struct Loan {
+    void (*work)(void*, Pool*);
+    void* argument;
+    int most_threads;
+    Pool pool;  // Its threads are those that have arrived.
+  };
+  Loan loan = {work, argument, Least(threads, kMaxThreads), {}};
+  // The first to arrive leads, whatever its index, since the jobs may also run one after another.
+  const Job arrive = [](void* shared, int) {
+    Loan& own = *static_cast<Loan*>(shared);
+    const int place = __atomic_fetch_add(&own.pool.threads, 1, __ATOMIC_RELAXED);
+    if (place > 0) return own.pool.helpers[place - 1].ServeOnThisThread();
+    own.work(own.argument, &own.pool);
+    for (int i = 0; i < own.most_threads - 1; ++i) own.pool.helpers[i].Dismiss();
+  };
+  lend(lender, arrive, &loan, loan.most_threads);
+}
+
 void hone_serial_for(void*, Job job, void* argument, int count) {
   for (int index = 0; index < count; ++index) job(argument, index);
 }
@@ -182,9 +207,10 @@ void hone_pool_parallel_for(void* context, Job job, void* argument, int count) {
     return hone_serial_for(nullptr, job, argument, count);
   }
   // A thread is always offered the same indices, so that it finds its part of the previous layer in its own cache.
-  const int helpers = Least(pool->threads, count) - 1;
-  for (int i = 0; i < helpers; ++i) pool->helpers[i].Offer({job, argument, i + 1, pool->threads, count});
-  Share{job, argument, 0, pool->threads, count}.Do();
+  const int threads = __atomic_load_n(&pool->threads, __ATOMIC_RELAXED);
+  const int helpers = Least(threads, count) - 1;
+  for (int i = 0; i < helpers; ++i) pool->helpers[i].Offer({job, argument, i + 1, threads, count});
+  Share{job, argument, 0, threads, count}.Do();
   for (int i = 0; i < helpers; ++i) pool->helpers[i].DoShareUnlessTaken();
   for (int i = 0; i < helpers; ++i) pool->helpers[i].AwaitShare();
   __atomic_clear(&pool->busy, __ATOMIC_RELEASE);

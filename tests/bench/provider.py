@@ -68,7 +68,7 @@ def time_models(args: argparse.Namespace) -> None:
             got, exact, theirs = (session.run(None, feed)[0] for session in sessions)
             assert np.array_equal(got, exact) if path == model else np.std(got - theirs) < 2 * np.std(exact - theirs)
             runs = {str(place): partial(session.run, None, feed) for place, session in enumerate(sessions)}
-            print_row(path.stem, runs, args.rounds)
+            print_row(Path(name).stem + ("" if path == model else ", with a Shrink"), runs, args.rounds)
         oversplit = [in_onnxruntime(model, args.threads), in_onnxruntime(model, args.threads, built_for=16)]
         print_row(
             "built for 16 threads",
