@@ -1,4 +1,7 @@
 # onnxruntime's plugin provider. It is loaded into other programs, so it needs no library but libc.
+if(HONE_FUZZ)  # A host could not load a library with sanitizers.
+  return()
+endif()
 if(SKBUILD)  # No `./dev` has fetched the headers.
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(HONE_ONNXRUNTIME ${CMAKE_CURRENT_BINARY_DIR}/onnxruntime)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hone import _command, _samples
-from hone._options import Dims, File, Shapes, batch_flag, flags, path_word, session_flags, model_flags
+from hone._options import Dims, File, Shapes, batch_flag, flags, model_flags, path_word, session_flags
 from hone._progress import Progress, showing
 from hone._results import BuildResult, Inspection, TuneResult, from_json
 from hone._samples import Samples

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hone import _command, _samples
 from hone._errors import HoneError
-from hone._options import Dims, File, Shapes, flags, path_word, model_flags
+from hone._options import Dims, File, Shapes, flags, model_flags, path_word
 from hone._progress import Progress, showing
 from hone._results import QuantizeResult, from_json
 from hone._samples import Samples

@@ -8,9 +8,7 @@ PROVIDER, CPU = "HoneExecutionProvider", "CPUExecutionProvider"
 LIBRARY = Hone.binary.with_name("libhone_provider.so")
 ONNXRUNTIME = ROOT / ".cache/onnxruntime"
 
-needs_provider = pytest.mark.skipif(
-    not LIBRARY.exists() or Hone.sanitized, reason="needs the provider, built without sanitizers"
-)
+needs_provider = pytest.mark.skipif(not LIBRARY.exists(), reason="this build has no provider")
 
 
 def session_options(**fields):

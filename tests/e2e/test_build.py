@@ -39,7 +39,8 @@ def test_a_retrained_and_renamed_model_finds_every_task(hone):
     retrained = hone.save(make_model(seed=1, prefix="v2/"))
     assert sources(hone.json("build", retrained, "--output-dir", "lib", "--strict")) == {"tuned"}
     assert sources(hone.json("log", "lookup", retrained)) == {"tuned"}
-    assert sources(hone.json("log", "lookup", retrained, "--threads", 2)) == {"default"}
+    assert {task["tuned_threads"] for task in hone.json("log", "lookup", retrained, "--threads", 2)["tasks"]} == {1}
+    assert sources(hone.json("log", "lookup", retrained, "--cpu", "generic")) == {"default"}
 
 
 def test_the_same_lock_gives_the_same_library_whatever_else_is_logged(hone):
@@ -134,9 +135,10 @@ def test_the_c_interface(hone, libraries):
     assert set(imports) <= {"getauxval", "memcpy", "memset"}
     exports = hone.shell("nm", "-D", "--defined-only", "--format=just-symbols", "libfirst.so").stdout.split()
     names = (
-        "cpu describe_axis describe_input describe_output explain forbid_tiles input_shape isa output_shape "
-        "pool_create pool_destroy pool_parallel_for result_shape room_needed run run_parallel run_sized run_stateful "
-        "state_reset state_size workspace_size workspace_size_at"
+        "cpu describe_axis describe_cache describe_input describe_output explain forbid_tiles input_shape interrupt "
+        "isa load_weights may_run_forever output_shape pool_create pool_destroy pool_parallel_for result_shape "
+        "room_needed run run_parallel run_sized run_stateful seed_next_run state_reset state_size unload_weights "
+        "weights_size workspace_size workspace_size_at"
     )
     assert " ".join(exports).replace("first_", "") == names
 

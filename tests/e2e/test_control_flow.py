@@ -367,7 +367,7 @@ def test_what_only_the_other_branch_reads_may_have_another_size(package):
     m = Onnx()
     fresh, cached, mask = (m.input(values(F32, 1, 5, seed=seed)) for seed in range(3))
     m.branches(m.input(YES), lambda: [m.op("Add", cached, mask)], lambda: [m.op("Mul", fresh, mask)])
-    session = package.InferenceSession(with_open_axes(m, *[(None, "length")] * 3))
+    session = package.InferenceSession(with_open_axes(m, *[(None, "length")] * 3, ()))
     x, nothing = values(F32, 1, 7), np.zeros((1, 0), F32)
     np.testing.assert_array_equal(session.run(None, [x, nothing, x, NO])[0], x * x)
     np.testing.assert_array_equal(session.run(None, [x, 2 * x, x, YES])[0], 3 * x)

@@ -106,3 +106,15 @@ def test_the_cmake_package(hone, installed):
     onnx.save(make_model(seed=1), project / "tiny_mobilenet.onnx")
     hone.shell("cmake", "--build", "strict")
     assert not hone.shell("strict/classify").stdout.startswith(answer)
+
+
+def test_cmake_says_where_the_weights_file_is(hone):
+    shutil.copytree(ROOT / "examples", project := hone.folder / "project")
+    lists, program = project / "consumer/CMakeLists.txt", project / "consumer/classify.c"
+    place = 'target_compile_definitions(classify PRIVATE "WEIGHTS=\\"$<TARGET_PROPERTY:net,HONE_WEIGHTS_FILE>\\"")\n'
+    lists.write_text(lists.read_text().replace(".onnx)", ".onnx WEIGHTS_FILE)") + place)
+    loading = "int main(void) {\n  if (net_load_weights(WEIGHTS) != NET_OK || net_weights_size() == 0) return 2;"
+    program.write_text(program.read_text().replace("int main(void) {", loading))
+    hone.shell("cmake", "-S", project / "consumer", "-G", "Ninja", "-B", "out", f"-Dhone_DIR={hone.binary.parent}")
+    hone.shell("cmake", "--build", "out")
+    assert "] = " in hone.shell("out/classify").stdout

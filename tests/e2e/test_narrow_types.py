@@ -190,7 +190,8 @@ def test_4_bit_weights_of_an_integer_layer_stay_4_bits(hone):
     inputs = [model.input(values(I8, 1, 3, 3, 512), (0.02, 3)), weights, model.constant(np.zeros(512, I32), (4e-5, 0))]
     model.op("CONV_2D", inputs, [model.tensor(I8, q=(0.02, 0))], ("Conv2D", {"strideH": 1, "strideW": 1}))
     check(hone, model, 1)
-    assert hone.json("build", "model", "--output-dir", "out", "--cpu", "generic")["library_bytes"] < 0.6 * 512 * 512
+    built = hone.json("build", "model", "--output-dir", "out", "--cpu", "generic", "--weights-file")
+    assert built["weights_bytes"] < 0.55 * 512 * 512 and built["library_bytes"] < 32 << 10
 
 
 def wide_convolution(dtype, zero_point):

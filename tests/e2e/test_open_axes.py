@@ -284,7 +284,7 @@ def test_tuning_takes_the_median_sample_and_a_session_finds_its_schedules(hone, 
     samples = [{"x0": values(F32, 1, 3, side, 40)} for side in (90, 20, 48)]
     tuned = package.tune("model", inputs=samples, trials=6, progress=False)
     assert "/1x48x40x3/" in " ".join(task.key for task in tuned.tasks) and tuned.models
-    built = hone.json("build", "model", "--open", "all", "--strict", "--output-dir", "out")
+    built = hone.json("build", "model", "--open", "all", "--threads", "all", "--strict", "--output-dir", "out")
     assert {task["key"] for task in built["tasks"]} == {task.key for task in tuned.tasks}
     assert len(hone.json("log", "list", "model", "--open", "all")["tasks"]) == len(tuned.tasks)
 

@@ -365,7 +365,10 @@ def test_recurrent_layers_are_quantized_at_any_length(hone, kind, gates, method)
     for number in range(8):
         np.save(hone.folder / f"samples/{number}.npy", normal(5 + number, 1, 20, seed=number))
     report = quantize(hone, file, list(model.inputs.values()), "--data", "samples", "--method", method)
-    assert all(layer["quantized"] for layer in report["layers"]) and len(report["layers"]) == 3
+    # Each direction has a layer for its input, and one in its loop; a GRU has two there.
+    assert all(layer["quantized"] for layer in report["layers"]) and len(report["layers"]) == (
+        7 if kind == "GRU" else 5
+    )
     assert decibels(model.answer()[0], report["results"][0]) > 28
     longer = normal(30, 1, 20)
     (exact,) = onnxruntime_answer(file.SerializeToString(), {"x0": longer})

@@ -8,11 +8,11 @@ import pty
 import signal
 import subprocess
 import sys
-import tomllib
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tomllib
 from conftest import ROOT
 from models import Onnx, Tflite, values
 from test_open_axes import encoder, with_open_axes
@@ -51,7 +51,7 @@ def test_inspect_tune_and_build_agree_on_the_tasks(hone, package):
     tuned = package.tune(model, trials=6, lock="my.lock", progress=lambda *step: shown.append(step), **sizes)
     assert tuned.trials == 6 and tuned.models[0].tuned_us > 0 and all(task.best_us > 0 for task in tuned.tasks)
     assert shown and all(0 <= done <= 1 and "trial" in text for done, text in shown)
-    built = package.build(model, "out", lock="my.lock", strict=True, **sizes)
+    built = package.build(model, "out", lock="my.lock", strict=True, threads=tuned.tasks[0].threads, **sizes)
     assert built.library.is_file() and "tuned" in {task.source for task in built.tasks}
 
 

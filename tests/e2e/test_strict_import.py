@@ -25,7 +25,7 @@ def reasons(hone, model):
         ("Tanh", [X], {}, "its input number 2 is not supported"),
         ("MaxPool", [], {"kernel_shape": [2, 2], "auto_pad": "SAME"}, "auto_pad 'SAME' is not supported"),
         ("Gelu", [], {"approximate": "sigmoid"}, "approximate 'sigmoid' is not supported"),
-        ("LayerNormalization", [X[0, 0, 0]], {"stash_type": 11}, "stash_type=11 is not supported, only 1"),
+        ("LayerNormalization", [X[0, 0, 0]], {"stash_type": 16}, "stash_type=16 is not supported, only 1"),
         ("Cast", [], {"to": 17}, "element type FLOAT8E4M3FN is not supported"),
     ],
 )

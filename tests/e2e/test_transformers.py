@@ -76,7 +76,8 @@ def kernels(hone):
 @pytest.mark.parametrize("make", [spelt_out, eager, standard, microsoft])
 def test_attention_is_one_task(hone, make):
     check(hone, make(), 1e-5, float_kernels=True)
-    assert [kernel for kernel in kernels(hone) if kernel != "map"] == [KEY]
+    spans_of_the_mask = [] if make is standard else ["rows"]
+    assert [kernel for kernel in kernels(hone) if kernel != "map"] == [*spans_of_the_mask, KEY]
 
 
 def test_tflites_attention_is_one_task(hone):

@@ -69,7 +69,9 @@ Target TargetFor(const std::string& bytes) {
 }
 
 void TryModel(const std::string& bytes) {
-  const absl::StatusOr<ImportedModel> model = ImportModel(bytes, "/nonexistent/model", WithOpenAxes());
+  ImportOptions options = WithOpenAxes();
+  options.with_parts = true;
+  const absl::StatusOr<ImportedModel> model = ImportModel(bytes, "/nonexistent/model", options);
   if (!model.ok()) return;
   const Target target = TargetFor(bytes);
   if (const absl::StatusOr<TunableModel> tunable = FindTunableTasks(*model, "model", target.activations());

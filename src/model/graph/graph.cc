@@ -124,7 +124,8 @@ absl::Status CheckAllSupported(const Graph& graph) {
   if (lines.empty()) return absl::OkStatus();
   return Unsupported("hone cannot run ", Count(nodes, "node"), " of this model:\n", absl::StrJoin(lines, "\n"),
                      "\nExport the model without them, or cut it there and do that part in your own code. ",
-                     "docs/operators.md lists what is supported.");
+                     "docs/operators.md lists what is supported. ",
+                     "For an ONNX file, onnxruntime can run them, with hone as its provider; see docs/provider.md.");
 }
 
 std::string ToString(const Graph& graph) {

@@ -7,7 +7,7 @@ namespace hone {
 namespace {
 
 // A layer with less work than is worth this many threads takes microseconds, and keeps what was measured.
-constexpr int64_t kLeastSharesToCut = 10;
+constexpr int64_t kLeastSharesToCut = 25;
 constexpr double kUnevenShare = 1.15;
 constexpr double kIdleShare = 2;
 
