@@ -191,7 +191,7 @@ class InferenceSession:
         return [outputs[places[name]] for name in output_names]
 
     def _executor_for(self, run_options: object) -> Executor | Hosted:
-        """onnxruntime's may hold adapters, which cannot be read, and which replace the weights that a file lets them."""
+        """onnxruntime's may hold adapters, which cannot be read, and which replace overridable weights."""
         is_direct = isinstance(self._executor, Executor)
         if is_direct and self._opened.has_overridable_weights and is_onnxruntimes(run_options, "RunOptions"):
             return self._host_for_adapters

@@ -104,7 +104,7 @@ def measure_smollm(args: argparse.Namespace) -> None:
 
     models = {f"hone, {maker}'s file": made(f"smollm_{maker}") / "model.onnx" for maker in ("genai", "optimum")}
     ours = {name: timer_of(open_tuned(model, args)) for name, model in models.items()}
-    peers = {
+    peers: dict[str, Timer] = {
         "onnxruntime-genai": genai_timer(args.threads),
         "llama.cpp": partial(time_llama, args.llama_bench, args.threads),
     }

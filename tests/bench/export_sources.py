@@ -1,4 +1,4 @@
-"""Fetches or exports the models of `./dev bench sources` into a folder. It needs torch, torchvision and transformers."""
+"""Fetches or exports the models of `./dev bench sources` into a folder. It needs torchvision and transformers."""
 
 import shutil
 import subprocess

@@ -1,4 +1,4 @@
-"""hone as onnxruntime's provider: beside its own session, around a node that it cannot run, and under other libraries."""
+"""hone as onnxruntime's provider: beside its own session, around an unsupported node, and under other libraries."""
 
 import argparse
 import os

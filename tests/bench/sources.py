@@ -67,7 +67,7 @@ def speak_with_piper(session: Session) -> Arrays:
 
 
 def speak_with_kokoro(session: Session) -> Arrays:
-    """One rounding that falls the other way changes every sample, so this gives lengths, and mean spectra in decibels."""
+    """One rounding that falls the other way changes every sample, so this gives lengths, and mean spectra in dB."""
     lengths, spectra = [], []
     for text in PHONEMES.reshape(4, 1, -1):
         ids = np.pad(text, ((0, 0), (1, 1)))

@@ -139,7 +139,7 @@ class Onnx:
         return self.op("If", condition, outputs=outputs, then_branch=self.body(first), else_branch=self.body(second))
 
     def loop(self, turns, condition, first, types, write, stacks=0):
-        """`write` takes the turn's number and the carried values. It gives the condition, those, and what is stacked."""
+        """`write` takes the turn's number and the carried values, and gives the condition, those, and the stacked."""
         body = self.body(lambda number, _, *carried: write(number, *carried), (np.int64, 0), (bool, 0), *types)
         return self.op("Loop", turns, condition, *first, outputs=len(first) + stacks, body=body)
 

@@ -36,7 +36,7 @@ def test_mediapipes_transposed_convolution(hone, padding, height, width, kernel,
 @pytest.mark.parametrize("padding", [SAME, VALID])
 @pytest.mark.parametrize(("height", "width", "rows", "columns"), [(4, 6, 2, 2), (5, 8, 2, 3)])
 def test_mediapipes_pooling_and_unpooling(hone, padding, height, width, rows, columns):
-    """LiteRT runs these in XNNPACK, which numbers the taps otherwise than MediaPipe, and unpools only without padding."""
+    """LiteRT's XNNPACK numbers the taps otherwise than MediaPipe, and unpools only without padding."""
 
     def options(mode):
         return struct.pack("10i", mode, columns, rows, columns, rows, 0, 0, 0, 0, 0)

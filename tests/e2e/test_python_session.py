@@ -442,7 +442,7 @@ def test_a_session_takes_the_cores_that_it_may_have_and_that_its_model_can_use(h
         import os, sys, numpy, hone
         session = hone.InferenceSession(sys.argv[1])
         before = len(os.listdir("/proc/self/task"))
-        session.run(None, [numpy.ones([size if isinstance(size, int) else 1 for size in session.get_inputs()[0].shape], "f")])
+        session.run(None, [numpy.ones(session.get_inputs()[0].shape, "f")])
         print(len(os.listdir("/proc/self/task")) - before + 1)"""
     large, small = hone.save(model, "large"), Onnx()
     small.op("MatMul", small.input(x[:1, :8]), x[:8, :8])

@@ -39,6 +39,18 @@ auto FindStream(const std::vector<ArrayStream>& streams, const std::string& inpu
                                   : std::ranges::find(streams, absl::StrCat("arr_", index), &ArrayStream::name);
 }
 
+// A recurrent layer's input has its steps first. Taken apart as a batch, each step would be the first of a sequence,
+// and the layer's state would never be seen.
+bool LoopsAlongFirstAxis(const Graph& graph) {
+  SymbolSet first_axes;
+  for (const Port& input : graph.inputs) {
+    if (graph.type(input.tensor).rank() > 0) first_axes |= graph.type(input.tensor).shape[0].symbols();
+  }
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.As<op::Loop>() && (node.As<op::Loop>()->turns.symbols() & first_axes).any();
+  });
+}
+
 }  // namespace
 
 // The axes are matched from the end, since a file may have others in front to count its samples.
@@ -53,8 +65,9 @@ Shape Samples::Input::SampleIn(const Shape& stack) const {
 void Samples::DescribeInputs(const SizedModel& model) {
   const std::vector<TensorType> types = model.TypesAt(&Graph::inputs, model.usual_sizes);
   const auto first_size = [](const TensorType& type) { return type.rank() < 2 ? 0 : type.shape[0].known_value(); };
-  is_batched_ =
-      first_size(types[0]) > 0 && std::ranges::count(types, first_size(types[0]), first_size) == std::ssize(types);
+  is_batched_ = first_size(types[0]) > 0 &&
+                std::ranges::count(types, first_size(types[0]), first_size) == std::ssize(types) &&
+                !LoopsAlongFirstAxis(model.graph());
   batch_size_ = is_batched_ ? first_size(types[0]) : 1;
   for (size_t i = 0; i < types.size(); ++i) {
     Input& input = inputs_.emplace_back(Input{model.graph().inputs[i].name, types[i].dtype});
