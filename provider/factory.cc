@@ -30,7 +30,7 @@ struct Factory : OrtEpFactory {
     for (const OrtHardwareDevice* device : std::span(devices, device_count)) {
       if (most_offers == 0 || Ort::GetApi().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
       *offer_count = 1;
-      return Ort::GetEpApi().CreateEpDevice(self, device, nullptr, nullptr, offers);
+      return Ort::GetApi().GetEpApi()->CreateEpDevice(self, device, nullptr, nullptr, offers);
     }
     return nullptr;
   }

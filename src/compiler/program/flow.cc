@@ -1,5 +1,7 @@
 #include "src/compiler/program/flow.h"
 
+#include <stddef.h>
+
 #include "src/base/check.h"
 
 namespace hone {

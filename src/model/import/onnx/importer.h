@@ -3,10 +3,6 @@
 
 #include "src/model/import/onnx/listing.h"
 
-namespace onnx {
-class ModelProto;
-}
-
 namespace hone {
 
 // Adds a model's inputs and nodes, and no outputs. Gives the type of each value that could be an output.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "onnx/onnx.pb.h"
 #include "src/model/import/onnx/tensor.h"
 #include "src/model/import/session.h"
 

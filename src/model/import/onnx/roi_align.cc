@@ -2,6 +2,8 @@
 // the values of a region stay in the cache, and no size depends on how large it is.
 #include <array>
 
+#include <limits>
+
 #include "src/model/graph/functions.h"
 #include "src/model/import/lowering/loops.h"
 #include "src/model/import/lowering/shaping.h"
@@ -128,7 +130,7 @@ class RoiAligner {
     };
     // The carried values are the condition if there is one, the sample's number, and the pooled values.
     const TensorId zero = b_.Scalar(DType::kInt64, 0);
-    const TensorId nothing = b_.Scalar(DType::kFloat32, takes_maximum_ ? -kInfinity : 0);
+    const TensorId nothing = b_.Scalar(DType::kFloat32, takes_maximum_ ? -std::numeric_limits<float>::infinity() : 0);
     LoopInputs samples = {.turns = ratio_ > 0 ? ratio_ * ratio_ : kEndless,
                           .first = {zero, BroadcastTo(b_, nothing, {bins_[0], bins_[1], images_[1]})},
                           .is_conditional = ratio_ == 0};
