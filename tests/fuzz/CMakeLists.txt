@@ -9,7 +9,8 @@ if(HONE_FUZZ)
 endif()
 
 add_library(hone_fuzzing STATIC fuzzing.cc message_mutator.cc)
-target_link_libraries(hone_fuzzing PUBLIC hone_compiler hone_worker hone_import hone_quantize hone_structure hone_onnx_proto)
+target_link_libraries(hone_fuzzing PUBLIC hone_compiler hone_worker hone_import hone_quantize hone_structure hone_tuned_models
+  hone_onnx_proto)
 add_executable(write_seeds write_seeds.cc ../support/random.cc)
 target_link_libraries(write_seeds PRIVATE hone_compiler hone_import hone_structure)
 
