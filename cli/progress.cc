@@ -45,8 +45,8 @@ void Progress::Say(const std::string& message) const {
 void Progress::Show(const driver::TuningProgress& figures) {
   std::string details = Count(figures.trials, "trial");
   if (figures.best_us > 0)
-    absl::StrAppend(&details, ", ", Fixed(figures.best_us / 1000, 3), " ms, gain ",
-                    Fixed(figures.default_us / figures.best_us, 2), "x");
+    absl::StrAppend(&details, ", tasks at ", Fixed(figures.best_us / 1000, 3), " ms from ",
+                    Fixed(figures.default_us / 1000, 3));
   Show(figures.done, figures.seconds_left, details);
 }
 

@@ -1,5 +1,6 @@
 #include "cli/tuning_report.h"
 
+#include <cmath>
 #include <set>
 
 #include "cli/driver/lock_update.h"
@@ -26,6 +27,16 @@ std::string AlgorithmOf(const TaskReport& task) {
   return plan.ok() ? (*plan)->algorithm() : "unknown";
 }
 
+// "1.05x ±0.01", or nothing for a gain that is within its spread. Records of older logs have no spread.
+std::optional<std::string> GainText(double default_us, double best_us, double spread) {
+  constexpr double kLastDigit = 0.01;
+  const double gain = default_us / best_us;
+  if (std::abs(gain - 1) <= std::max(gain * spread, kLastDigit / 2)) return std::nullopt;
+  return Fixed(gain, 2) + "x" + (spread > 0 ? " ±" + Fixed(std::max(gain * spread, kLastDigit), 2) : "");
+}
+
+Json SpreadJson(double spread) { return spread > 0 ? Json(spread) : Json(); }
+
 Json ReportJson(const TuningReport& report, double seconds) {
   static constexpr std::array<const char*, 5> kEndings = {"", "budget", "trials", "converged", "interrupted"};
   Json tasks = Json::array();
@@ -39,6 +50,7 @@ Json ReportJson(const TuningReport& report, double seconds) {
     if (task.best) {
       entry.update({{"default_us", task.best->default_us},
                     {"best_us", task.best->best_us},
+                    {"spread", SpreadJson(task.best->spread)},
                     {"schedule", ToString(task.best->schedule)},
                     {"between", ToString(task.best->between)},
                     {"algorithm", AlgorithmOf(task)},
@@ -56,6 +68,7 @@ Json ReportJson(const TuningReport& report, double seconds) {
                       {"measured_on", model.time.slot.measured_on},
                       {"default_us", model.time.default_us},
                       {"tuned_us", model.time.tuned_us},
+                      {"spread", SpreadJson(model.time.spread)},
                       {"demoted", model.demoted}});
   }
   return {{"trials", report.trials},
@@ -70,10 +83,11 @@ Json ReportJson(const TuningReport& report, double seconds) {
 std::string Describe(const ModelReport& model) {
   const ModelTime& time = model.time;
   const auto with_unit = [](double us) { return us < 1000 ? Fixed(us, 2) + " µs" : Fixed(us / 1000, 3) + " ms"; };
+  const std::string no_gain = "no difference beyond the spread of " + Percent(time.spread);
   std::string text = absl::StrCat(
       model.name, " as built", time.slot.measured_on == time.slot.target ? "" : ", timed on " + time.slot.measured_on,
       ": ", with_unit(time.default_us), " by default, ", with_unit(time.tuned_us), " tuned (",
-      Fixed(time.default_us / time.tuned_us, 2), "x).");
+      GainText(time.default_us, time.tuned_us, time.spread).value_or(no_gain), ").");
   if (!model.demoted.empty())
     absl::StrAppend(&text, " ", Count(std::ssize(model.demoted), "schedule"),
                     " lost there, and gave way to the default.");
@@ -94,21 +108,22 @@ void PrintTarget(TuningReport report, const Target& target, int threads) {
       report.peaks.contains(target.name) ? ", peak " + WithPrefix(report.peaks[target.name]) + "MAC/s a core" : "",
       "\n"));
   Table table({"Task", "Algorithm", ">Uses", ">Trials", ">Default µs", ">Best µs", ">Speed-up", ">Of peak"});
-  const auto add = [&](std::vector<std::string> cells, double default_us, double best_us, std::optional<double> share) {
+  const auto add = [&](std::vector<std::string> cells, double default_us, double best_us, double spread,
+                       std::optional<double> share) {
     if (best_us > 0)
-      cells.insert(cells.end(), {Fixed(default_us, 2), Fixed(best_us, 2), Fixed(default_us / best_us, 2) + "x",
-                                 share ? Percent(*share) : ""});
+      cells.insert(cells.end(), {Fixed(default_us, 2), Fixed(best_us, 2),
+                                 GainText(default_us, best_us, spread).value_or("none"), share ? Percent(*share) : ""});
     table.AddRow(cells);
   };
   double busy_us = 0;
   for (const TaskReport& task : report.tasks) {
     const BestRecord best = task.best.value_or(BestRecord());
     add({Key(task.task.task), AlgorithmOf(task), absl::StrCat(task.task.count), absl::StrCat(task.trials)},
-        best.default_us, best.best_us, ShareOfPeak(report, task));
+        best.default_us, best.best_us, best.spread, ShareOfPeak(report, task));
     busy_us += ShareOfPeak(report, task).value_or(0) * best.best_us * static_cast<double>(task.task.count);
   }
   const double total_us = report.Total(&BestRecord::best_us);
-  add({"Sum of tasks", "", "", ""}, report.Total(&BestRecord::default_us), total_us,
+  add({"Sum of tasks", "", "", ""}, report.Total(&BestRecord::default_us), total_us, report.SpreadOfTotal(),
       total_us > 0 ? busy_us / total_us : 0);
   Print(table.ToString() + "\n");
   for (const ModelReport& model : report.models) {
@@ -137,6 +152,10 @@ void PrintTuningReport(const TuningReport& report, double seconds, const std::st
   for (const auto& [outcome, count] : report.failures)
     Notice(absl::StrCat(Count(count, "candidate"), " ended in ", outcome,
                         ". The log has the messages, and `hone log retry` lets tuning try them again"));
+  if (const auto disturbed = std::ranges::count_if(report.tasks, &TaskReport::disturbed); disturbed > 0) {
+    Notice(absl::StrCat("the machine was too busy to retime the leaders of ", Count(disturbed, "task"),
+                        ", so a faster schedule may have been passed over; run the same command again to go on"));
+  }
   const auto untimed =
       std::ranges::count_if(report.tasks, [](const TaskReport& task) { return !task.best && task.failure.empty(); });
   if (untimed > 0)

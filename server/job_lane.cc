@@ -224,6 +224,7 @@ v1::Job::Lane JobLane::Snapshot() {
     result.set_count(task.task.count);
     result.set_trials(result.trials() + task.trials);
     result.set_failure(task.failure);
+    result.set_disturbed(task.disturbed);
     if (task.best) *result.mutable_best() = ToWire(*task.best);
   }
   return lane;

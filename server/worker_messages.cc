@@ -62,6 +62,7 @@ absl::StatusOr<v1::TrialResult> CheckedResult(const v1::AssignmentResult& sent, 
   }
   for (const v1::Measurement& measurement : result.measurements())
     valid = valid && (any_failed || measurement.outcome() == v1::Measurement::OK);
+  valid = valid && (!result.has_pace() || (IsPlausible(result.pace().us()) && IsPlausible(result.pace().quiet_us())));
   if (!valid) return Invalid("its result does not answer the request");
   return result;
 }

@@ -14,6 +14,9 @@ constexpr double kMostForRetiming = 0.15;
 constexpr double kMostForLearning = 0.2;
 // From the log and the job together. Each is planned and scored for every proposal.
 constexpr size_t kMostHints = 120;
+// Final retimings that found the machine disturbed are repeated for this long, while the budget lasts.
+constexpr absl::Duration kMostForDisturbedFinals = absl::Seconds(15);
+constexpr absl::Duration kLeastLeftToWait = absl::Milliseconds(1500);
 
 }  // namespace
 
@@ -112,14 +115,19 @@ absl::StatusOr<std::optional<Campaign::Started>> Campaign::StartCandidate(size_t
   return std::nullopt;
 }
 
+bool Campaign::may_wait_for_quiet() const {
+  return time_left_ > kLeastLeftToWait && spent_on_disturbed_finals_ < kMostForDisturbedFinals;
+}
+
 absl::Status Campaign::StartRetimings(bool final, size_t count, std::vector<Started>& started) {
   for (Entry& entry : entries_) {
     TaskTuner& tuner = *entry.tuner;
     const bool due = final ? tuner.needs_final_retiming() && tuner.CanRetime() : tuner.WantsRetiming();
-    if (started.size() == count || entry.finalized || !due) continue;
+    const bool is_over = entry.finalized && (final || !tuner.IsInDoubt());
+    if (started.size() == count || is_over || !due) continue;
     if (options_.shares_log) HONE_RETURN_IF_ERROR(bench_.RefreshBest(tuner));
-    entry.finalized = final;
-    started.emplace_back(&entry, final ? tuner.StartFinalRetiming() : tuner.StartRetiming());
+    entry.finalized = entry.finalized || final;
+    started.emplace_back(&entry, final ? tuner.StartFinalRetiming(may_wait_for_quiet()) : tuner.StartRetiming());
   }
   return absl::OkStatus();
 }
@@ -128,6 +136,7 @@ absl::StatusOr<std::vector<std::pair<Campaign::Ticket, v1::TrialRequest>>> Campa
                                                                                           const Allowance& allowance) {
   std::vector<std::pair<Ticket, v1::TrialRequest>> requests;
   std::vector<Started> started;
+  time_left_ = allowance.budget - allowance.spent;
   const auto hand_out = [&] {
     for (Started& one : std::exchange(started, {})) {
       requests.emplace_back(next_ticket_, one.second.request);
@@ -150,6 +159,10 @@ Findings Campaign::Finish(Ticket ticket, const v1::TrialResult& result, absl::Du
   HONE_CHECK(out_.contains(ticket));
   const auto [entry, experiment] = std::move(out_.extract(ticket).mapped());
   Findings findings = entry->tuner->Finish(experiment, result, took);
+  if (entry->finalized && entry->tuner->was_disturbed() && entry->tuner->needs_final_retiming()) {
+    spent_on_disturbed_finals_ += took;
+    entry->finalized = !may_wait_for_quiet();
+  }
   if (!experiment.is_candidate) return findings;
   --candidates_out_;
   ++report_.trials;
@@ -166,6 +179,7 @@ bool Campaign::done() const {
   return report_.ending != TuningReport::kRunning && out_.empty() &&
          std::ranges::all_of(entries_, [](const Entry& entry) {
            const TaskTuner& tuner = *entry.tuner;
+           if (tuner.IsInDoubt()) return false;
            return entry.finalized || !tuner.failure().empty() ||
                   (tuner.best() != nullptr && !tuner.needs_final_retiming());
          });
@@ -175,6 +189,7 @@ const TuningReport& Campaign::Report() {
   for (const Entry& entry : entries_) {
     if (const BestRecord* best = entry.tuner->best()) entry.report->best = *best;
     entry.report->failure = entry.tuner->failure();
+    entry.report->disturbed = entry.tuner->was_disturbed() && entry.tuner->needs_final_retiming();
   }
   return report_;
 }

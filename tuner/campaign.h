@@ -64,6 +64,7 @@ class Campaign {
   absl::Status Propose(Entry& entry, size_t count, const Allowance& allowance);
   absl::StatusOr<std::optional<Started>> StartCandidate(size_t wanted, const Allowance& allowance);
   absl::Status StartRetimings(bool final, size_t count, std::vector<Started>& started);
+  bool may_wait_for_quiet() const;
 
   Workbench& bench_;
   CampaignOptions options_;
@@ -74,6 +75,8 @@ class Campaign {
   std::map<Ticket, Started> out_;
   Ticket next_ticket_ = 0;
   int64_t candidates_out_ = 0;
+  absl::Duration time_left_;
+  absl::Duration spent_on_disturbed_finals_;
 };
 
 }  // namespace hone

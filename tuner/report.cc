@@ -29,6 +29,13 @@ double TuningReport::Total(double BestRecord::* time) const {
   return total;
 }
 
+double TuningReport::SpreadOfTotal() const {
+  double spread_us = 0;
+  for (const TaskReport& task : tasks)
+    spread_us += task.best ? task.best->spread * task.best->best_us * static_cast<double>(task.task.count) : 0;
+  return spread_us > 0 ? spread_us / Total(&BestRecord::best_us) : 0;
+}
+
 absl::Status TuningReport::CheckDefaults() const {
   for (const TaskReport& task : tasks) {
     if (!task.failure.empty()) return DefaultFailed(Key(task.task.task), task.task.target.name, task.failure);

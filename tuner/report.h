@@ -28,6 +28,7 @@ struct TaskReport {
   std::optional<BestRecord> best;  // Nothing if time ran out before the default was timed, or if the default failed.
   std::string failure;             // Of the default.
   int64_t trials = 0;              // In this job.
+  bool disturbed = false;          // Its leaders have yet to be retimed on a quiet machine.
 };
 
 struct ModelReport {
@@ -46,6 +47,8 @@ struct TuningReport {
 
   // Over the tasks that have times, weighted by their uses.
   double Total(double BestRecord::* time) const;
+  // Of the gain of that total. The tasks' errors are taken to add up.
+  double SpreadOfTotal() const;
   // An error if a task's default schedule failed.
   absl::Status CheckDefaults() const;
 };

@@ -23,7 +23,7 @@ absl::StatusOr<std::shared_ptr<TaskTuner>> Workbench::TunerFor(const TuningTask&
   // A job without samples goes on with what an earlier one's showed. Trials on other inputs say little about these.
   TuningTask informed = task;
   if (task.values.outliers == ValueClass::kUnknown) informed.values.outliers = earlier;
-  auto tuner = std::make_shared<TaskTuner>(informed, machine_, defaults);
+  auto tuner = std::make_shared<TaskTuner>(informed, machine_, defaults, quiet_levels_);
   if (!stored || informed.values.outliers == earlier) {
     HONE_ASSIGN_OR_RETURN(const std::vector<TrialRecord> trials, log_.Trials(slot, machine_.cpu()));
     tuner->Recall(trials);

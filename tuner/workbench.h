@@ -54,6 +54,7 @@ class Workbench {
   Log& log_;
   IsaFinder isa_of_;
   CostModel model_;
+  QuietLevels quiet_levels_;
   std::map<Slot, std::weak_ptr<TaskTuner>> tuners_;
   std::set<std::pair<std::string, int>> prepared_;
   std::set<Source> learnt_;

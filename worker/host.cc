@@ -7,12 +7,11 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/cpu/machine.h"
 #include "src/kernels/families/defaults.h"
+#include "worker/trial/gauge.h"
 
 namespace hone {
 namespace {
 
-// It leaves L1, so a neighbour's use of the caches shows too.
-constexpr const char* kProbeTask = "conv2d/1x28x28x128/o128/k1x1/u8-u8";
 constexpr int kProbeRounds = 60;
 
 }  // namespace
@@ -37,7 +36,7 @@ absl::StatusOr<v1::Worker> DescribeHost(const std::vector<Target>& targets, Tria
 
 v1::TrialRequest ProbeRequest(const Target& target) {
   v1::TrialRequest request;
-  *request.mutable_task() = *ParseKey(kProbeTask);
+  *request.mutable_task() = *ParseKey(kFixedTask);
   *request.add_schedules() = *DefaultSchedule(request.task(), *AsRunHere(target).isa, 1);
   request.set_target(target.name);
   request.set_threads(1);

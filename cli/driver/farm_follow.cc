@@ -37,7 +37,8 @@ absl::StatusOr<TuningReport> ReportOf(const v1::Job& job, const Callbacks& callb
       HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(result.key()));
       TaskReport entry = {.task = {.task = task, .target = target, .count = result.count(), .threads = lane.threads()},
                           .failure = result.failure(),
-                          .trials = result.trials()};
+                          .trials = result.trials(),
+                          .disturbed = result.disturbed()};
       if (result.has_best()) entry.best = FromWire(result.best());
       report.tasks.push_back(std::move(entry));
     }

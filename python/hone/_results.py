@@ -97,6 +97,7 @@ class TunedTask:
     source: str | None = None
     measured_on: str | None = None
     peak_share: float | None = None
+    spread: float | None = None  # Of the gain, as a share of it.
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class TunedModel:
     default_us: float
     tuned_us: float
     demoted: list[str] = field(repr=False)
+    spread: float | None = None  # Of the gain, as a share of it.
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ absl::StatusOr<Json> BuiltModelJson(const Records& records, const ModelOnCpu& su
   for (const auto& [created, us] : times) history.push_back({{"created", created}, {"tuned_us", us}});
   return Json{{"default_us", time.default_us},
               {"tuned_us", time.tuned_us},
+              {"spread", time.spread > 0 ? Json(time.spread) : Json()},
               {"measured_on", time.slot.measured_on},
               {"current", built->is_current},
               {"history", history}};
@@ -83,6 +84,7 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
   std::set<std::string> measured_on;
   double default_us = 0;
   double best_us = 0;
+  double spread_us = 0;
   for (const LayerRow& layer : subject.layers) {
     const BestRecord* best = records.Best(layer.task.key, subject.target, subject.threads);
     if (best == nullptr) continue;
@@ -92,6 +94,7 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
     measured_on.insert(best->measured_on);
     default_us += best->default_us;
     best_us += best->best_us;
+    spread_us += best->best_us * best->spread;
   }
   HONE_ASSIGN_OR_RETURN(const Json built, BuiltModelJson(records, subject));
   const bool measured = !built.is_null() && built["current"];
@@ -105,6 +108,9 @@ absl::StatusOr<Json> Summary(const Records& records, const ModelOnCpu& subject) 
               {"latency_us", latency_us > 0 ? Json(latency_us) : Json()},
               {"runs_per_second", measured ? Json(1e6 / latency_us) : Json()},
               {"gain", latency_us > 0 ? Json(untuned_us / latency_us) : Json()},
+              {"spread", measured        ? built["spread"]
+                         : spread_us > 0 ? Json(spread_us / best_us)
+                                         : Json()},
               {"task_count", KeysOf(subject.layers).size()},
               {"tuned_task_count", tuned.size()},
               {"stand_in_task_count", stand_ins.size()},

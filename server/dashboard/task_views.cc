@@ -91,7 +91,8 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, con
   HONE_ASSIGN_OR_RETURN(const Task task, ParseKey(row.key));
   Json figures = {{"id", row.id},           {"key", row.key},      {"op", OpName(task)}, {"macs", Macs(task)},
                   {"bytes", BytesOf(task)}, {"source", "default"}, {"stale", false}};
-  for (const char* key : {"default_us", "best_us", "peak_macs_per_second", "peak_share", "measured_on", "schedule"})
+  for (const char* key :
+       {"default_us", "best_us", "spread", "peak_macs_per_second", "peak_share", "measured_on", "schedule"})
     figures[key] = nullptr;
   const absl::StatusOr<Choice> choice = ChoiceOfABuild(records, task, target, threads);
   figures["algorithm"] = choice.ok() ? Json(choice->plan->algorithm()) : Json();
@@ -105,6 +106,7 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& row, con
        {"stale", best->stale()},
        {"default_us", OrNull(best->default_us)},
        {"best_us", OrNull(best->best_us)},
+       {"spread", OrNull(best->spread)},
        {"peak_macs_per_second", OrNull(peak)},
        {"peak_share", peak * best->best_us > 0 ? Json(ShareOfPeak(Macs(task), best->best_us, peak)) : Json()},
        {"measured_on", best->measured_on},

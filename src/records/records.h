@@ -22,7 +22,8 @@ struct Slot {
 };
 
 struct TrialRecord {
-  enum Purpose : uint8_t { kDefault, kSearch, kRetime, kDemotion };
+  // kDisturbed is a retiming that decided nothing, because the machine was not quiet.
+  enum Purpose : uint8_t { kDefault, kSearch, kRetime, kDemotion, kDisturbed };
 
   Slot slot;
   Schedule schedule;
@@ -45,6 +46,7 @@ struct BestRecord {
   std::optional<ValueClass> values;        // That it was timed with, where that is known.
   Between between;                         // It goes with this schedule.
   std::optional<int64_t> lent_by_threads;  // In a book for another thread count, the one that it was tuned for.
+  double spread = 0;                       // Of its gain, as a share of that. 0 if it is not known.
 
   bool stand_in() const { return measured_on != slot.target; }
   bool stale() const { return generator != kGeneratorVersion; }
@@ -62,6 +64,7 @@ struct Demotion {
     record.schedule = default_schedule;
     record.best_us = record.default_us;
     record.between.Clear();
+    record.spread = 0;
   }
 };
 
@@ -89,6 +92,7 @@ struct ModelTime {
   double tuned_us = 0;
   bool brief = false;              // It was taken in too few rounds to judge any schedule by.
   std::vector<LayerShare> layers;  // In order. The log gives them only when asked.
+  double spread = 0;               // As in BestRecord.
 };
 
 // Of a model with more layers, only the slowest are reported.

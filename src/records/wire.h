@@ -17,6 +17,7 @@ inline v1::BestSchedule ToWire(const BestRecord& record) {
   best.set_best_us(record.best_us);
   best.set_default_us(record.default_us);
   best.set_generator(record.generator);
+  best.set_spread(record.spread);
   if (record.values) best.set_values(ToString(*record.values));
   if (record.between.ByteSizeLong() > 0) *best.mutable_between() = record.between;
   return best;
@@ -30,7 +31,9 @@ inline BestRecord FromWire(const v1::BestSchedule& best) {
           best.default_us(),
           best.generator(),
           KnownValues(best.values()),
-          best.between()};
+          best.between(),
+          /*lent_by_threads=*/std::nullopt,
+          best.spread()};
 }
 
 inline v1::ModelTime::Slot ToWire(const ModelSlot& slot) {
@@ -53,11 +56,16 @@ inline v1::ModelTime ToWire(const ModelTime& time) {
   wire.set_schedules(time.schedules);
   wire.set_default_us(time.default_us);
   wire.set_tuned_us(time.tuned_us);
+  wire.set_spread(time.spread);
   return wire;
 }
 
 inline ModelTime FromWire(const v1::ModelTime& time) {
-  return {FromWire(time.slot()), time.schedules(), time.default_us(), time.tuned_us()};
+  return {.slot = FromWire(time.slot()),
+          .schedules = time.schedules(),
+          .default_us = time.default_us(),
+          .tuned_us = time.tuned_us(),
+          .spread = time.spread()};
 }
 
 }  // namespace hone

@@ -45,11 +45,11 @@ absl::StatusOr<std::map<std::string, std::vector<LayerRow>>> LogBrowser::Layers(
 absl::StatusOr<std::vector<ModelTime>> LogBrowser::ModelTimes(const ModelRow& model, const std::string& target,
                                                               int64_t threads) {
   return database_.Collect<std::vector<ModelTime>>(
-      "SELECT schedules, default_us, tuned_us, measured_on FROM model_times WHERE model_id = ? AND target = ? AND "
-      "threads = ? "
-      "ORDER BY measured_on != target, created DESC",
+      "SELECT schedules, default_us, tuned_us, spread, measured_on FROM model_times "
+      "LEFT JOIN model_spreads USING (model_id, target, threads, measured_on, created) "
+      "WHERE model_id = ? AND target = ? AND threads = ? ORDER BY measured_on != target, created DESC",
       {model.id, target, threads}, [&](const sqlite::Row& row) {
-        return Log::ReadModelTime({model.sha256, model.inputs, target, threads, row.Text(3)}, row);
+        return Log::ReadModelTime({model.sha256, model.inputs, target, threads, row.Text(4)}, row);
       });
 }
 

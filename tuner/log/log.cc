@@ -14,7 +14,7 @@
 namespace hone {
 namespace {
 
-constexpr std::array<const char*, 4> kPurposes = {"default", "search", "retime", "demotion"};
+constexpr std::array<const char*, 5> kPurposes = {"default", "search", "retime", "demotion", "disturbed"};
 
 // Whether a lock file could hold it.
 absl::Status CheckSound(const BestRecord& record) {
@@ -94,6 +94,7 @@ absl::StatusOr<int64_t> Log::PutBest(const BestRecord& record, const std::string
   if (row == 0) return 0;
   HONE_RETURN_IF_ERROR(
       database_.Execute("INSERT OR REPLACE INTO best_between VALUES (?, ?)", {row, ToString(record.between)}));
+  HONE_RETURN_IF_ERROR(database_.Execute("INSERT OR REPLACE INTO best_spreads VALUES (?, ?)", {row, record.spread}));
   const std::string values = record.values ? ToString(*record.values) : "";
   return database_.Change("INSERT OR REPLACE INTO best_values VALUES (?, ?)", {row, values});
 }
@@ -160,6 +161,7 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
                          row.Int(7),
                          KnownValues(row.Text(9)),
                          between.value_or(Between())};
+    record.spread = row.Real(11);
     absl::Status sound = schedule.status();
     sound.Update(between.status());
     sound.Update(CheckSound(record));
@@ -170,9 +172,10 @@ absl::StatusOr<std::vector<BestRecord>> Log::QueryBest(const std::string& condit
     }
   };
   const std::string query =
-      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id, class, knobs "
-      "FROM best JOIN tasks ON tasks.id = task_id LEFT JOIN best_values ON best_values.best_id = best.id "
-      "LEFT JOIN best_between ON best_between.best_id = best.id WHERE ";
+      "SELECT key, target, threads, measured_on, schedule, best_us, default_us, generator, best.id, class, knobs, "
+      "spread FROM best JOIN tasks ON tasks.id = task_id LEFT JOIN best_values ON best_values.best_id = best.id "
+      "LEFT JOIN best_between ON best_between.best_id = best.id "
+      "LEFT JOIN best_spreads ON best_spreads.best_id = best.id WHERE ";
   HONE_RETURN_IF_ERROR(database_.Query(query + condition + " ORDER BY best.id", parameters, read));
   return records;
 }

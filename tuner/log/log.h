@@ -91,7 +91,7 @@ class Log {
   absl::StatusOr<int64_t> PutBest(const BestRecord& record, const std::string& condition);
   absl::StatusOr<std::vector<BestRecord>> QueryBest(const std::string& condition, const sqlite::Values& parameters);
   absl::StatusOr<std::vector<JobRow>> QueryJobs(const std::string& condition, const sqlite::Values& parameters);
-  // The row has the columns `schedules`, `default_us` and `tuned_us` first.
+  // The row has the columns `schedules`, `default_us`, `tuned_us` and `spread` first.
   static ModelTime ReadModelTime(const ModelSlot& slot, const sqlite::Row& row);
   absl::Status AddLayers(const ModelTime& time);
   absl::Status DropOutdatedLayers();

@@ -7,7 +7,8 @@ namespace {
 
 // Its parameters are the first five.
 constexpr const char* kTimeOfSlot =
-    " FROM model_times JOIN models ON models.id = model_id "
+    " FROM model_times LEFT JOIN model_spreads USING (model_id, target, threads, measured_on, created) "
+    "JOIN models ON models.id = model_id "
     "WHERE sha256 = ?1 AND inputs = ?2 AND target = ?3 AND threads = ?4 AND measured_on = ?5";
 
 sqlite::Values ParametersOf(const ModelSlot& slot, const sqlite::Values& more = {}) {
@@ -28,7 +29,12 @@ std::string SchedulesColumn(const ModelTime& time) {
 ModelTime Log::ReadModelTime(const ModelSlot& slot, const sqlite::Row& row) {
   const std::string column = row.Text(0);
   const std::pair<std::string, std::string> words = absl::StrSplit(column, ' ');
-  return {slot, words.first, row.Real(1), row.Real(2), /*brief=*/words.second == kBrief};
+  return {.slot = slot,
+          .schedules = words.first,
+          .default_us = row.Real(1),
+          .tuned_us = row.Real(2),
+          .brief = words.second == kBrief,
+          .spread = row.Real(3)};
 }
 
 absl::Status Log::DropOutdatedLayers() {
@@ -67,6 +73,9 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
             {slot.target, slot.threads, slot.measured_on, SchedulesColumn(time), time.default_us, time.tuned_us,
              slot.sha256, slot.inputs}));
     if (rows == 0) return absl::NotFoundError("the log does not know the model");
+    const std::string add_spread = absl::StrCat(
+        "INSERT OR REPLACE INTO model_spreads SELECT model_id, target, threads, measured_on, created, ?6", kTimeOfSlot);
+    HONE_RETURN_IF_ERROR(database_.Execute(add_spread, ParametersOf(slot, {time.spread})));
     HONE_RETURN_IF_ERROR(AddLayers(time));
     for (const Demotion& demotion : demotions) {
       HONE_ASSIGN_OR_RETURN(std::optional<BestRecord> best, Best(demotion.slot, slot.measured_on));
@@ -82,7 +91,7 @@ absl::Status Log::AddModelTime(const v1::Machine& machine, const std::string& ll
 
 absl::StatusOr<std::optional<ModelTime>> Log::FindModelTime(const ModelSlot& slot) {
   std::optional<ModelTime> time;
-  HONE_RETURN_IF_ERROR(database_.Query(absl::StrCat("SELECT schedules, default_us, tuned_us", kTimeOfSlot),
+  HONE_RETURN_IF_ERROR(database_.Query(absl::StrCat("SELECT schedules, default_us, tuned_us, spread", kTimeOfSlot),
                                        ParametersOf(slot),
                                        [&](const sqlite::Row& row) { time = ReadModelTime(slot, row); }));
   return time;

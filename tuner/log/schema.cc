@@ -15,7 +15,7 @@ constexpr int64_t kApplicationId = 0x686F6E65;  // "hone"
 
 // Entry i takes a log from version i to version i + 1. Released entries never change. Those after the first only add
 // tables, which is what lets an old log be read as it is.
-constexpr std::array<const char*, 5> kMigrations = {R"sql(
+constexpr std::array<const char*, 6> kMigrations = {R"sql(
 CREATE TABLE tasks (
   id INTEGER PRIMARY KEY,
   key TEXT NOT NULL UNIQUE,
@@ -140,6 +140,21 @@ CREATE TABLE model_layers (
 CREATE TABLE best_between (
   best_id INTEGER PRIMARY KEY,
   knobs TEXT NOT NULL
+);
+)sql",
+                                                    R"sql(
+CREATE TABLE best_spreads (
+  best_id INTEGER PRIMARY KEY,
+  spread REAL NOT NULL
+);
+CREATE TABLE model_spreads (
+  model_id INTEGER NOT NULL REFERENCES models,
+  target TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  measured_on TEXT NOT NULL,
+  created REAL NOT NULL,
+  spread REAL NOT NULL,
+  PRIMARY KEY (model_id, target, threads, measured_on, created)
 );
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();

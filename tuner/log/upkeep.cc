@@ -51,6 +51,11 @@ INSERT OR IGNORE INTO main.model_layers
   FROM other.model_layers JOIN model_ids USING (model_id);
 )sql";
 
+constexpr const char* kCopyModelSpreads = R"sql(
+INSERT OR IGNORE INTO main.model_spreads
+  SELECT our_model, target, threads, measured_on, created, spread FROM other.model_spreads JOIN model_ids USING (model_id)
+)sql";
+
 constexpr const char* kIsNewerOrGainsMore = R"sql(
 excluded.generator > generator OR (excluded.generator = generator AND excluded.best_us * default_us < best_us * excluded.default_us)
 )sql";
@@ -97,6 +102,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
       const int64_t details,
       source.database_.Int("SELECT (SELECT count(*) FROM model_history) + (SELECT count(*) FROM model_layers)"));
   HONE_ASSIGN_OR_RETURN(const int64_t model_times, source.database_.Int("SELECT count(*) FROM model_times"));
+  HONE_ASSIGN_OR_RETURN(const int64_t spreads, source.database_.Int("SELECT count(*) FROM model_spreads"));
   HONE_ASSIGN_OR_RETURN(const int64_t is_this_log,
                         database_.Int("SELECT count(*) FROM pragma_database_list WHERE file = ?",
                                       {std::filesystem::weakly_canonical(other).string()}));
@@ -108,6 +114,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
     HONE_ASSIGN_OR_RETURN(changes.trials, database_.Change(kCopyTrials));
     if (model_times > 0) HONE_RETURN_IF_ERROR(database_.Script(absl::StrCat(kKeepEarlierTimes, kCopyModelTimes)));
     if (details > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelDetails));
+    if (spreads > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelSpreads));
     HONE_RETURN_IF_ERROR(DropOutdatedLayers());
     HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
     return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids; DROP TABLE model_ids");
@@ -134,6 +141,7 @@ absl::StatusOr<Log::Changes> Log::Prune(const Pruning& pruning) {
                           database_.Change("DELETE FROM best WHERE generator < ?", {int64_t{kGeneratorVersion}}));
     return database_.Script(
         "DELETE FROM best_values WHERE best_id NOT IN (SELECT id FROM best);"
+        "DELETE FROM best_spreads WHERE best_id NOT IN (SELECT id FROM best);"
         "DELETE FROM best_between WHERE best_id NOT IN (SELECT id FROM best)");
   }));
   HONE_RETURN_IF_ERROR(database_.Script("VACUUM"));

@@ -39,7 +39,7 @@ ModelTiming::ModelTiming(ModelSlot slot, std::set<std::string> keys, const Sched
 absl::StatusOr<std::optional<ModelTime>> ModelTiming::FindStored(Log& log) const {
   HONE_ASSIGN_OR_RETURN(const std::optional<ModelTime> stored, log.FindModelTime(slot_));
   const bool serves = stored && stored->schedules == book_.Digest(keys_, slot_.target, slot_.threads) &&
-                      (options_.brief || !stored->brief);
+                      (options_.brief || !stored->brief) && stored->spread > 0;
   return serves ? stored : std::nullopt;
 }
 
@@ -97,10 +97,13 @@ absl::StatusOr<LayerShare> ModelTiming::ShareOf(const v1::ModelResult::Layer& la
 absl::StatusOr<ModelTiming::Outcome> ModelTiming::Finish(const v1::ModelResult& result) const {
   if (!result.failure().empty()) return absl::AbortedError(Tidied(result.failure()));
   if (!IsTime(result.default_us()) || !IsTime(result.tuned_us()) || result.layers_size() > kMostTimedLayers ||
-      result.losers_size() > std::ssize(records_))
+      result.losers_size() > std::ssize(records_) || !IsTime(result.spread()))
     return Malformed();
-  Outcome outcome = {
-      {.slot = slot_, .default_us = result.default_us(), .tuned_us = result.tuned_us(), .brief = options_.brief}};
+  Outcome outcome = {{.slot = slot_,
+                      .default_us = result.default_us(),
+                      .tuned_us = result.tuned_us(),
+                      .brief = options_.brief || result.disturbed(),
+                      .spread = result.spread()}};
   ScheduleBook kept = book_;
   for (const v1::ModelResult::Loser& loser : result.losers()) {
     HONE_ASSIGN_OR_RETURN(outcome.demotions.emplace_back(), DemotionOf(loser));

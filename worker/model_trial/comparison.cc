@@ -16,8 +16,11 @@ constexpr absl::Duration kBriefMeasuring = absl::Milliseconds(100);
 constexpr int kFewestBriefRounds = 3;
 // A model that seems to lose is timed this many times as long, because all its schedules are at stake.
 constexpr int kTurnsInDoubt = 3;
-// Two loads of one library differ by a percent or two, by where their pages happen to lie.
-constexpr double kWinOfAWholeModel = 0.975;
+// Two loads of one library differ by about this much, by where their pages happen to lie. No number of rounds shows it.
+constexpr double kSpreadOfLoads = 0.01;
+constexpr double kWinOfAWholeModel = 0.985;
+// A brief trial waits for only this share of the patience.
+constexpr double kBriefPatience = 0.05;
 // The default, the tuned model, and that again without its losers.
 constexpr int kBuilds = 3;
 
@@ -41,6 +44,38 @@ struct Side {
     }
     return absl::OkStatus();
   }
+
+  void DropLastRound() {
+    runs.pop_back();
+    for (std::vector<double>& samples : calls) samples.pop_back();
+    for (auto& [kernel, samples] : kernels) samples.pop_back();
+  }
+};
+
+// Lets only the rounds count that a quiet machine had before and after it, until too much time has gone to others.
+class QuietRounds {
+ public:
+  explicit QuietRounds(const ComparisonOptions& options)
+      : is_quiet_(options.is_quiet), patience_(options.patience * (options.brief ? kBriefPatience : 1)) {}
+
+  absl::Status Take(const std::function<absl::Status()>& take_round, const std::function<void()>& drop_round) {
+    while (true) {
+      const Clock::time_point start = Clock::now();
+      if (ran_out_of_patience()) return take_round();
+      if (was_quiet_) HONE_RETURN_IF_ERROR(take_round());
+      const bool has_round = std::exchange(was_quiet_, is_quiet_());
+      if (has_round && was_quiet_) return absl::OkStatus();
+      if (has_round) drop_round();
+      patience_ -= absl::FromChrono(Clock::now() - start);
+    }
+  }
+
+  bool ran_out_of_patience() const { return patience_ <= absl::ZeroDuration(); }
+
+ private:
+  std::function<bool()> is_quiet_;
+  absl::Duration patience_;
+  bool was_quiet_ = false;
 };
 
 absl::StatusOr<LoadedModel> Build(const SizedModel& imported, const ScheduleBook& book,
@@ -50,15 +85,21 @@ absl::StatusOr<LoadedModel> Build(const SizedModel& imported, const ScheduleBook
   return LoadedModel::Load(std::move(plan), build.object);
 }
 
-absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& options) {
+absl::Status Alternate(Side& first, Side& second, const ComparisonOptions& options, QuietRounds& rounds) {
   const std::vector<Array> inputs = RandomInputs(first.model);
   Stopwatch first_watch(first.model, inputs);
   Stopwatch second_watch(second.model, inputs);
   const absl::Duration duration = options.brief ? kBriefMeasuring : kMeasuring;
-  return RepeatFor(duration, options.brief ? kFewestBriefRounds : kFewestRounds, [&]() -> absl::Status {
+  const auto take_round = [&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(first.TakeRound(first_watch));
     return second.TakeRound(second_watch);
-  });
+  };
+  const auto drop_round = [&] {
+    first.DropLastRound();
+    second.DropLastRound();
+  };
+  return RepeatFor(duration, options.brief ? kFewestBriefRounds : kFewestRounds,
+                   [&] { return rounds.Take(take_round, drop_round); });
 }
 
 // The turns of a loop count together.
@@ -93,9 +134,9 @@ std::map<std::string, std::vector<double>> TimesByTask(const Side& side, const S
 }
 
 // Takes turns until the tuned side is no slower, or has been slower kTurnsInDoubt times.
-absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& options) {
+absl::Status TimeBothSides(Side& plain, Side& tuned, const ComparisonOptions& options, QuietRounds& rounds) {
   for (int turn = 0; turn < kTurnsInDoubt; ++turn) {
-    HONE_RETURN_IF_ERROR(Alternate(plain, tuned, options));
+    HONE_RETURN_IF_ERROR(Alternate(plain, tuned, options, rounds));
     const bool seems_to_lose = Median(PairedRatios(tuned.runs, plain.runs)) > 1;
     if (!seems_to_lose || options.brief) break;
   }
@@ -183,17 +224,20 @@ absl::StatusOr<ModelComparison> CompareWithDefault(const SizedModel& imported, S
   const std::vector<Array> inputs = RandomInputs(default_model);
   HONE_ASSIGN_OR_RETURN(const std::vector<Array> expected, default_model.Run(inputs, runtime::kMadeUpInputs));
   ModelComparison comparison;
+  QuietRounds rounds(options);
   while (true) {
     HONE_ASSIGN_OR_RETURN(LoadedModel tuned_model, Build(imported, book, options));
     HONE_ASSIGN_OR_RETURN(const std::vector<Array> outputs, tuned_model.Run(inputs, runtime::kMadeUpInputs));
     HONE_RETURN_IF_ERROR(CheckAgreement(tuned_model.program(), outputs, default_model.program(), expected));
     Side plain = {default_model};
     Side tuned = {tuned_model};
-    HONE_RETURN_IF_ERROR(TimeBothSides(plain, tuned, options));
+    HONE_RETURN_IF_ERROR(TimeBothSides(plain, tuned, options, rounds));
     comparison.default_us = Median(plain.runs);
     comparison.tuned_us = comparison.default_us * Median(PairedRatios(tuned.runs, plain.runs));
     comparison.layers = SharesOfLayers(tuned);
-    if (options.brief) return comparison;
+    comparison.spread = std::max(Spread(PairedRatios(tuned.runs, plain.runs)), kSpreadOfLoads);
+    comparison.disturbed = rounds.ran_out_of_patience();
+    if (options.brief || comparison.disturbed) return comparison;
 
     HONE_ASSIGN_OR_RETURN(std::vector<Demotion> possible, PossibleDemotions(tuned_model, options));
     const std::set<std::string> unjudged = TasksThatDependOnValues(default_model, tuned_model);

@@ -15,7 +15,9 @@ struct TimedLayer {
 
 struct ModelComparison {
   double default_us = 0;
-  double tuned_us = 0;  // Without the demoted schedules.
+  double tuned_us = 0;     // Without the demoted schedules.
+  double spread = 0;       // Of their ratio, as a share of it.
+  bool disturbed = false;  // The last times are from a machine that was not quiet, and have judged nothing.
   std::vector<Demotion> demotions;
   std::vector<TimedLayer> layers;  // Of the tuned model, in order.
 };
@@ -27,6 +29,8 @@ struct ComparisonOptions {
   std::string cpu;
   int64_t weight_room = BuildOptions().weight_room;
   bool brief = false;  // Takes a few rounds, which are too few to demote anything.
+  std::function<bool()> is_quiet = [] { return true; };
+  absl::Duration patience = absl::Seconds(8);  // For rounds that are taken again, because the machine was not quiet.
 };
 
 // Fails if the two builds' outputs differ. Open axes have their usual sizes. REQUIRES: this machine runs the target.

@@ -49,7 +49,8 @@ void WriteLayer(const TimedLayer& layer, v1::ModelResult::Layer& written) {
   written.set_share(layer.share);
 }
 
-absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& target, int threads) {
+absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& target, int threads,
+                                    const std::function<bool()>& is_quiet) {
   if (threads < 1 || threads > runtime::kMaxThreads) return Invalid("the threads are out of range");
   if (trial.structure().generator() != kGeneratorVersion || trial.structure().graphs().empty())
     return Invalid("the model's structure is from another version of hone; submit it again");
@@ -61,12 +62,15 @@ absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& t
                                      .threads = threads,
                                      .cpu = kHere,
                                      .weight_room = DefaultWeightRoom(file_bytes),
-                                     .brief = trial.brief()};
+                                     .brief = trial.brief(),
+                                     .is_quiet = is_quiet};
   HONE_ASSIGN_OR_RETURN(ModelComparison comparison, CompareWithDefault(*model, ScheduleBook(records), options));
 
   v1::ModelResult result;
   result.set_default_us(comparison.default_us);
   result.set_tuned_us(comparison.tuned_us);
+  result.set_spread(comparison.spread);
+  result.set_disturbed(comparison.disturbed);
   for (const Demotion& demotion : comparison.demotions) {
     const auto record = std::ranges::find(records, demotion.slot, &BestRecord::slot);
     v1::ModelResult::Loser& loser = *result.add_losers();
@@ -80,8 +84,9 @@ absl::StatusOr<v1::ModelResult> Run(const v1::ModelTrial& trial, const Target& t
 
 }  // namespace
 
-v1::ModelResult RunModelTrial(const v1::ModelTrial& trial, const Target& target, int threads) {
-  const absl::StatusOr<v1::ModelResult> result = Run(trial, target, threads);
+v1::ModelResult RunModelTrial(const v1::ModelTrial& trial, const Target& target, int threads,
+                              const std::function<bool()>& is_quiet) {
+  const absl::StatusOr<v1::ModelResult> result = Run(trial, target, threads, is_quiet);
   v1::ModelResult failure;
   failure.set_failure(Printable(result.status().message()));
   return result.value_or(failure);

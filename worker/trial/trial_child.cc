@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <iostream>
 #include <list>
@@ -11,9 +12,11 @@
 #include "src/base/statistics.h"
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/cpu/machine.h"
+#include "src/kernels/schedule/threads.h"
 #include "src/kernels/task/outliers.h"
 #include "worker/model_trial/model_trial.h"
 #include "worker/trial/channel.h"
+#include "worker/trial/gauge.h"
 
 namespace hone {
 namespace {
@@ -27,6 +30,7 @@ constexpr double kSampleMicroseconds = 150;
 constexpr auto kWarmUp = std::chrono::milliseconds(3);
 constexpr int kRoundsBeforeGivingUp = 3;
 constexpr int kMaxRounds = 1000;
+constexpr absl::Duration kWaitForQuiet = absl::Seconds(1);
 
 std::string LayerName(const v1::TrialRequest& request) { return Key(request.task()) + " " + request.values(); }
 
@@ -75,9 +79,7 @@ class TrialServer {
     const Target target = AsRunHere(named);
     v1::ChildEvent event;
     if (request.trial().has_model()) {
-      Announce(Phase::RUN, 0);
-      *event.mutable_result()->mutable_model() =
-          RunModelTrial(request.trial().model(), target, request.trial().threads());
+      HONE_ASSIGN_OR_RETURN(*event.mutable_result()->mutable_model(), RunModel(request.trial(), target));
     } else if (request.has_trial()) {
       HONE_ASSIGN_OR_RETURN(*event.mutable_result(), Run(request.trial(), target));
     } else {
@@ -95,6 +97,31 @@ class TrialServer {
     SendMessage(kChildSocket, event).IgnoreError();  // The next receive finds out.
   }
 
+  runtime::Pool* PoolFor(int threads) {
+    runtime::Pool*& pool = pools_[threads];
+    if (pool == nullptr && threads > 1) pool = runtime::hone_pool_create(threads);
+    return pool;
+  }
+
+  // It wakes no more threads than the trial keeps awake, since a thread that has slept is slow at first.
+  absl::StatusOr<Gauge*> GaugeFor(const Target& target, int pool_threads, int busy_threads) {
+    const auto threads = static_cast<int>(std::bit_floor(static_cast<unsigned>(busy_threads)));
+    const std::tuple key(target.name, threads, threads > 1 ? pool_threads : 1);
+    if (!gauges_.contains(key)) {
+      Announce(Phase::PREPARE, 0);
+      HONE_ASSIGN_OR_RETURN(Gauge gauge, Gauge::Make(target, threads, PoolFor(std::get<2>(key))));
+      gauges_.emplace(key, std::move(gauge));
+    }
+    return &gauges_.at(key);
+  }
+
+  absl::StatusOr<v1::ModelResult> RunModel(const v1::TrialRequest& request, const Target& target) {
+    // A model has threads of its own, beside which the gauge's would find no free core.
+    HONE_ASSIGN_OR_RETURN(Gauge* const gauge, GaugeFor(target, /*pool_threads=*/1, /*busy_threads=*/1));
+    Announce(Phase::RUN, 0);
+    return RunModelTrial(request.model(), target, request.threads(), [gauge] { return gauge->IsQuietNow(); });
+  }
+
   absl::StatusOr<std::shared_ptr<Fixture>> FixtureFor(const v1::TrialRequest& request, bool lifelike) {
     return fixtures_.Get(
         LayerName(request) + (lifelike ? " lifelike" : ""), [&]() -> absl::StatusOr<std::shared_ptr<Fixture>> {
@@ -108,8 +135,7 @@ class TrialServer {
                                                              const Target& target) {
     Announce(Phase::PREPARE, index);
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Fixture> fixture, FixtureFor(request, /*lifelike=*/false));
-    runtime::Pool*& pool = pools_[request.threads()];
-    if (pool == nullptr && request.threads() > 1) pool = runtime::hone_pool_create(request.threads());
+    runtime::Pool* const pool = PoolFor(request.threads());
     Announce(Phase::COMPILE, index);
     HONE_ASSIGN_OR_RETURN(auto candidate, Candidate::Compile(fixture, target, request.schedules(index),
                                                              {request.threads(), pool, make_kernel_}));
@@ -135,11 +161,15 @@ class TrialServer {
   }
 
   static void TimeInAlternation(const v1::TrialRequest& request,
-                                const std::vector<std::shared_ptr<Candidate>>& candidates, v1::TrialResult& result) {
+                                const std::vector<std::shared_ptr<Candidate>>& candidates, Gauge& gauge,
+                                v1::TrialResult& result) {
     WarmUp(candidates);
+    if (request.waits_for_quiet()) gauge.AwaitQuiet(kWaitForQuiet);
+    gauge.BeginTrial();
     std::vector<int> runs(candidates.size());
     for (int round = 0; round < request.rounds(); ++round) {
       Announce(Phase::RUN, 0);
+      gauge.ReadIfDue();
       for (int turn = 0; turn < std::ssize(candidates); ++turn) {
         const auto i =
             static_cast<int>((turn + round) % std::ssize(candidates));  // None always follows the same rival.
@@ -155,8 +185,9 @@ class TrialServer {
           PairedRatios(result.measurements(0).samples_us(), result.measurements().rbegin()->samples_us());
       if (request.give_up_ratio() > 0 && std::ssize(ratios) >= kRoundsBeforeGivingUp &&
           std::ranges::min(ratios) > request.give_up_ratio())
-        return;
+        break;
     }
+    *result.mutable_pace() = gauge.EndTrial();
   }
 
   absl::StatusOr<v1::TrialResult> Run(const v1::TrialRequest& request, const Target& target) {
@@ -186,7 +217,10 @@ class TrialServer {
       }
       if (candidate.ok()) (*candidate)->RotateWeights(rooms_[index].data(), rotation_bytes_);
     }
-    if (candidates.front() != nullptr || request.give_up_ratio() == 0) TimeInAlternation(request, candidates, result);
+    if (candidates.front() == nullptr && request.give_up_ratio() != 0) return result;
+    HONE_ASSIGN_OR_RETURN(Gauge* const gauge,
+                          GaugeFor(target, request.threads(), UsefulThreads(request.task(), request.threads())));
+    TimeInAlternation(request, candidates, *gauge, result);
     return result;
   }
 
@@ -194,6 +228,7 @@ class TrialServer {
   int64_t rotation_bytes_;
   std::vector<GuardedBuffer> rooms_;  // For the weights of each schedule of a request.
   std::map<int, runtime::Pool*> pools_;
+  std::map<std::tuple<std::string, int, int>, Gauge> gauges_;  // By the target, their threads and their pool's.
   Cache<Fixture> fixtures_;
   Cache<Candidate> candidates_;  // Only those that passed the check.
 };

@@ -21,6 +21,16 @@ function times(ratio) {
   return ratio === null ? '–' : `${ratio.toFixed(2)}×`;
 }
 
+/**
+ * A gain that is within its spread is none.
+ * @type {(gain: number | null, spread: number | null) => string}
+ */
+function gainText(gain, spread) {
+  if (gain === null) return '–';
+  if (Math.abs(gain - 1) <= Math.max(gain * (spread || 0), 0.005)) return 'none';
+  return spread ? `${times(gain)} ±${Math.max(gain * spread, 0.01).toFixed(2)}` : times(gain);
+}
+
 /** @type {(share: number | null, decimals?: number) => string} */
 function percent(share, decimals = 0) {
   return share === null ? '–' : `${(100 * share).toFixed(decimals)}%`;

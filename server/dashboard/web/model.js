@@ -29,7 +29,7 @@ function modelFigures({summary, tasks}) {
           badgesOf(summary),
           built && !built.current ? `${duration(built.tuned_us)} as a whole, with earlier schedules` : null),
       figure(
-          'Gain over the default', times(summary.gain),
+          'Gain over the default', gainText(summary.gain, summary.spread),
           summary.gain && summary.latency_us ? `from ${duration(summary.latency_us * summary.gain)}` : null),
       figure(
           'Tuned layers', duration(summary.sum_best_us || null),
@@ -151,7 +151,12 @@ function taskTable(answer) {
     numberColumn('Trials', task => task.trials, whole),
     numberColumn('Default', task => task.default_us, duration),
     numberColumn('Best', task => task.best_us, duration),
-    numberColumn('Gain', task => ratioOf(task.default_us, task.best_us), times),
+    {
+      title: 'Gain',
+      style: 'number',
+      sort: task => ratioOf(task.default_us, task.best_us),
+      show: task => gainText(ratioOf(task.default_us, task.best_us), task.spread)
+    },
     numberColumn(
         'Of time', task => ratioOf((task.best_us || 0) * task.count, summary.sum_best_us), share => percent(share, 1)),
     numberColumn('Of peak', task => task.peak_share, percent),

@@ -29,7 +29,7 @@ function resultCell(model, result) {
       'result',
       link(`${partial ? 'over ' : ''}${duration(result.latency_us)}`, addressOf('model', subject(model.id, result))),
       remark(result.runs_per_second ? `${threeDigits(result.runs_per_second)} runs a second` : 'Not timed as a whole'),
-      changeSinceLastTuning(result), remark(`${times(result.gain)} the default’s speed`),
+      changeSinceLastTuning(result), remark(`Gain over the default: ${gainText(result.gain, result.spread)}`),
       remark(`${percent(result.tuned_task_count / result.task_count)} of ${counted(result.task_count, 'task')} tuned`),
       badgesOf(result));
 }

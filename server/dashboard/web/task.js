@@ -139,7 +139,7 @@ async function taskView({id, cpu, threads = 1}) {
               'Best time', duration(task.best_us), sourceBadges(task),
               task.source === 'stand-in' ? `measured on ${task.measured_on}` : null),
           figure(
-              'Gain over the default', times(ratioOf(task.default_us, task.best_us)),
+              'Gain over the default', gainText(ratioOf(task.default_us, task.best_us), task.spread),
               task.default_us ? `from ${duration(task.default_us)}` : null),
           figure(
               'Of the dot-product peak', percent(task.peak_share),

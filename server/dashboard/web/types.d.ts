@@ -32,6 +32,7 @@ interface Summary {
   latency_us: number|null;
   runs_per_second: number|null;
   gain: number|null;
+  spread: number|null;
   task_count: number;
   tuned_task_count: number;
   stand_in_task_count: number;
@@ -66,6 +67,7 @@ interface TaskFigures {
   stale: boolean;
   default_us: number|null;
   best_us: number|null;
+  spread: number|null;
   peak_macs_per_second: number|null;
   peak_share: number|null;
   measured_on: string|null;

@@ -17,6 +17,7 @@ class ModelTimingTest : public testing::Test {
   ModelTimingTest() {
     sound_.set_default_us(2);
     sound_.set_tuned_us(1);
+    sound_.set_spread(0.02);
   }
 
   ModelTiming Timing(ModelTiming::Options options) const {

@@ -29,6 +29,8 @@ class FakeRunner : public Runner {
   double noise = 0;
   int requests_until_cancelled = INT32_MAX;
   std::set<std::string> values_seen;
+  // A neighbour doubles the time of the fixed kernel.
+  std::function<bool()> has_neighbour = [] { return false; };
 
   absl::StatusOr<v1::TrialResult> Run(const v1::TrialRequest& request, absl::Time deadline) override {
     if (--requests_until_cancelled < 0) return absl::CancelledError("");
@@ -36,6 +38,9 @@ class FakeRunner : public Runner {
     if (now_ == deadline) return absl::DeadlineExceededError("");
     values_seen.insert(request.values());
     v1::TrialResult result;
+    result.mutable_pace()->set_us(has_neighbour() ? 60 : 30);
+    quiet_us_ = std::min(quiet_us_, result.pace().us());
+    result.mutable_pace()->set_quiet_us(quiet_us_);
     for (const Schedule& schedule : request.schedules()) {
       v1::Measurement& measurement = *result.add_measurements();
       const std::optional<double> us = time(request.task(), schedule);
@@ -57,6 +62,7 @@ class FakeRunner : public Runner {
 
  private:
   absl::Time now_ = absl::UnixEpoch();
+  double quiet_us_ = 1000;
   std::mt19937 random_;
 };
 
@@ -196,6 +202,55 @@ TEST_F(TunerTest, OneLuckyTimingDoesNotWin) {
     return ToString(s) == usual ? 10 : seen.insert(ToString(s)).second ? 5 : 12;
   };
   EXPECT_EQ(ToString(BestOf(Run({.trials = 20})).schedule), DefaultText());
+}
+
+// The neighbour halves the rate of the widest vectors, as one does that of AMX's tiles, so narrow ones win beside it.
+class NeighbourTest : public TunerTest {
+ protected:
+  NeighbourTest() {
+    runner_.time = [this](const Task&, const Schedule& s) {
+      if (s.vector_bits() != 512) return 12.0;
+      return (s.prefetch() == 512 ? 9.0 : 10.0) * (runner_.has_neighbour() ? 2 : 1);
+    };
+  }
+  double Seconds() const { return absl::ToDoubleSeconds(runner_.Now() - absl::UnixEpoch()); }
+  BestRecord Logged() { return Must(log_.AllBest()).at(0); }
+};
+
+TEST_F(NeighbourTest, NoWinStandsThatWasSeenOnlyBesideIt) {
+  runner_.has_neighbour = [this] { return std::fmod(Seconds(), 3) > 1; };
+  int narrow_wins = 0;
+  const auto watch = [&](const TuningReport& report) { narrow_wins += BestOf(report).schedule.vector_bits() != 512; };
+  ASSERT_OK(Tune(tasks_, {.trials = 150}, runner_, log_, watch).status());
+  EXPECT_EQ(narrow_wins, 0);
+  EXPECT_EQ(Logged().schedule.prefetch(), 512);
+  EXPECT_EQ(Logged().best_us, 9);
+}
+
+TEST_F(NeighbourTest, AWinFromBeforeTheFirstQuietMomentIsTakenBack) {
+  runner_.has_neighbour = [] { return true; };
+  const auto leave_for_a_moment = [&](const TuningReport& report) {
+    const bool has_false_win = BestOf(report).schedule.vector_bits() != 512;
+    if (!has_false_win || runner_.requests_until_cancelled < 10) return;
+    // It is back for the retiming, and the job is then killed.
+    runner_.has_neighbour = [this] { return runner_.requests_until_cancelled < 1; };
+    runner_.requests_until_cancelled = 2;
+  };
+  const TuningReport report =
+      Must(Tune(tasks_, {.trials = 500, .strategy = Strategy::kRandom}, runner_, log_, leave_for_a_moment));
+  ASSERT_EQ(report.ending, TuningReport::kInterrupted);
+  EXPECT_EQ(Logged().schedule.vector_bits(), 512);
+}
+
+TEST_F(NeighbourTest, AJobThatFindsNoQuietEndsAndTheNextTakesItUp) {
+  runner_.has_neighbour = [this] { return Seconds() > 0.03; };
+  runner_.time = [usual = DefaultText()](const Task&, const Schedule& s) { return ToString(s) == usual ? 10 : 8; };
+  const TuningReport report = Run({.trials = 10});
+  EXPECT_TRUE(report.tasks[0].disturbed);
+  EXPECT_EQ(ToString(Logged().schedule), DefaultText());
+  runner_.has_neighbour = [] { return false; };
+  EXPECT_FALSE(Run({.trials = 0}).tasks[0].disturbed);
+  EXPECT_EQ(Logged().best_us, 8);
 }
 
 TEST_F(TunerTest, CarriesOnAfterAnInterruptionWithoutRepeating) {

@@ -34,6 +34,19 @@ TEST_F(ComparisonTest, DemotesAScheduleThatLosesInTheModel) {
   EXPECT_GT(comparison.demotions[0].relative, 1);
 }
 
+TEST_F(ComparisonTest, JudgesOnlyOnAQuietMachine) {
+  ComparisonOptions options = {
+      .target = target_, .cpu = "here", .is_quiet = [] { return false; }, .patience = absl::Milliseconds(50)};
+  const ModelComparison never_quiet = Must(CompareWithDefault(graph_, ScheduleBook({record_}), options));
+  EXPECT_TRUE(never_quiet.disturbed && never_quiet.demotions.empty());
+
+  options.patience = absl::Minutes(1);
+  options.is_quiet = [looks = 0]() mutable { return ++looks % 5 != 0; };
+  const ModelComparison mostly_quiet = Must(CompareWithDefault(graph_, ScheduleBook({record_}), options));
+  EXPECT_FALSE(mostly_quiet.disturbed);
+  EXPECT_EQ(mostly_quiet.demotions.size(), 1);
+}
+
 TEST_F(ComparisonTest, LeavesTheSchedulesOfAnotherCpu) {
   const ModelComparison comparison =
       Must(CompareWithDefault(graph_, ScheduleBook({record_}), {target_, 1, "elsewhere"}));
