@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from logs import check_gains_were_measured, plant_a_slow_best
+from logs import check_gains_were_measured, editing, plant_a_slow_best
 from models import Onnx, values
 
 
@@ -121,12 +121,15 @@ def test_a_job_ends_by_timing_the_built_model_and_only_once(hone):
     assert model["name"] == hone.example.name and model["cpu"] == model["measured_on"]
     assert query(hone, "SELECT default_us, tuned_us FROM model_times") == [(model["default_us"], model["tuned_us"])]
     assert hone.json("tune", hone.example, "--trials", 0)["models"] == [{**model, "demoted": []}]
-    assert (
-        f" tuned ({model['default_us'] / model['tuned_us']:.2f}x)" in hone("tune", hone.example, "--trials", 0).stdout
-    )
 
     hone("log", "merge", "hone.db", "--db", "merged.db")
     assert hone.json("tune", hone.example, "--trials", 0, "--db", "merged.db")["models"] == [{**model, "demoted": []}]
+
+    for tuned_us, spread, printed in ((80, 0.04, "1.25x ±0.05"), (97, 0.04, "no difference beyond the spread of 4.0%")):
+        with editing(hone.folder / "hone.db") as log:
+            log.execute("UPDATE model_times SET default_us = 100, tuned_us = ?", [tuned_us])
+            log.execute("UPDATE model_spreads SET spread = ?", [spread])
+        assert f" tuned ({printed})" in hone("tune", hone.example, "--trials", 0).stdout
 
 
 def test_a_schedule_that_loses_in_the_model_is_not_built(hone):
