@@ -1,5 +1,5 @@
-hone_library(driver PUBLIC hone_compiler hone_quantize hone_tuned_models hone_tuner hone_worker
-  nlohmann_json::nlohmann_json  PRIVATE hone_model_trial)
+hone_library(driver PUBLIC hone_capacity hone_compiler hone_quantize hone_tuned_models hone_tuner hone_worker
+  nlohmann_json::nlohmann_json  PRIVATE hone_model_trial ${HONE_LIBCSV})
 hone_library(cli FOLDERS . EXCLUDE main.cc
   PUBLIC hone_graph hone_runtime CLI11::CLI11 nlohmann_json::nlohmann_json
   PRIVATE hone_driver hone_server hone_quantize llvm_api spdlog::spdlog)

@@ -64,6 +64,10 @@ struct Flags {
   bool detach = false;
   bool no_model_timing = false;
 
+  std::optional<absl::Duration> latency;
+  std::optional<std::string> prices;
+  int cores = 0;  // 0 is all.
+
   std::string output_dir;
   std::string name = "model";
   std::optional<std::string> lock;
@@ -122,6 +126,7 @@ struct Flags {
 absl::Status Inspect(const Flags& flags);
 absl::Status Quantize(const Flags& flags);
 absl::Status Tune(const Flags& flags);
+absl::Status Capacity(const Flags& flags);
 absl::Status Build(const Flags& flags);
 absl::Status Open(const Flags& flags);
 absl::Status Run(const Flags& flags);

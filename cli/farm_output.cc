@@ -1,23 +1,40 @@
 #include "cli/farm_output.h"
 
 #include "absl/strings/str_join.h"
+#include "cli/capacity_report.h"
 #include "cli/console.h"
+#include "cli/output.h"
 #include "cli/tuning_report.h"
+#include "nlohmann/json.hpp"
 #include "src/base/text.h"
 
 namespace hone::cli {
 
 absl::Status ShowJob(FarmConnection& connection, int64_t id, const Flags& flags) {
   Console console;
-  const absl::StatusOr<driver::TuningOutcome> outcome = driver::FollowJob(connection, id, console.callbacks());
-  if (absl::IsCancelled(outcome.status()) && Interrupts::Happened()) {
-    const std::string job = absl::StrCat(id, ServerFlags(flags));
+  const absl::StatusOr<v1::Job> job = driver::WatchToTheEnd(connection, id, console.callbacks());
+  if (absl::IsCancelled(job.status()) && Interrupts::Happened()) {
+    const std::string words = absl::StrCat(id, ServerFlags(flags));
     return absl::CancelledError(
-        absl::StrCat(outcome.status().message(), ":\n  hone jobs watch ", job, "\n  hone jobs cancel ", job));
+        absl::StrCat(job.status().message(), ":\n  hone jobs watch ", words, "\n  hone jobs cancel ", words));
   }
-  HONE_RETURN_IF_ERROR(outcome.status());
-  PrintTuningReport(outcome->report, outcome->seconds, /*log=*/"the server's log", flags.json, id);
-  return FinishTuning(*outcome, flags);
+  HONE_RETURN_IF_ERROR(job.status());
+  if (job->options().has_capacity()) return ShowCapacityJob(*job, flags);
+  HONE_ASSIGN_OR_RETURN(const driver::TuningOutcome outcome, driver::OutcomeOf(*job, console.callbacks()));
+  PrintTuningReport(outcome.report, outcome.seconds, /*log=*/"the server's log", flags.json, id);
+  return FinishTuning(outcome, flags);
+}
+
+absl::Status ShowSubmitted(FarmConnection& connection, const v1::Job& job, const Flags& flags) {
+  if (!flags.detach) {
+    Notice(absl::StrCat("submitted job ", job.id(), "; it goes on if this command ends"));
+    return ShowJob(connection, job.id(), flags);
+  }
+  for (const std::string& notice : job.notices()) Notice(Printable(notice));
+  flags.json ? PrintJson({{"job", job.id()}})
+             : Print(absl::StrCat("Submitted job ", job.id(), ". `hone jobs watch ", job.id(), ServerFlags(flags),
+                                  "` follows it.\n"));
+  return absl::OkStatus();
 }
 
 std::string ServerFlags(const Flags& flags) {

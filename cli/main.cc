@@ -49,6 +49,7 @@ class CommandLine {
     AddInspect();
     AddQuantize();
     AddTune();
+    AddCapacity();
     AddBuild();
     AddRun();
     AddBench();
@@ -104,6 +105,7 @@ class CommandLine {
       flags_.threads_given = given("--threads");
       // Samples are of traffic whose sizes vary, so they open the model as a session does.
       if (run == Tune && given("--input") && !given("--open")) open_ = "auto";
+      if (run == Capacity && !given("--open")) open_ = "auto";
       flags_.sizes.any_size = !open_.empty();
       if (open_ == "auto" && !given("--max-batch")) flags_.batch_is_automatic = true;
     });
@@ -374,6 +376,25 @@ class CommandLine {
     command.add_option("--lock", flags_.lock, "Tune the tasks that this lock file lacks, and add them to it")
         ->type_name("FILE")
         ->excludes(detach);
+  }
+
+  void AddCapacity() {
+    CLI::App& command =
+        Add(app_, "capacity", "Find how each machine runs the model fastest under load, and at what cost", Capacity);
+    AddOneModel(command);
+    AddParsed(command, "--latency", flags_.latency, ParseLatency, "TIME",
+              "The bound on the 99th percentile of a run, such as 20ms (default none)");
+    command.add_option("--prices", flags_.prices, "A CSV table of machines: name, cpu, cores, and price for an hour")
+        ->type_name("FILE");
+    AddArrays(command, "--input", flags_.inputs, "Samples of real traffic, to time at their median size");
+    AddCpu(command);
+    command.add_option("--cores", flags_.cores, "Load no more than this many (default all)")
+        ->check(CLI::Range(1, runtime::kMaxThreads));
+    AddDb(command);
+    command.add_option("--lock", flags_.lock, "Take schedules from this lock file, and not from the log")
+        ->type_name("FILE");
+    CLI::Option& server = AddServer(command, "Measure on this farm; without --cpu, on every kind of CPU that it has");
+    command.add_flag("--detach", flags_.detach, "Only submit the job")->needs(&server);
   }
 
   // What decides the code of a built model.

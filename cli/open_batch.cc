@@ -7,7 +7,7 @@ namespace hone::cli {
 
 // Every command settles the model's sizes before it writes or prints anything, so it can start again.
 absl::Status RunWithWidestBatch(absl::Status (*run)(const Flags&), Flags flags) {
-  const bool builds_nothing = run == Tune || run == Inspect || run == LogList || run == LogExport;
+  const bool builds_nothing = run == Tune || run == Capacity || run == Inspect || run == LogList || run == LogExport;
   const auto attempt = [&](const GivenSizes& sizes) -> absl::Status {
     flags.sizes = sizes;
     if (builds_nothing && sizes.most_batch != 1) HONE_RETURN_IF_ERROR(driver::CheckSizes(ModelFilesFrom(flags)));

@@ -10,8 +10,6 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/tuning_report.h"
-#include "nlohmann/json.hpp"
-#include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
 #include "worker/trial/trial_child.h"
 
@@ -53,25 +51,13 @@ absl::Status TuneHere(const Flags& flags) {
   return FinishTuning(outcome, flags);
 }
 
-void PrintSubmitted(const v1::Job& job, const Flags& flags) {
-  for (const std::string& notice : job.notices()) Notice(Printable(notice));
-  if (flags.json) return PrintJson({{"job", job.id()}});
-  Print(
-      absl::StrCat("Submitted job ", job.id(), ". `hone jobs watch ", job.id(), ServerFlags(flags), "` follows it.\n"));
-}
-
 absl::Status TuneOnFarm(const Flags& flags) {
   if (flags.lock) HONE_RETURN_IF_ERROR(driver::ReadLockFileIfAny(*flags.lock).status());  // Before it is too late.
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<FarmConnection> connection,
                         driver::Connect(ConnectionOptionsFrom(flags)));
   HONE_ASSIGN_OR_RETURN(const driver::TuningJob wanted, TuningJobFrom(flags, {.notice = Notice}));
   HONE_ASSIGN_OR_RETURN(const v1::Job job, driver::SubmitJob(*connection, wanted));
-  if (flags.detach) {
-    PrintSubmitted(job, flags);
-    return absl::OkStatus();
-  }
-  Notice(absl::StrCat("submitted job ", job.id(), "; it goes on if this command ends"));
-  return ShowJob(*connection, job.id(), flags);
+  return ShowSubmitted(*connection, job, flags);
 }
 
 }  // namespace

@@ -54,18 +54,24 @@ absl::StatusOr<std::pair<std::string, AxisSizes>> ParseDimFlag(const std::string
   return std::pair(text.substr(0, equals), sizes);
 }
 
-std::string SizeFlags(const GivenSizes& sizes) {
-  std::string flags = sizes.signature.empty() ? "" : " --signature " + ShellWord(sizes.signature);
+std::vector<std::string> SizeWords(const GivenSizes& sizes) {
+  std::vector<std::string> words;
+  const auto add = [&](const char* flag, const std::string& value) { words.insert(words.end(), {flag, value}); };
+  if (!sizes.signature.empty()) add("--signature", sizes.signature);
   for (const auto& [name, shape] : sizes.shapes) {
     const std::string axes =
         absl::StrJoin(shape, "x", [](std::string* out, const AxisSizes& axis) { *out += SizesText(axis); });
-    absl::StrAppend(&flags, " --shape ", ShellWord(name.empty() ? axes : absl::StrCat(name, "=", axes)));
+    add("--shape", name.empty() ? axes : absl::StrCat(name, "=", axes));
   }
-  for (const auto& [name, axis] : sizes.dims)
-    absl::StrAppend(&flags, " --dim ", ShellWord(absl::StrCat(name, "=", SizesText(axis))));
-  if (sizes.most_batch > (sizes.any_size ? 0 : 1))
-    absl::StrAppend(&flags, " --max-batch ", sizes.most_batch.value_or(1));
-  if (sizes.any_size) absl::StrAppend(&flags, " --open all");
+  for (const auto& [name, axis] : sizes.dims) add("--dim", absl::StrCat(name, "=", SizesText(axis)));
+  if (sizes.most_batch > (sizes.any_size ? 0 : 1)) add("--max-batch", absl::StrCat(sizes.most_batch.value_or(1)));
+  if (sizes.any_size) add("--open", "all");
+  return words;
+}
+
+std::string SizeFlags(const GivenSizes& sizes) {
+  std::string flags;
+  for (const std::string& word : SizeWords(sizes)) absl::StrAppend(&flags, " ", ShellWord(word));
   return flags;
 }
 
@@ -81,6 +87,13 @@ absl::StatusOr<absl::Duration> ParseBudget(const std::string& text) {
       budget > absl::ZeroDuration())
     return budget;
   return Invalid("'", text, "' is not a length of time, such as 90, 90s or 1.5m");
+}
+
+absl::StatusOr<absl::Duration> ParseLatency(const std::string& text) {
+  const absl::StatusOr<absl::Duration> latency = ParseBudget(absl::StrReplaceAll(text, {{"µ", "u"}}));
+  const absl::string_view bare = absl::StripAsciiWhitespace(text);
+  if (latency.ok() && absl::ascii_isalpha(bare.back()) && *latency < absl::InfiniteDuration()) return latency;
+  return Invalid("'", Printable(text), "' is not a length of time with its unit, such as 20ms or 1.5s");
 }
 
 absl::StatusOr<absl::Duration> ParseLease(const std::string& text) {

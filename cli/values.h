@@ -16,7 +16,8 @@ absl::StatusOr<std::pair<std::string, std::vector<AxisSizes>>> ParseShapeFlag(co
 // "NAME=128", "NAME=1..512" or "NAME=224,320". A list may hold ranges.
 absl::StatusOr<std::pair<std::string, AxisSizes>> ParseDimFlag(const std::string& text);
 
-// The flags that give these sizes, each after a space.
+// The flags that give these sizes, and the same for a shell, each after a space.
+std::vector<std::string> SizeWords(const GivenSizes& sizes);
 std::string SizeFlags(const GivenSizes& sizes);
 
 absl::StatusOr<int64_t> ParseMostBatch(const std::string& text);
@@ -24,7 +25,10 @@ absl::StatusOr<int64_t> ParseMostBatch(const std::string& text);
 // "90", "90s", "1.5m" or "1h30m".
 absl::StatusOr<absl::Duration> ParseBudget(const std::string& text);
 
-// The same, of a second or more.
+// The same, but with a unit: "20ms".
+absl::StatusOr<absl::Duration> ParseLatency(const std::string& text);
+
+// As a budget, of a second or more.
 absl::StatusOr<absl::Duration> ParseLease(const std::string& text);
 
 // Bytes: "0", "500kB", "1.5G" or "64 MiB".

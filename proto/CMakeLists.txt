@@ -1,6 +1,6 @@
 add_library(hone_proto STATIC
   hone/v1/task.proto hone/v1/schedule.proto hone/v1/operators.proto hone/v1/structure.proto hone/v1/trial.proto
-  hone/v1/farm.proto hone/v1/job_spec.proto)
+  hone/v1/capacity.proto hone/v1/farm.proto hone/v1/job_spec.proto)
 protobuf_generate(TARGET hone_proto LANGUAGE cpp IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
                   PROTOC_OUT_DIR ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(hone_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)

@@ -16,6 +16,7 @@
 #include "src/base/text.h"
 #include "src/kernels/target/target.h"
 #include "src/records/wire_sizes.h"
+#include "tuner/capacity/load_outline.h"
 #include "tuner/models/model_timing.h"
 #include "tuner/models/tunable.h"
 
@@ -35,15 +36,25 @@ void AddStructure(const ImportedModel& model, v1::ModelTasks& tasks) {
   tasks.mutable_node_names()->Assign(outline->node_names.begin(), outline->node_names.end());
 }
 
+absl::Status AddLoadOutline(const ImportedModel& model, v1::ModelTasks& tasks) {
+  HONE_ASSIGN_OR_RETURN(const LoadOutline outline, OutlineForLoad(model));
+  *tasks.mutable_structure() = outline.structure;
+  *tasks.mutable_load_sizes() = outline.sizes;
+  if (outline.notice) tasks.add_notices(Printable(*outline.notice));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::ExtractionRequest& request) {
-  ImportOptions options = {.allow_other_shapes = request.is_among_others(), .with_parts = true};
+  const bool tunes = !request.options().has_capacity();
+  ImportOptions options = {.allow_other_shapes = request.is_among_others(), .with_parts = tunes};
   HONE_ASSIGN_OR_RETURN(options.sizes, ReadSizes(request.options()));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportModelFile(name, options));
   v1::ModelTasks tasks;
   for (const std::string& notice : model.notices) tasks.add_notices(Printable(notice));
   for (const Architecture architecture : {Architecture::kX86, Architecture::kArm}) {
+    const DType activations = PortableTarget(architecture).activations();
     HONE_ASSIGN_OR_RETURN(const TunableModel tunable,
-                          FindTunableTasks(model, name, PortableTarget(architecture).activations()));
+                          tunes ? FindTunableTasks(model, name, activations) : ListTasks(model, name, activations));
     tasks.set_name(tunable.name);
     tasks.set_sha256(tunable.sha256);
     tasks.set_inputs(tunable.inputs);
@@ -56,7 +67,8 @@ absl::StatusOr<v1::ModelTasks> Extract(const std::string& name, const v1::Extrac
       uses.mutable_positions()->Add(found.positions.begin(), found.positions.end());
     }
   }
-  if (!request.options().no_model_timing()) AddStructure(model, tasks);
+  if (!tunes) HONE_RETURN_IF_ERROR(WithContext(AddLoadOutline(model, tasks), name));
+  if (tunes && !request.options().no_model_timing()) AddStructure(model, tasks);
   return tasks;
 }
 

@@ -3,12 +3,21 @@
 #include "absl/strings/str_join.h"
 #include "server/job_records.h"
 #include "src/base/text.h"
+#include "tuner/capacity/load_search.h"
 
 namespace hone {
 namespace {
 
 // For changes that no result goes with, such as the time spent.
 constexpr absl::Duration kBetweenSaves = absl::Milliseconds(250);
+
+// A search may end at any time, so the time that is left is not known.
+void SetProgressOfLoads(v1::Job& job) {
+  double done = 0;
+  for (const v1::Job::Lane& lane : job.lanes())
+    done += lane.ending() == v1::Job::Lane::NOT_ENDED ? Ratio(lane.load_times_size(), kMostLoadTimes) : 1;
+  job.set_progress(done / std::max(job.lanes_size(), 1));
+}
 
 // Whichever limit is nearer decides. The slowest lane decides for the budget.
 void SetProgress(v1::Job& job) {
@@ -129,7 +138,7 @@ v1::Job Job::Snapshot() {
     job.set_state(running ? v1::Job::RUNNING : v1::Job::WAITING);
     job.set_message(waits.empty() ? "" : "waiting for " + absl::StrJoin(waits, "; and for "));
   }
-  SetProgress(job);
+  spec_.options().has_capacity() ? SetProgressOfLoads(job) : SetProgress(job);
   return job;
 }
 

@@ -1,23 +1,9 @@
-// A job's work for one CPU and thread count: a campaign, tied to a queue of the workers that can measure for it.
+// A job's work for one CPU and thread count, tied to a queue of the workers that can measure for it.
 #pragma once
 
-#include "hone/v1/job_spec.pb.h"
-#include "server/dispatcher.h"
-#include "server/lane_models.h"
-#include "server/log_writer.h"
-#include "tuner/campaign.h"
+#include "server/lane_work.h"
 
 namespace hone {
-
-// What jobs see of the farm in one turn of the planner.
-struct Turn {
-  Dispatcher& dispatcher;
-  Log& log;  // To read.
-  std::function<Workbench&(const v1::Machine&)> bench_for;
-  std::vector<ConnectedWorker> workers;
-  absl::Duration since_last;
-  LogWrites writes;
-};
 
 class JobLane {
  public:
@@ -37,7 +23,7 @@ class JobLane {
   int threads() const { return saved_.threads(); }
   bool ended() const { return saved_.ending() != v1::Job::Lane::NOT_ENDED; }
   // Finished or out.
-  int64_t candidates() const { return saved_.trials() + (campaign_ == nullptr ? 0 : campaign_->candidates()); }
+  int64_t candidates() const { return saved_.trials() + (work_ == nullptr ? 0 : work_->candidates()); }
   // For long enough that they are not just reconnecting.
   bool HasLostItsWorkers(const Turn& turn) const { return unattended_ > 2 * turn.dispatcher.lease(); }
   bool is_active() const { return saved_.workers() > 0 || (ended() && saved_.ending() != v1::Job::Lane::LEFT_OUT); }
@@ -49,15 +35,15 @@ class JobLane {
   absl::StatusOr<const v1::Worker*> ChooseWorker(const Turn& turn) const;
   void SpendTime(const Turn& turn);
   absl::Status Bind(const v1::Worker& worker, Turn& turn);
-  absl::Status Search(Turn& turn, std::optional<int64_t> trials);
-  absl::Status TimeModels(Turn& turn);
+  // For a job for capacity, the most cores that a worker of this one's kind holds. For others, 0.
+  int32_t CoresOnOffer(const v1::Worker& worker, const Turn& turn) const;
+  WorkerNeed need() const { return {cpu(), std::max(threads(), saved_.cores()), saved_.measured_on()}; }
   std::string DescribeWait(const std::vector<ConnectedWorker>& workers) const;
 
   int64_t job_;
   const v1::JobSpec& spec_;
-  v1::Job::Lane saved_;  // Its counts leave out those of the present campaign.
-  std::unique_ptr<Campaign> campaign_;
-  std::unique_ptr<LaneModels> models_;  // Once the campaign is done.
+  v1::Job::Lane saved_;  // Its counts leave out those of the present work.
+  std::unique_ptr<LaneWork> work_;
   int64_t queue_ = 0;
   absl::Duration unattended_;
   // Time counts once a worker has shown that it lived through it.

@@ -12,6 +12,17 @@ namespace {
 
 constexpr int kMaxLanes = 64;
 
+absl::StatusOr<v1::JobOptions> CompleteForCapacity(v1::JobOptions options) {
+  if (options.threads_size() > 1 || options.threads(0) != 1 || options.budget_seconds() > 0 || options.has_trials())
+    return Invalid("a job for capacity has no threads, budget or trials");
+  HONE_ASSIGN_OR_RETURN(*options.mutable_capacity(), CompleteQuestion(options.capacity()));
+  for (v1::Price& price : *options.mutable_capacity()->mutable_prices()) {
+    HONE_ASSIGN_OR_RETURN(const Target target, TargetNamed(price.cpu()));
+    price.set_cpu(target.name);
+  }
+  return options;
+}
+
 }  // namespace
 
 JobRow ToRow(const v1::Job& job) { return {job.id(), HasEnded(job), job.SerializeAsString()}; }
@@ -49,6 +60,7 @@ absl::StatusOr<v1::JobOptions> CompleteOptions(v1::JobOptions options) {
   for (const auto& [key, word] : options.outliers()) HONE_RETURN_IF_ERROR(ParseValueClass(word).status());
   options.mutable_cpus()->Assign(cpus.begin(), cpus.end());
   options.mutable_threads()->Assign(threads.begin(), threads.end());
+  if (options.has_capacity()) return CompleteForCapacity(std::move(options));
   if (options.budget_seconds() == 0 && !options.has_trials())
     options.set_budget_seconds(absl::ToDoubleSeconds(kDefaultBudget));
   return options;

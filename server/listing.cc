@@ -22,6 +22,7 @@ absl::StatusOr<v1::ListResponse> ListJobs(const std::filesystem::path& path, int
   for (const JobRow& row : rows) {
     v1::Job job = PresentJob(row, writing);
     for (v1::Job::Lane& lane : *job.mutable_lanes()) lane.clear_tasks();
+    if (job.options().has_capacity()) job.mutable_options()->mutable_capacity()->clear_prices();
     *list.add_jobs() = std::move(job);
   }
   return list;

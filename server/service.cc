@@ -157,6 +157,7 @@ class FarmService final : public v1::Farm::Service {
     while (reader.Read(part)) HONE_RETURN_IF_ERROR(upload.Add(part));
     reader.Finish();
     HONE_ASSIGN_OR_RETURN(const std::vector<Upload::Model> models, upload.Finish());
+    if (spec.options().has_capacity() && models.size() > 1) return Invalid("a job for capacity takes one model");
     const absl::MutexLock one_at_a_time(&extracting_);
     for (const Upload::Model& model : models) {
       HONE_ASSIGN_OR_RETURN(*spec.add_models(),

@@ -1,12 +1,11 @@
 #include "worker/cores.h"
 
 #include <sched.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <fstream>
 
+#include "src/base/process.h"
 #include "src/base/text.h"
 
 namespace hone {
@@ -31,18 +30,6 @@ std::vector<Core> UsableCores() {
   return cores;
 }
 
-// A name in the abstract socket namespace is a lock that all users share, needs no folder, and dies with its process.
-// Nothing listens on it.
-FileDescriptor TryToLock(const Core& core) {
-  FileDescriptor lock(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  const std::string name = absl::StrCat("hone-core-", core.id);
-  std::ranges::copy(name, address.sun_path + 1);
-  const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
-  return bind(lock.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0 ? std::move(lock)
-                                                                                    : FileDescriptor();
-}
-
 }  // namespace
 
 absl::StatusOr<CoreClaim> ClaimCores(int count) {
@@ -52,7 +39,7 @@ absl::StatusOr<CoreClaim> ClaimCores(int count) {
   CPU_ZERO(&mask);
   // From the last, because the first takes most interrupts.
   for (auto core = cores.rbegin(); core != cores.rend() && std::ssize(claim.cpus) < count; ++core) {
-    FileDescriptor lock = TryToLock(*core);
+    FileDescriptor lock = TryHostLock(absl::StrCat("hone-core-", core->id));
     if (!lock.valid()) continue;
     claim.locks.push_back(std::move(lock));
     claim.cpus.push_back(core->cpu);

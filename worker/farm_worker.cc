@@ -23,6 +23,8 @@ absl::Status CheckAssignment(const v1::TrialRequest& request, const v1::Worker& 
     return Invalid("this worker does not measure for '", Printable(request.target()), "'");
   if (request.threads() < 1 || request.threads() > worker.threads())
     return Invalid("this worker cannot time ", request.threads(), " threads");
+  if (request.model().load().setting().instances() > worker.threads() / request.threads())
+    return Invalid("this worker holds too few cores for the load");
   if (request.has_model()) return absl::OkStatus();  // The child checks it as it reads it.
   HONE_RETURN_IF_ERROR(WithContext(Validate(request.task()), "the task is invalid"));
   if (request.schedules().empty() || request.schedules_size() > kMaxSchedules)

@@ -64,6 +64,8 @@ TuningProgress ProgressOf(const v1::Job& job) {
   return progress;
 }
 
+}  // namespace
+
 absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, const Callbacks& callbacks) {
   const ScopedPhase phase(Phase::kSearch, callbacks);
   std::optional<v1::Job> last;
@@ -91,19 +93,22 @@ absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, co
   }
 }
 
-}  // namespace
+absl::Status CheckJobIsDone(const v1::Job& job) {
+  if (job.state() == v1::Job::DONE) return absl::OkStatus();
+  if (job.state() == v1::Job::CANCELLED) return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", Printable(job.message())));
+}
+
+absl::StatusOr<TuningOutcome> OutcomeOf(const v1::Job& job, const Callbacks& callbacks) {
+  TuningOutcome outcome = {.status = CheckJobIsDone(job)};
+  HONE_ASSIGN_OR_RETURN(outcome.report, ReportOf(job, callbacks));
+  for (const v1::Job::Lane& lane : job.lanes()) outcome.seconds = std::max(outcome.seconds, lane.seconds());
+  return outcome;
+}
 
 absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, int64_t id, const Callbacks& callbacks) {
   HONE_ASSIGN_OR_RETURN(const v1::Job job, WatchToTheEnd(connection, id, callbacks));
-  TuningOutcome outcome;
-  HONE_ASSIGN_OR_RETURN(outcome.report, ReportOf(job, callbacks));
-  for (const v1::Job::Lane& lane : job.lanes()) outcome.seconds = std::max(outcome.seconds, lane.seconds());
-  if (job.state() == v1::Job::CANCELLED) {
-    outcome.status = absl::AbortedError(absl::StrCat("job ", id, " was cancelled"));
-  } else if (job.state() != v1::Job::DONE) {
-    outcome.status = absl::AbortedError(absl::StrCat("job ", id, " failed: ", Printable(job.message())));
-  }
-  return outcome;
+  return OutcomeOf(job, callbacks);
 }
 
 }  // namespace hone::driver

@@ -10,4 +10,9 @@ namespace hone::driver {
 // while the job runs, which does not stop the job.
 absl::StatusOr<TuningOutcome> FollowJob(FarmConnection& connection, int64_t id, const Callbacks& callbacks);
 
+// Its steps, which also serve a job for capacity.
+absl::StatusOr<v1::Job> WatchToTheEnd(FarmConnection& connection, int64_t id, const Callbacks& callbacks);
+absl::Status CheckJobIsDone(const v1::Job& job);
+absl::StatusOr<TuningOutcome> OutcomeOf(const v1::Job& job, const Callbacks& callbacks);
+
 }  // namespace hone::driver

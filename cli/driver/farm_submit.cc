@@ -91,4 +91,15 @@ absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& j
   });
 }
 
+absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const CapacityJob& job) {
+  v1::SubmitRequest first;
+  HONE_ASSIGN_OR_RETURN(*first.mutable_options(),
+                        ToJobOptions({.models = {.sizes = job.model.sizes}, .cpus = job.cpus}));
+  *first.mutable_options()->mutable_capacity() = job.question;
+  return connection.Submit([&](const FarmConnection::Send& send) {
+    send(first);
+    return SendModel(job.model.path, send);
+  });
+}
+
 }  // namespace hone::driver

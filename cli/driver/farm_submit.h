@@ -1,6 +1,7 @@
 // Hands a tuning job to a farm.
 #pragma once
 
+#include "cli/driver/capacity.h"
 #include "cli/driver/tuning_job.h"
 #include "src/farm_client/connection.h"
 
@@ -12,5 +13,7 @@ absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& j
 // The same for one model that is in memory, in place of the job's paths.
 absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const TuningJob& job, const std::string& name,
                                   const std::string& model);
+
+absl::StatusOr<v1::Job> SubmitJob(FarmConnection& connection, const CapacityJob& job);
 
 }  // namespace hone::driver

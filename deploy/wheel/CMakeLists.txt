@@ -4,7 +4,7 @@ include(../debian/CompiledIn.cmake)
 
 if(HONE_BUNDLE)
   install(DIRECTORY ${HONE_BUNDLE}/bin ${HONE_BUNDLE}/lib DESTINATION hone USE_SOURCE_PERMISSIONS)
-  set(HONE_COMPILED_IN grpc-proto libjs-chart.js libonnx-dev libprotozero-dev libstb-dev)  # The rest are conda-forge's.
+  set(HONE_COMPILED_IN grpc-proto libcsv3 libjs-chart.js libonnx-dev libprotozero-dev libstb-dev)  # The rest are conda-forge's.
 else()
   install(TARGETS hone DESTINATION hone/bin)
   if(TARGET hone_provider)

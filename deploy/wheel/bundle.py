@@ -25,8 +25,8 @@ RENAMED = {
 }
 RENAMED_VERSIONS = {b"\0GLIBCXX_": b"\0HONECXX_", b"\0CXXABI_": b"\0HONABI_", b"\0GCC_": b"\0HON_"}
 COMPILED_IN = {"cli11", "cpp-httplib", "eigen", "flatbuffers", "fmt", "lld", "nlohmann_json", "spdlog", "utfcpp"}
-# hone's own, and those of what Debian gives: health.proto and onnx.proto, protozero, and Chart.js and stb.
-OTHER_LICENCES = {"Apache-2.0", "BSD-2-Clause", "MIT"}
+# hone's own, and those of what Debian gives: health.proto and onnx.proto, protozero, libcsv, Chart.js and stb.
+OTHER_LICENCES = {"Apache-2.0", "BSD-2-Clause", "LGPL-2.1-or-later", "MIT"}
 # SQLite is in the public domain, and Boost's licence asks for no notice with machine code.
 NEED_NO_NOTICE = {"blessing", "BSL-1.0"}
 ONNXRUNTIME = Path(__file__).resolve().parents[2] / ".cache/onnxruntime"

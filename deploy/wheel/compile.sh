@@ -8,6 +8,9 @@ compiler=$prefix/bin/$(uname -m)-conda-linux-gnu
 
 # conda-forge lacks these two. They are only headers, so Debian's serve.
 ln -sfn /usr/include/protozero /usr/include/stb "$prefix/include"
+# It also lacks libcsv, whose Debian build asks no more of glibc than the rest does.
+cp /usr/include/csv.h "$prefix/include"
+cp -P /usr/lib/"$(uname -m)"-linux-gnu/libcsv.so* "$prefix/lib"
 if [[ ! -f $prefix/lib/libstb.a ]]; then
   printf '#include <stb/%s.h>\n' stb_image stb_image_resize |
     "$compiler-gcc" -O2 -fPIC -I "$prefix/include" -DSTB_IMAGE_IMPLEMENTATION -DSTB_IMAGE_RESIZE_IMPLEMENTATION \

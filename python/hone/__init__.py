@@ -2,7 +2,7 @@
 
 from hone._compare import Comparison, RuntimeResult, compare
 from hone._errors import HoneError, InputError
-from hone._jobs import build, inspect, tune
+from hone._jobs import build, capacity, inspect, tune
 from hone._library import NodeArg
 from hone._opening import ModelMetadata
 from hone._options import DEFAULT_MAX_BATCH
@@ -13,6 +13,8 @@ from hone._results import (
     Blocker,
     BuildResult,
     BuiltTask,
+    CapacityResult,
+    CapacityRow,
     Inspection,
     ModelTask,
     NodeNote,
@@ -37,6 +39,8 @@ __all__ = [
     "Blocker",
     "BuildResult",
     "BuiltTask",
+    "CapacityResult",
+    "CapacityRow",
     "Comparison",
     "HoneError",
     "InferenceSession",
@@ -58,6 +62,7 @@ __all__ = [
     "TunedModel",
     "TunedTask",
     "build",
+    "capacity",
     "compare",
     "inspect",
     "provider_library",

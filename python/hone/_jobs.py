@@ -8,7 +8,7 @@ from pathlib import Path
 from hone import _command, _samples
 from hone._options import Dims, File, Shapes, batch_flag, flags, model_flags, path_word, session_flags
 from hone._progress import Progress, showing
-from hone._results import BuildResult, Inspection, TuneResult, from_json
+from hone._results import BuildResult, CapacityResult, Inspection, TuneResult, from_json
 from hone._samples import Samples
 
 _MOST_TUNING_SAMPLES = 256
@@ -73,6 +73,39 @@ def tune(
     with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:
         words += flags(input=_samples.as_path(inputs, Path(scratch, "inputs"), _MOST_TUNING_SAMPLES))
         return from_json(TuneResult, _command.ask(["tune", *words], on_progress))
+
+
+def capacity(
+    model: File,
+    *,
+    latency: float | str | None = None,
+    prices: File | None = None,
+    inputs: Samples | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    signature: str | None = None,
+    max_batch: int | None = None,
+    cores: int | None = None,
+    cpu: str | Sequence[str] | None = None,
+    db: File | None = None,
+    lock: File | None = None,
+    server: str | None = None,
+    progress: Progress = True,
+) -> CapacityResult:
+    """Finds the instances, threads and batch that give the most inferences a second, and what each machine costs.
+
+    `latency` bounds the 99th percentile of a run: a number of seconds, or text such as "20ms".
+    """
+    bound = latency if latency is None or isinstance(latency, str) else f"{latency:.9f}s"
+    words = [
+        path_word(model),
+        *model_flags(dims, shapes, signature),
+        *session_flags(max_batch),
+        *flags(latency=bound, prices=prices, cores=cores, cpu=cpu, db=db, lock=lock, server=server),
+    ]
+    with tempfile.TemporaryDirectory(prefix="hone-") as scratch, showing(progress) as on_progress:
+        words += flags(input=_samples.as_path(inputs, Path(scratch, "inputs"), _MOST_TUNING_SAMPLES))
+        return from_json(CapacityResult, _command.ask(["capacity", *words], on_progress))
 
 
 def build(

@@ -125,6 +125,36 @@ class TuneResult:
 
 
 @dataclass(frozen=True)
+class CapacityRow:
+    """How one machine should run the model. The price and the cost are None for a CPU that has no price."""
+
+    name: str
+    cpu: str
+    instances: int
+    threads: int
+    batch: int
+    inferences_per_second: float
+    p99_ms: float
+    median_ms: float
+    cost_per_million: float | None
+    price: float | None
+    cores: int
+    measured_cores: int
+    extrapolated: bool
+    measured_on: str
+    build_command: str
+
+
+@dataclass(frozen=True)
+class CapacityResult:
+    rows: list[CapacityRow]  # The best first.
+    too_slow: list[CapacityRow]
+    unmeasured: list[str]
+    latency_ms: float | None
+    job: int | None = None
+
+
+@dataclass(frozen=True)
 class BuiltTask:
     key: str
     cpu: str

@@ -1,6 +1,6 @@
 # One script: Debian's Chart.js, then ours in the order in which each needs the others.
 find_file(HONE_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED)
-set(SCRIPTS widgets.js format.js api.js charts.js overview.js model.js task.js compare.js farm.js main.js)
+set(SCRIPTS widgets.js format.js api.js charts.js overview.js model.js task.js compare.js capacity.js farm.js main.js)
 list(TRANSFORM SCRIPTS PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
 set(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/dashboard.js)
 add_custom_command(OUTPUT ${SCRIPT} DEPENDS ${HONE_CHART_JS} ${SCRIPTS}

@@ -104,6 +104,18 @@ absl::StatusOr<Document> AnswerTask(const Records& records, const std::string& r
                view["trials"]);
 }
 
+absl::StatusOr<Document> AnswerLoads(const Records& records, const std::string& route, const Query& query) {
+  std::optional<int64_t> model;
+  if (query.contains("id")) {
+    HONE_ASSIGN_OR_RETURN(model, Number(query, "id", 1, INT32_MAX));
+  }
+  HONE_ASSIGN_OR_RETURN(const Json view, CapacityView(records, model));
+  if (route == "capacity") return AsJson(view);
+  return AsCsv({"name", "cpu", "cores", "instances", "threads", "batch", "inferences_per_second", "p99_ms", "price",
+                "cost_per_million", "extrapolated", "measured_on"},
+               view.value("rows", Json::array()));
+}
+
 absl::StatusOr<Document> AnswerFarm(const Source& source, const Query& query) {
   HONE_ASSIGN_OR_RETURN(const int64_t ended_jobs, Number(query, "ended_jobs", 1, kLargestLimit, kUsualEndedJobs));
   HONE_ASSIGN_OR_RETURN(const Page workers, PageOf(query));
@@ -121,7 +133,8 @@ absl::StatusOr<Document> Api::Answer(const std::string& route, const Query& quer
       {"model", AnswerModel},       {"layers.csv", AnswerModel},
       {"lock", AnswerModel},        {"task", AnswerTask},
       {"trials", AnswerTask},       {"trials.csv", AnswerTask},
-      {"assembly", AnswerTask}};
+      {"assembly", AnswerTask},     {"capacity", AnswerLoads},
+      {"capacity.csv", AnswerLoads}};
   if (route == "farm") return AnswerFarm(source_, query);
   if (!routes.contains(route)) return absl::NotFoundError(absl::StrCat("there is no route /api/", Printable(route)));
   if (!log_) {

@@ -32,6 +32,11 @@ class Collector {
   absl::StatusOr<nlohmann::json> Run() {
     HONE_RETURN_IF_ERROR(Add("farm", {{"offset", "0"}}).status());
     HONE_RETURN_IF_ERROR(Add("overview.csv", {}).status());
+    HONE_ASSIGN_OR_RETURN(const nlohmann::json loads, AddJson("capacity", {}));
+    for (const nlohmann::json& model : loads["models"]) {
+      for (const char* route : {"capacity", "capacity.csv"})
+        HONE_RETURN_IF_ERROR(Add(route, {{"id", model["id"].dump()}}).status());
+    }
     for (int64_t offset = 0, total = 1; offset < total; offset += kPageSize) {
       HONE_ASSIGN_OR_RETURN(const nlohmann::json overview, AddJson("overview", {{"offset", absl::StrCat(offset)}}));
       total = overview["total"];

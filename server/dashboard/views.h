@@ -59,6 +59,12 @@ absl::StatusOr<Json> TaskFigures(const Records& records, const TaskRow& task, co
 // In assembly.cc. Of the schedule that a build would take.
 absl::StatusOr<std::string> AssemblyOf(const Records& records, const SlotId& slot);
 
+// In capacity_views.cc. Without a model, it is the first that has been timed under load.
+absl::StatusOr<Json> CapacityView(const Records& records, std::optional<int64_t> model);
+// `hone capacity` prints the same. `flags` end each command.
+Json CapacityJson(const v1::CapacityQuestion& question, const std::vector<CpuCapacity>& searches,
+                  const std::string& model, const std::string& flags);
+
 // In farm_views.cc. `hone jobs` prints the same.
 Json JobJson(const v1::Job& job);
 Json WorkerJson(const v1::WorkerStatus& status);

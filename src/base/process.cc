@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 
 #include "absl/base/config.h"
 #include "absl/strings/str_split.h"
+#include "src/base/check.h"
 #include "src/base/files.h"
 
 namespace hone {
@@ -71,6 +73,17 @@ std::optional<int64_t> ContainersMemory(const std::filesystem::path& root) {
     }
   }
   return lowest < kNoLimit ? std::optional(lowest) : std::nullopt;
+}
+
+// A name in the abstract socket namespace needs no folder, and dies with its process. Nothing listens on it.
+FileDescriptor TryHostLock(const std::string& name) {
+  FileDescriptor lock(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  HONE_CHECK(name.size() < sizeof address.sun_path);
+  std::ranges::copy(name, address.sun_path + 1);
+  const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  return bind(lock.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0 ? std::move(lock)
+                                                                                    : FileDescriptor();
 }
 
 void BehaveAsChild(int descriptors, [[maybe_unused]] int64_t most_memory) {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/base/status.h"
+#include "src/base/files.h"
 
 namespace hone {
 
@@ -17,6 +17,10 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const std::vector<
 
 // Sends open files through a Unix socket, with one byte.
 absl::Status SendDescriptors(int socket, const std::vector<int>& files);
+
+// A lock among all the processes of the host, whoever owns them, which lasts while the result is open. It is not valid
+// if another has it.
+FileDescriptor TryHostLock(const std::string& name);
 
 // A child's exit status when the machine ran short of something. It has printed the cause.
 inline constexpr int kExitShortOfResources = 75;

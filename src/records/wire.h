@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hone/v1/farm.pb.h"
+#include "src/records/capacity.h"
 #include "src/records/implied_algorithm.h"
 #include "src/records/records.h"
 
@@ -36,6 +37,19 @@ inline BestRecord FromWire(const v1::BestSchedule& best) {
           best.spread()};
 }
 
+inline v1::ModelTrial::Choice ToChoice(const BestRecord& record) {
+  v1::ModelTrial::Choice choice;
+  choice.set_task(record.slot.task);
+  *choice.mutable_schedule() = record.schedule;
+  choice.set_best_us(record.best_us);
+  choice.set_default_us(record.default_us);
+  choice.set_generator(record.generator);
+  *choice.mutable_between() = record.between;
+  if (record.values) choice.set_values(ToString(*record.values));
+  choice.set_tuned_threads(static_cast<int32_t>(record.lent_by_threads.value_or(0)));
+  return choice;
+}
+
 inline v1::ModelTime::Slot ToWire(const ModelSlot& slot) {
   v1::ModelTime::Slot wire;
   wire.set_sha256(slot.sha256);
@@ -66,6 +80,10 @@ inline ModelTime FromWire(const v1::ModelTime& time) {
           .default_us = time.default_us(),
           .tuned_us = time.tuned_us(),
           .spread = time.spread()};
+}
+
+inline CpuCapacity LoadSearchOf(const v1::Job::Lane& lane) {
+  return {lane.cpu(), lane.measured_on(), lane.cores(), {lane.load_times().begin(), lane.load_times().end()}};
 }
 
 }  // namespace hone

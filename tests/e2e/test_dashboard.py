@@ -110,10 +110,13 @@ def test_the_overview_has_the_times_of_the_built_model(page, tuned):
     (row,) = page.rows("Models")
     assert row["Model"].startswith(MODEL)
     times = tuned.farm.query("SELECT target, default_us, tuned_us FROM model_times")
+    spreads = dict(tuned.farm.query("SELECT target, spread FROM model_spreads"))
     assert len(times) == 2
     for cpu, default_us, tuned_us in times:
+        gain = default_us / tuned_us
+        shown = f"{gain:.2f}× ±" if abs(gain - 1) > gain * spreads[cpu] else "none"
         assert microseconds(row[cpu]) == shown_as(tuned_us)
-        assert f"{default_us / tuned_us:.2f}×" in row[cpu] and "100% of" in row[cpu] and "whole model" in row[cpu]
+        assert f"default: {shown}" in row[cpu] and "100% of" in row[cpu] and "whole model" in row[cpu]
         assert (f"stand-in: {tuned.native}" in row[cpu]) == (cpu == tuned.other)
     rows = read_csv(page.download("CSV", "overview.csv"))
     assert {(row["model"], row["cpu"], float(row["latency_us"])) for row in rows} == {
@@ -363,3 +366,39 @@ def test_a_sum_of_tasks_is_never_called_an_inference_and_changes_are_shown(hone,
         log.execute("UPDATE model_times SET schedules = 'earlier', tuned_us = 1e6")
     hone("tune", hone.example, "--trials", 0)
     assert "% less time than on" in report()
+
+
+MACHINE = "=<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def loaded(tuned):
+    """The answer of a farm with two kinds of worker."""
+    hone, farm = tuned.hone, tuned.farm
+    table = f"name,cpu,cores,price\n{MACHINE},{tuned.native},1,0.1\nlarge,{tuned.other},48,5\n"
+    (hone.folder / "prices.csv").write_text(table)
+    workers = [farm.worker(f"for-{cpu}", "--cpu", cpu) for cpu in (tuned.native, tuned.other)]
+    wait_for(lambda: len(farm.workers()) == 2)
+    answer = farm.json("capacity", MODEL, "--latency", "10s", "--max-batch", 1, "--prices", "prices.csv")
+    for worker in workers:
+        worker.terminate()
+        worker.wait()
+    hone("report", "--db", "farm.db", "--output", "report.html")
+    return answer
+
+
+def test_capacity_has_both_cpus_in_its_table_and_its_charts(loaded, page, tuned):
+    assert {row["cpu"] for row in loaded["rows"]} == {tuned.native, tuned.other}
+    page.click("Capacity")
+    for shown, row in zip(page.rows("Machines"), loaded["rows"], strict=True):
+        assert shown["Machine"].startswith(row["name"]) and ("extrapolated" in shown["Machine"]) == (row["cores"] > 1)
+        assert float(shown["A second"].replace(",", "")) == shown_as(row["inferences_per_second"])
+    drawn = page.chart("Throughput against latency")
+    for cpu in loaded["cpus"]:
+        points = [(point["x"], point["y"]) for point in drawn[f"{cpu['cpu']}, 1 core"]]
+        assert points == [(load["p99_ms"], load["inferences_per_second"]) for load in cpu["loads"]] != []
+    assert [point["x"] for point in drawn["Bound"]] == [10000, 10000]
+    bars = page.chart("Cost")
+    costs = [measured or extrapolated for measured, extrapolated in zip(*bars.values(), strict=True)]
+    assert costs == [row["cost_per_million"] for row in loaded["rows"]] == sorted(costs)
+    assert {row["name"] for row in read_csv(page.download("CSV", "capacity.csv"))} == {"'" + MACHINE, "large"}

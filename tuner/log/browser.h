@@ -70,6 +70,14 @@ class LogBrowser {
   // 0 if none was measured.
   absl::StatusOr<double> Peak(const std::string& target, const std::string& measured_on);
 
+  // These three are in load_times.cc.
+
+  absl::StatusOr<std::vector<ModelRow>> ModelsUnderLoad();
+  // The model's newest, with the prices of the newest that has any. NotFound if there is none.
+  absl::StatusOr<v1::CapacityQuestion> LastQuestion(int64_t model);
+  // The newest search for each CPU. One on the CPU itself goes before any on a stand-in.
+  absl::StatusOr<std::vector<CpuCapacity>> LastLoadSearches(int64_t model);
+
   // Oldest first.
   absl::StatusOr<std::vector<int64_t>> TrialIds(const SlotId& slot, TrialKind kind);
   // By outcome.

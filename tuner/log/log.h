@@ -4,6 +4,7 @@
 #include <map>
 
 #include "src/kernels/task/extract.h"
+#include "src/records/capacity.h"
 #include "src/records/records.h"
 #include "tuner/log/schema.h"
 
@@ -53,6 +54,12 @@ class Log {
                             const std::vector<Demotion>& demotions);
   absl::StatusOr<std::optional<ModelTime>> FindModelTime(const ModelSlot& slot);
 
+  // In load_times.cc.
+
+  // Stores the last of the search's times, and the question if it is new. NotFound without the model.
+  absl::Status AddLoadTime(const std::string& sha256, const std::string& inputs, const v1::CapacityQuestion& question,
+                           const CpuCapacity& search);
+
   // In jobs.cc. The log does not look into a job's spec or status.
 
   absl::StatusOr<int64_t> AddJob(const std::string& spec, const std::string& status);
@@ -95,6 +102,7 @@ class Log {
   static ModelTime ReadModelTime(const ModelSlot& slot, const sqlite::Row& row);
   absl::Status AddLayers(const ModelTime& time);
   absl::Status DropOutdatedLayers();
+  absl::Status AddQuestion(int64_t model, const v1::CapacityQuestion& question);
   absl::StatusOr<int64_t> OfferBest(const std::vector<BestRecord>& records);
 
   sqlite::Database database_;

@@ -156,6 +156,40 @@ CREATE TABLE model_spreads (
   spread REAL NOT NULL,
   PRIMARY KEY (model_id, target, threads, measured_on, created)
 );
+CREATE TABLE questions (
+  uid INTEGER PRIMARY KEY,
+  model_id INTEGER NOT NULL REFERENCES models,
+  latency_us REAL NOT NULL,
+  size_flags TEXT NOT NULL,
+  created REAL NOT NULL
+);
+CREATE TABLE prices (
+  question INTEGER NOT NULL REFERENCES questions,
+  position INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  cpu TEXT NOT NULL,
+  cores INTEGER NOT NULL,
+  price REAL NOT NULL,
+  PRIMARY KEY (question, position)
+);
+CREATE TABLE load_times (
+  question INTEGER NOT NULL REFERENCES questions,
+  target TEXT NOT NULL,
+  measured_on TEXT NOT NULL,
+  cores INTEGER NOT NULL,
+  position INTEGER NOT NULL,
+  instances INTEGER NOT NULL,
+  threads INTEGER NOT NULL,
+  batch INTEGER NOT NULL,
+  thorough INTEGER NOT NULL,
+  failure TEXT NOT NULL,
+  inferences_per_second REAL NOT NULL,
+  median_us REAL NOT NULL,
+  p99_us REAL NOT NULL,
+  runs INTEGER NOT NULL,
+  created REAL NOT NULL,
+  PRIMARY KEY (question, target, measured_on, cores, position)
+);
 )sql"};
 constexpr int64_t kVersion = kMigrations.size();
 

@@ -56,6 +56,13 @@ INSERT OR IGNORE INTO main.model_spreads
   SELECT our_model, target, threads, measured_on, created, spread FROM other.model_spreads JOIN model_ids USING (model_id)
 )sql";
 
+constexpr const char* kCopyLoadTimes = R"sql(
+INSERT OR IGNORE INTO main.questions
+  SELECT uid, our_model, latency_us, size_flags, created FROM other.questions JOIN model_ids USING (model_id);
+INSERT OR IGNORE INTO main.prices SELECT * FROM other.prices;
+INSERT OR IGNORE INTO main.load_times SELECT * FROM other.load_times;
+)sql";
+
 constexpr const char* kIsNewerOrGainsMore = R"sql(
 excluded.generator > generator OR (excluded.generator = generator AND excluded.best_us * default_us < best_us * excluded.default_us)
 )sql";
@@ -103,11 +110,12 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
       source.database_.Int("SELECT (SELECT count(*) FROM model_history) + (SELECT count(*) FROM model_layers)"));
   HONE_ASSIGN_OR_RETURN(const int64_t model_times, source.database_.Int("SELECT count(*) FROM model_times"));
   HONE_ASSIGN_OR_RETURN(const int64_t spreads, source.database_.Int("SELECT count(*) FROM model_spreads"));
+  HONE_ASSIGN_OR_RETURN(const int64_t questions, source.database_.Int("SELECT count(*) FROM questions"));
   HONE_ASSIGN_OR_RETURN(const int64_t is_this_log,
                         database_.Int("SELECT count(*) FROM pragma_database_list WHERE file = ?",
                                       {std::filesystem::weakly_canonical(other).string()}));
   Changes changes;
-  if (tasks == 0 || is_this_log != 0) return changes;
+  if (tasks + questions == 0 || is_this_log != 0) return changes;
   HONE_RETURN_IF_ERROR(database_.Change("ATTACH ? AS other", {ReadOnlyUri(source.database_)}).status());
   absl::Status status = database_.Transaction([&]() -> absl::Status {
     HONE_RETURN_IF_ERROR(database_.Script(kCopyAllButTrials));
@@ -115,6 +123,7 @@ absl::StatusOr<Log::Changes> Log::Merge(const std::filesystem::path& other) {
     if (model_times > 0) HONE_RETURN_IF_ERROR(database_.Script(absl::StrCat(kKeepEarlierTimes, kCopyModelTimes)));
     if (details > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelDetails));
     if (spreads > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyModelSpreads));
+    if (questions > 0) HONE_RETURN_IF_ERROR(database_.Script(kCopyLoadTimes));
     HONE_RETURN_IF_ERROR(DropOutdatedLayers());
     HONE_ASSIGN_OR_RETURN(changes.best, OfferBest(records));
     return database_.Script("DROP TABLE task_ids; DROP TABLE machine_ids; DROP TABLE model_ids");

@@ -6,6 +6,7 @@
 #include "src/kernels/cpu/cpus.h"
 #include "src/kernels/families/defaults.h"
 #include "src/model/structure/structure.h"
+#include "src/records/wire.h"
 
 namespace hone {
 namespace {
@@ -61,15 +62,8 @@ absl::StatusOr<v1::TrialRequest> ModelTiming::MakeRequest(const v1::ModelStructu
     HONE_ASSIGN_OR_RETURN(const Choice chosen, book_.Choose(task, named, request.threads()));
     if (lacks_tiles && chosen.record && chosen.plan->dot.multiply.on_tiles)
       return absl::FailedPreconditionError("its schedules use AMX, and this machine has none to use");
-    v1::ModelTrial::Choice& choice = *trial.add_choices();
-    choice.set_task(record.slot.task);
-    *choice.mutable_schedule() = record.schedule;
-    choice.set_best_us(record.best_us);
-    choice.set_default_us(record.default_us);
-    choice.set_generator(record.generator);
+    v1::ModelTrial::Choice& choice = *trial.add_choices() = ToChoice(record);
     choice.set_is_own(MayChange(record));
-    *choice.mutable_between() = record.between;
-    if (record.values) choice.set_values(ToString(*record.values));
   }
   return request;
 }

@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<TaskUses>> TasksOf(const ImportedModel& model, DType 
   return ExtractTasks(optimized);
 }
 
-absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
+absl::StatusOr<TunableModel> ListTasks(const ImportedModel& model, const std::string& path, DType activations) {
   TunableModel tunable = {Printable(std::filesystem::path(path).filename().string()), model.sha256};
   const SizedModel& sized = model.sized;
   for (size_t input = 0; input < model.graph().inputs.size(); ++input) {
@@ -29,10 +29,6 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
   if (model.has_typical_sizes) absl::StrAppend(&tunable.inputs, " at ", DescribeSizes(sized.axes, sized.usual_sizes));
   HONE_ASSIGN_OR_RETURN(tunable.tasks, TasksOf(model, activations));
   const absl::Status supported = CheckAllSupported(model.graph());
-  if (tunable.tasks.empty()) {
-    return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
-                   supported.ok() ? "`hone build` works without tuning" : supported.message());
-  }
   const bool is_float = std::ranges::all_of(tunable.tasks, [](const TaskUses& uses) { return IsFloat(uses.task); }) &&
                         std::ranges::any_of(tunable.tasks, HasFloatWeights, &TaskUses::task);
   if (!model.parts.models.empty()) {
@@ -47,6 +43,14 @@ absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const 
                      ShellPath(path), " --data SAMPLES --output ", ShellPath(output));
   }
   return tunable;
+}
+
+absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations) {
+  HONE_ASSIGN_OR_RETURN(TunableModel tunable, ListTasks(model, path, activations));
+  if (!tunable.tasks.empty()) return tunable;
+  const absl::Status supported = CheckAllSupported(model.graph());
+  return Invalid(path, ": there is no conv, depthwise or dense layer, and no product, to tune. ",
+                 supported.ok() ? "`hone build` works without tuning" : supported.message());
 }
 
 }  // namespace hone

@@ -17,7 +17,10 @@ struct TunableModel {
 // Those of the parts that the provider runs, if the model has any, and else its own.
 absl::StatusOr<std::vector<TaskUses>> TasksOf(const ImportedModel& model, DType activations);
 
-// Fails, with the remedy, if there is nothing to tune. `path` is for messages and the name.
+// It may have no task. `path` is for messages and the name.
+absl::StatusOr<TunableModel> ListTasks(const ImportedModel& model, const std::string& path, DType activations);
+
+// The same, but it fails, with the remedy, if there is nothing to tune.
 absl::StatusOr<TunableModel> FindTunableTasks(const ImportedModel& model, const std::string& path, DType activations);
 
 }  // namespace hone

@@ -14,6 +14,7 @@
 #include "src/kernels/cpu/machine.h"
 #include "src/kernels/schedule/threads.h"
 #include "src/kernels/task/outliers.h"
+#include "worker/model_trial/load_trial.h"
 #include "worker/model_trial/model_trial.h"
 #include "worker/trial/channel.h"
 #include "worker/trial/gauge.h"
@@ -78,6 +79,7 @@ class TrialServer {
     // Without tiles, a schedule that needs them is illegal, and is never timed in another form.
     const Target target = AsRunHere(named);
     v1::ChildEvent event;
+    if (!request.trial().model().has_load()) load_trials_ = {};  // Its model may be large.
     if (request.trial().has_model()) {
       HONE_ASSIGN_OR_RETURN(*event.mutable_result()->mutable_model(), RunModel(request.trial(), target));
     } else if (request.has_trial()) {
@@ -116,6 +118,10 @@ class TrialServer {
   }
 
   absl::StatusOr<v1::ModelResult> RunModel(const v1::TrialRequest& request, const Target& target) {
+    if (request.model().has_load()) {
+      Announce(Phase::RUN, 0);
+      return load_trials_.Run(request.model(), target, request.threads());
+    }
     // A model has threads of its own, beside which the gauge's would find no free core.
     HONE_ASSIGN_OR_RETURN(Gauge* const gauge, GaugeFor(target, /*pool_threads=*/1, /*busy_threads=*/1));
     Announce(Phase::RUN, 0);
@@ -229,6 +235,7 @@ class TrialServer {
   std::vector<GuardedBuffer> rooms_;  // For the weights of each schedule of a request.
   std::map<int, runtime::Pool*> pools_;
   std::map<std::tuple<std::string, int, int>, Gauge> gauges_;  // By the target, their threads and their pool's.
+  LoadTrials load_trials_;
   Cache<Fixture> fixtures_;
   Cache<Candidate> candidates_;  // Only those that passed the check.
 };

@@ -120,6 +120,36 @@ interface TaskAnswer extends TaskFigures {
   points: Trial[];
 }
 
+interface Load {
+  instances: number;
+  threads: number;
+  batch: number;
+  inferences_per_second: number;
+  p99_ms: number;
+}
+
+interface Machine extends Load {
+  name: string;
+  cpu: string;
+  measured_on: string;
+  cores: number;
+  measured_cores: number;
+  extrapolated: boolean;
+  price: number|null;
+  cost_per_million: number|null;
+  build_command: string;
+}
+
+interface CapacityAnswer {
+  models: {id: number, name: string, inputs: string}[];
+  id: number|null;
+  latency_ms: number|null;
+  rows: Machine[];
+  too_slow: Machine[];
+  unmeasured: string[];
+  cpus: {cpu: string, cores: number, loads: Load[]}[];
+}
+
 interface Job {
   id: number;
   state: string;

@@ -32,7 +32,7 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   options.export_observed_run = true;
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options));
   LoadedModel model;
-  model.plan_ = std::move(plan);
+  model.plan_ = std::make_shared<const BuildPlan>(std::move(plan));
   HONE_ASSIGN_OR_RETURN(model.library_, LoadedLibrary::Load(library.shared_library));
   const auto find = [&]<typename Function>(Function& function, const char* name) {
     function = model.library_.Find<Function>(options.name + name);
@@ -42,12 +42,10 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   }
   const char* (*cpu)() = nullptr;
   const char* (*isa)() = nullptr;
-  void* (*create_pool)() = nullptr;
-  void (*destroy_pool)(void*) = nullptr;
   find(cpu, "_cpu");
   find(isa, "_isa");
-  find(create_pool, "_pool_create");
-  find(destroy_pool, "_pool_destroy");
+  find(model.create_pool_, "_pool_create");
+  find(model.destroy_pool_, "_pool_destroy");
   find(model.parallel_for_, "_pool_parallel_for");
   find(model.workspace_size_at_, "_workspace_size_at");
   find(model.run_observed_, "_run_observed");
@@ -59,14 +57,25 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   while (model.program().target.name != cpu()) ++model.variant_;
   model.target_ = model.program().target;
   if (absl::string_view(isa()) != model.target_.isa->name) model.target_ = WithoutTiles(model.target_);
-  model.state_ = model.program().first_state;
   for (const CallInfo& call : model.program().call_infos) {
     if (call.observed) model.observed_.try_emplace(call.observed->first);
   }
-  // The deleter holds the library, so that the pool's threads end before their code goes, also in an assignment.
-  model.pool_.reset(create_pool(), [destroy_pool, library = model.library_](void* pool) { destroy_pool(pool); });
-  model.sizes_ = model.sized().usual_sizes;
+  model.StartAfresh();
   return model;
+}
+
+void LoadedModel::StartAfresh() {
+  state_ = program().first_state;
+  // The deleter holds the library, so that the pool's threads end before their code goes, also in an assignment.
+  pool_.reset(create_pool_(), [destroy = destroy_pool_, library = library_](void* pool) { destroy(pool); });
+  sizes_ = sized().usual_sizes;
+  workspace_.reset();
+}
+
+LoadedModel LoadedModel::AnotherInstance() const {
+  LoadedModel instance = *this;
+  instance.StartAfresh();
+  return instance;
 }
 
 absl::Status LoadedModel::Explain(const void* workspace) const {

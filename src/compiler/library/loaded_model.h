@@ -26,9 +26,14 @@ class LoadedModel {
   // usual sizes.
   static absl::StatusOr<LoadedModel> Load(BuildPlan plan, ObjectOptions options);
 
-  const SizedModel& sized() const { return plan_.model; }
+  // It shares the code and the weights, and has its own threads, memory and state, so both can run at once.
+  LoadedModel AnotherInstance() const;
+  // Of memory, besides the inputs and the outputs. 0 if the model does not take the sizes.
+  int64_t WorkspaceBytesAt(const IntList& sizes) const { return workspace_size_at_(sizes.data()); }
+
+  const SizedModel& sized() const { return plan_->model; }
   // The variant that the library chose.
-  const Program& program() const { return plan_.programs[variant_]; }
+  const Program& program() const { return plan_->programs[variant_]; }
   // Its target as it runs here, which may be without tiles.
   const Target& target() const { return target_; }
 
@@ -60,8 +65,9 @@ class LoadedModel {
   absl::Status RunWhole(const std::vector<const void*>& inputs, runtime::RunMode mode);
   int RunOnce(const std::vector<const void*>& inputs, runtime::RunMode mode, AfterCall after_call);
   absl::Status Explain(const void* workspace) const;
+  void StartAfresh();
 
-  BuildPlan plan_;
+  std::shared_ptr<const BuildPlan> plan_;
   size_t variant_ = 0;
   Target target_;
   LoadedLibrary library_;
@@ -76,6 +82,8 @@ class LoadedModel {
   runtime::ParallelFor parallel_for_ = nullptr;
   IntList sizes_;
   std::vector<MadeCall> calls_;
+  void* (*create_pool_)() = nullptr;
+  void (*destroy_pool_)(void*) = nullptr;
   int64_t (*workspace_size_at_)(const int64_t*) = nullptr;
   int (*run_observed_)(const int64_t*, const void* const*, void* const*, void*, void*, runtime::ParallelFor, void*,
                        int64_t, const runtime::Observer*) = nullptr;

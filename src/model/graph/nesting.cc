@@ -70,6 +70,16 @@ std::vector<int64_t> CountTurns(const Graph& graph) {
   return turns;
 }
 
+bool LoopsAlongFirstAxis(const Graph& graph) {
+  SymbolSet first_axes;
+  for (const Port& input : graph.inputs) {
+    if (graph.type(input.tensor).rank() > 0) first_axes |= graph.type(input.tensor).shape[0].symbols();
+  }
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.As<op::Loop>() && (node.As<op::Loop>()->turns.symbols() & first_axes).any();
+  });
+}
+
 Graph WithObservers(Graph graph, const TensorIds& tensors) {
   const std::set<TensorId> wanted(tensors.begin(), tensors.end());
   std::vector<Node> nodes;

@@ -37,6 +37,10 @@ class Nesting {
 // For each node, how often one run of the model at the usual sizes runs it. Both of two branches count.
 std::vector<int64_t> CountTurns(const Graph& graph);
 
+// Whether a loop takes a turn for each entry along an input's first axis, which is open. That is then no batch, but the
+// steps of a recurrent layer.
+bool LoopsAlongFirstAxis(const Graph& graph);
+
 // The same graph, with an op::Observe for each of these tensors, whose label is the tensor.
 Graph WithObservers(Graph graph, const TensorIds& tensors);
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "src/base/arithmetic.h"
 #include "src/base/text.h"
+#include "src/model/graph/nesting.h"
 
 namespace hone::quantize {
 namespace {
@@ -37,18 +38,6 @@ auto FindStream(const std::vector<ArrayStream>& streams, const std::string& inpu
   const auto by_name = std::ranges::find(streams, input, &ArrayStream::name);
   return by_name != streams.end() ? by_name
                                   : std::ranges::find(streams, absl::StrCat("arr_", index), &ArrayStream::name);
-}
-
-// A recurrent layer's input has its steps first. Taken apart as a batch, each step would be the first of a sequence,
-// and the layer's state would never be seen.
-bool LoopsAlongFirstAxis(const Graph& graph) {
-  SymbolSet first_axes;
-  for (const Port& input : graph.inputs) {
-    if (graph.type(input.tensor).rank() > 0) first_axes |= graph.type(input.tensor).shape[0].symbols();
-  }
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return node.As<op::Loop>() && (node.As<op::Loop>()->turns.symbols() & first_axes).any();
-  });
 }
 
 }  // namespace
