@@ -25,7 +25,8 @@ from hone import InferenceSession
 
 CORES = len(os.sched_getaffinity(0))
 LENGTH = 128  # Of an open axis that is no batch, as `hone capacity` takes it.
-ROUNDS = 7
+ROUNDS = 9
+TURNS = 3
 
 
 def serve(library: Path, batch: int, start: float, seconds: float) -> float:
@@ -74,7 +75,7 @@ def check_rows(args: argparse.Namespace, folder: Path) -> None:
     print("| Model | CPU | Instances, threads, batch | Timings | A second | Over separate processes |")
     print("|---|---|---|---|---|---|")
     with farm_of(args.cpus, folder) as address:
-        for name in args.models or ["mobilenet_v2.tflite", "resnet_50.onnx", "minilm_open_dynamic"]:
+        for name in args.models or ["mobilenet_v2.tflite", "resnet_50.onnx", "bert_feed_forward.onnx"]:
             flags = ("--latency", args.latency, "--cpu", ",".join(args.cpus), "--server", address)
             answer = hone("capacity", make_model(name, CACHE), *flags)
             for row in answer["rows"]:
@@ -126,12 +127,12 @@ def choose_under_load(model: Path, cpu: str, log: Path, folder: Path) -> tuple[l
     with closing(sqlite3.connect(log)) as database:
         ((generator,),) = database.execute("SELECT DISTINCT generator FROM best")
     timed: dict[str, list[tuple[float, int]]] = defaultdict(list)
-    for rank in range(min(3, max(map(len, leaders.values())))):
+    # The ranks take turns, and each task's fastest turn counts, since the machine drifts by more than they differ.
+    for rank in list(range(min(3, max(map(len, leaders.values()))))) * TURNS:
         ranked = {key: schedules[min(rank, len(schedules) - 1)] for key, schedules in leaders.items()}
         times = shares_under_load(model, write_lock(folder / "rank.lock", cpu, ranked, generator), folder)
         for key in leaders:
-            if rank < len(leaders[key]):
-                timed[key].append((times[key] or float("inf"), rank))
+            timed[key].append((times[key] or float("inf"), min(rank, len(leaders[key]) - 1)))
     picks = {key: min(timed[key])[1] for key in leaders}
     schedules = {key: leaders[key][rank] for key, rank in picks.items()}
     return write_lock(folder / "loaded.lock", cpu, schedules, generator), sum(rank > 0 for rank in picks.values())

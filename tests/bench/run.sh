@@ -38,14 +38,10 @@ case ${2:-} in
     build --target replay
     "$root/build/tests/replay" "$root/build/hone" "$root/.cache/bench/recordings" "${@:3}"
     ;;
-  tuning | sums | pool | neighbour) bench "${@:2}" ;;
+  tuning | sums | pool | neighbour | capacity) bench "${@:2}" ;;
   python)
     install_torch
     bench session "${@:3}"
-    ;;
-  capacity)
-    install_torch
-    bench capacity "${@:3}"
     ;;
   scaling)
     install_packages time
