@@ -129,6 +129,16 @@ void PrintLibrary(const driver::BuiltLibrary& library, bool brief) {
                      ", and the workspace ", DescribeWorkspace(WorkspaceBytes(library.programs)), ".\n"));
 }
 
+// The two flags each have a default, and one of them alone seldom gives the library that was meant.
+void NotePlatform(const Target& first, const Flags& flags) {
+  if (!flags.platform && first.name.starts_with("apple-"))
+    Notice("this library is for Linux; add --platform macos for a Mac");
+  if (first.platform == Platform::kLinux || flags.cpus_given) return;
+  Notice(absl::StrCat("this library is for this machine's CPU, ", first.name,
+                      "; name those of your users, as in --cpu ",
+                      first.platform == Platform::kMacos ? "apple-m1,apple-m2" : "haswell,alderlake,znver4"));
+}
+
 }  // namespace
 
 absl::Status Build(const Flags& flags) {
@@ -136,6 +146,7 @@ absl::Status Build(const Flags& flags) {
       .model = ModelFileFrom(flags), .compile = CompileOptionsFrom(flags), .output_dir = flags.output_dir};
   if (flags.strict) request.on_untuned = [&](const auto& untuned) { return StrictError(untuned, flags); };
   HONE_ASSIGN_OR_RETURN(const driver::BuiltLibrary library, driver::Build(request, PrintNotices()));
+  NotePlatform(library.programs.front().target, flags);
   flags.json ? PrintJson(LibraryJson(library)) : PrintLibrary(library, flags.brief);
   return absl::OkStatus();
 }

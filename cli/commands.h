@@ -71,6 +71,7 @@ struct Flags {
   std::string output_dir;
   std::string name = "model";
   std::optional<std::string> lock;
+  std::optional<std::string> platform;
   bool strict = false;
   bool brief = false;
   std::optional<int64_t> max_extra_weights;

@@ -413,9 +413,11 @@ class CommandLine {
   void AddBuild() {
     CLI::App& command = Add(app_, "build", "Build the model into a C library", Build);
     AddBuildFlags(command);
-    command.add_option("--output-dir", flags_.output_dir, "Where libNAME.a, libNAME.so and NAME.h go")
+    command.add_option("--output-dir", flags_.output_dir, "Where the static library, the shared one and NAME.h go")
         ->type_name("DIR")
         ->required();
+    command.add_option("--platform", flags_.platform, "The operating system that the library is for (default linux)")
+        ->transform(CLI::IsMember({"linux", "macos", "windows"}, CLI::ignore_case));
     command.add_option("--name", flags_.name, "Names the files and starts every symbol (default model)")
         ->type_name("NAME");
     command.add_flag("--strict", flags_.strict, "Fail if a task has not been tuned for a CPU of --cpu");

@@ -19,6 +19,9 @@ driver::ModelFiles ModelFilesFrom(const Flags& flags) { return {.paths = flags.m
 
 driver::CompileOptions CompileOptionsFrom(const Flags& flags) {
   return {.cpus = flags.cpus,
+          .platform = flags.platform == "macos"     ? Platform::kMacos
+                      : flags.platform == "windows" ? Platform::kWindows
+                                                    : Platform::kLinux,
           .threads = flags.threads,
           .name = flags.name,
           .schedules = {.lock_file = flags.lock, .farm = GivenFarm(flags), .log = flags.db},

@@ -58,9 +58,12 @@ std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs,
 
 absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, const std::filesystem::path& folder,
                                                       const std::string& name) {
-  std::vector<OutputFile> files = {{folder / ("lib" + name + ".a"), {library.static_library}},
-                                   {folder / ("lib" + name + ".so"), {library.shared_library}},
-                                   {folder / (name + ".h"), {library.header}}};
+  std::vector<OutputFile> files;
+  const auto add = [&](const LibraryFile& file) { files.push_back({folder / file.name, {file.bytes}}); };
+  add(library.files.static_library);
+  add(library.files.shared_library);
+  if (library.files.import_library) add(*library.files.import_library);
+  files.push_back({folder / (name + ".h"), {library.header}});
   if (library.weights) files.push_back({folder / (name + ".weights"), library.weights->pieces()});
   HONE_RETURN_IF_ERROR(WriteFiles(files));
   std::vector<std::string> paths(files.size());
@@ -107,7 +110,7 @@ absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks&
   HONE_ASSIGN_OR_RETURN(std::vector<std::string> files, WriteLibrary(library, request.output_dir, options.object.name));
   return BuiltLibrary{.files = std::move(files),
                       .programs = std::move(plan.programs),
-                      .library_bytes = std::ssize(library.shared_library),
+                      .library_bytes = std::ssize(library.files.shared_library.bytes),
                       .weights_bytes = library.weights ? library.weights->size() : 0,
                       .external_files = model.external_files};
 }

@@ -21,7 +21,7 @@ struct BuildRequest {
 };
 
 struct BuiltLibrary {
-  std::vector<std::string> files;           // The static library, the shared library, the header and any weights file.
+  std::vector<std::string> files;           // The libraries, the header and any weights file.
   std::vector<Program> programs;            // One for each CPU variant.
   int64_t library_bytes = 0;                // Of the shared library.
   int64_t weights_bytes = 0;                // Of the weights file, or 0.

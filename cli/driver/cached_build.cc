@@ -79,7 +79,8 @@ absl::Status StoreLibrary(const CachedBuild& build, const FreshLibrary& fresh) {
   if (weights) HONE_RETURN_IF_ERROR(StoreUnsealedInCache(stem + ".weights", weights->pieces()));
   const runtime::WeightsHeader header = weights ? weights->header() : runtime::WeightsHeader();
   const absl::string_view header_bytes(reinterpret_cast<const char*>(&header), sizeof header);
-  HONE_RETURN_IF_ERROR(StoreInCache(stem + ".so", absl::StrCat(fresh.library.shared_library, header_bytes)));
+  HONE_RETURN_IF_ERROR(
+      StoreInCache(stem + ".so", absl::StrCat(fresh.library.files.shared_library.bytes, header_bytes)));
   const nlohmann::json facts = {{"schedule_keys", fresh.schedule_keys}, {"metadata", fresh.metadata}};
   return StoreInCache(build.key + ".json", facts.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
@@ -100,7 +101,7 @@ absl::StatusOr<CachedLibrary> FindOrBuild(const CachedBuild& build, const Callba
   MakeRoomInCache();
   if (found) return *std::move(found);
   CachedLibrary own = {.metadata = fresh->metadata};
-  HONE_ASSIGN_OR_RETURN(own.library, MakeMemoryFile(fresh->library.shared_library));
+  HONE_ASSIGN_OR_RETURN(own.library, MakeMemoryFile(fresh->library.files.shared_library.bytes));
   if (fresh->library.weights) {
     HONE_ASSIGN_OR_RETURN(own.weights, MakeTemporaryFile(fresh->library.weights->pieces()));
   }

@@ -12,6 +12,7 @@ absl::StatusOr<BuildOptions> MakeBuildOptions(const CompileOptions& options, con
       .object = {.name = options.name, .threads = options.threads, .weights_outside = options.weights_file},
       .weight_room = options.max_extra_weights.value_or(DefaultWeightRoom(model.file_bytes))};
   HONE_ASSIGN_OR_RETURN(build.targets, ResolveCpus(options.cpus));
+  for (Target& target : build.targets) target.platform = options.platform;
   return build;
 }
 

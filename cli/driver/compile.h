@@ -12,6 +12,7 @@ inline constexpr int64_t kAutomaticBatch = 32;
 
 struct CompileOptions {
   std::string cpus = "native";  // As ResolveCpus takes them.
+  Platform platform = Platform::kLinux;
   int threads = 1;
   std::string name = "model";  // Names the library's files, and starts each of its symbols.
   ScheduleSource schedules;

@@ -3,7 +3,7 @@
 #
 # Defines the static library target <name>, whose header is <name>.h. It is built again when the model, the lock file,
 # a file in DEPENDS (such as ONNX external data) or hone itself changes. The target's property HONE_WEIGHTS_FILE is
-# where the weights are if they lie outside the library.
+# where the weights are if they lie outside the library. It is for the toolchain's platform: macOS, Windows, or else Linux.
 function(hone_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "STRICT;WEIGHTS_FILE" "MODEL;LOCK;THREADS;MAX_EXTRA_WEIGHTS" "CPUS;SHAPES;DIMS;DEPENDS")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES OR NOT ARG_MODEL)
@@ -42,7 +42,19 @@ function(hone_add_model name)
   if(ARG_STRICT)
     list(APPEND arguments --strict)
   endif()
-  set(outputs "${folder}/lib${symbol}.a" "${folder}/lib${symbol}.so" "${folder}/${symbol}.h")
+  if(CMAKE_SYSTEM_NAME STREQUAL Windows)
+    set(platform windows)
+    set(outputs ${symbol}.lib ${symbol}.dll ${symbol}.dll.lib ${symbol}.h)
+  elseif(CMAKE_SYSTEM_NAME STREQUAL Darwin)
+    set(platform macos)
+    set(outputs lib${symbol}.a lib${symbol}.dylib ${symbol}.h)
+  else()
+    set(platform linux)
+    set(outputs lib${symbol}.a lib${symbol}.so ${symbol}.h)
+  endif()
+  list(APPEND arguments --platform ${platform})
+  list(TRANSFORM outputs PREPEND "${folder}/")
+  list(GET outputs 0 static_library)
   if(ARG_WEIGHTS_FILE)
     list(APPEND arguments --weights-file)
     list(APPEND outputs "${folder}/${symbol}.weights")
@@ -56,14 +68,14 @@ function(hone_add_model name)
     WORKING_DIRECTORY "${folder}"
     COMMENT "Building model ${name} with hone"
     VERBATIM)
-  add_custom_target(${symbol}_hone_build ALL DEPENDS "${folder}/lib${symbol}.a")
+  add_custom_target(${symbol}_hone_build ALL DEPENDS "${static_library}")
   add_library(${name} STATIC IMPORTED GLOBAL)
   set_target_properties(${name} PROPERTIES
-    IMPORTED_LOCATION "${folder}/lib${symbol}.a"
+    IMPORTED_LOCATION "${static_library}"
     HONE_WEIGHTS_FILE "${folder}/${symbol}.weights"
     INTERFACE_INCLUDE_DIRECTORIES "${folder}")
   add_dependencies(${name} ${symbol}_hone_build)
-  if(ARG_THREADS GREATER 1)
+  if(ARG_THREADS GREATER 1 AND platform STREQUAL linux)
     set_property(TARGET ${name} PROPERTY INTERFACE_LINK_LIBRARIES -pthread)
   endif()
 endfunction()

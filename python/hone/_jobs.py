@@ -118,6 +118,7 @@ def build(
     signature: str | None = None,
     max_batch: int | None = None,
     open: str | None = None,
+    platform: str | None = None,
     threads: int = 1,
     cpu: str | Sequence[str] | None = None,
     db: File | None = None,
@@ -132,6 +133,6 @@ def build(
         *model_flags(dims, shapes, signature),
         *(flags(open=open, max_batch=max_batch) if open else batch_flag(max_batch)),
         *flags(output_dir=output_dir, name=name, threads=threads, cpu=cpu, db=db, lock=lock, server=server),
-        *flags(strict=strict, max_extra_weights=max_extra_weights, weights_file=weights_file),
+        *flags(platform=platform, strict=strict, max_extra_weights=max_extra_weights, weights_file=weights_file),
     ]
     return from_json(BuildResult, _command.ask(["build", path_word(model), *words]))

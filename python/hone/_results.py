@@ -177,8 +177,8 @@ class BuildResult:
 
     @property
     def library(self) -> Path:
-        """The shared library, which an InferenceSession takes."""
-        return next(file for file in self.files if file.suffix == ".so")
+        """The shared library, which an InferenceSession takes if it is for Linux."""
+        return next(file for file in self.files if file.suffix in (".so", ".dylib", ".dll"))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ hone_library(families FOLDERS families families/* PUBLIC hone_schedule)
 
 hone_library(cpu PUBLIC hone_target hone_proto PRIVATE llvm_api PkgConfig::Hwloc)
 hone_library(code_builder FOLDERS codegen PUBLIC hone_target PRIVATE llvm_api)
-hone_library(linker FOLDERS link PUBLIC hone_base PRIVATE lldELF lldCommon llvm_api ${CMAKE_DL_LIBS})
+hone_library(linker FOLDERS link PUBLIC hone_base hone_target
+  PRIVATE lldCOFF lldELF lldMachO lldCommon llvm_api ${CMAKE_DL_LIBS})
 hone_library(operator_kernels FOLDERS operators PUBLIC hone_code_builder)
 hone_library(kernel_parts FOLDERS parts PUBLIC hone_code_builder hone_schedule)
 hone_library(task_kernels FOLDERS layers families/*/kernel PUBLIC hone_families hone_kernel_parts)

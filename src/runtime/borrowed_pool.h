@@ -1,4 +1,5 @@
 // A pool whose threads are someone else's. Their owner is asked for them once for a whole run, and not for each layer.
+// It is for Linux alone, where a thread needs nothing of its own to sleep on.
 #pragma once
 
 #include "src/runtime/pool.h"

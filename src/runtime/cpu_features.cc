@@ -1,6 +1,6 @@
 #include "src/runtime/cpu_features.h"
 
-#include "src/runtime/libc.h"
+#include "src/runtime/system.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -20,22 +20,28 @@ struct Leaf {
 
 bool HasAll(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
 
+// The registers that the operating system keeps for each thread. REQUIRES: the CPU has OSXSAVE.
+uint32_t SavedState() {
+  uint32_t state = 0;
+  __asm__ volatile("xgetbv" : "=a"(state) : "c"(0) : "edx");
+  return state;
+}
+
 }  // namespace
 
 uint32_t hone_cpu_features() {
   constexpr uint32_t kYmmState = 0x06;
   constexpr uint32_t kZmmState = 0xE6;
   if (!HasAll(Leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
-  uint32_t saved_state = 0;
-  __asm__("xgetbv" : "=a"(saved_state) : "c"(0) : "edx");
+  const uint32_t saved_state = SavedState();
   const Leaf extended(7, 0);
   if (!HasAll(saved_state, kYmmState) || !HasAll(extended.ebx, bit_AVX2)) return 0;
 
   uint32_t features = kAvx2;
   if (Leaf(0, 0).ebx == signature_AMD_ebx) features |= kMadeByAmd;
   if (extended.eax >= 1 && HasAll(Leaf(7, 1).eax, bit_AVXVNNI)) features |= kAvxVnni;
-  if (HasAll(saved_state, kZmmState) &&
-      HasAll(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
+  if (HasAll(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
+      (HasAll(saved_state, kZmmState) || system::EnablesAvx512OnFirstUse())) {
     features |= kAvx512;
     if (HasAll(extended.ecx, bit_AVX512VNNI)) features |= kAvx512Vnni;
     if (HasAll(extended.ecx, bit_AVX512VBMI)) features |= kAvx512Vbmi;
@@ -43,22 +49,16 @@ uint32_t hone_cpu_features() {
   return features;
 }
 
-bool hone_request_tiles() {
-  constexpr int64_t kArchPrctlCall = 158;
-  constexpr int64_t kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
-  constexpr int64_t kTileData = 18;               // XFEATURE_XTILEDATA
-  return libc::SystemCall(kArchPrctlCall, kRequestPermission, kTileData) == 0;
+bool AreTilesEnabled() {
+  constexpr uint32_t kTilesAndTheirInt8 = 3 << 24;
+  constexpr uint32_t kTileState = 3 << 17;
+  return HasAll(Leaf(1, 0).ecx, bit_OSXSAVE) && HasAll(Leaf(7, 0).edx, kTilesAndTheirInt8) &&
+         HasAll(SavedState(), kTileState);
 }
 
 #else
 
-uint32_t hone_cpu_features() {
-  const bool dot_product = (libc::GetAuxiliaryValue(16) & 1 << 20) != 0;  // AT_HWCAP, HWCAP_ASIMDDP
-  const bool matrices = (libc::GetAuxiliaryValue(26) & 1 << 13) != 0;     // AT_HWCAP2, HWCAP2_I8MM
-  return (dot_product ? uint32_t{kDotProd} : 0) | (matrices ? uint32_t{kI8mm} : 0);
-}
-
-bool hone_request_tiles() { return false; }
+uint32_t hone_cpu_features() { return system::ArmFeatures(); }
 
 #endif
 

@@ -20,8 +20,13 @@ enum Feature : uint32_t {
 // Those that both the CPU and the operating system support, but never kTiles, which must be asked for.
 extern "C" uint32_t hone_cpu_features();
 
-// Asks Linux to let this process use AMX's tile data. It refuses where the CPU has none, where it is too old, and where
-// a thread's signal stack is too small for the tiles. Once granted, that holds for all threads, and for good.
+#ifdef __x86_64__
+// Whether the CPU has AMX, and the operating system knows of its registers.
+bool AreTilesEnabled();
+#endif
+
+// Asks the operating system to let this process use AMX's tile data. Once granted, that holds for all threads, and for
+// good.
 extern "C" bool hone_request_tiles();
 
 }  // namespace hone::runtime

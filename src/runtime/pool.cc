@@ -8,8 +8,7 @@
 #include "src/runtime/pool.h"
 
 #include "src/runtime/borrowed_pool.h"
-#include "src/runtime/cpu_quota.h"
-#include "src/runtime/libc.h"
+#include "src/runtime/system.h"
 
 namespace hone::runtime {
 namespace {
@@ -36,7 +35,7 @@ struct Share {
 // All that the caller and one helper exchange, in one cache line.
 class alignas(kCacheLine) Helper {
  public:
-  bool Start() { return libc::CreateThread(&thread_, nullptr, Serve, this) == 0; }
+  bool Start() { return system::StartThread(thread_, Serve, this); }
 
   // In place of Start and End, for a thread that is there already.
   void ServeOnThisThread() { Serve(this); }
@@ -44,7 +43,7 @@ class alignas(kCacheLine) Helper {
 
   void End() {
     Dismiss();
-    libc::JoinThread(thread_, nullptr);
+    system::JoinThread(thread_);
   }
 
   void Offer(const Share& share) {
@@ -66,8 +65,6 @@ class alignas(kCacheLine) Helper {
   static constexpr uint32_t kOffered = 1;
   static constexpr uint32_t kTaken = 2;
   static constexpr uint32_t kEnded = 3;
-  static constexpr int64_t kWait = 128;  // FUTEX_WAIT_PRIVATE
-  static constexpr int64_t kWake = 129;  // FUTEX_WAKE_PRIVATE
 
   static void* Serve(void* argument) {
     Helper& self = *static_cast<Helper*>(argument);
@@ -90,15 +87,14 @@ class alignas(kCacheLine) Helper {
 
   void Set(uint32_t next, bool& other_sleeps) {
     __atomic_store_n(&state_, next, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&other_sleeps, __ATOMIC_SEQ_CST))
-      libc::SystemCall(libc::kFutexCall, &state_, kWake, int64_t{1});
+    if (__atomic_load_n(&other_sleeps, __ATOMIC_SEQ_CST)) system::Wake(thread_, state_);
   }
 
   // It returns once it is woken, though the share may have been taken back: the next one is likely to follow soon.
   void AwaitChangeFrom(uint32_t present, bool& sleeps, bool yields) {
     for (int spin = 1; spin <= kSpinsBeforeSleep; ++spin) {
       if (state() != present) return;
-      if (yields && spin % kSpinsBeforeYield == 0) libc::Yield();
+      if (yields && spin % kSpinsBeforeYield == 0) system::Yield();
 #ifdef __x86_64__
       __asm__ volatile("pause");
 #else
@@ -106,7 +102,7 @@ class alignas(kCacheLine) Helper {
 #endif
     }
     __atomic_store_n(&sleeps, true, __ATOMIC_SEQ_CST);
-    libc::SystemCall(libc::kFutexCall, &state_, kWait, int64_t{present}, nullptr);
+    system::SleepWhile(thread_, state_, present);
     __atomic_store_n(&sleeps, false, __ATOMIC_RELAXED);
   }
 
@@ -114,35 +110,9 @@ class alignas(kCacheLine) Helper {
   bool helper_sleeps_;
   bool caller_sleeps_;
   Share share_;
-  uint64_t thread_;
+  system::Thread thread_;
 };
-
-int AllowedCpus() {
-  uint64_t mask[16] = {};
-  if (libc::GetAffinity(0, sizeof mask, mask) != 0) return kMaxThreads;
-  int count = 0;
-  for (const uint64_t word : mask) count += __builtin_popcountll(word);
-  return count;
-}
-
-// Linux gives a signal for the process to any thread that does not block it, and a new thread inherits its maker's
-// mask. So while this lives, the threads that are made leave the program's signals to the program's own.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    // SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. A fault that is blocked skips the program's crash handler.
-    constexpr int kFaults[] = {4, 5, 7, 8, 11, 31};
-    libc::SignalSet blocked = {{UINT64_MAX}};
-    for (const int fault : kFaults) blocked.bits[0] &= ~(uint64_t{1} << (fault - 1));
-    libc::MaskSignals(libc::kBlockSignals, &blocked, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { libc::MaskSignals(libc::kSetSignals, &before_, nullptr); }
-
- private:
-  libc::SignalSet before_ = {};
-};
+static_assert(sizeof(Helper) == kCacheLine);
 
 int Least(int a, int b) { return a < b ? a : b; }
 
@@ -157,24 +127,22 @@ struct Pool {
 };
 
 Pool* hone_pool_create(int threads) {
-  auto* memory = static_cast<char*>(libc::Allocate(1, sizeof(Pool) + kCacheLine));
+  auto* memory = static_cast<char*>(system::AllocateZeros(sizeof(Pool) + kCacheLine));
   if (memory == nullptr) return nullptr;
   auto* pool = reinterpret_cast<Pool*>(memory + kCacheLine - reinterpret_cast<uintptr_t>(memory) % kCacheLine);
   pool->memory = memory;
-  pool->process = libc::GetProcessId();
-  threads = Least(threads, Least(AllowedCpus(), kMaxThreads));
-  if (const int quota = hone_cpu_quota(""); quota > 0) threads = Least(threads, quota);
+  pool->process = system::ProcessId();
+  threads = Least(threads, Least(system::UsableCpus(), kMaxThreads));
   pool->threads = 1;
-  const SignalsBlocked blocked;
   while (pool->threads < threads && pool->helpers[pool->threads - 1].Start()) ++pool->threads;
   return pool;
 }
 
 void hone_pool_destroy(Pool* pool) {
   if (pool == nullptr) return;
-  const bool has_threads = pool->process == libc::GetProcessId();
+  const bool has_threads = pool->process == system::ProcessId();
   for (int i = 0; has_threads && i < pool->threads - 1; ++i) pool->helpers[i].End();
-  libc::Free(pool->memory);
+  system::Free(pool->memory);
 }
 
 void hone_with_borrowed_pool(ParallelFor lend, void* lender, int threads, void (*work)(void* argument, Pool* pool),

@@ -1,7 +1,7 @@
 #include "src/runtime/weights.h"
 
-#include "src/runtime/libc.h"
 #include "src/runtime/report.h"
+#include "src/runtime/system.h"
 
 namespace hone::runtime {
 namespace {
@@ -14,8 +14,8 @@ uint64_t MixedIn(uint64_t sum, uint64_t word) {
 
 int64_t FileBytes(const WeightsHeader& header) { return kWeightsStart + static_cast<int64_t>(header.bytes); }
 
-// REQUIRES: the file has at least kWeightsStart bytes.
 Result CheckWeights(const char* file, int64_t file_bytes, const WeightsHeader& expected) {
+  if (file_bytes < kWeightsStart) return kDamagedWeights;
   WeightsHeader found;
   __builtin_memcpy(&found, file, sizeof found);
   if (found.magic != expected.magic) return kDamagedWeights;
@@ -30,21 +30,11 @@ Result CheckWeights(const char* file, int64_t file_bytes, const WeightsHeader& e
   return checksum.value() == expected.checksum ? kOk : kDamagedWeights;
 }
 
-Result MapWeights(int file, const WeightsHeader& expected, const char*& mapping) {
-  const int64_t bytes = libc::Seek(file, 0, libc::kFromEnd);
-  if (bytes >= 0 && bytes < kWeightsStart) return kDamagedWeights;
-  mapping = libc::Map(nullptr, bytes, libc::kReadable, libc::kShared, file, 0);
-  if (reinterpret_cast<intptr_t>(mapping) == libc::kMapFailed) return kNeedsWeights;
-  const Result result = CheckWeights(mapping, bytes, expected);
-  if (result != kOk) libc::Unmap(mapping, bytes);
-  return result;
-}
-
 // It is held for a few instructions only.
 class WeightsLock {
  public:
   explicit WeightsLock(OutsideWeights& weights) : is_locked_(weights.is_locked) {
-    while (__atomic_exchange_n(&is_locked_, 1, __ATOMIC_ACQUIRE) != 0) libc::Yield();
+    while (__atomic_exchange_n(&is_locked_, 1, __ATOMIC_ACQUIRE) != 0) system::Yield();
   }
   WeightsLock(const WeightsLock&) = delete;
   WeightsLock& operator=(const WeightsLock&) = delete;
@@ -90,18 +80,18 @@ uint64_t Checksum::value() const {
 
 int hone_load_weights(OutsideWeights* weights, const char* path) {
   if (path == nullptr) return kBadArgument;
-  const int file = libc::Open(path, libc::kCloseOnExec | libc::kNeverWait);
-  if (file < 0) return kNeedsWeights;
-  const char* mapping = nullptr;
-  const Result result = MapWeights(file, weights->expected, mapping);
-  libc::Close(file);
-  if (result != kOk) return result;
-  if (const char* spare = AddUser(*weights, mapping)) libc::Unmap(spare, FileBytes(weights->expected));
+  const auto [mapping, bytes] = system::MapFile(path);
+  if (bytes < 0) return kNeedsWeights;
+  if (const Result result = CheckWeights(mapping, bytes, weights->expected); result != kOk) {
+    if (mapping != nullptr) system::Unmap(mapping, bytes);
+    return result;
+  }
+  if (const char* spare = AddUser(*weights, mapping)) system::Unmap(spare, FileBytes(weights->expected));
   return kOk;
 }
 
 void hone_unload_weights(OutsideWeights* weights) {
-  if (const char* spare = RemoveUser(*weights)) libc::Unmap(spare, FileBytes(weights->expected));
+  if (const char* spare = RemoveUser(*weights)) system::Unmap(spare, FileBytes(weights->expected));
 }
 
 }  // namespace hone::runtime

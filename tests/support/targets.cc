@@ -90,7 +90,7 @@ absl::StatusOr<std::vector<EachCpuTest::Arrays>> EachCpuTest::BuildAndRunEach(co
   }
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options.object));
   const TemporaryFolder folder;
-  HONE_RETURN_IF_ERROR(WriteFile(folder / "model.so", library.shared_library));
+  HONE_RETURN_IF_ERROR(WriteFile(folder / "model.so", library.files.shared_library.bytes));
   for (const Arrays& each : inputs) {
     HONE_ASSIGN_OR_RETURN(outputs.emplace_back(), RunInChild(runner_, folder, model, each));
   }

@@ -26,7 +26,7 @@ absl::StatusOr<LoadedKernel> LoadedKernel::Compile(const KernelCode& code, const
   Module module(target.architecture());
   module.AddKernel("kernel", target, code);
   HONE_ASSIGN_OR_RETURN(const std::string object, module.CompileToObject());
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, LinkSharedLibrary({object}, "kernel.so"));
+  HONE_ASSIGN_OR_RETURN(const std::string bytes, LinkSharedLibrary(object, "kernel.so", Imports::kNone));
   HONE_ASSIGN_OR_RETURN(LoadedLibrary library, LoadedLibrary::Load(bytes));
   const auto function = library.Find<runtime::Kernel>("kernel");
   return LoadedKernel{std::move(library), function};

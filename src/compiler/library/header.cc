@@ -41,7 +41,7 @@ $sizes
 /* The bytes of $name.weights, or 0 if the weights are in the library. Then the next two do nothing, and succeed. */
 size_t $name_weights_size(void);
 /* Checks that file and maps it, so that processes share its pages. Call it before the first run. The file must not be
-   written to while it is loaded, but may be replaced by renaming. */
+   written to while it is loaded, but may be replaced by renaming. On Windows, the path is in UTF-8. */
 int $name_load_weights(const char *path);
 /* Undoes one load that succeeded. The last must come after all runs have returned. */
 void $name_unload_weights(void);
@@ -114,8 +114,8 @@ const char *$name_cpu(void);
 /* The instructions that it uses in this process, such as "amx", "avx512-vnni" or "avx2"; or null likewise. */
 const char *$name_isa(void);
 
-/* A variant for AMX asks Linux for tile data when it is first chosen, which enlarges the signal frames of the whole
-   process. Call this first to keep it from asking. It then computes the same bytes without tiles. */
+/* On Linux, a variant for AMX asks for tile data when it is first chosen, which enlarges the signal frames of the
+   whole process. Call this first to keep it from using tiles. It then computes the same bytes without them. */
 void $name_forbid_tiles(void);
 
 typedef struct $name_tensor {

@@ -7,7 +7,6 @@
 #include "src/base/text.h"
 #include "src/compiler/library/header.h"
 #include "src/compiler/library/variants.h"
-#include "src/kernels/link/linker.h"
 #include "src/model/passes/passes.h"
 
 namespace hone {
@@ -25,8 +24,11 @@ absl::Status CheckName(const std::string& name) {
 }
 
 absl::StatusOr<std::vector<Target>> Variants(std::vector<Target> targets) {
-  const Target portable = PortableTarget(targets.front().architecture());
+  const Target portable = OnPlatform(PortableTarget(targets.front().architecture()), targets.front().platform);
   for (const Target& target : targets) {
+    HONE_CHECK(target.platform == portable.platform);
+    if (target.platform == Platform::kWindows && target.architecture() != Architecture::kX86)
+      return Invalid("libraries for Windows are for x86-64, and ", target.name, " is AArch64; give --cpu another CPU");
     if (target.architecture() == portable.architecture()) continue;
     return Invalid("one library cannot serve both ", targets.front().name, " and ", target.name,
                    "; build once for x86-64 and once for AArch64");
@@ -69,9 +71,7 @@ absl::StatusOr<Library> CompileLibrary(BuildPlan& plan, const ObjectOptions& opt
     data.constants = absl::StrJoin(std::exchange(plan.constants, {}).pieces(), "");
   }
   HONE_ASSIGN_OR_RETURN(const ObjectFile object, CompileObject(description, plan.programs, std::move(data), options));
-  HONE_ASSIGN_OR_RETURN(library.static_library, MakeStaticLibrary(object.bytes, options.name + ".o"));
-  HONE_ASSIGN_OR_RETURN(library.shared_library,
-                        LinkSharedLibrary({object.bytes, object.libc_stub}, "lib" + options.name + ".so"));
+  HONE_ASSIGN_OR_RETURN(library.files, PackageObject(object, options.name, plan.programs.front().target));
   return library;
 }
 

@@ -8,7 +8,8 @@
 namespace hone {
 
 struct BuildOptions {
-  // With more than one, the portable variant is added, and the library chooses by CPU features when first used.
+  // They have one platform. With more than one, the portable variant is added, and the library chooses by CPU features
+  // when first used.
   std::vector<Target> targets;
   ObjectOptions object = {.name = "model"};
   int64_t weight_room = DefaultWeightRoom(/*model_file_bytes=*/0);
@@ -28,8 +29,7 @@ absl::StatusOr<BuildPlan> PlanOptimizedBuild(SizedModel optimized, const Schedul
 
 struct Library {
   std::string header;
-  std::string static_library;
-  std::string shared_library;
+  Libraries files;
   std::optional<WeightsFile> weights;  // If they lie outside.
 };
 

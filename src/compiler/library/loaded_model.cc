@@ -33,7 +33,7 @@ absl::StatusOr<LoadedModel> LoadedModel::Load(BuildPlan plan, ObjectOptions opti
   HONE_ASSIGN_OR_RETURN(const Library library, CompileLibrary(plan, options));
   LoadedModel model;
   model.plan_ = std::make_shared<const BuildPlan>(std::move(plan));
-  HONE_ASSIGN_OR_RETURN(model.library_, LoadedLibrary::Load(library.shared_library));
+  HONE_ASSIGN_OR_RETURN(model.library_, LoadedLibrary::Load(library.files.shared_library.bytes));
   const auto find = [&]<typename Function>(Function& function, const char* name) {
     function = model.library_.Find<Function>(options.name + name);
   };

@@ -1,15 +1,14 @@
 #include "src/compiler/library/object.h"
 
-#include <set>
-
+#include "llvm/ADT/SmallString.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Mangler.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Linker/Linker.h"
 #include "src/base/arithmetic.h"
 #include "src/compiler/library/runtime_bitcode.h"
 #include "src/compiler/library/variants.h"
-#include "src/kernels/link/linker.h"
 
 namespace hone {
 namespace {
@@ -149,8 +148,10 @@ class ObjectWriter {
   }
 
   // Everything but the interface becomes local, so that several models link into one program.
-  absl::Status LinkRuntime() {
-    const absl::string_view bitcode = RuntimeBitcode(module_.architecture());
+  absl::Status LinkRuntime(const Target& target) {
+    // Only the code generator calls it, so without a declaration it would not be linked.
+    if (target.platform == Platform::kWindows) llvm_.getOrInsertFunction(kWindowsStackProbe, ir_.getVoidTy());
+    const absl::string_view bitcode = RuntimeBitcode(target);
     auto runtime = llvm::parseBitcodeFile({{bitcode.data(), bitcode.size()}, "runtime"}, llvm_.getContext());
     if (!runtime) return absl::InternalError("hone's runtime is damaged: " + llvm::toString(runtime.takeError()));
     if (llvm::Linker::linkModules(llvm_, std::move(*runtime), llvm::Linker::LinkOnlyNeeded))
@@ -166,6 +167,18 @@ class ObjectWriter {
       function->setName(name);
     }
     return absl::OkStatus();
+  }
+
+  // REQUIRES: the runtime has been linked.
+  ObjectFile ListSymbols() const {
+    ObjectFile file;
+    for (const llvm::Function& function : llvm_) {
+      if (function.isIntrinsic() || function.hasLocalLinkage()) continue;
+      llvm::SmallString<64> symbol;
+      llvm::Mangler().getNameWithPrefix(symbol, &function, /*CannotUsePrivateLabel=*/false);
+      (function.isDeclaration() ? file.imports : file.exports).emplace(symbol.str());
+    }
+    return file;
   }
 
  private:
@@ -299,19 +312,6 @@ class ObjectWriter {
   std::map<llvm::GlobalObject*, std::string> exports_;
 };
 
-absl::StatusOr<std::string> MakeLibcStub(const llvm::Module& user, Architecture architecture) {
-  std::set<std::string> names = {"memcpy", "memmove", "memset"};  // LLVM may call these unasked.
-  for (const llvm::Function& function : user) {
-    if (function.isDeclaration() && !function.isIntrinsic())
-      names.insert(llvm::GlobalValue::dropLLVMManglingEscape(function.getName()).str());
-  }
-  Module stub(architecture);
-  for (const std::string& name : names)
-    stub.AddKernel(name, PortableTarget(architecture), {.emit = [](VectorBuilder&, const KernelArguments&) {}});
-  HONE_ASSIGN_OR_RETURN(const std::string object, stub.CompileToObject());
-  return LinkSharedLibrary({object}, "libc.so.6");
-}
-
 }  // namespace
 
 int64_t WorkspaceBytes(const std::vector<Program>& programs) {
@@ -322,7 +322,8 @@ int64_t WorkspaceBytes(const std::vector<Program>& programs) {
 
 absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
                                          ObjectData data, const ObjectOptions& options) {
-  Module module(programs.front().target.architecture());
+  const Target& any_target = programs.front().target;
+  Module module(any_target.architecture(), any_target.platform);
   ObjectWriter writer(module, options);
   llvm::Constant* model = writer.AddTables(description, programs, std::exchange(data, {}));
   writer.AddInterface(model, WorkspaceBytes(programs), programs);
@@ -331,9 +332,8 @@ absl::StatusOr<ObjectFile> CompileObject(const Description& description, const s
     return std::ranges::any_of(program.kernels, &KernelCode::uses_tiles);
   };
   if (std::ranges::none_of(programs, uses_tiles)) writer.NeverRequestTiles();
-  HONE_RETURN_IF_ERROR(writer.LinkRuntime());
-  ObjectFile file;
-  HONE_ASSIGN_OR_RETURN(file.libc_stub, MakeLibcStub(module.llvm(), module.architecture()));
+  HONE_RETURN_IF_ERROR(writer.LinkRuntime(any_target));
+  ObjectFile file = writer.ListSymbols();
   HONE_ASSIGN_OR_RETURN(file.bytes, module.CompileToObject());
   return file;
 }

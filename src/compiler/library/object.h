@@ -3,6 +3,7 @@
 
 #include "src/compiler/library/description.h"
 #include "src/compiler/program/program.h"
+#include "src/kernels/link/packaging.h"
 
 namespace hone {
 
@@ -15,19 +16,13 @@ struct ObjectOptions {
   bool export_observed_run = false;
 };
 
-struct ObjectFile {
-  std::string bytes;
-  // A library that defines, and does no more, what the object takes from libc. Linking against it needs no toolchain.
-  std::string libc_stub;
-};
-
 struct ObjectData {
   std::string constants;                          // Empty if they lie outside.
   std::optional<runtime::WeightsHeader> outside;  // That of their file, if they do.
   std::string messages;
 };
 
-// `programs` are for one architecture. Of two for equal CPUs, the library takes the first.
+// `programs` are for one architecture and platform. Of two for equal CPUs, the library takes the first.
 absl::StatusOr<ObjectFile> CompileObject(const Description& description, const std::vector<Program>& programs,
                                          ObjectData data, const ObjectOptions& options);
 

@@ -30,13 +30,38 @@ bool InitializeBackends() {
 
 const char* BaselineCpu(Architecture architecture) { return architecture == Architecture::kX86 ? "x86-64" : "generic"; }
 
+// Those of the runtime's bitcode. For Windows it is MinGW's, whose objects need no symbol of MSVC's runtime, and link
+// with either toolchain.
+const char* TripleOf(Architecture architecture, Platform platform) {
+  const bool is_x86 = architecture == Architecture::kX86;
+  switch (platform) {
+    case Platform::kLinux: return is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+    case Platform::kMacos: return is_x86 ? "x86_64-apple-macosx11.0.0" : "arm64-apple-macosx11.0.0";
+    case Platform::kWindows: break;
+  }
+  HONE_CHECK(is_x86);
+  return "x86_64-w64-windows-gnu";
+}
+
+// The triple settles which registers are reserved and saved. These are the rules that a front end has to ask for.
+void FollowConventions(llvm::Function& function, Platform platform) {
+  // A frame of more than a page touches each in turn. Or on a small stack it could reach past the guard page, and write
+  // over other memory without a fault.
+  function.addFnAttr("probe-stack", platform == Platform::kWindows ? kWindowsStackProbe : "inline-asm");
+  if (platform == Platform::kLinux) return;
+  // Without these tables, Windows ends a program that faults or jumps out of a callback, and calls none of its
+  // handlers.
+  function.setUWTableKind(llvm::UWTableKind::Default);
+  if (platform == Platform::kMacos) function.addFnAttr("frame-pointer", "non-leaf");
+}
+
 // Kept for the thread's life, because setting up a subtarget costs as much as compiling a small kernel.
-llvm::TargetMachine& MachineFor(Architecture architecture) {
+llvm::TargetMachine& MachineFor(Architecture architecture, Platform platform) {
   [[maybe_unused]] static const bool initialized = InitializeBackends();
-  thread_local std::map<Architecture, std::unique_ptr<llvm::TargetMachine>> machines;
-  std::unique_ptr<llvm::TargetMachine>& machine = machines[architecture];
+  thread_local std::map<std::pair<Architecture, Platform>, std::unique_ptr<llvm::TargetMachine>> machines;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[{architecture, platform}];
   if (machine == nullptr) {
-    const char* triple = architecture == Architecture::kX86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+    const char* triple = TripleOf(architecture, platform);
     std::string error;
     machine.reset(
         llvm::TargetRegistry::lookupTarget(triple, error)
@@ -63,11 +88,12 @@ std::string FeatureString(const Target& target) {
 
 }  // namespace
 
-Module::Module(Architecture architecture)
+Module::Module(Architecture architecture, Platform platform)
     : architecture_(architecture),
+      platform_(platform),
       context_(std::make_unique<llvm::LLVMContext>()),
       module_(std::make_unique<llvm::Module>("hone", *context_)) {
-  const llvm::TargetMachine& machine = MachineFor(architecture);
+  const llvm::TargetMachine& machine = MachineFor(architecture, platform);
   module_->setTargetTriple(machine.getTargetTriple().str());
   module_->setDataLayout(machine.createDataLayout());
 }
@@ -104,10 +130,8 @@ llvm::Function* Module::AddKernel(const std::string& name, const Target& target,
 
 absl::StatusOr<std::string> Module::Compile(bool assembly) {
   if (rewrite_ != nullptr && !assembly) rewrite_(*module_);
-  // A frame of more than a page touches each in turn. Or on a small stack it could reach past the guard page, and write
-  // over other memory without a fault.
   for (llvm::Function& function : *module_) {
-    if (!function.isDeclaration()) function.addFnAttr("probe-stack", "inline-asm");
+    if (!function.isDeclaration()) FollowConventions(function, platform_);
   }
   std::string problems;
   llvm::raw_string_ostream report(problems);
@@ -116,7 +140,7 @@ absl::StatusOr<std::string> Module::Compile(bool assembly) {
   llvm::SmallVector<char, 0> output;
   llvm::raw_svector_ostream stream(output);
   llvm::legacy::PassManager passes;
-  if (MachineFor(architecture_)
+  if (MachineFor(architecture_, platform_)
           .addPassesToEmitFile(passes, stream, nullptr,
                                assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile)) {
     return absl::InternalError("this LLVM cannot write code for the architecture");
@@ -126,7 +150,7 @@ absl::StatusOr<std::string> Module::Compile(bool assembly) {
 }
 
 absl::StatusOr<std::string> ListKernel(const KernelCode& code, const Target& target, Listing listing) {
-  Module module(target.architecture());
+  Module module(target.architecture(), target.platform);
   module.AddKernel("kernel", target, code);
   if (listing == Listing::kAssembly) return module.CompileToAssembly();
   std::string text;

@@ -36,17 +36,19 @@ struct KernelCode {
   bool reads_sizes = false;
 };
 
+// A module for Windows must define this function, if any of its frames is larger than a page.
+inline constexpr const char* kWindowsStackProbe = "hone_probe_stack";
+
 // Used by one thread at a time. Kernels for several CPUs of one architecture can share a module.
 class Module {
  public:
-  explicit Module(Architecture architecture);
+  explicit Module(Architecture architecture, Platform platform = Platform::kLinux);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
 
   llvm::Function* AddKernel(const std::string& name, const Target& target, const KernelCode& code);
   llvm::Module& llvm() { return *module_; }
-  Architecture architecture() const { return architecture_; }
 
   // Either of these uses the module up. No IR passes run: emitters write the code that they want.
   absl::StatusOr<std::string> CompileToObject() { return Compile(/*assembly=*/false); }
@@ -62,6 +64,7 @@ class Module {
   absl::StatusOr<std::string> Compile(bool assembly);
 
   Architecture architecture_;
+  Platform platform_;
   std::unique_ptr<llvm::LLVMContext> context_;
   std::unique_ptr<llvm::Module> module_;
 };

@@ -9,7 +9,7 @@
 
 #include "src/base/files.h"
 #include "src/base/text.h"
-#include "src/runtime/cpu_quota.h"
+#include "src/runtime/linux/cpu_quota.h"
 #include "src/runtime/pool.h"
 
 namespace hone {

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "src/base/text.h"
 #include "src/kernels/cpu/cpus.h"
-#include "src/runtime/cpu_quota.h"
+#include "src/runtime/linux/cpu_quota.h"
 
 namespace hone {
 

@@ -6,38 +6,14 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <thread>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "lld/Common/Driver.h"
-#include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Support/Signals.h"
-
-LLD_HAS_DRIVER(elf)
+#include "src/kernels/link/lld.h"
 
 namespace hone {
-
 namespace {
-
-absl::Status RunLld(const std::vector<std::string>& words) {
-  std::vector<const char*> arguments(words.size());
-  std::ranges::transform(words, arguments.begin(), &std::string::c_str);
-  std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  static std::mutex one_at_a_time;  // lld keeps global state.
-  const std::lock_guard lock(one_at_a_time);
-  const bool linked = lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0;
-  // lld takes over SIGINT, SIGILL and the rest to remove its output, and does not give them back.
-  llvm::sys::unregisterHandlers();
-  if (linked) return absl::OkStatus();
-  // Nothing else that can go wrong depends on the code.
-  const bool is_the_codes_fault = absl::StrContains(messages, "undefined symbol");
-  return absl::Status(is_the_codes_fault ? absl::StatusCode::kInternal : absl::StatusCode::kUnavailable,
-                      "linking failed: " + messages);
-}
 
 void ReadToTheEnd(int pipe, std::string& bytes) {
   std::array<char, 1 << 16> part;
@@ -59,19 +35,13 @@ std::string UniquePath(const FileDescriptor& file) {
 
 }  // namespace
 
-absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname) {
+absl::StatusOr<std::string> LinkSharedLibrary(absl::string_view object, const std::string& soname, Imports imports) {
   constexpr size_t kLinkersOwnBytes = 1 << 16;
-  std::vector<std::string> words =
-      absl::StrSplit("ld.lld -shared --threads=1 --as-needed --eh-frame-hdr -z defs -z now", ' ');
-  std::vector<FileDescriptor> files;
-  size_t bytes = kLinkersOwnBytes;
-  for (const absl::string_view input : inputs) {
-    HONE_ASSIGN_OR_RETURN(files.emplace_back(), MakeMemoryFile(input));
-    words.push_back(files.back().Path());
-    bytes += input.size();
-  }
+  std::vector<std::string> words = absl::StrSplit("ld.lld -shared --threads=1 --eh-frame-hdr -z now", ' ');
+  HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(object));
+  words.insert(words.end(), {"-z", imports == Imports::kNone ? "defs" : "undefs", input.Path()});
   std::string library;
-  library.reserve(bytes);
+  library.reserve(object.size() + kLinkersOwnBytes);
 
   // For a file, lld would need a folder to put its draft in. A pipe cannot fill a disk or be left behind.
   std::array<int, 2> ends{};
@@ -85,15 +55,6 @@ absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_vie
   reader.join();
   if (!status.ok()) return status;
   return library;
-}
-
-absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name) {
-  const llvm::NewArchiveMember member(llvm::MemoryBufferRef({object.data(), object.size()}, member_name));
-  auto archive =
-      llvm::writeArchiveToBuffer({&member, 1}, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
-                                 /*Deterministic=*/true, /*Thin=*/false);
-  if (!archive) return absl::InternalError("making the static library failed: " + llvm::toString(archive.takeError()));
-  return (*archive)->getBuffer().str();
 }
 
 absl::StatusOr<std::vector<std::string>> ExportedSymbols(absl::string_view library) {

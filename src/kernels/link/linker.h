@@ -1,4 +1,4 @@
-// Object files into libraries, with no toolchain installed; and libraries into this process.
+// Shared libraries for Linux: made with no toolchain installed, and loaded into this process.
 #pragma once
 
 #include <memory>
@@ -9,11 +9,10 @@
 
 namespace hone {
 
-// `inputs` are object files and shared libraries. A symbol that none defines is an error. Here and in
-// Load, Unavailable means that the machine ran short of something.
-absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<absl::string_view>& inputs, const std::string& soname);
-
-absl::StatusOr<std::string> MakeStaticLibrary(absl::string_view object, const std::string& member_name);
+// A library names no other, so the program's own C library serves it, whether that is glibc or musl.
+enum class Imports : uint8_t { kNone, kFromTheProgram };
+// Here and in Load, Unavailable means that the machine ran short of something.
+absl::StatusOr<std::string> LinkSharedLibrary(absl::string_view object, const std::string& soname, Imports imports);
 
 inline bool IsElf(absl::string_view bytes) { return bytes.substr(0, 4) == "\177ELF"; }
 // What a shared library for any architecture defines for others. Fails if it is truncated or damaged.

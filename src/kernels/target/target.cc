@@ -42,9 +42,15 @@ Target PortableTarget(Architecture architecture) {
   return MakeTarget(architecture == Architecture::kX86 ? "generic" : "generic-aarch64", architecture, 0);
 }
 
+Target OnPlatform(Target target, Platform platform) {
+  target.platform = platform;
+  return target;
+}
+
 Target WithoutTiles(const Target& target) {
   if (!target.has(runtime::kTiles)) return target;
-  return MakeTarget(target.name, target.architecture(), target.features & ~runtime::kTiles);
+  return OnPlatform(MakeTarget(target.name, target.architecture(), target.features & ~runtime::kTiles),
+                    target.platform);
 }
 
 Architecture HostArchitecture() {
@@ -57,7 +63,7 @@ Architecture HostArchitecture() {
 
 bool HostRuns(const Target& target) {
   const uint32_t missing = WithoutTiles(target).features & ~runtime::hone_cpu_features();
-  return target.architecture() == HostArchitecture() && missing == 0;
+  return target.platform == Platform::kLinux && target.architecture() == HostArchitecture() && missing == 0;
 }
 
 Target AsRunHere(const Target& target) {

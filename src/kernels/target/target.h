@@ -14,6 +14,9 @@ namespace hone {
 
 enum class Architecture : uint8_t { kX86, kArm };
 
+// It decides the calling convention, the runtime and the files of a library, and nothing that is tuned.
+enum class Platform : uint8_t { kLinux, kMacos, kWindows };
+
 // An instruction set, as families see it: a register file, and the integer multiply instructions.
 struct Isa {
   const char* name;
@@ -45,6 +48,7 @@ struct Target {
   std::string name;  // LLVM's name for the CPU. The baselines are "generic" (x86-64) and "generic-aarch64".
   const Isa* isa = nullptr;
   uint32_t features = 0;  // The ISA's, and any extras that the CPU has.
+  Platform platform = Platform::kLinux;
 
   Architecture architecture() const { return isa->architecture; }
   bool has(runtime::Feature feature) const { return (features & feature) != 0; }
@@ -56,6 +60,9 @@ struct Target {
 // The best ISA that these features allow.
 Target MakeTarget(std::string name, Architecture architecture, uint32_t features);
 Target PortableTarget(Architecture architecture);
+
+// The same CPU under another operating system.
+Target OnPlatform(Target target, Platform platform);
 
 // The same CPU where its tiles cannot be used.
 Target WithoutTiles(const Target& target);

@@ -1,6 +1,6 @@
-#include "src/runtime/cpu_quota.h"
+#include "src/runtime/linux/cpu_quota.h"
 
-#include "src/runtime/libc.h"
+#include "src/runtime/linux/libc.h"
 
 namespace hone::runtime {
 namespace {

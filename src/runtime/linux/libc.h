@@ -1,4 +1,4 @@
-// All that the runtime takes from the C library, on 64-bit Linux. It is declared here because the runtime is compiled
+// All that the runtime takes from glibc or musl, on 64-bit Linux. It is declared here because the runtime is compiled
 // for both architectures, and only the host's headers are installed.
 #pragma once
 

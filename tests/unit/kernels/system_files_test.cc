@@ -6,7 +6,7 @@
 #include "src/base/files.h"
 #include "src/base/process.h"
 #include "src/kernels/cpu/core_kinds.h"
-#include "src/runtime/cpu_quota.h"
+#include "src/runtime/linux/cpu_quota.h"
 #include "tests/support/folder.h"
 #include "tests/support/status_matchers.h"
 

@@ -12,7 +12,7 @@
 
 #include "absl/strings/match.h"
 #include "src/base/files.h"
-#include "src/runtime/cpu_quota.h"
+#include "src/runtime/linux/cpu_quota.h"
 #include "tests/support/status_matchers.h"
 
 namespace hone::runtime {
