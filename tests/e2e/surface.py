@@ -81,6 +81,7 @@ def json_keys(hone):
         "inspect": [hone.example],
         "quantize": [hone.save(floats.bytes()), "--data", "samples.npy", "--output", "q.onnx"],
         "tune": [hone.example, "--trials", 12],
+        "capacity": [hone.example, "--cores", 1],
         "build": [hone.example, "--output-dir", "out"],
         "run": [hone.example, "--output-dir", "out", *image],
         "bench": [hone.example, "--profile"],
@@ -130,12 +131,13 @@ def farm_answers(farm):
 
     farm.serve().worker("worker")
     farm.json("tune", farm.hone.example, "--trials", 30)
+    farm.json("capacity", farm.hone.example)
     wait_for(farm.workers)
     yield from keys(farm.json("jobs"), "farm jobs: ")
     subject = f"?id=1&cpu={json.loads(get('api/overview'))['models'][0]['results'][0]['cpu']}"
-    for route in "overview", "model", "task", "trials", "farm":
+    for route in "overview", "model", "task", "trials", "farm", "capacity":
         yield from keys(json.loads(get(f"api/{route}{subject}")), f"farm /api/{route}: ")
-    for route in "overview.csv", "layers.csv", "trials.csv":
+    for route in "overview.csv", "layers.csv", "trials.csv", "capacity.csv":
         columns = get(f"api/{route}{subject}").removeprefix("\ufeff").splitlines()[0].split(",")
         yield from (f"farm /api/{route}: column {number} {name}" for number, name in enumerate(columns))
     yield from (f"farm /{route}" for route in ("", "healthz", "api/assembly", "api/lock") if get(route + subject))

@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import sqlite3
+import urllib.request
 from contextlib import closing
 from pathlib import Path
 
@@ -22,6 +23,7 @@ TABLES[2] = [*TABLES[1], "model_times"]
 TABLES[3] = [*TABLES[2], "best_values"]
 TABLES[4] = [*TABLES[3], "model_history", "model_layers"]
 TABLES[5] = [*TABLES[4], "best_between"]
+TABLES[6] = [*TABLES[5], "best_spreads", "model_spreads", "questions", "prices", "load_times"]
 
 
 def rows(path, table):
@@ -65,7 +67,8 @@ def test_a_build_uses_each_record_of_an_old_log(hone, version):
             log.execute(
                 "DELETE FROM best WHERE (target, threads, measured_on) != (?, ?, ?)", (cpu, threads, measured_on)
             )
-            stored = set(log.execute("SELECT key, schedule FROM best JOIN tasks ON tasks.id = task_id"))
+            found = log.execute("SELECT key, schedule FROM best JOIN tasks ON tasks.id = task_id")
+            stored = {(key, as_stored(schedule)) for key, schedule in found}
         tasks = hone.json("log", "lookup", hone.example, "--db", alone, "--cpu", cpu, "--threads", threads)["tasks"]
         assert {(task["key"], as_stored(task["schedule"])) for task in tasks if task["source"] != "default"} == stored
         used += len(stored)
@@ -128,7 +131,27 @@ def test_an_old_lock_file_keeps_its_choices_between_layers(hone):
     assert as_stored(hone("log", "export").stdout).splitlines()[1:] == lock.read_text().splitlines()[1:]
 
 
+@on_x86
+def test_the_lock_file_of_version_6_builds_and_reads_back(hone):
+    lock = FIXTURES / "v6.lock"
+    built = hone.json("build", hone.example, "--lock", lock, "--cpu", "haswell", "--strict", "--output-dir", "out")
+    assert all(f" schedule={task['schedule']} " in lock.read_text() for task in built["tasks"])
+    assert "short-sums" in {task["algorithm"] for task in built["tasks"]}
+    hone("log", "import", lock)
+    assert hone("log", "export").stdout == lock.read_text()
+
+
+def test_an_old_logs_times_under_load_still_give_their_rows(hone, farm):
+    old = old_log(hone, 6)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{farm.serve().http}/api/capacity") as answer:
+        (row,) = [row for row in json.load(answer)["rows"] if row["name"] == "old-xeon"]
+    assert (row["cpu"], row["cores"], row["price"], row["extrapolated"]) == ("haswell", 8, 0.39, True)
+    assert any(row["inferences_per_second"] == pytest.approx(4 * time[10]) for time in rows(old, "load_times"))
+
+
 PROGRAMS = {"program_0.1.c": [], "program_v5.c": ["--shape", "image=1..4x3x96x96"]}
+PROGRAMS["program_v6.c"] = [*PROGRAMS["program_v5.c"], "--weights-file"]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
