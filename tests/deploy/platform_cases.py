@@ -1,7 +1,8 @@
 """Usage: platform_cases.py FOLDER... Builds each case of these folders for every platform, with two threads and several
 CPU variants, and compares the outputs with those of Linux's library, byte for byte.
 
-A case is a folder with a model, input_N.npy, and a case.json whose `args` are flags for the build.
+A case is a folder with a model, input_N.npy, and a case.json whose `args` are flags for the build. The model is
+model.onnx, model.tflite, or what `model` there names.
 """
 
 import json
@@ -33,14 +34,16 @@ def sizes_of(facts, inputs):
 def check_case(folder, number, environment):
     """Gives the ways that ran, each with whether it agreed."""
     case = json.loads((folder / "case.json").read_text())
+    if "error" in case:
+        return {}
     with tempfile.TemporaryDirectory() as scratch:
         hone = Hone(Path(scratch))
         inputs = [np.load(folder / f"input_{index}.npy") for index in range(len(list(folder.glob("input_*.npy"))))]
         inputs = [array.astype(array.dtype.newbyteorder("=")) for array in inputs]
-        model = next(path for path in sorted(folder.iterdir()) if path.stem == "model")
+        model = folder / case.get("model", "model.onnx" if (folder / "model.onnx").exists() else "model.tflite")
         flags = [model, *case["args"], "--open", "all"]
         inspected = hone("inspect", *flags, "--json", status=None)
-        if "error" in case or inspected.returncode != 0 or not (facts := json.loads(inspected.stdout))["builds"]:
+        if inspected.returncode != 0 or not (facts := json.loads(inspected.stdout))["builds"]:
             return {}
         known = sizes_of(facts, inputs) | {"room": ROOM}
         like = [(np.dtype(port["type"]), ROOM) for port in facts["outputs"]]
