@@ -71,20 +71,26 @@ def farm_of(cpus: list[str], folder: Path) -> Iterator[str]:
         yield address
 
 
+def ask_and_check(model: Path, flags: tuple[object, ...], folder: Path) -> Iterator[tuple[str, tuple[float, float]]]:
+    """For each CPU, its row's throughput, and that of separate processes right afterwards."""
+    for row in hone("capacity", model, *flags)["rows"]:
+        built = hone(*shlex.split(row["build_command"])[1:])
+        library = folder / next(file for file in built["files"] if file.endswith(".so"))
+        yield row["cpu"], (row["inferences_per_second"], in_processes(library, row["instances"], row["batch"], 4))
+
+
 def check_rows(args: argparse.Namespace, folder: Path) -> None:
-    print("| Model | CPU | Instances, threads, batch | Timings | A second | Over separate processes |")
-    print("|---|---|---|---|---|---|")
+    print("| Model | CPU | A second | Over separate processes |\n|---|---|---|---|")
     with farm_of(args.cpus, folder) as address:
-        for name in args.models or ["mobilenet_v2.tflite", "resnet_50.onnx", "bert_feed_forward.onnx"]:
+        for name in args.models or ["mobilenet_v2.tflite", "resnet_50.onnx"]:
             flags = ("--latency", args.latency, "--cpu", ",".join(args.cpus), "--server", address)
-            answer = hone("capacity", make_model(name, CACHE), *flags)
-            for row in answer["rows"]:
-                built = hone(*shlex.split(row["build_command"])[1:])
-                library = folder / next(file for file in built["files"] if file.endswith(".so"))
-                true = in_processes(library, row["instances"], row["batch"], seconds=3)
-                timings = next(cpu["measurements"] for cpu in answer["cpus"] if cpu["cpu"] == row["cpu"])
-                rate, setting = row["inferences_per_second"], f"{row['instances']}, {row['threads']}, {row['batch']}"
-                print(f"| {name} | {row['cpu']} | {setting} | {timings} | {rate:.1f} | {rate / true:.2f} |", flush=True)
+            pairs = defaultdict(list)
+            for _ in range(TURNS):
+                for cpu, pair in ask_and_check(make_model(name, CACHE), flags, folder):
+                    pairs[cpu].append(pair)
+            for cpu, own in pairs.items():
+                ratios = " ".join(f"{said / true:.2f}" for said, true in own)
+                print(f"| {name} | {cpu} | {statistics.median(said for said, _ in own):.1f} | {ratios} |", flush=True)
 
 
 def leading_schedules(log: Path) -> dict[str, list[str]]:

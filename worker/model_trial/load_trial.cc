@@ -13,7 +13,7 @@ namespace {
 
 // With 200 runs, the 99th percentile is the third slowest.
 constexpr CrowdLimits kShortLoad = {.least = absl::Milliseconds(500), .most = absl::Seconds(3), .runs = 200};
-constexpr CrowdLimits kThoroughLoad = {.least = absl::Milliseconds(2500), .most = absl::Seconds(12), .runs = 500};
+constexpr CrowdLimits kThoroughLoad = {.least = absl::Seconds(4), .most = absl::Seconds(12), .runs = 500};
 constexpr double kHopelessShareOfTheBound = 1.3;
 
 // Two workers on one host would each time the other's load too. One that is frozen is not waited for without end.
