@@ -154,6 +154,8 @@ Findings TaskTuner::Finish(const Experiment& experiment, const v1::TrialResult& 
     const bool was_retimed = !experiment.is_candidate && std::ranges::any_of(experiment.request.schedules(), is_it);
     return was_retimed || challenger.first >= BestRelative() * kClearWin;
   });
+  // A retiming that timed out, or had a failure beside a neighbour, must end a doubt too.
+  if (!experiment.is_candidate) TakeBackIfInDoubt(findings);
   return findings;
 }
 
@@ -167,12 +169,16 @@ Findings TaskTuner::FinishDisturbedRetiming(const Experiment& experiment, const 
                                Relative(result.measurements(i), *result.measurements().rbegin())});
     findings.schedules.push_back(i);
   }
-  if (!IsInDoubt()) return findings;
+  TakeBackIfInDoubt(findings);
+  return findings;
+}
+
+void TaskTuner::TakeBackIfInDoubt(Findings& findings) {
+  if (!IsInDoubt()) return;
   challengers_.emplace(BestRelative(), best()->schedule);
   BestRecord& trusted = findings.best.emplace(Trusted());
   trusted.values = values_;
   stored_ = trusted;
-  return findings;
 }
 
 Findings TaskTuner::FinishRetiming(const Experiment& experiment, const v1::TrialResult& result) {

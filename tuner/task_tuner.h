@@ -76,6 +76,7 @@ class TaskTuner {
 
   // The last record that is not in doubt, or else the default's. REQUIRES: best() is not null.
   BestRecord Trusted() const;
+  void TakeBackIfInDoubt(Findings& findings);
   Findings FinishDisturbedRetiming(const Experiment& experiment, const v1::TrialResult& result);
   v1::TrialRequest MakeRequest(const std::vector<Schedule>& schedules, int rounds) const;
   Experiment StartRetiming(std::vector<Schedule> challengers, int rounds);
