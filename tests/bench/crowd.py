@@ -1,4 +1,4 @@
-"""Connects many simulated workers to a server that starts with few descriptors, and runs a job; see docs/farm.md."""
+"""Connects many simulated workers to a server with few descriptors, and runs a job; see docs/performance.md."""
 
 import argparse
 import json

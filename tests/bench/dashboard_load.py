@@ -1,4 +1,4 @@
-"""Times the dashboard's views on a log of a million trials, and tuning with a view open; see docs/dashboard.md."""
+"""Times the dashboard's views on a log of a million trials, and tuning with a view open; see docs/performance.md."""
 
 import statistics
 import sys

@@ -1,4 +1,4 @@
-"""Times inspect, build and lookup at ten times the nodes, weights and log rows, and refusals; see docs/limits.md."""
+"""Times commands at ten times the nodes, weights and log rows, and refusals; see docs/performance.md."""
 
 import os
 import statistics

@@ -43,11 +43,7 @@ def test_the_rows_follow_from_the_times_and_the_prices(hone):
     done = hone("capacity", hone.example, *flags, "--json")
     answer = json.loads(done.stdout)
     large, dear = answer["rows"]
-    assert KEYS <= set(large) and (large["name"], large["extrapolated"], dear["extrapolated"]) == (
-        "=large",
-        True,
-        False,
-    )
+    assert set(large) >= KEYS and large["name"] == "=large" and large["extrapolated"] and not dear["extrapolated"]
     assert large["instances"] * large["threads"] <= 64 and (dear["instances"], dear["threads"]) == (1, 1)
     assert large["cost_per_million"] == pytest.approx(1000 / large["inferences_per_second"])
     assert answer["unmeasured"] == ["elsewhere"] and "no time for the CPU of elsewhere" in done.stderr
@@ -90,7 +86,8 @@ def test_what_cannot_be_answered_says_why(hone):
 
 
 SAVED_TABLES = {
-    "semicolons": "\ufeffPrices for May;;;\r\n\r\nPrice;Name;Cores;CPU\r\n1.234,50 €;a,b;8;Haswell\r\n0,25 €;c;2,0;genoa\r\n;;;\r\n",
+    "semicolons": "\ufeffPrices for May;;;\r\n\r\nPrice;Name;Cores;CPU\r\n"
+    "1.234,50 €;a,b;8;Haswell\r\n0,25 €;c;2,0;genoa\r\n;;;\r\n",
     "quotes": 'name,cpu,cores,price,note\n"a,b",haswell,8,"$1,234.50","two\nlines"\n c , znver4 ,2,$.25',
     "tabs": "name\tcpu\tcores\tprice\ra,b\thaswell\t8\t1234,5\rc\tgenoa\t2\t2,5E-01\r",
 }

@@ -3,8 +3,10 @@
 const REFRESH_MS = 2000;
 
 /** @type {Map<string, (query: Query) => Promise<View>>} */
-const VIEWS = new Map(
-    [['', overviewView], ['model', modelView], ['task', taskView], ['compare', compareView], ['capacity', capacityView], ['farm', farmView]]);
+const VIEWS = new Map([
+  ['', overviewView], ['model', modelView], ['task', taskView], ['compare', compareView], ['capacity', capacityView],
+  ['farm', farmView]
+]);
 
 // Counts the calls of show, so that a slow answer cannot replace a later view.
 let turn = 0;
@@ -44,7 +46,8 @@ function errorView(error) {
 function present(name, view) {
   document.title = `${view.title} · hone`;
   for (const tab of document.querySelectorAll('nav a')) {
-    const current = tab.getAttribute('data-view') === (['farm', 'compare', 'capacity'].includes(name) ? name : 'overview');
+    const current =
+        tab.getAttribute('data-view') === (['farm', 'compare', 'capacity'].includes(name) ? name : 'overview');
     if (current) tab.setAttribute('aria-current', 'page');
     if (!current) tab.removeAttribute('aria-current');
   }

@@ -69,7 +69,7 @@ class TileLibraryTest : public VariantsTest {
     emulation_ = std::make_unique<Emulation>();
     BuildPlan plan = PlanFor("sapphirerapids");
     workspace_ = Must(GuardedBuffer::Make(WorkspaceBytes(plan.programs)));
-    library_ = Must(LoadedLibrary::Load(Must(CompileLibrary(plan, {.name = "model"})).shared_library));
+    library_ = Must(LoadedLibrary::Load(Must(CompileLibrary(plan, {.name = "model"})).files.shared_library.bytes));
   }
 
   // Gives the instructions that it ran with.
