@@ -238,7 +238,8 @@ def endless():
 def test_ctrl_c_interrupts_a_loop_that_never_ends(hone, package):
     package.InferenceSession(hone.save(endless()))
     script = """if True:
-        import hone, numpy as np
+        import hone, numpy as np, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
         session = hone.InferenceSession("model")
         try:
             print("running", flush=True)
