@@ -61,6 +61,11 @@ double NormalBelow(double deviations) { return std::erfc(-deviations / std::numb
 
 // In inferences a second, over `best`. The logarithm y of a run's time is normal. The setting makes `rate / exp(y)`
 // inferences a second, and gains where y is below both the bound and the y at which it would only equal the best.
+// The gain is `rate / exp(y) - best` below that limit and nothing above it, so its mean is the difference of two terms.
+// With z = (limit - mean) / deviation, and P for NormalBelow:
+//
+//   the mean of exp(-y), counting only y < limit    exp(deviation^2 / 2 - mean) * P(z + deviation)
+//   the chance that y < limit                       P(z)
 double ExpectedGain(const v1::LoadSetting& setting, const LoadCurves::Prediction& predicted, double best,
                     double latency_us) {
   const auto [mean, deviation, tail] = predicted;
@@ -72,6 +77,8 @@ double ExpectedGain(const v1::LoadSetting& setting, const LoadCurves::Prediction
          best * NormalBelow(deviations);
 }
 
+// The open setting with the greatest expected gain. While no setting meets the bound or is expected to, it is the one
+// whose 99th percentile, taken one deviation on the hopeful side, is lowest and about 5% below the lowest yet timed.
 std::optional<v1::LoadSetting> MostPromising(const LoadSpace& space, std::span<const v1::LoadTime> times,
                                              const std::vector<v1::LoadTime>& standing) {
   const LoadCurves curves(standing, space.cores);
