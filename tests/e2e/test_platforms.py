@@ -94,9 +94,12 @@ def test_a_dylib_for_arm_is_signed_and_leaves_x18_alone(hone):
     ("platform", "names"),
     [("macos", ["libnet.a", "libnet.dylib", "net.h"]), ("windows", ["net.lib", "net.dll", "net.dll.lib", "net.h"])],
 )
-def test_linux_tunes_for_all_and_a_build_repeats(hone, package, platform, names):
+def test_linux_tunes_for_all_and_a_build_repeats(hone, package, monkeypatch, platform, names):
     options = {"platform": platform, "name": "net", "cpu": "haswell", "lock": ROOT / "tests/fixtures/0.1.lock"}
-    first, _ = (package.build(hone.example, folder, strict=True, **options) for folder in ("first", "second"))
+    first = package.build(hone.example, "first", strict=True, **options)
+    monkeypatch.setenv("LINK", "g++")
+    monkeypatch.setenv("_LINK_", "/debug")
+    package.build(hone.example, "second", strict=True, **options)
     assert [file.name for file in first.files] == names and first.library.name == names[1]
     assert files(hone.folder / "first") == files(hone.folder / "second")
 

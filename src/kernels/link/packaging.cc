@@ -130,8 +130,9 @@ absl::StatusOr<Libraries> PackageForWindows(const ObjectFile& object, const std:
   HONE_ASSIGN_OR_RETURN(made.static_library.bytes, MakeArchive(object, name + ".obj", llvm::object::Archive::K_COFF));
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<LinkersFolder> folder, LinkersFolder::Make());
   HONE_ASSIGN_OR_RETURN(const FileDescriptor input, MakeMemoryFile(object.bytes));
-  std::vector<std::string> words =
-      absl::StrSplit("lld-link /dll /noentry /nodefaultlib /machine:x64 /Brepro /threads:1 /manifest:no", ' ');
+  // Without /lldignoreenv it takes more flags from the variable LINK, which makefiles set for their own linker.
+  std::vector<std::string> words = absl::StrSplit(
+      "lld-link /lldignoreenv /dll /noentry /nodefaultlib /machine:x64 /Brepro /threads:1 /manifest:no", ' ');
   words.insert(words.end(), {"/out:" + folder->PathOf(made.shared_library.name),
                              "/implib:" + folder->PathOf(import_library.name), input.Path()});
   // Every Windows has msvcrt.dll, so the DLL needs nothing installed.
