@@ -121,6 +121,18 @@ def test_the_header_suits_msvc(hone, language):
     assert hone.shell("clang-19", "--driver-mode=cl", *flags, "user.c", cwd=out).stderr == ""
 
 
+@needs("clang-19")
+@pytest.mark.parametrize("way", ["macos-arm", "macos-dylib"])
+@pytest.mark.parametrize("architecture", ["arm64", "x86_64"])
+def test_a_universal_program_cannot_take_the_other_architectures_workspace_size(hone, way, architecture):
+    out = build(hone, way, hone.example)
+    (out / "user.c").write_text('#include "model.h"\nchar workspace[MODEL_WORKSPACE_SIZE];\n')
+    flags = [f"--target={architecture}-apple-macos11", "-ffreestanding", "-fsyntax-only"]
+    errors = hone.shell("clang-19", *flags, "user.c", cwd=out, check=False).stderr
+    is_its_own = WAYS[way].is_arm == (architecture == "arm64")
+    assert errors == "" if is_its_own else "undeclared identifier 'MODEL_WORKSPACE_SIZE'" in errors
+
+
 @pytest.mark.parametrize(("system", "library"), [("Windows", "net.lib"), ("Darwin", "libnet.a")])
 def test_cmake_takes_the_platform_from_the_toolchain(hone, system, library):
     shutil.copy(hone.example, hone.folder / "net.onnx")

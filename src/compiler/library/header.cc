@@ -33,9 +33,12 @@ extern "C" {
 #define $NAME_OTHER_WEIGHTS 9   /* It is that of another model, or of another build. */
 #define $NAME_DAMAGED_WEIGHTS 10 /* It is truncated or damaged, or is no weights file. */
 
-/* With open axes, the counts of bytes are enough for any size. */
+/* With open axes, the counts of bytes are enough for any size. The first two hold only for this build, so a program
+   that also has one for another architecture must call $name_workspace_size and $name_state_size instead. */
+#if $not_another_architecture
 #define $NAME_WORKSPACE_SIZE $workspace
 #define $NAME_STATE_SIZE $state
+#endif
 #define $NAME_THREADS $threads
 $sizes
 /* The bytes of $name.weights, or 0 if the weights are in the library. Then the next two do nothing, and succeed. */
@@ -191,6 +194,12 @@ std::string Axes(const std::vector<OpenAxis>& axes, const std::string& prefix) {
   return text;
 }
 
+// It rules out the other architecture and does not ask for its own, since tools that read headers may define neither.
+const char* UnlessForAnotherArchitecture(Architecture ours) {
+  return ours == Architecture::kX86 ? "!defined(__aarch64__) && !defined(_M_ARM64)"
+                                    : "!defined(__x86_64__) && !defined(_M_X64)";
+}
+
 }  // namespace
 
 std::string WriteHeader(const Description& model, const std::vector<Program>& programs, const ObjectOptions& options) {
@@ -201,6 +210,7 @@ std::string WriteHeader(const Description& model, const std::vector<Program>& pr
         absl::StrJoin(programs, ", ", [](std::string* out, const Program& program) { *out += program.target.name; })},
        {"$name", options.name},
        {"$NAME", upper},
+       {"$not_another_architecture", UnlessForAnotherArchitecture(programs.front().target.architecture())},
        {"$workspace", absl::StrCat(WorkspaceBytes(programs))},
        {"$state", absl::StrCat(programs.front().first_state.size())},
        {"$threads", absl::StrCat(options.threads)},
