@@ -44,7 +44,7 @@ $sizes
 /* The bytes of $name.weights, or 0 if the weights are in the library. Then the next two do nothing, and succeed. */
 size_t $name_weights_size(void);
 /* Checks that file and maps it, so that processes share its pages. Call it before the first run. The file must not be
-   written to while it is loaded, but may be replaced by renaming. On Windows, the path is in UTF-8. */
+   written to while it is loaded, but may be replaced by renaming, except on Windows. There the path is in UTF-8. */
 int $name_load_weights(const char *path);
 /* Undoes one load that succeeded. The last must come after all runs have returned. */
 void $name_unload_weights(void);
