@@ -422,7 +422,7 @@ class CommandLine {
         ->type_name("NAME");
     command.add_flag("--strict", flags_.strict, "Fail if a task has not been tuned for a CPU of --cpu");
     command.add_flag("--weights-file", flags_.weights_file,
-                     "Put the weights in NAME.weights, and not in the library. Those above 2 GB always are");
+                     "Put the weights in NAME.weights, and not in the library. Those near 2 GB or more always are");
     command.add_flag("--brief", flags_.brief, "Print the totals, and no table of tasks");
   }
 

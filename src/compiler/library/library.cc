@@ -12,8 +12,12 @@
 namespace hone {
 namespace {
 
-// Code reaches its data by 32-bit offsets.
-constexpr int64_t kMostBytesInside = INT32_MAX - (64 << 20);
+// Code reaches its data by 32-bit offsets, and Windows loads no program or DLL of more than 1,904 MiB. Each bound
+// leaves room for code.
+int64_t MostBytesInside(Platform platform) {
+  constexpr int64_t kMib = 1 << 20;
+  return (platform == Platform::kWindows ? 1792 : 1984) * kMib;
+}
 
 absl::Status CheckName(const std::string& name) {
   const bool valid = !name.empty() && !absl::ascii_isdigit(name[0]) &&
@@ -65,13 +69,14 @@ absl::StatusOr<Library> CompileLibrary(BuildPlan& plan, const ObjectOptions& opt
   const Description description = DescribeModel(plan.model);
   Library library = {.header = WriteHeader(description, plan.programs, options)};
   ObjectData data = {.messages = plan.constants.messages()};
-  if (options.weights_outside || plan.constants.size() > kMostBytesInside) {
+  const Target& target = plan.programs.front().target;
+  if (options.weights_outside || plan.constants.size() > MostBytesInside(target.platform)) {
     data.outside = library.weights.emplace(std::exchange(plan.constants, {})).header();
   } else {
     data.constants = absl::StrJoin(std::exchange(plan.constants, {}).pieces(), "");
   }
   HONE_ASSIGN_OR_RETURN(const ObjectFile object, CompileObject(description, plan.programs, std::move(data), options));
-  HONE_ASSIGN_OR_RETURN(library.files, PackageObject(object, options.name, plan.programs.front().target));
+  HONE_ASSIGN_OR_RETURN(library.files, PackageObject(object, options.name, target));
   return library;
 }
 
