@@ -112,6 +112,13 @@ def test_a_build_that_is_unlikely_to_be_meant_says_so(hone):
     assert "for x86-64" in hone.refusal(*command, "--cpu", "apple-m1", "--platform", "windows")
 
 
+@pytest.mark.parametrize("name", ["aux", "COM1"])
+def test_no_file_for_windows_gets_the_name_of_a_device(hone, name):
+    command = ("build", hone.example, "--cpu", "haswell", "--output-dir", "out", "--name", name)
+    assert "give another --name" in hone.refusal(*command, "--platform", "windows")
+    hone(*command)
+
+
 @needs("clang-19")
 @pytest.mark.parametrize("language", ["/TC", "/TP"])
 def test_the_header_suits_msvc(hone, language):

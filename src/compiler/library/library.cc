@@ -19,7 +19,17 @@ int64_t MostBytesInside(Platform platform) {
   return (platform == Platform::kWindows ? 1792 : 1984) * kMib;
 }
 
-absl::Status CheckName(const std::string& name) {
+// On Windows, a file of such a name is a device, whatever its extension.
+bool IsDeviceOfWindows(const std::string& name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  if (lower.size() == 4 && absl::ascii_isdigit(lower.back()))
+    return lower.starts_with("com") || lower.starts_with("lpt");
+  return lower == "aux" || lower == "con" || lower == "nul" || lower == "prn";
+}
+
+absl::Status CheckName(const std::string& name, Platform platform) {
+  if (platform == Platform::kWindows && IsDeviceOfWindows(name))
+    return Invalid("Windows keeps the name '", name, "' for a device, so no file can have it; give another --name");
   const bool valid = !name.empty() && !absl::ascii_isdigit(name[0]) &&
                      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
   if (valid) return absl::OkStatus();
@@ -46,7 +56,7 @@ absl::StatusOr<std::vector<Target>> Variants(std::vector<Target> targets) {
 }  // namespace
 
 absl::StatusOr<BuildPlan> PlanBuild(const SizedModel& imported, const ScheduleBook& book, const BuildOptions& options) {
-  HONE_RETURN_IF_ERROR(CheckName(options.object.name));
+  HONE_RETURN_IF_ERROR(CheckName(options.object.name, options.targets.front().platform));
   HONE_RETURN_IF_ERROR(CheckAllSupported(imported.graph()));
   HONE_ASSIGN_OR_RETURN(SizedModel optimized, OptimizeModel(imported, options.targets.front().activations()));
   return PlanOptimizedBuild(std::move(optimized), book, options);
