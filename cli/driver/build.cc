@@ -56,6 +56,18 @@ std::vector<UntunedTasks> FindUntunedTasks(const std::vector<Program>& programs,
   return all;
 }
 
+// The header and the weights file have one name on all platforms. A library that was left beside another build's would
+// be given a workspace of the wrong size.
+absl::Status CheckHoldsNoOtherPlatform(const std::filesystem::path& folder, const CompileOptions& options) {
+  for (const Platform other : {Platform::kLinux, Platform::kMacos, Platform::kWindows}) {
+    const std::filesystem::path library = folder / SharedLibraryName(options.name, other);
+    if (other == options.platform || !WouldReplace(library)) continue;
+    return Invalid("'", library.string(), "' is for another platform, and this build would replace its header. ",
+                   "Give each platform its own --output-dir, or delete that library");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, const std::filesystem::path& folder,
                                                       const std::string& name) {
   std::vector<OutputFile> files;
@@ -91,6 +103,7 @@ std::set<std::string> ScheduleKeysOf(const std::vector<Program>& programs) {
 }
 
 absl::StatusOr<BuiltLibrary> Build(const BuildRequest& request, const Callbacks& callbacks) {
+  HONE_RETURN_IF_ERROR(CheckHoldsNoOtherPlatform(request.output_dir, request.compile));
   HONE_ASSIGN_OR_RETURN(const ImportedModel model, LoadModel(request.model, callbacks));
   HONE_ASSIGN_OR_RETURN(const BuildOptions options, MakeBuildOptions(request.compile, model));
   // Whoever insists on tuned tasks means tuned for these threads.

@@ -105,11 +105,21 @@ def test_linux_tunes_for_all_and_a_build_repeats(hone, package, monkeypatch, pla
 
 
 def test_a_build_that_is_unlikely_to_be_meant_says_so(hone):
-    command = ("build", hone.example, "--output-dir", "out")
-    assert "add --platform macos" in hone(*command, "--cpu", "apple-m1").stderr
-    assert hone(*command, "--cpu", "apple-m1", "--platform", "linux").stderr == ""
-    assert "--cpu apple-m1" in hone(*command, "--platform", "macOS").stderr
-    assert "for x86-64" in hone.refusal(*command, "--cpu", "apple-m1", "--platform", "windows")
+    command = ("build", hone.example, "--output-dir")
+    assert "add --platform macos" in hone(*command, "linux", "--cpu", "apple-m1").stderr
+    assert hone(*command, "linux", "--cpu", "apple-m1", "--platform", "linux").stderr == ""
+    assert "--cpu apple-m1" in hone(*command, "macos", "--platform", "macOS").stderr
+    assert "for x86-64" in hone.refusal(*command, "windows", "--cpu", "apple-m1", "--platform", "windows")
+
+
+@pytest.mark.parametrize(("first", "second"), [("linux", "macos"), ("macos", "windows"), ("windows", "linux")])
+def test_a_build_leaves_another_platforms_header_alone(hone, first, second):
+    command = ("build", hone.example, "--cpu", "haswell", "--output-dir", "out", "--platform")
+    hone(*command, first)
+    before = files(hone.folder / "out")
+    assert "its own --output-dir" in hone.refusal(*command, second)
+    assert files(hone.folder / "out") == before
+    hone(*command, second, "--name", "another")
 
 
 @pytest.mark.parametrize("name", ["aux", "COM1"])

@@ -75,7 +75,7 @@ class LinkersFolder {
 };
 
 absl::StatusOr<Libraries> PackageForLinux(const ObjectFile& object, const std::string& name) {
-  Libraries made = {{"lib" + name + ".a"}, {"lib" + name + ".so"}};
+  Libraries made = {{"lib" + name + ".a"}, {SharedLibraryName(name, Platform::kLinux)}};
   HONE_ASSIGN_OR_RETURN(made.static_library.bytes, MakeArchive(object, name + ".o", llvm::object::Archive::K_GNU));
   HONE_ASSIGN_OR_RETURN(made.shared_library.bytes,
                         LinkSharedLibrary(object.bytes, made.shared_library.name, Imports::kFromTheProgram));
@@ -95,7 +95,7 @@ exports:
 
 absl::StatusOr<Libraries> PackageForMacos(const ObjectFile& object, const std::string& name,
                                           Architecture architecture) {
-  Libraries made = {{"lib" + name + ".a"}, {"lib" + name + ".dylib"}};
+  Libraries made = {{"lib" + name + ".a"}, {SharedLibraryName(name, Platform::kMacos)}};
   HONE_ASSIGN_OR_RETURN(made.static_library.bytes, MakeArchive(object, name + ".o", llvm::object::Archive::K_DARWIN));
   const char* cpu = architecture == Architecture::kX86 ? "x86_64" : "arm64";
   Symbols imports = MemoryFunctions(Platform::kMacos);
@@ -125,7 +125,7 @@ absl::Status WriteImportLibrary(const std::string& path, const std::string& dll,
 }
 
 absl::StatusOr<Libraries> PackageForWindows(const ObjectFile& object, const std::string& name) {
-  Libraries made = {{name + ".lib"}, {name + ".dll"}};
+  Libraries made = {{name + ".lib"}, {SharedLibraryName(name, Platform::kWindows)}};
   LibraryFile& import_library = made.import_library.emplace(LibraryFile{name + ".dll.lib"});
   HONE_ASSIGN_OR_RETURN(made.static_library.bytes, MakeArchive(object, name + ".obj", llvm::object::Archive::K_COFF));
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<LinkersFolder> folder, LinkersFolder::Make());
@@ -149,6 +149,15 @@ absl::StatusOr<Libraries> PackageForWindows(const ObjectFile& object, const std:
 }
 
 }  // namespace
+
+std::string SharedLibraryName(const std::string& name, Platform platform) {
+  switch (platform) {
+    case Platform::kMacos: return "lib" + name + ".dylib";
+    case Platform::kWindows: return name + ".dll";
+    case Platform::kLinux: break;
+  }
+  return "lib" + name + ".so";
+}
 
 absl::StatusOr<Libraries> PackageObject(const ObjectFile& object, const std::string& name, const Target& target) {
   HONE_RETURN_IF_ERROR(CheckImports(object, target.platform));

@@ -28,6 +28,9 @@ struct Libraries {
   std::optional<LibraryFile> import_library;  // What a program on Windows links, to use the shared one.
 };
 
+// Unlike the static library's, this file name differs on each platform.
+std::string SharedLibraryName(const std::string& name, Platform platform);
+
 // The same object gives the same bytes. Fails if it calls a function that the platform is not known to have.
 absl::StatusOr<Libraries> PackageObject(const ObjectFile& object, const std::string& name, const Target& target);
 
