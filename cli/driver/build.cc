@@ -74,6 +74,7 @@ absl::StatusOr<std::vector<std::string>> WriteLibrary(const Library& library, co
   const auto add = [&](const LibraryFile& file) { files.push_back({folder / file.name, {file.bytes}}); };
   add(library.files.static_library);
   add(library.files.shared_library);
+  files.back().is_executable = true;  // As linkers leave it. Windows loads no DLL that it may not execute.
   if (library.files.import_library) add(*library.files.import_library);
   files.push_back({folder / (name + ".h"), {library.header}});
   if (library.weights) files.push_back({folder / (name + ".weights"), library.weights->pieces()});

@@ -68,7 +68,9 @@ std::optional<fs::path> Destination(fs::path path) {
 class Draft {
  public:
   explicit Draft(const OutputFile& file)
-      : pieces_(file.pieces), action_(absl::StrCat("cannot write '", file.path.string(), "'")) {
+      : pieces_(file.pieces),
+        mode_(file.is_executable ? 0777 : 0666),
+        action_(absl::StrCat("cannot write '", file.path.string(), "'")) {
     const std::optional<fs::path> destination = Destination(file.path);
     is_stream_ = !destination;
     target_ = destination.value_or(file.path);
@@ -86,7 +88,7 @@ class Draft {
     fs::create_directories(target_.parent_path(), ignored);
     name_ = target_.parent_path() / absl::StrCat(".hone-", getpid(), "-", drafts++, ".partial");
     unlink(name_.c_str());  // A process with the same id may have been killed here.
-    const FileDescriptor file(open(name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    const FileDescriptor file(open(name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_));
     if (struct stat old = {}; file.valid() && stat(target_.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 0777);
     // Without the sync, a power cut could leave the new name on an empty file.
     const bool written =
@@ -106,6 +108,7 @@ class Draft {
 
  private:
   std::vector<absl::string_view> pieces_;
+  mode_t mode_;
   std::string action_;
   bool is_stream_;
   fs::path target_;

@@ -33,6 +33,7 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
 struct OutputFile {
   std::filesystem::path path;
   std::vector<absl::string_view> pieces;  // Of its contents.
+  bool is_executable = false;             // A file that it replaces keeps its own mode.
 };
 absl::Status WriteFiles(const std::vector<OutputFile>& files);
 

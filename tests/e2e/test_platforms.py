@@ -101,6 +101,7 @@ def test_linux_tunes_for_all_and_a_build_repeats(hone, package, monkeypatch, pla
     monkeypatch.setenv("_LINK_", "/debug")
     package.build(hone.example, "second", strict=True, **options)
     assert [file.name for file in first.files] == names and first.library.name == names[1]
+    assert [file for file in first.files if os.access(file, os.X_OK)] == [first.library]
     assert files(hone.folder / "first") == files(hone.folder / "second")
 
 
