@@ -103,6 +103,8 @@ def test_linux_tunes_for_all_and_a_build_repeats(hone, package, monkeypatch, pla
     assert [file.name for file in first.files] == names and first.library.name == names[1]
     assert [file for file in first.files if os.access(file, os.X_OK)] == [first.library]
     assert files(hone.folder / "first") == files(hone.folder / "second")
+    with pytest.raises(package.HoneError, match="for Windows or macOS"):
+        package.InferenceSession(first.library)
 
 
 def test_a_build_that_is_unlikely_to_be_meant_says_so(hone):

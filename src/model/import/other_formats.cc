@@ -59,6 +59,8 @@ absl::Status CheckForOtherFormats(absl::string_view bytes) {
   if (StartsWith(bytes, "PK\x03\x04")) return RefuseArchive(bytes);
   if (bytes.size() >= 8 && bytes.substr(4, 4) == "ORTM")
     return Invalid("this is a .ort file, in onnxruntime's own format. Give the .onnx file that it was converted from");
+  if (StartsWith(bytes, "MZ") || StartsWith(bytes, "\xCF\xFA\xED\xFE"))
+    return Invalid("this is a library or a program for Windows or macOS. Give the model that it was built from");
   if (StartsWith(bytes, "\x89HDF")) return Convert("a Keras HDF5 model", kKeras);
   if (StartsWith(bytes, "\x80\x02\x8A\x0A")) return Convert("a PyTorch checkpoint", kPyTorch);
   if (StartsWith(head, "{") && StrContains(bytes, "\"arg_nodes\"")) return Convert("an MXNet symbol file", kMxnet);
