@@ -153,16 +153,29 @@ def test_a_universal_program_cannot_take_the_other_architectures_workspace_size(
     assert errors == "" if is_its_own else "undeclared identifier 'MODEL_WORKSPACE_SIZE'" in errors
 
 
-@pytest.mark.parametrize(("system", "library"), [("Windows", "net.lib"), ("Darwin", "libnet.a")])
-def test_cmake_takes_the_platform_from_the_toolchain(hone, system, library):
+def configure(hone, system, *settings, **options):
     shutil.copy(hone.example, hone.folder / "net.onnx")
     (hone.folder / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.20)\nproject(user NONE)\nfind_package(hone REQUIRED)\n"
         "hone_add_model(net MODEL net.onnx CPUS haswell THREADS 2)\n"
         'file(GENERATE OUTPUT linked CONTENT "$<TARGET_FILE:net>")\n'
     )
-    settings = [f"-DCMAKE_SYSTEM_NAME={system}", f"-Dhone_DIR={hone.binary.parent}"]
-    hone.shell("cmake", "-S", ".", "-B", "out", "-G", "Ninja", *settings)
+    settings = [f"-DCMAKE_SYSTEM_NAME={system}", f"-Dhone_DIR={hone.binary.parent}", *settings]
+    return hone.shell("cmake", "-S", ".", "-B", "out", "-G", "Ninja", *settings, **options)
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "words"),
+    [(["WindowsStore"], "not for WindowsStore"), (["Darwin", "-DCMAKE_OSX_ARCHITECTURES=arm64;x86_64"], "with lipo")],
+)
+def test_cmake_refuses_a_toolchain_that_one_library_cannot_serve(hone, toolchain, words):
+    done = configure(hone, *toolchain, check=False)
+    assert done.returncode == 1 and words in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(("system", "library"), [("Windows", "net.lib"), ("Darwin", "libnet.a")])
+def test_cmake_takes_the_platform_from_the_toolchain(hone, system, library):
+    configure(hone, system)
     hone.shell("cmake", "--build", "out")
     linked = hone.folder / "out/net.hone" / library
     assert (hone.folder / "out/linked").read_text() == str(linked)
