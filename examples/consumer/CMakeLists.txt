@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.16)
 project(classify C)
+set(CMAKE_C_STANDARD 11)
 
 find_package(hone REQUIRED)
 

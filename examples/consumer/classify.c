@@ -1,6 +1,5 @@
 /* Classifies a made-up image with the library that hone built from tiny_mobilenet.onnx. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "net.h"
 
@@ -13,11 +12,9 @@ int main(void) {
 
   const void* inputs[] = {image};
   void* outputs[] = {probabilities};
-  void* workspace = aligned_alloc(64, net_workspace_size());
-  const int result = net_run(inputs, outputs, workspace);
-  free(workspace);
-  if (result != NET_OK) {
-    fprintf(stderr, "%s\n", result == NET_UNSUPPORTED_CPU ? "this CPU cannot run the model" : "out of memory");
+  static _Alignas(64) char workspace[NET_WORKSPACE_SIZE];
+  if (net_run(inputs, outputs, workspace) != NET_OK) {
+    fputs("this CPU cannot run the model\n", stderr);
     return 1;
   }
 
