@@ -70,7 +70,7 @@ absl::Status TakeTypicalSizes(const GivenSizes& given, ImportedModel& model) {
   model.has_typical_sizes = !sizes.empty();
   if (model.has_typical_sizes)
     model.notices.push_back(
-        absl::StrCat("tuning for ", DescribeSizes(model.sized.axes, sizes), ", the median of the samples"));
+        absl::StrCat("timing at ", DescribeSizes(model.sized.axes, sizes), ", the median of the samples"));
   return absl::OkStatus();
 }
 
