@@ -35,8 +35,8 @@ def load_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> R
     return _onnxruntime_runner(model, onnxruntime_options(threads))
 
 
-def load_exact_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int) -> Runner:
-    """On x86-64 without VNNI its usual sums of 8-bit products saturate. Elsewhere this mode changes nothing."""
+def load_exact_onnxruntime(model: Path, samples: Sequence[Arrays], threads: int) -> Runner:
+    """On x86-64 without VNNI its usual sums of 8-bit products saturate."""
     import onnxruntime
     from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph
     from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
@@ -44,10 +44,14 @@ def load_exact_onnxruntime(model: Path, _samples: Sequence[Arrays], threads: int
     options = onnxruntime_options(threads)
     options.add_session_config_entry("session.x64quantprecision", "1")
     try:
-        return _onnxruntime_runner(model, options)
+        run = _onnxruntime_runner(model, options)
+        for sample in samples:
+            run(sample)
+        return run
     except (Fail, InvalidGraph, NoKernel):
-        # The mode makes weights unsigned, and has no kernels for those beside signed inputs. Without its optimizer,
-        # onnxruntime computes such layers in float32, which does not saturate either.
+        # The mode makes weights unsigned. It has no kernels for those beside signed inputs, and gives some a zero point
+        # of a shape that only a run refuses. Without its optimizer, onnxruntime computes such layers in float32, which
+        # does not saturate either.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return _onnxruntime_runner(model, options)
 

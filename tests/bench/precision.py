@@ -58,7 +58,7 @@ def load_all(case: Case, scratch: Path, args: argparse.Namespace) -> dict[str, R
         runners["hone, `--method dynamic`"] = load_tuned(scratch / "dynamic.onnx", sample, args.budget)
     if args.alone:
         return runners
-    runners["hone's file, in onnxruntime's exact mode"] = load_exact_onnxruntime(ours, [], 1)
+    runners["hone's file, in onnxruntime's exact mode"] = load_exact_onnxruntime(ours, [sample], 1)
     quantize_with_onnxruntime(case, scratch / "onnxruntime.onnx")
     runners["onnxruntime's quantizer"] = load_onnxruntime(scratch / "onnxruntime.onnx", [], 1)
     quantize_with_nncf(case, scratch / "nncf.xml")

@@ -284,6 +284,12 @@ def test_compare_names_saturation_beside_a_difference_without_vnni(hone, package
     assert result.isa == "sse2" and ("can saturate" in str(result)) == (change is np.flip)
 
 
+def test_compare_checks_the_example_against_onnxruntime(hone, package):
+    """Its exact mode opens this model, and fails in the run."""
+    result = package.compare(hone.example, IMAGE, runtimes=["onnxruntime"], rounds=1)
+    assert result.runtimes[0].error is None and result.agrees
+
+
 def test_compare_as_a_command(hone, package):
     model, x = Tflite(), values(F32, 4, 300)
     model.op("TANH", [model.input(x)], [model.tensor(F32, x.shape)])
