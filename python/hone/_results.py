@@ -76,6 +76,8 @@ class Inspection:
     unsupported_nodes: list[NodeNote] = field(repr=False)
     quantized: bool
     provider: ProviderShare | None
+    cpu: str
+    isa: str
 
 
 @dataclass(frozen=True)
@@ -146,22 +148,64 @@ class CapacityRow:
 
 
 @dataclass(frozen=True)
+class TimedLoad:
+    instances: int
+    threads: int
+    batch: int
+    inferences_per_second: float
+    p99_ms: float
+    median_ms: float
+
+
+@dataclass(frozen=True)
+class LoadedCpu:
+    cpu: str
+    measured_on: str
+    cores: int
+    measurements: int
+    loads: list[TimedLoad]
+
+
+@dataclass(frozen=True)
 class CapacityResult:
     rows: list[CapacityRow]  # The best first.
     too_slow: list[CapacityRow]
     unmeasured: list[str]
     latency_ms: float | None
+    cpus: list[LoadedCpu] = field(repr=False)
     job: int | None = None
 
 
 @dataclass(frozen=True)
 class BuiltTask:
+    """What follows `without_view` is None for a task that has its default schedule."""
+
     key: str
     cpu: str
     count: int
     source: str
     schedule: str
     algorithm: str
+    op: str
+    macs: int
+    for_the_cache: str | None
+    without_room: dict[str, int]
+    unlike_trial: int
+    without_view: int
+    measured_on: str | None = None
+    tuned_threads: int | None = None
+    default_us: float | None = None
+    best_us: float | None = None
+    between: str | None = None
+    stale: bool | None = None
+
+
+@dataclass(frozen=True)
+class ExtraWeights:
+    cpu: str
+    bytes: int
+    wanted_bytes: int
+    max_bytes: int
 
 
 @dataclass(frozen=True)
@@ -174,6 +218,8 @@ class BuildResult:
     external_data: list[str]
     tasks: list[BuiltTask] = field(repr=False)
     float_tasks: list[BuiltTask] = field(repr=False)
+    extra_weights: list[ExtraWeights] = field(repr=False)
+    schedule_keys: list[str] = field(repr=False)
 
     @property
     def library(self) -> Path:

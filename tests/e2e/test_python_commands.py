@@ -1,5 +1,6 @@
 """The package's other functions, `hone compare`, and the wheel's sources."""
 
+import dataclasses
 import itertools
 import json
 import os
@@ -8,6 +9,7 @@ import pty
 import signal
 import subprocess
 import sys
+import typing
 from types import SimpleNamespace
 
 import numpy as np
@@ -37,6 +39,21 @@ def command(hone, *words, status=0):
 def test_the_package_and_the_program_have_one_version(hone, package):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert command(hone, "--version").stdout == f"hone {package.__version__}\n" == f"hone {project['version']}\n"
+
+
+def paths_of_fields(kind, path):
+    for inner in (kind, *typing.get_args(kind)):
+        for field in dataclasses.fields(inner) if dataclasses.is_dataclass(inner) else ():
+            yield f"{path}.{field.name}"
+            yield from paths_of_fields(field.type, f"{path}.{field.name}")
+
+
+@pytest.mark.parametrize("name", ["inspect", "quantize", "tune", "capacity", "build"])
+def test_a_result_has_every_key_of_its_commands_json(package, name):
+    released = (ROOT / "tests/fixtures/surface.txt").read_text().splitlines()
+    keys = {line for line in released if line.startswith(f"json {name}: ")}
+    result = getattr(package, name).__annotations__["return"]
+    assert keys and not keys - set(paths_of_fields(result, f"json {name}: "))
 
 
 def test_inspect_tune_and_build_agree_on_the_tasks(hone, package):
