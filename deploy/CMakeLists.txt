@@ -40,8 +40,6 @@ foreach(part ${HONE_COMPILED_IN})
   install(FILES /usr/share/doc/${part}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party RENAME ${part} OPTIONAL)
 endforeach()
 install(DIRECTORY ../docs TYPE DOC)
-install(FILES ../examples/tiny_mobilenet.onnx ../examples/from_pytorch.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
-install(FILES ../examples/consumer/CMakeLists.txt ../examples/consumer/classify.c
-  DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples/consumer)
+install(DIRECTORY ../examples TYPE DOC PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
 
 include(debian/Package.cmake)

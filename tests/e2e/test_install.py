@@ -26,6 +26,12 @@ def test_the_installed_hone_names_nothing_of_the_checkout(hone, installed):
     assert b"TrialRequest" in (hone.folder / "farm.pb").read_bytes()
 
 
+def test_the_installed_manual_has_every_file_that_it_links_to(installed):
+    pages = list((installed / "share/doc/hone").rglob("*.md"))
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+    assert len(links) > len(pages) and [link for link in links if not link.exists()] == []
+
+
 @needs("dpkg-shlibdeps")
 def test_the_debian_package(hone):
     if hone.sanitized:
