@@ -40,6 +40,7 @@ void RemoveDeadNodes(Graph& graph) {
     }
   }
   std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size());
   std::set<int> live_bodies = {0};
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const bool stays = IsOneOf<op::Opaque, op::WriteState, op::Observe>(node->op) || !SymbolsDefinedBy(*node).empty();
@@ -57,6 +58,7 @@ void RemoveDeadNodes(Graph& graph) {
   std::ranges::reverse(nodes);
 
   std::vector<Tensor> tensors;
+  tensors.reserve(graph.tensors.size());
   TensorIds renumbered(live.size(), -1);
   for (size_t id = 0; id < live.size(); ++id) {
     if (!live[id]) continue;

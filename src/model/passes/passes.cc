@@ -29,7 +29,8 @@ absl::Status CheckTensorsThatAreLeft(Graph& graph) {
 }  // namespace
 
 absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations) {
-  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(passes::SinkIntoBranches(graph)));
+  graph = passes::SinkIntoBranches(std::move(graph));
+  HONE_ASSIGN_OR_RETURN(graph, passes::PropagateLayout(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::FoldChannelConstants(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::HoistQuantize(graph));
   HONE_ASSIGN_OR_RETURN(graph, passes::ChooseSignedness(graph, activations));
@@ -52,14 +53,18 @@ absl::StatusOr<Graph> FuseKernels(Graph graph) {
   return graph;
 }
 
-absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations) {
-  HONE_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(imported, activations));
+absl::StatusOr<Graph> Optimize(Graph imported, DType activations) {
+  HONE_ASSIGN_OR_RETURN(Graph canonical, Canonicalize(std::move(imported), activations));
   return FuseKernels(std::move(canonical));
 }
 
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations) {
-  HONE_ASSIGN_OR_RETURN(const SizedModel model, passes::GrowCachesInPlace(imported));
-  return model.Transformed([&](const Graph& region) { return Optimize(region, activations); });
+  HONE_ASSIGN_OR_RETURN(SizedModel model, passes::GrowCachesInPlace(imported));
+  // The passes are given each graph to keep, because a copy of a large one takes hundreds of megabytes.
+  for (Graph& region : model.regions) {
+    HONE_ASSIGN_OR_RETURN(region, Optimize(std::move(region), activations));
+  }
+  return model;
 }
 
 }  // namespace hone

@@ -14,7 +14,7 @@ absl::StatusOr<Graph> Canonicalize(Graph graph, DType activations);
 absl::StatusOr<Graph> FuseKernels(Graph graph);
 
 // Both, in that order.
-absl::StatusOr<Graph> Optimize(const Graph& imported, DType activations);
+absl::StatusOr<Graph> Optimize(Graph imported, DType activations);
 
 // The same for each size of a model's open axes. A decoder also gets its caches, and the axes for those.
 absl::StatusOr<SizedModel> OptimizeModel(const SizedModel& imported, DType activations);
@@ -28,7 +28,7 @@ namespace passes {
 absl::StatusOr<SizedModel> GrowCachesInPlace(const SizedModel& imported);
 
 // Moves into a branch the nodes that only it needs, as what a merged decoder does for its first step.
-Graph SinkIntoBranches(const Graph& graph);
+Graph SinkIntoBranches(Graph graph);
 // Moves transposes towards the outputs, so that those around neighbouring NCHW operators meet and cancel.
 absl::StatusOr<Graph> PropagateLayout(const Graph& graph);
 // Folds a constant that is added to, or multiplies, each channel of a convolution into its bias and weights.

@@ -38,7 +38,7 @@ void ListNodesOf(int body, std::map<int, std::vector<Node>>& nodes_in, Graph& gr
 
 }  // namespace
 
-Graph SinkIntoBranches(const Graph& graph) {
+Graph SinkIntoBranches(Graph graph) {
   if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.As<op::If>() != nullptr; })) return graph;
   const Nesting nesting(graph);
   std::vector<std::vector<int>> read_in(graph.tensors.size());  // The bodies that read each tensor.
@@ -58,10 +58,9 @@ Graph SinkIntoBranches(const Graph& graph) {
 
   std::map<int, std::vector<Node>> nodes_in;
   for (Node& node : nodes) nodes_in[node.body].push_back(std::move(node));
-  Graph result = graph;
-  result.nodes.clear();
-  ListNodesOf(/*body=*/0, nodes_in, result);
-  return result;
+  graph.nodes.clear();
+  ListNodesOf(/*body=*/0, nodes_in, graph);
+  return graph;
 }
 
 }  // namespace hone::passes
